@@ -1,0 +1,1 @@
+"""The ad server's side of adbandit."""

@@ -1,0 +1,13 @@
+"""Errors, typed by the response they call for."""
+
+
+class AdbanditError(Exception):
+    """Stop. The message names the cause and what to do next."""
+
+
+class Unavailable(AdbanditError):
+    """Kafka did not answer, or did not confirm a write. Worth retrying on a new connection."""
+
+
+class Denied(AdbanditError):
+    """Kafka refused our credentials or rights."""

@@ -1,0 +1,131 @@
+"""The small interface that every Kafka client and the in-memory broker implement.
+
+Any call may raise `Unavailable` or `Denied`. Readers see committed records only, and never reset an offset.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from adbandit._errors import Unavailable
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str  # 32 hex digits
+    size: int
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return [Partition(self.name, number) for number in range(self.size)]
+
+
+class TopicPlan(NamedTuple):
+    name: str
+    partitions: int
+    replicas: int
+    configs: dict[str, str]
+
+
+class Batch(NamedTuple):
+    """Consecutive records of one partition, as columns. Never empty."""
+
+    partition: Partition
+    offsets: Sequence[int]
+    timestamps: Sequence[int]
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+
+
+class Commit(NamedTuple):
+    offset: int
+    note: str = ""
+
+
+class OffsetGone(Unavailable):
+    """The position being read is outside what the partition holds."""
+
+    def __init__(self, partition: Partition) -> None:
+        super().__init__(f"{partition} no longer holds the offset being read.")
+        self.partition = partition
+
+
+class Reader(Protocol):
+    def poll(self, timeout_seconds: float) -> list[Batch]: ...
+
+    def position(self, partition: Partition) -> int:
+        """The next offset to read. It passes offsets that hold no record."""
+
+    def close(self) -> None: ...
+
+
+class Member(Reader, Protocol):
+    """A reader in a consumer group. Every assignment arrives paused and with no position."""
+
+    @property
+    def rebalancing(self) -> bool:
+        """While true, the member owns nothing and should only poll."""
+
+    def take_assignment(self) -> set[Partition] | None:
+        """All that the member owns, once after each rebalance."""
+
+    def seek(self, partition: Partition, offset: int) -> None: ...
+
+    def pause(self, partition: Partition) -> None: ...
+
+    def resume(self, partition: Partition) -> None: ...
+
+    def commit(self, offsets: Mapping[Partition, Commit]) -> bool:
+        """False if the group has moved on without this member."""
+
+
+class Writer(Protocol):
+    def send(
+        self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None
+    ) -> None: ...
+
+    def flush(self) -> None:
+        """Waits until all in-sync replicas hold everything sent. After a failure the writer is spent."""
+
+    def close(self) -> None: ...
+
+
+class Cluster(Protocol):
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+
+    def configs(self, topic: str) -> dict[str, str]: ...
+
+    def broker_count(self) -> int: ...
+
+    def create(self, plan: TopicPlan) -> None:
+        """Creates the topic unless it exists."""
+
+    def delete(self, topics: Collection[str], group: str) -> None: ...
+
+    def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
+
+    def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
+
+    def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> dict[Partition, int]:
+        """The first offset stamped at or after the time, or else the end."""
+
+    def committed(self, group: str) -> dict[Partition, Commit]: ...
+
+    def trim(self, partition: Partition, before: int) -> None: ...
+
+    def reader(self, positions: Mapping[Partition, int]) -> Reader: ...
+
+    def join(self, group: str, topics: Collection[str]) -> Member: ...
+
+    def writer(self) -> Writer: ...
+
+    def close(self) -> None:
+        """Drops the cluster's own connection. The next call makes a new one."""

@@ -1,0 +1,115 @@
+"""How to reach a cluster, in terms that do not depend on the client."""
+
+import re
+import ssl
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from adbandit._errors import AdbanditError, Denied, Unavailable
+from adbandit._plugins import load_function
+
+SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
+
+CONNECT_SECONDS = 8.0
+REQUEST_SECONDS = 15.0
+SESSION_TIMEOUT_MS = 8_000
+HEARTBEAT_MS = 1_000
+
+# Client options that the guarantees rest on.
+RESERVED_OPTIONS = {
+    "acks",
+    "allow.auto.create.topics",
+    "auto.offset.reset",
+    "enable.auto.commit",
+    "enable.idempotence",
+    "group.id",
+    "isolation.level",
+    "partition.assignment.strategy",
+    "request.required.acks",
+    "transactional.id",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    bootstrap_servers: str = "localhost:9092"
+    security_protocol: SecurityProtocol = "PLAINTEXT"
+    ssl_ca_file: Path | str | None = None
+    ssl_cert_file: Path | str | None = None
+    ssl_key_file: Path | str | None = None
+    ssl_key_password: str | None = field(default=None, repr=False)
+    sasl_mechanism: str = "PLAIN"
+    sasl_username: str | None = None
+    sasl_password: str | None = field(default=None, repr=False)
+    oauth_token_provider: Callable[[], str] | str | None = None
+    client_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        for server in self.servers:
+            address = re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::(\d{1,5}))?", server)
+            if not address or int(address[1] or 0) > 65535:
+                raise AdbanditError("bootstrap_servers must be host:port, or several with commas between.")
+        if reserved := sorted(RESERVED_OPTIONS & self.options.keys()):
+            raise AdbanditError(f"client_options: exact counts depend on {reserved[0]}. Remove it.")
+        if (self.ssl_ca_file or self.ssl_cert_file) and not self.uses_tls:
+            raise AdbanditError("TLS files are set but unused. Set security_protocol to SSL or SASL_SSL.")
+        if (self.sasl_username or self.oauth_token_provider) and not self.uses_sasl:
+            raise AdbanditError("SASL credentials are set but unused. Set security_protocol to SASL_SSL.")
+        if self.uses_sasl and self.sasl_mechanism.startswith(("PLAIN", "SCRAM")):
+            if not (self.sasl_username and self.sasl_password):
+                raise AdbanditError(f"SASL {self.sasl_mechanism} needs sasl_username and sasl_password.")
+        elif self.uses_sasl and self.sasl_mechanism == "OAUTHBEARER" and not self.oauth_token_provider:
+            raise AdbanditError("SASL OAUTHBEARER needs oauth_token_provider.")
+
+    @property
+    def servers(self) -> list[str]:
+        return [server.strip() for server in self.bootstrap_servers.split(",")]
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.security_protocol.startswith("SASL")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The client options under Kafka's dotted names."""
+        return {name.replace("_", "."): value for name, value in self.client_options.items()}
+
+    def token_function(self) -> Callable[[], str] | None:
+        provider = self.oauth_token_provider
+        return load_function(provider, "oauth_token_provider") if isinstance(provider, str) else provider
+
+    def tls_context(self) -> ssl.SSLContext:
+        setting = f"ssl_ca_file {self.ssl_ca_file}"
+        try:
+            context = ssl.create_default_context(cafile=self.ssl_ca_file)
+            if self.ssl_cert_file:
+                setting = f"ssl_cert_file {self.ssl_cert_file} with ssl_key_file and ssl_key_password"
+                context.load_cert_chain(self.ssl_cert_file, self.ssl_key_file, self.ssl_key_password or "")
+        except OSError as error:
+            raise AdbanditError(f"Cannot load {setting}: {error.strerror}.") from error
+        return context
+
+    def explain(self, complaints: Iterable[str]) -> AdbanditError:
+        """Turns what a client reported while failing to connect into the cause."""
+        text = " ".join(complaints).lower()
+        where = f"Kafka at {self.bootstrap_servers}"
+        if re.search(r"unsupported.?sasl|mechanism.* not enabled|does not support .*sasl", text):
+            return Denied(f"{where} does not offer SASL {self.sasl_mechanism}. Check sasl_mechanism.")
+        if re.search(r"authentication.?(failed|error)", text):
+            return Denied(f"{where} refused the SASL login. Check sasl_username and the password or token.")
+        if "certificate verify failed" in text:
+            return Denied(f"The TLS certificate of {where} is not trusted. Check ssl_ca_file and the host.")
+        if re.search(r"alert.(bad.certificate|certificate|unknown.ca)", text):
+            return Denied(f"{where} wants a client certificate that it trusts. Check ssl_cert_file.")
+        if re.search(r"refused|resol|dns|unreachable", text):
+            return Unavailable(f"Cannot reach {where}. Check that it is up, and --bootstrap-servers.")
+        return Unavailable(
+            f"No answer from {where}. Check that it is up, that this listener speaks "
+            f"{self.security_protocol} (security_protocol), and whether it wants a client certificate."
+        )

@@ -1,0 +1,339 @@
+"""The interface on kafka-python."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import UUID
+
+from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.admin import ConfigResource, OffsetSpec
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.net.sasl.oauth import AbstractTokenProvider
+from kafka.structs import OffsetAndMetadata, TopicPartition
+
+from adbandit._errors import AdbanditError, Denied, Unavailable
+from adbandit._kafka.api import Batch, Commit, OffsetGone, Partition, Topic, TopicPlan
+from adbandit._kafka.connection import (
+    CONNECT_SECONDS,
+    HEARTBEAT_MS,
+    REQUEST_SECONDS,
+    SESSION_TIMEOUT_MS,
+    Connection,
+)
+
+REQUEST_MS = int(REQUEST_SECONDS * 1000)
+CONSUMER = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "allow_auto_create_topics": False,
+    "isolation_level": "read_committed",
+    # A poll must drain all that was fetched: a partition with records left over is omitted from the
+    # next fetch, which then waits on the idle ones.
+    "max_poll_records": 500_000,
+    "fetch_max_bytes": 8 << 20,
+    "metadata_max_age_ms": 30_000,
+    "metrics_enabled": False,
+}
+PRODUCER = {
+    "acks": "all",
+    "allow_auto_create_topics": False,
+    "batch_size": 256 << 10,
+    "max_block_ms": REQUEST_MS,
+    "metrics_enabled": False,
+}
+
+
+@contextmanager
+def translated(action: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.OffsetOutOfRangeError as error:
+        if error.args and isinstance(error.args[0], dict):
+            raise OffsetGone(Partition(*next(iter(error.args[0])))) from error
+        raise Unavailable(f"Could not {action}: the offset is out of range.") from error
+    except errors.AuthorizationError as error:
+        raise Denied(f"Not allowed to {action} ({type(error).__name__}). Ask for the ACL.") from error
+    except (
+        errors.InvalidReplicationFactorError,
+        errors.InvalidSessionTimeoutError,
+        errors.InvalidTopicError,
+        errors.KafkaConfigurationError,
+        errors.MessageSizeTooLargeError,
+        errors.PolicyViolationError,
+    ) as error:
+        raise AdbanditError(f"Kafka refused to {action}: {str(error)[:300]}") from error
+    except (errors.KafkaError, OSError) as error:
+        raise Unavailable(f"Could not {action}: {type(error).__name__}.") from error
+
+
+def patiently(action: str, request: Callable[[], Any]) -> Any:
+    """The leader of a new topic and the coordinator of a new group each need a moment."""
+    deadline = time.monotonic() + 3
+    with translated(action):
+        while True:
+            try:
+                return request()
+            except errors.BrokerResponseError as error:
+                if not error.retriable or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.05)
+
+
+class Complaints(logging.Handler):
+    """kafka-python raises one timeout for every failed bootstrap. The cause is only in its log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append(record.getMessage())
+
+
+class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, function: Callable[[], str]) -> None:
+        self._function = function
+
+    def token(self) -> str:
+        return self._function()
+
+
+def open_client(kind: Any, connection: Connection, **config: Any) -> Any:
+    options = {name.replace(".", "_"): value for name, value in connection.options.items()}
+    known = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaAdminClient.DEFAULT_CONFIG
+    if unknown := sorted(options.keys() - known.keys()):
+        raise AdbanditError(f"client_options: kafka-python has no option {unknown[0]}.")
+    token = connection.token_function()
+    config |= {
+        "bootstrap_servers": connection.servers,
+        "client_id": "adbandit",
+        "bootstrap_timeout_ms": int(CONNECT_SECONDS * 1000),
+        "request_timeout_ms": REQUEST_MS,
+        "reconnect_backoff_max_ms": 2_000,
+        "security_protocol": connection.security_protocol,
+        "ssl_context": connection.tls_context() if connection.uses_tls else None,
+        "sasl_mechanism": connection.sasl_mechanism if connection.uses_sasl else None,
+        "sasl_plain_username": connection.sasl_username,
+        "sasl_plain_password": connection.sasl_password,
+        "sasl_oauth_token_provider": token and TokenProvider(token),
+    }
+    config |= {name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG}
+    complaints = Complaints()
+    logging.getLogger("kafka").addHandler(complaints)
+    try:
+        return kind(**config)
+    except (errors.KafkaConfigurationError, TypeError, ValueError) as error:
+        raise AdbanditError(f"kafka-python refused its settings: {error}") from error
+    except errors.KafkaError as error:
+        raise connection.explain([repr(error), *complaints.lines]) from error
+    finally:
+        logging.getLogger("kafka").removeHandler(complaints)
+
+
+class PythonReader:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    def poll(self, timeout_seconds: float) -> list[Batch]:
+        with translated("read"):
+            polled = self._consumer.poll(timeout_ms=timeout_seconds * 1000)
+        return [
+            Batch(
+                Partition(*partition),
+                [record.offset for record in records],
+                [record.timestamp for record in records],
+                [record.key for record in records],
+                [record.value for record in records],
+            )
+            for partition, records in polled.items()
+        ]
+
+    def position(self, partition: Partition) -> int:
+        with translated(f"read {partition}"):
+            return self._consumer.position(TopicPartition(*partition), timeout_ms=0)
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=2_000)
+
+
+class PythonMember(PythonReader, ConsumerRebalanceListener):  # type: ignore[misc]
+    """The listener methods run on the client's IO thread, so they only take notes."""
+
+    def __init__(self, consumer: Any, topics: Collection[str]) -> None:
+        super().__init__(consumer)
+        self.rebalancing = True
+        self._assignment: set[Partition] | None = None
+        consumer.subscribe(sorted(topics), listener=self)
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        self.rebalancing = True
+
+    def on_partitions_lost(self, lost: Any) -> None:
+        self.rebalancing = True
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        for partition in assigned:
+            self._consumer.pause(partition)
+            self._consumer.seek(partition, 0)  # A placeholder, without which the poll raises.
+        self._assignment = {Partition(*partition) for partition in assigned}
+        self.rebalancing = False
+
+    def poll(self, timeout_seconds: float) -> list[Batch]:
+        batches = super().poll(timeout_seconds)
+        # A join that completes between two polls is thrown away, so leave no room between them.
+        deadline = time.monotonic() + 2
+        while self.rebalancing and time.monotonic() < deadline:
+            super().poll(0.25)
+        return [] if self.rebalancing or self._assignment is not None else batches
+
+    def take_assignment(self) -> set[Partition] | None:
+        assignment, self._assignment = self._assignment, None
+        return assignment
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        self._consumer.seek(TopicPartition(*partition), offset)
+
+    def pause(self, partition: Partition) -> None:
+        self._consumer.pause(TopicPartition(*partition))
+
+    def resume(self, partition: Partition) -> None:
+        self._consumer.resume(TopicPartition(*partition))
+
+    def commit(self, offsets: Mapping[Partition, Commit]) -> bool:
+        commits = {TopicPartition(*p): OffsetAndMetadata(at, note, -1) for p, (at, note) in offsets.items()}
+        with translated("commit offsets"):
+            try:
+                self._consumer.commit(commits, timeout_ms=REQUEST_MS)
+            except (errors.CommitFailedError, errors.RebalanceInProgressError):
+                return False
+        return True
+
+
+class PythonWriter:
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self._unconfirmed: list[tuple[str, Any]] = []
+
+    def send(
+        self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None
+    ) -> None:
+        with translated(f"write to {topic}"):
+            self._unconfirmed.append((topic, self._producer.send(topic, value, key, partition=partition)))
+
+    def flush(self) -> None:
+        # The producer's own flush only logs a failed batch.
+        for topic, future in self._unconfirmed:
+            if not future.succeeded():
+                with translated(f"write to {topic}"):
+                    future.get(timeout=REQUEST_SECONDS)
+        self._unconfirmed.clear()
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._producer.close(timeout=1)
+
+
+class PythonCluster:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._client: Any = None
+
+    @property
+    def _admin(self) -> Any:
+        if self._client is None:
+            self._client = open_client(KafkaAdminClient, self._connection)
+        return self._client
+
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        with translated("describe topics"):
+            answers = self._admin.describe_topics(list(topics))
+        found = {}
+        for answer in answers:
+            name, error = answer["name"], errors.for_code(answer["error_code"])
+            if error is errors.NoError:
+                found[name] = Topic(name, UUID(str(answer["topic_id"])).hex, len(answer["partitions"]))
+            elif error is not errors.UnknownTopicOrPartitionError:
+                with translated(f"describe topic {name}"):
+                    raise error()
+        return found
+
+    def configs(self, topic: str) -> dict[str, str]:
+        with translated(f"read the settings of {topic}"):
+            answer = self._admin.describe_configs([ConfigResource("TOPIC", topic)], config_filter="all")
+        if not answer["topic"][topic]:  # The client drops the error code.
+            if topic not in self.describe([topic]):
+                raise Unavailable(f"Could not read the settings of {topic}.")
+            raise Denied(f"Not allowed to read the settings of {topic}. Ask for the DescribeConfigs ACL.")
+        return {name: config["value"] for name, config in answer["topic"][topic].items()}
+
+    def broker_count(self) -> int:
+        with translated("describe the cluster"):
+            return len(self._admin.describe_cluster()["brokers"])
+
+    def create(self, plan: TopicPlan) -> None:
+        spec = {"num_partitions": plan.partitions, "replication_factor": plan.replicas}
+        with translated(f"create topic {plan.name}"):
+            with suppress(errors.TopicAlreadyExistsError):
+                self._admin.create_topics({plan.name: spec | {"configs": plan.configs}})
+            self._admin.wait_for_topics([plan.name])
+
+    def delete(self, topics: Collection[str], group: str) -> None:
+        if existing := list(self.describe(topics)):
+            with translated("delete topics"):
+                self._admin.delete_topics(existing)
+        patiently(f"delete group {group}", lambda: self._admin.delete_groups([group]))
+
+    def _offsets(self, partitions: Collection[Partition], spec: Any) -> dict[Partition, int]:
+        specs = {TopicPartition(*partition): spec for partition in partitions}
+        if not specs:
+            return {}
+        found = patiently("list offsets", lambda: self._admin.list_partition_offsets(specs, "read_committed"))
+        return {Partition(*partition): answer.offset for partition, answer in found.items()}
+
+    def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.EARLIEST)
+
+    def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.LATEST)
+
+    def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> dict[Partition, int]:
+        ends = self.end_offsets(partitions)
+        return ends | {p: at for p, at in self._offsets(partitions, time_ms).items() if at >= 0}
+
+    def committed(self, group: str) -> dict[Partition, Commit]:
+        found = patiently(f"read group {group}", lambda: self._admin.list_group_offsets(group)[group])
+        return {Partition(*p): Commit(c.offset, c.metadata or "") for p, c in found.items() if c.offset >= 0}
+
+    def trim(self, partition: Partition, before: int) -> None:
+        with translated(f"delete old records of {partition}"):
+            self._admin.delete_records({TopicPartition(*partition): before})
+
+    def reader(self, positions: Mapping[Partition, int]) -> PythonReader:
+        consumer = open_client(KafkaConsumer, self._connection, **CONSUMER)
+        consumer.assign([TopicPartition(*partition) for partition in positions])
+        for partition, offset in positions.items():
+            consumer.seek(TopicPartition(*partition), offset)
+        return PythonReader(consumer)
+
+    def join(self, group: str, topics: Collection[str]) -> PythonMember:
+        consumer = open_client(
+            KafkaConsumer,
+            self._connection,
+            group_id=group,
+            session_timeout_ms=SESSION_TIMEOUT_MS,
+            heartbeat_interval_ms=HEARTBEAT_MS,
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            **CONSUMER,
+        )
+        return PythonMember(consumer, topics)
+
+    def writer(self) -> PythonWriter:
+        return PythonWriter(open_client(KafkaProducer, self._connection, **PRODUCER))
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            client.close()

@@ -1,0 +1,11 @@
+"""Policies turn a campaign's statistics into weights. They do no I/O and keep no state."""
+
+from policies import thompson, ucb, uniform
+from policies.evidence import Policy
+
+POLICIES: dict[str, Policy] = {
+    "thompson": thompson.weights,
+    "ucb": ucb.weights,
+    "uniform": uniform.weights,
+}
+DEFAULT_POLICY = "thompson"
