@@ -1,0 +1,1 @@
+"""The worker and the `adbandit` command. Nothing here is a public API."""

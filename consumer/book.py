@@ -1,0 +1,114 @@
+"""A shard's campaigns and their counts.
+
+Every ad ever declared has a slot in the count columns, and keeps it when it is removed, so its learning is
+there if it comes back.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from consumer.campaigns import CampaignSpec, Counting
+from consumer.columns import Columns
+from consumer.commands import Declare
+from consumer.hashing import ad_target, campaign_target
+from consumer.remembered import Arrays, Indices, Keys
+
+SLOT_COLUMNS = {"target": np.uint64, "campaign": np.int64, "impressions": np.int64, "clicks": np.int64}
+
+
+class Campaign(BaseModel):
+    name: str
+    number: int
+    spec: CampaignSpec
+    slots: dict[str, int] = {}
+
+    @property
+    def seed(self) -> int:
+        return campaign_target(self.name) if self.spec.seed is None else self.spec.seed
+
+
+class Lookup:
+    """Finds where each of many targets stands in a list of known ones."""
+
+    def __init__(self, targets: Keys) -> None:
+        self._order = np.append(np.argsort(targets), -1)
+        self._sorted = np.append(targets[self._order[:-1]], np.uint64(2**64 - 1))
+
+    def __call__(self, targets: Keys) -> Indices:
+        """-1 for an unknown target."""
+        at = np.searchsorted(self._sorted, targets)
+        return np.where(self._sorted[at] == targets, self._order[at], -1)
+
+
+class Index:
+    """The declarations as arrays. The `declared` ones end with a False, which is what -1 picks."""
+
+    def __init__(self, book: "Book") -> None:
+        campaigns = book.by_number
+        self.slot_of = Lookup(book.slots["target"])
+        self.campaign_of = Lookup(np.array([campaign_target(c.name) for c in campaigns], np.uint64))
+        self.campaign_declared = np.array([*(True for _ in campaigns), False])
+        self.slot_declared = np.zeros(len(book.slots) + 1, np.bool_)
+        self.slot_declared[[c.slots[ad] for c in campaigns for ad in c.spec.ads]] = True
+        self.window_ms = np.array([c.spec.window_seconds * 1000 for c in campaigns], np.int64)
+        longest = int(self.window_ms[self.campaign_declared[:-1]].max(initial=0))
+        self.retention_ms = longest + book.counting.grace_seconds * 1000
+
+
+class Book:
+    def __init__(self) -> None:
+        self.counting = Counting()
+        self.campaigns: dict[str, Campaign] = {}
+        self.by_number: list[Campaign] = []
+        self.slots = Columns(0, **SLOT_COLUMNS)
+        # Campaign numbers that the publisher has yet to hear of. Not part of the saved state.
+        self.learned: set[int] = set()
+        self.edited: set[int] = set()
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self)
+
+    def counts(self, campaign: Campaign, ads: Iterable[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        slots = np.array([campaign.slots[ad] for ad in ads], np.intp)
+        return self.slots["impressions"][slots], self.slots["clicks"][slots]
+
+    def count(self, column: str, slots: Indices) -> None:
+        np.add.at(self.slots[column], slots, 1)
+        self.learned.update(np.flatnonzero(np.bincount(self.slots["campaign"][slots])).tolist())
+
+    def declare(self, command: Declare) -> None:
+        self.counting = command.counting or self.counting
+        for name, spec in command.campaigns.items():
+            if name not in self.campaigns:
+                self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
+            campaign = self.campaigns[name]
+            campaign.spec = spec
+            self._give_slots(campaign, spec.ads)
+            self.edited.add(campaign.number)
+        self.__dict__.pop("index", None)
+
+    def _enter(self, campaign: Campaign) -> None:
+        self.campaigns[campaign.name] = campaign
+        self.by_number.append(campaign)
+
+    def _give_slots(self, campaign: Campaign, ads: Iterable[str]) -> None:
+        new = [ad for ad in ads if ad not in campaign.slots]
+        campaign.slots |= {ad: slot for slot, ad in enumerate(new, len(self.slots))}
+        targets = np.array([ad_target(campaign.name, ad) for ad in new], np.uint64)
+        self.slots.append(len(new), target=targets, campaign=campaign.number, impressions=0, clicks=0)
+
+    def save(self) -> tuple[dict[str, Any], Arrays]:
+        facts = {"counting": self.counting, "campaigns": self.by_number}
+        return facts, {name: self.slots[name] for name in SLOT_COLUMNS}
+
+    def load(self, facts: dict[str, Any], arrays: Arrays) -> None:
+        self.counting = Counting.model_validate(facts["counting"])
+        for campaign in facts["campaigns"]:
+            self._enter(Campaign.model_validate(campaign))
+        self.slots.append(len(arrays["target"]), **{name: arrays[name] for name in SLOT_COLUMNS})

@@ -1,0 +1,69 @@
+"""The campaigns file: what users declare."""
+
+import json
+import unicodedata
+from collections import Counter
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+
+from consumer.userfiles import Strict, suggest
+from policies import DEFAULT_POLICY, POLICIES
+
+MAX_NAME_LENGTH = 256
+MAX_ADS = 10_000
+MAX_AD_NAME_BYTES = 600_000  # All of a campaign's names must fit in one recommendation.
+
+
+def _integer_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _printable(name: str) -> str:
+    if any(unicodedata.category(character) == "Cc" for character in name):
+        raise ValueError("a name may not hold control characters")
+    return name
+
+
+Name = Annotated[
+    str,
+    Field(min_length=1, max_length=MAX_NAME_LENGTH),
+    BeforeValidator(_integer_as_text),
+    AfterValidator(_printable),
+]
+
+
+class CampaignSpec(Strict):
+    ads: Annotated[list[Name], Field(max_length=MAX_ADS)]
+    policy: str = DEFAULT_POLICY
+    window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 3600
+    seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+
+    @field_validator("ads")
+    @classmethod
+    def _distinct_and_short(cls, ads: list[str]) -> list[str]:
+        if len(set(ads)) < len(ads):
+            raise ValueError(f"{Counter(ads).most_common(1)[0][0]!r} is listed more than once")
+        if len(json.dumps(ads, ensure_ascii=False).encode()) > MAX_AD_NAME_BYTES:
+            raise ValueError(f"the names add up to more than {MAX_AD_NAME_BYTES:,} bytes")
+        return ads
+
+    @field_validator("policy")
+    @classmethod
+    def _known_policy(cls, policy: str) -> str:
+        if policy not in POLICIES:
+            raise ValueError(f"unknown policy {policy!r}. {suggest(policy, list(POLICIES))}")
+        return policy
+
+
+class Counting(Strict):
+    """Settings that change counts. They travel through the journal, so every worker agrees on them."""
+
+    grace_seconds: Annotated[int, Field(ge=0, le=90 * 86_400)] = 900
+    clock_tolerance_seconds: Annotated[int, Field(ge=0, le=86_400)] = 60
+    max_remembered_ids: Annotated[int, Field(ge=1, le=1_000_000_000)] = 32_000_000
+
+
+class CampaignsFile(Strict):
+    campaigns: dict[Name, CampaignSpec]
+    counting: Counting | None = None

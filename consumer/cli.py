@@ -1,0 +1,80 @@
+"""The `adbandit` command."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from adbandit._kafka import connect
+from adbandit._kafka.api import Cluster
+from consumer import control
+from consumer.campaigns import CampaignsFile
+from consumer.clock import Clock
+from consumer.display import print_status
+from consumer.service import serve
+from consumer.settings import Settings, load_settings
+from consumer.status import read_status
+from consumer.terminal import AppId, Config, Json, Servers, new_app, print_json, run_app, say
+
+app = new_app("Learns which ad to show from impressions and clicks in Kafka.")
+
+
+@contextmanager
+def kafka(config: Path | None, **flags: Any) -> Iterator[tuple[Cluster, Settings]]:
+    settings = load_settings(config, **flags)
+    with closing(connect(settings.connection())) as cluster:
+        yield cluster, settings
+
+
+@app.command()
+def run(
+    servers: Servers = None,
+    app_id: AppId = None,
+    config: Config = None,
+    http_host: Annotated[str | None, Option(help="Address for /metrics. Default: 127.0.0.1.")] = None,
+    http_port: Annotated[int | None, Option(help="Default: 9464. 0 takes any free port.")] = None,
+    snapshot_interval: Annotated[float | None, Option(metavar="SECONDS", help="Default: 60.")] = None,
+    accept_gap: Annotated[bool, Option("--accept-gap", help="Go on past input that Kafka deleted.")] = False,
+) -> None:
+    """Run a worker. Start more with the same app id to share the load."""
+    settings = load_settings(
+        config,
+        bootstrap_servers=servers,
+        app_id=app_id,
+        http_host=http_host,
+        http_port=http_port,
+        snapshot_interval_seconds=snapshot_interval,
+        accept_gap=accept_gap or None,
+    )
+    logging.getLogger("consumer").setLevel(logging.INFO)
+    serve(settings)
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, Argument(help="The campaigns, as TOML.")],
+    servers: Servers = None,
+    app_id: AppId = None,
+    config: Config = None,
+) -> None:
+    """Declare or change campaigns. What was learned is kept."""
+    campaigns = CampaignsFile.from_toml(file)
+    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+        changed = control.apply(cluster, settings, campaigns, Clock())
+    say(f"Applied: {', '.join(changed)}." if changed else "No campaign changed.")
+
+
+@app.command()
+def status(
+    servers: Servers = None, app_id: AppId = None, config: Config = None, as_json: Json = False
+) -> None:
+    """Show all campaigns and the ledger."""
+    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+        (print_json if as_json else print_status)(read_status(cluster, settings))
+
+
+def main() -> None:
+    run_app(app)

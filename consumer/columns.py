@@ -1,0 +1,51 @@
+"""A first-in, first-out table of numpy columns."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+
+class Columns:
+    """Rows join at the back and leave at the front. Memory stays within a small part of what is held."""
+
+    def __init__(self, first: int = 0, **dtypes: DTypeLike) -> None:
+        self.first = first  # How many rows have ever left.
+        self._arrays = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
+        self._start = self._stop = self._capacity = 0
+
+    def __len__(self) -> int:
+        return self._stop - self._start
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        """A writable view, good until the next append or drop."""
+        return self._arrays[name][self._start : self._stop]
+
+    @property
+    def end(self) -> int:
+        """How many rows have ever joined."""
+        return self.first + len(self)
+
+    def append(self, count: int, **values: ArrayLike) -> None:
+        self.reserve(count)
+        for name, value in values.items():
+            self._arrays[name][self._stop : self._stop + count] = value
+        self._stop += count
+
+    def drop(self, count: int) -> None:
+        self._start += count
+        self.first += count
+        if self._capacity > 2 * len(self) + 65_536:
+            self._move(len(self) * 9 // 8)
+
+    def reserve(self, count: int) -> None:
+        if self._stop + count > self._capacity:
+            needed = len(self) + count
+            self._move(self._capacity if needed * 17 // 16 <= self._capacity else needed * 9 // 8 + 256)
+
+    def _move(self, capacity: int) -> None:
+        for name, array in self._arrays.items():
+            target = array if capacity == self._capacity else np.empty(capacity, array.dtype)
+            target[: len(self)] = array[self._start : self._stop]
+            self._arrays[name] = target
+        self._start, self._stop, self._capacity = 0, len(self), capacity

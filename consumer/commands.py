@@ -1,0 +1,33 @@
+"""The journal records that are not events."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from consumer.campaigns import CampaignSpec, Counting
+
+
+class Declare(BaseModel):
+    """Adds or replaces campaign definitions. What was learned stays."""
+
+    kind: Literal["declare"] = "declare"
+    campaigns: dict[str, CampaignSpec] = {}
+    counting: Counting | None = None
+
+
+class Start(BaseModel):
+    """Where counting begins in each input partition. Only a shard's first one has effect."""
+
+    kind: Literal["start"] = "start"
+    positions: dict[str, int]
+
+
+class Rewind(BaseModel):
+    """An input partition lost its newest records, so offsets from here on will be used again."""
+
+    kind: Literal["rewind"] = "rewind"
+    positions: dict[str, int]
+
+
+Command = Declare | Start | Rewind
+COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="kind")])

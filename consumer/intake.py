@@ -1,0 +1,148 @@
+"""Intake: validates input records and appends them to the journal. One instance serves one assignment.
+
+It keeps nothing that matters. After any failure it is dropped, and a new one reads again from the commits.
+"""
+
+import logging
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic_core import to_json
+
+from adbandit._kafka.api import Batch, Cluster, Commit, Member, Partition, Writer
+from consumer import journal
+from consumer.clock import Clock, Every
+from consumer.events import Decoder
+from consumer.hashing import ROUTE_MASK
+from consumer.journal import Entry, Events, Listing, Rows, Section
+from consumer.levelling import Source, releasable
+from consumer.pacer import Pacer
+from consumer.positions import Positions
+from consumer.settings import Settings
+from consumer.topics import Layout
+
+log = logging.getLogger(__name__)
+
+PAUSE_ROWS = 100_000  # A partition this far ahead of the others is not fetched.
+
+
+class Link(NamedTuple):
+    """One connection to Kafka, and the topics as they were when it was made."""
+
+    cluster: Cluster
+    member: Member
+    writer: Writer
+    layout: Layout
+
+
+class Intake:
+    def __init__(self, link: Link, settings: Settings, clock: Clock, decoders: Mapping[str, Decoder]) -> None:
+        self._link, self._settings, self._clock, self._decoders = link, settings, clock, decoders
+        self.positions = Positions(link.cluster, settings, link.layout, clock)
+        self.pacer = Pacer(settings.linger_seconds)
+        self.sources: dict[Partition, Source] = {}
+        self._listing = Listing(0, {})
+        self._complain: Every | None = None
+
+    def open(self, partitions: set[Partition]) -> None:
+        now = self._clock.monotonic()
+        for partition, at in sorted(self.positions.resume(partitions).items()):
+            self.sources[partition] = Source(partition, self.positions.names[partition], at, at, now)
+            self._link.member.seek(partition, at)
+            self._link.member.resume(partition)
+
+    def survey(self, layout_seen_ms: int) -> None:
+        """Notes where each partition ends. Its mark is journaled once it has been read that far."""
+        self._listing = Listing(layout_seen_ms, {topic.id: topic.size for topic in self._link.layout.inputs})
+        for partition, end in self._link.cluster.end_offsets(self.sources).items():
+            source = self.sources[partition]
+            if source.read_to >= source.end:
+                source.heard_at = self._clock.monotonic()
+            source.end = end
+            source.goal = source.goal or (layout_seen_ms, end)
+
+    def read(self, batch: Batch) -> None:
+        rows, rejects = self._decoders[batch.partition.topic](batch)
+        self.sources[batch.partition].add(rows, self._clock.monotonic())
+        if rejects:
+            self._dead_letter(batch.partition, rejects)
+
+    def write(self) -> None:
+        sources, now = list(self.sources.values()), self._clock.monotonic()
+        for source in sources:
+            if source.read_to < source.end:  # Transaction markers and aborted records use up offsets.
+                source.read_to = max(source.read_to, self._link.member.position(source.partition) or 0)
+        counts = releasable(sources, now)
+        if self.pacer.should_write(sum(counts), now):
+            # Each round takes an equal share of every partition, so that they stay level within a large poll.
+            for rounds_left in range(sum(counts) // journal.MAX_ROWS + 1, 0, -1):
+                shares = [-(-count // rounds_left) for count in counts]
+                self._append(sources, shares)
+                counts = [count - share for count, share in zip(counts, shares, strict=True)]
+        for source in sources:
+            if source.paused != (len(source.rows) >= PAUSE_ROWS):
+                source.paused, source.heard_at = not source.paused, now
+                (self._link.member.pause if source.paused else self._link.member.resume)(source.partition)
+
+    def commits(self) -> dict[Partition, Commit]:
+        return {p: Commit(source.journaled_to, self.positions.note(p)) for p, source in self.sources.items()}
+
+    def _append(self, sources: list[Source], counts: list[int]) -> None:
+        # 1. Take the rows. A mark goes in the same record as the last rows before it.
+        runs, sections = [], []
+        for source, count in zip(sources, counts, strict=True):
+            rows, end = source.take(count)
+            mark = 0
+            if source.goal and end >= source.goal[1]:
+                mark, source.goal = source.goal[0], None
+            if count or mark:
+                runs.append((source, rows))
+                sections.append(Section(source.name, count, end, mark))
+        if not sections:
+            return
+        # 2. Send each shard one record.
+        listing = self._listing if any(section.mark for section in sections) else None
+        layout, stamp = self._link.layout, self._clock.now_ms()
+        for shard, events in by_shard([rows for _, rows in runs], sections, listing, layout.shards).items():
+            value = journal.encode(Entry(layout.shards, stamp, events))
+            self._link.writer.send(layout.journal.name, value, partition=shard)
+        # 3. Wait for all of them, so that no later record can overtake one that fails.
+        self._link.writer.flush()
+        # 4. Only now may the offsets be committed.
+        for (source, _), section in zip(runs, sections, strict=True):
+            source.journaled_to = section.end
+
+    def _dead_letter(self, partition: Partition, rejects: list[tuple[int, str]]) -> None:
+        topic = self._settings.topic("dead-letters")
+        for offset, reason in rejects:
+            letter = {
+                "reason": reason,
+                "topic": partition.topic,
+                "partition": partition.number,
+                "offset": offset,
+            }
+            self._link.writer.send(topic, to_json(letter))
+        if not self._complain or self._complain.due():
+            self._complain = Every(self._clock, 60)
+            log.warning("Invalid record at %d of %s: %s. All are in %s.", offset, partition, reason, topic)
+
+
+def by_shard(
+    runs: list[NDArray[np.void]], sections: list[Section], listing: Listing | None, shards: int
+) -> dict[int, Events]:
+    """Splits rows by the shard of their campaign. Marks go to every shard."""
+    key, target, time, offset, kind = (
+        np.concatenate([run[name] for run in runs]) for name in ("key", "target", "time", "offset", "kind")
+    )
+    owner = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
+    back = (np.array([section.end for section in sections])[owner] - offset).astype(np.uint32)
+    route = (target & ROUTE_MASK).astype(np.uint16) % shards
+    result = {}
+    for shard in range(shards) if listing else np.flatnonzero(np.bincount(route)).tolist():
+        at = np.flatnonzero(route == shard)
+        counts = np.bincount(owner[at], minlength=len(runs)).tolist()
+        own = [s._replace(rows=count) for s, count in zip(sections, counts, strict=True) if count or s.mark]
+        result[shard] = Events(Rows(key[at], target[at], time[at], back[at], kind[at]), own, listing)
+    return result

@@ -1,0 +1,67 @@
+"""Publishes recommendations, within a time budget and in turn, so that no campaign starves."""
+
+from collections import OrderedDict
+from datetime import UTC, datetime
+
+from pydantic_core import to_json
+
+from adbandit._kafka.api import Writer
+from consumer.book import Campaign
+from consumer.clock import Clock, Every
+from consumer.decision import Decision, decide
+from consumer.shard import Shard
+
+REPEAT_SECONDS = 30
+
+
+def iso_time(time_ms: int) -> str:
+    return (
+        datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    )
+
+
+class Publisher:
+    def __init__(self, topic: str, clock: Clock) -> None:
+        self._topic, self._clock = topic, clock
+        self._repeat = Every(clock, REPEAT_SECONDS)
+        self._queue: OrderedDict[str, tuple[Shard, Campaign]] = OrderedDict()
+        self._outdated: set[str] = set()
+        self._known: set[Shard] = set()
+        self.latest: dict[str, Decision] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._queue)
+
+    def publish(self, shards: list[Shard], writer: Writer, budget_seconds: float) -> None:
+        """`shards` have caught up. At least one waiting campaign goes out, whatever the budget."""
+        self._collect(shards)
+        deadline = self._clock.monotonic() + budget_seconds
+        while self._queue:
+            name, (shard, campaign) = self._queue.popitem(last=False)
+            if name in self._outdated:
+                self._outdated.remove(name)
+                self.latest[name] = decide(shard.book, campaign)
+            message = {"campaign": name, **self.latest[name]._asdict(), "sequence": shard.sequence}
+            message["timestamp"] = iso_time(self._clock.now_ms())
+            writer.send(self._topic, to_json(message), name.encode())
+            if self._clock.monotonic() > deadline:
+                break
+
+    def _collect(self, shards: list[Shard]) -> None:
+        repeat = self._repeat.due()
+        for shard in shards:
+            book = shard.book
+            if shard not in self._known:
+                self._known.add(shard)
+                book.learned.update(range(len(book.by_number)))
+            if repeat:
+                self._queue.update((campaign.name, (shard, campaign)) for campaign in book.by_number)
+            for number in book.learned | book.edited:
+                campaign = book.by_number[number]
+                self._outdated.add(campaign.name)
+                self._queue[campaign.name] = shard, campaign
+            for number in book.edited:  # Someone is waiting to see their change take effect.
+                self._queue.move_to_end(book.by_number[number].name, last=False)
+            book.learned.clear()
+            book.edited.clear()

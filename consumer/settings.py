@@ -1,0 +1,96 @@
+"""Settings, from flags, ADBANDIT_* variables and a TOML file, in that order."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SecretStr, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from adbandit._errors import AdbanditError
+from adbandit._kafka.connection import Connection, SecurityProtocol
+from consumer.userfiles import Strict, explained, read_text, read_toml
+
+TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
+DEFAULT_SHARDS = 4
+INTERNAL_TOPICS = ("recommendations", "journal", "snapshots", "dead-letters")
+
+
+class Settings(Strict):
+    bootstrap_servers: str = "localhost:9092"
+    app_id: TopicName = "adbandit"
+    impressions_topic: TopicName = "impressions"
+    clicks_topic: TopicName = "clicks"
+    recommendations_topic: TopicName | None = None
+    journal_topic: TopicName | None = None
+    snapshots_topic: TopicName | None = None
+    dead_letters_topic: TopicName | None = None
+    shards: Annotated[int, Field(ge=1, le=1024)] | None = None
+
+    http_host: str = "127.0.0.1"
+    http_port: Annotated[int, Field(ge=0, le=65535)] = 9464
+    snapshot_interval_seconds: Annotated[float, Field(gt=0, le=86_400)] = 60
+    linger_seconds: Annotated[float, Field(ge=0, le=5)] = 0.2
+    accept_gap: bool = False
+
+    security_protocol: SecurityProtocol = "PLAINTEXT"
+    ssl_ca_file: Path | None = None
+    ssl_cert_file: Path | None = None
+    ssl_key_file: Path | None = None
+    ssl_key_password: SecretStr | None = None
+    ssl_key_password_file: Path | None = None
+    sasl_mechanism: str = "PLAIN"
+    sasl_username: str | None = None
+    sasl_password: SecretStr | None = None
+    sasl_password_file: Path | None = None
+    oauth_token_provider: str | None = None
+    client_options: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+    @model_validator(mode="after")
+    def _distinct_topics(self) -> Self:
+        names = [*self.input_topics, *map(self.topic, INTERNAL_TOPICS)]
+        if len(set(names)) < len(names):
+            raise ValueError(
+                "the recommendations, journal, snapshots and dead letters each need their own topic"
+            )
+        if self.impressions_topic == self.clicks_topic:
+            raise ValueError("impressions and clicks need different topics")
+        return self
+
+    def topic(self, role: str) -> str:
+        return getattr(self, f"{role.replace('-', '_')}_topic") or f"{self.app_id}.{role}"
+
+    @property
+    def input_topics(self) -> list[str]:
+        return list(dict.fromkeys([self.impressions_topic, self.clicks_topic]))
+
+    def connection(self) -> Connection:
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(Connection)}
+        for name in ("sasl_password", "ssl_key_password"):
+            if file := getattr(self, f"{name}_file"):
+                if values[name]:
+                    raise AdbanditError(f"Set {name} or {name}_file, not both.")
+                values[name] = read_text(file).rstrip("\r\n")
+            elif values[name]:
+                values[name] = values[name].get_secret_value()
+        return Connection(**values)
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ADBANDIT_", env_nested_delimiter="__", env_ignore_empty=True
+    )
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given."""
+    values = read_toml(config) if config else {}
+    try:
+        overrides = EnvSettingsSource(_Environment)()
+    except SettingsError as error:
+        raise AdbanditError(f"ADBANDIT_* variables: {error}. A table must be written as JSON.") from None
+    for name, value in overrides.items():
+        both_tables = isinstance(value, dict) and isinstance(values.get(name), dict)
+        values[name] = values[name] | value if both_tables else value
+    with explained("Settings"):
+        return Settings.model_validate(values | {k: v for k, v in flags.items() if v is not None})

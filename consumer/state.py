@@ -1,0 +1,61 @@
+"""Reads and changes an app's state from outside a worker."""
+
+from collections.abc import Collection, Generator, Mapping
+from contextlib import closing, suppress
+from typing import TypeVar
+
+from adbandit._errors import AdbanditError, Unavailable
+from adbandit._kafka.api import Cluster, Partition
+from adbandit._kafka.scan import scan
+from consumer import journal
+from consumer.commands import Command
+from consumer.restore import Restored, restore
+from consumer.shard import Shard
+from consumer.topics import Layout
+
+T = TypeVar("T")
+
+
+def finish(slices: Generator[None, None, T]) -> T:
+    while True:
+        try:
+            next(slices)
+        except StopIteration as done:
+            return done.value
+
+
+def catch_up(cluster: Cluster, layout: Layout, restored: list[Restored]) -> list[Shard]:
+    shards = {Partition(layout.journal.name, each.shard.number): each for each in restored}
+    starts = {partition: each.shard.read_from for partition, each in shards.items()}
+    for batches in scan(cluster, starts, {partition: each.end for partition, each in shards.items()}):
+        for batch in batches:
+            shards[batch.partition].shard.feed(batch)
+    return [each.shard for each in restored]
+
+
+def read_shards(
+    cluster: Cluster, layout: Layout, counts_events: bool, numbers: Collection[int] | None = None
+) -> list[Shard]:
+    """The shards as of the journal's end. Without `counts_events`, the counts are the snapshots'."""
+
+    def attempt() -> list[Shard]:
+        restored = finish(restore(cluster, layout, numbers or range(layout.shards), counts_events))
+        return catch_up(cluster, layout, restored)
+
+    with suppress(Unavailable):  # A worker may trim the journal under the reader.
+        return attempt()
+    return attempt()
+
+
+def append_commands(cluster: Cluster, layout: Layout, commands: Mapping[int, Command], now_ms: int) -> None:
+    """Each shard gets its command as one record, so it has all of it or none."""
+    values = {n: journal.encode(journal.Entry(layout.shards, now_ms, c)) for n, c in commands.items()}
+    if any(len(value) > journal.MAX_RECORD_BYTES for value in values.values()):
+        raise AdbanditError(
+            "That is over the limit of 1 MB a shard, compressed, for one change. Nothing was written. "
+            "Split the campaigns over several files."
+        )
+    with closing(cluster.writer()) as writer:
+        for number, value in values.items():
+            writer.send(layout.journal.name, value, partition=number)
+        writer.flush()

@@ -1,0 +1,68 @@
+"""What both commands share: flags, output and the way they fail."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from adbandit._errors import AdbanditError
+
+# Markup is off: names come from users.
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+Servers = Annotated[
+    str | None,
+    typer.Option("--bootstrap-servers", metavar="HOST:PORT", help="Kafka. Default: localhost:9092."),
+]
+AppId = Annotated[
+    str | None, typer.Option("--app-id", help="Consumer group and topic prefix. Default: adbandit.")
+]
+Config = Annotated[
+    Path | None, typer.Option("--config", envvar="ADBANDIT_CONFIG", help="A TOML settings file.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def new_app(text: str) -> typer.Typer:
+    return typer.Typer(help=text, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def say(text: str) -> None:
+    out.print(text, soft_wrap=True)
+
+
+def note(text: str) -> None:
+    err.print(text, soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, header in enumerate(headers):
+        table.add_column(header, justify="left" if number < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    out.print(table)
+
+
+def run_app(app: typer.Typer) -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    # The client logs every retry, and payloads at debug level. What matters is raised as an error.
+    logging.getLogger("kafka").propagate = False
+    logging.getLogger("kafka").addHandler(logging.NullHandler())
+    try:
+        app()
+    except AdbanditError as error:
+        note(f"Error: {error}")
+        sys.exit(1)
