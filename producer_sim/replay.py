@@ -1,0 +1,133 @@
+"""Plays the ad server: shows what the worker recommends, and sends the clicks that the file holds."""
+
+import json
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from adbandit._errors import AdbanditError
+from adbandit._kafka.api import Cluster, Writer
+from adbandit._kafka.scan import scan
+from consumer import control
+from consumer.campaigns import CampaignsFile, CampaignSpec
+from consumer.clock import Clock
+from consumer.settings import Settings
+from producer_sim.matrix import Matrix
+
+CAMPAIGN_PREFIX = "replay-"
+PATIENCE_SECONDS = 45  # Long enough for another worker to take over from one that died.
+SAMPLED_RECORDS = 200
+# Events carry simulated times, so that a seed gives the same history whenever and however fast it is played.
+START_MS = 1_577_836_800_000  # 2020
+BATCH_MS = 30_000
+
+
+class Replay:
+    """One pass through a file, as a campaign of its own."""
+
+    def __init__(self, matrix: Matrix, policy: str, batch: int, seed: int) -> None:
+        self.campaign = f"{CAMPAIGN_PREFIX}{policy}-{secrets.token_hex(4)}"
+        self.spec = CampaignSpec(ads=matrix.ads, policy=policy, seed=seed)
+        self.shown: list[int] = []
+        self.clicks = np.zeros(len(matrix.ads), np.int64)
+        self.rounds = len(matrix.cells)
+        self.finished = False
+        self._matrix, self._batch = matrix, batch
+        self._random = np.random.default_rng(seed)
+
+    def is_reflected_in(self, recommendation: dict[str, Any]) -> bool:
+        return (recommendation["impressions"], recommendation["clicks"]) == (
+            len(self.shown),
+            self.clicks.sum(),
+        )
+
+    def serve(self, recommendation: dict[str, Any], writer: Writer, settings: Settings) -> None:
+        first, ads = len(self.shown), self._matrix.ads
+        rounds = self._matrix.cells[first : first + self._batch]
+        if not len(rounds):
+            self.finished = True
+            return
+        if recommendation["ad"] is None:
+            raise AdbanditError(f"Campaign {self.campaign} was paused, so the replay cannot go on.")
+        if self._batch == 1:
+            choices = [ads.index(recommendation["ad"])]
+        else:
+            weights = [recommendation["weights"].get(ad, 0) for ad in ads]
+            choices = self._random.choice(len(ads), len(rounds), p=weights).tolist()
+        time_ms = START_MS + first // self._batch * BATCH_MS
+        for number, (choice, cells) in enumerate(zip(choices, rounds, strict=True), first):
+            event = {"impression_id": number, "campaign": self.campaign, "timestamp": time_ms}
+            writer.send(
+                settings.impressions_topic, to_json(event | {"ad": ads[choice]}), self.campaign.encode()
+            )
+            if cells[choice]:
+                writer.send(settings.clicks_topic, to_json(event), self.campaign.encode())
+                self.clicks[choice] += 1
+        self.shown += choices
+
+    def result(self) -> dict[str, Any]:
+        shown = np.bincount(self.shown, minlength=len(self.clicks)).tolist()
+        counts = zip(self._matrix.ads, shown, self.clicks.tolist(), strict=True)
+        return {
+            "campaign": self.campaign,
+            "policy": self.spec.policy,
+            "seed": self.spec.seed,
+            "batch": self._batch,
+            "impressions": len(self.shown),
+            "clicks": int(self.clicks.sum()),
+            "ads": {ad: {"impressions": n, "clicks": k} for ad, n, k in counts},
+        }
+
+
+def play(
+    cluster: Cluster, settings: Settings, replays: Sequence[Replay], between_polls: Callable[[], object]
+) -> None:
+    """Runs the replays side by side, each waiting for a recommendation that reflects its last batch."""
+    clock, running = Clock(), {replay.campaign.encode(): replay for replay in replays}
+    control.apply(cluster, settings, CampaignsFile(campaigns={}), clock)
+    topic = cluster.describe([settings.topic("recommendations")])[settings.topic("recommendations")]
+    with (
+        closing(cluster.reader(cluster.end_offsets(topic.partitions))) as reader,
+        closing(cluster.writer()) as writer,
+    ):
+        control.apply(
+            cluster, settings, CampaignsFile(campaigns={r.campaign: r.spec for r in replays}), clock
+        )
+        deadline = clock.monotonic() + PATIENCE_SECONDS
+        while not all(replay.finished for replay in replays):
+            between_polls()
+            for batch in reader.poll(0.5):
+                for key, value in zip(batch.keys, batch.values, strict=True):
+                    replay = running.get(key or b"")
+                    if replay and value and replay.is_reflected_in(recommendation := json.loads(value)):
+                        writer.flush()
+                        replay.serve(recommendation, writer, settings)
+                        deadline = clock.monotonic() + PATIENCE_SECONDS
+            if clock.monotonic() > deadline:
+                writer.flush()
+                raise AdbanditError(
+                    f"No worker answered within {PATIENCE_SECONDS} s. Start `adbandit run` with the same "
+                    "--bootstrap-servers and --app-id, or add --in-process."
+                )
+
+
+def refuse_real_traffic(cluster: Cluster, settings: Settings) -> None:
+    """Looks at the oldest and newest records of every input partition."""
+    partitions = [p for topic in cluster.describe(settings.input_topics).values() for p in topic.partitions]
+    starts, ends = cluster.start_offsets(partitions), cluster.end_offsets(partitions)
+    newest = {p: max(starts[p], ends[p] - SAMPLED_RECORDS) for p in partitions}
+    oldest_end = {p: min(newest[p], starts[p] + SAMPLED_RECORDS) for p in partitions}
+    ours = f'"campaign":"{CAMPAIGN_PREFIX}'.encode()
+    for stretch in ((newest, ends), (starts, oldest_end)):
+        for batches in scan(cluster, *stretch):
+            for batch in batches:
+                if not all(value and ours in value for value in batch.values):
+                    raise AdbanditError(
+                        f"Topic {batch.partition.topic} holds events that no replay sent, so it may be real "
+                        "traffic. Use other topics (ADBANDIT_IMPRESSIONS_TOPIC, ADBANDIT_CLICKS_TOPIC), "
+                        "or add --force."
+                    )

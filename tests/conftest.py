@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from producer_sim.sandbox import find_broker
+from tests.rigs import KafkaApp, MemoryApp
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+GIVEN_SERVERS = os.environ.get("ADBANDIT_BOOTSTRAP_SERVERS")
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def unavailable(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI must run this test: {reason}")
+    pytest.skip(reason)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "broker" in getattr(item, "fixturenames", ()):
+            item.add_marker("kafka")
+
+
+@pytest.fixture(scope="session")
+def broker():
+    with find_broker(GIVEN_SERVERS) as found:
+        if not found.address:
+            unavailable(f"no Kafka: {found.description}")
+        yield found
+
+
+@pytest.fixture
+def app(broker, tmp_path):
+    with KafkaApp(broker, tmp_path) as app:
+        yield app
+
+
+@pytest.fixture
+def memory():
+    return MemoryApp()
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real files that the project may not ship."""
+    if not DATA.is_dir():
+        pytest.skip(f"{DATA} is not here")
+    return DATA
