@@ -1,5 +1,6 @@
 """Broker, worker and replay in one go."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,10 +15,11 @@ from producer_sim.replay import Replay
 from producer_sim.sandbox import find_broker, remove_app, scratch_settings
 from producer_sim.stage import play_in_process, play_with_own_worker
 
-ROUND_TRIPS = 1_000
+ROUND_TRIPS = 400
 
 
 def run_demo(file: Path | None, base: Settings, chart: Path, seed: int) -> None:
+    logging.getLogger("consumer").setLevel(logging.ERROR)  # Ctrl-C stops the broker under the worker.
     matrix = read_rounds(file) if file else synthetic(seed=seed)
     if not chart.parent.is_dir():
         raise AdbanditError(f"Cannot write {chart}: there is no folder {chart.parent}.")

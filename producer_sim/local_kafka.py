@@ -124,7 +124,14 @@ class LocalKafka:
             socket.create_server(("127.0.0.1", self.port)).close()
         except OSError as error:
             raise AdbanditError(f"Port {self.port} is in use. Choose another with --port.") from error
-        java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", f"{fetch_jars()}{os.sep}*"]
+        java = [
+            "java",
+            "-Xmx768m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+            f"{fetch_jars()}{os.sep}*",
+        ]
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -17,6 +17,7 @@ from producer_sim.sheet import TOTAL, Row, Sheet, number, open_sheet, plain
 MAX_CELLS = 500_000_000
 LABELS = {"", "index", "unnamed0", "id", "no", "row", "round", "batch", "user", "userid", "visitor", "date"}
 LABELS |= {"day", "time", "timestamp"}
+REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks"}
 CLASSIC_RATES = (0.1703, 0.1295, 0.0728, 0.1196, 0.2695, 0.0126, 0.1112, 0.2091, 0.0952, 0.0489)
 
 
@@ -102,7 +103,11 @@ def _ad_columns(sheet: Sheet) -> tuple[list[int], list[str]]:
             continue
         others = sum(_share(cell) < 0 for cell in cells)
         counts_up = len(cells) > 2 and len(set(cells)) == len(cells) and others * 2 > len(cells)
-        if TOTAL.fullmatch(name) or (not columns and (counts_up or (sheet.header and plain(name) in LABELS))):
+        if (
+            TOTAL.fullmatch(name)
+            or plain(name) in REMARKS
+            or (not columns and (counts_up or (sheet.header and plain(name) in LABELS)))
+        ):
             if not name and len(cells) > 2 and not others:
                 raise sheet.error(sheet.sample[0].line - 1, f"column {column + 1} has no name.")
             sheet.notes.append(

@@ -101,7 +101,7 @@ def _find_table(path: Path, sample: list[Row]) -> Sheet:
     full = max(2, usual[0][0] - 1)  # An index column has no name.
     at = next(index for index, row in enumerate(sample) if row.filled >= full)
     while at + 1 < len(sample) and sample[at + 1].filled >= full and not sample[at + 1].has_number:
-        if not any(row.has_number for row in sample[at + 2 : at + 12]):
+        if len(set(sample[at + 1].cells)) < full or not any(r.has_number for r in sample[at + 2 : at + 12]):
             break
         at += 1
     top, sheet = sample[at], Sheet(path, None, sample[at:])
