@@ -14,8 +14,9 @@ from pydantic import BaseModel
 
 from consumer.campaigns import CampaignSpec, Counting
 from consumer.columns import Columns
-from consumer.commands import Declare
+from consumer.commands import Declare, Import, Tally
 from consumer.hashing import ad_target, campaign_target
+from consumer.journal import Events
 from consumer.remembered import Arrays, Indices, Keys
 
 SLOT_COLUMNS = {"target": np.uint64, "campaign": np.int64, "impressions": np.int64, "clicks": np.int64}
@@ -26,6 +27,8 @@ class Campaign(BaseModel):
     number: int
     spec: CampaignSpec
     slots: dict[str, int] = {}
+    cut: int = -1  # Its place in the book's cuts, if its counts were imported.
+    counts_from: int = 0  # Impressions remembered before this one are no longer in its counts.
 
     @property
     def seed(self) -> int:
@@ -56,6 +59,8 @@ class Index:
         self.slot_declared = np.zeros(len(book.slots) + 1, np.bool_)
         self.slot_declared[[c.slots[ad] for c in campaigns for ad in c.spec.ads]] = True
         self.window_ms = np.array([c.spec.window_seconds * 1000 for c in campaigns], np.int64)
+        self.cut = np.array([*(c.cut for c in campaigns), -1], np.intp)
+        self.counts_from = np.array([c.counts_from for c in campaigns], np.int64)
         longest = int(self.window_ms[self.campaign_declared[:-1]].max(initial=0))
         self.retention_ms = longest + book.counting.grace_seconds * 1000
 
@@ -66,6 +71,8 @@ class Book:
         self.campaigns: dict[str, Campaign] = {}
         self.by_number: list[Campaign] = []
         self.slots = Columns(0, **SLOT_COLUMNS)
+        self.cuts: list[dict[str, int]] = []  # Input positions that imported counts were taken at.
+        self.importing = False
         # Campaign numbers that the publisher has yet to hear of. Not part of the saved state.
         self.learned: set[int] = set()
         self.edited: set[int] = set()
@@ -93,6 +100,36 @@ class Book:
             self.edited.add(campaign.number)
         self.__dict__.pop("index", None)
 
+    def adopt(self, command: Import, next_impression: int) -> None:
+        specs = {name: portable.definition for name, portable in command.campaigns.items()}
+        self.declare(Declare(campaigns=specs, counting=command.counting))
+        self.cuts += [cut for cut in command.cuts if cut not in self.cuts]
+        self.importing = command.more
+        for name, portable in command.campaigns.items():
+            campaign = self.campaigns[name]
+            self._give_slots(campaign, portable.ads)
+            campaign.counts_from = next_impression
+            campaign.cut = -1 if portable.cut is None else self.cuts.index(command.cuts[portable.cut])
+            for ad, slot in campaign.slots.items():
+                tally = portable.ads.get(ad, Tally())
+                self.slots["impressions"][slot], self.slots["clicks"][slot] = tally.impressions, tally.clicks
+
+    def in_imported_counts(self, events: Events, positions: dict[str, int]) -> NDArray[np.bool_]:
+        """Which rows were counted before their campaign's export. `positions`: the shard's so far."""
+        rows, at = events.rows, 0
+        result = np.zeros(len(rows.key), np.bool_)
+        for source, count, end, _ in events.sections if self.cuts else ():
+            part, at = slice(at, at + count), at + count
+            limits = [cut.get(source, 0) for cut in self.cuts]
+            if count and max(limits) > positions.get(source, 0):
+                slots = self.index.slot_of(rows.target[part])
+                of_click = self.index.campaign_of(rows.target[part])
+                campaigns = np.where(slots >= 0, np.append(self.slots["campaign"], -1)[slots], of_click)
+                result[part] = (
+                    end - rows.back[part].astype(np.int64) < np.array([*limits, 0])[self.index.cut[campaigns]]
+                )
+        return result
+
     def _enter(self, campaign: Campaign) -> None:
         self.campaigns[campaign.name] = campaign
         self.by_number.append(campaign)
@@ -104,11 +141,17 @@ class Book:
         self.slots.append(len(new), target=targets, campaign=campaign.number, impressions=0, clicks=0)
 
     def save(self) -> tuple[dict[str, Any], Arrays]:
-        facts = {"counting": self.counting, "campaigns": self.by_number}
+        facts = {
+            "counting": self.counting,
+            "campaigns": self.by_number,
+            "cuts": self.cuts,
+            "importing": self.importing,
+        }
         return facts, {name: self.slots[name] for name in SLOT_COLUMNS}
 
     def load(self, facts: dict[str, Any], arrays: Arrays) -> None:
         self.counting = Counting.model_validate(facts["counting"])
+        self.cuts, self.importing = facts["cuts"], facts["importing"]
         for campaign in facts["campaigns"]:
             self._enter(Campaign.model_validate(campaign))
         self.slots.append(len(arrays["target"]), **{name: arrays[name] for name in SLOT_COLUMNS})

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from adbandit._kafka import connect
 from adbandit._kafka.api import Cluster
-from consumer import control
+from consumer import control, transfer
 from consumer.campaigns import CampaignsFile
 from consumer.clock import Clock
 from consumer.display import print_status
@@ -18,6 +18,7 @@ from consumer.service import serve
 from consumer.settings import Settings, load_settings
 from consumer.status import read_status
 from consumer.terminal import AppId, Config, Json, Servers, new_app, print_json, run_app, say
+from consumer.userfiles import explained, read_text, write_text
 
 app = new_app("Learns which ad to show from impressions and clicks in Kafka.")
 
@@ -74,6 +75,44 @@ def status(
     """Show all campaigns and the ledger."""
     with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
         (print_json if as_json else print_status)(read_status(cluster, settings))
+
+
+@app.command()
+def export(
+    file: Annotated[Path | None, Argument(help="Default: standard output.")] = None,
+    from_snapshots: Annotated[
+        bool, Option("--from-snapshots", help="Leave the journal alone, for when it is lost or damaged.")
+    ] = False,
+    servers: Servers = None,
+    app_id: AppId = None,
+    config: Config = None,
+) -> None:
+    """Write campaigns, counts and input offsets as JSON."""
+    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+        result = transfer.export(cluster, settings, from_snapshots)
+    if file:
+        write_text(file, result.model_dump_json())
+        say(f"Exported {len(result.campaigns):,} campaigns to {file}.")
+    else:
+        print(result.model_dump_json())
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, Argument(help="What `adbandit export` wrote.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace campaigns that exist.")] = False,
+    servers: Servers = None,
+    app_id: AppId = None,
+    config: Config = None,
+) -> None:
+    """Bring in campaigns and counts from an export."""
+    with explained(str(file)):
+        contents = transfer.Export.model_validate_json(read_text(file))
+    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+        passed = transfer.import_(cluster, settings, contents, overwrite, Clock())
+    say(f"Imported {len(contents.campaigns):,} campaigns.")
+    if passed:
+        say("This app had already read past the export. Events in between are not in the imported counts.")
 
 
 def main() -> None:

@@ -1,10 +1,11 @@
 """The journal records that are not events."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter, model_validator
 
-from consumer.campaigns import CampaignSpec, Counting
+from consumer.campaigns import CampaignSpec, Counting, Name
+from consumer.userfiles import Strict
 
 
 class Declare(BaseModel):
@@ -29,5 +30,34 @@ class Rewind(BaseModel):
     positions: dict[str, int]
 
 
-Command = Declare | Start | Rewind
+class Tally(Strict):
+    impressions: Annotated[int, Field(ge=0, lt=2**53)] = 0
+    clicks: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.clicks > self.impressions:
+            raise ValueError("there are more clicks than impressions")
+        return self
+
+
+class Portable(Strict):
+    """A campaign and what it has learned, in the form that exports hold."""
+
+    definition: CampaignSpec
+    ads: dict[Name, Tally] = {}
+    cut: Annotated[int, Field(ge=0)] | None = None  # Which cut of the input these counts were taken at.
+
+
+class Import(BaseModel):
+    """Replaces campaigns, counts included. Input below a campaign's cut is in its counts already."""
+
+    kind: Literal["import"] = "import"
+    campaigns: dict[str, Portable] = {}
+    cuts: list[dict[str, int]] = []
+    counting: Counting | None = None
+    more: bool = False  # Another part follows.
+
+
+Command = Declare | Import | Start | Rewind
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="kind")])

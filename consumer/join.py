@@ -112,9 +112,11 @@ class Join:
         book, clicked = self._book, self.impressions.ids["flag"]
         shown_at, slots = unpack(self.impressions.ids["value"][at])
         delays = click_times - shown_at
+        campaigns = book.slots["campaign"][slots]
         in_time = np.flatnonzero(
             (delays >= -1000 * book.counting.clock_tolerance_seconds)
-            & (delays <= book.index.window_ms[book.slots["campaign"][slots]])
+            & (delays <= book.index.window_ms[campaigns])
+            & (at + self.impressions.ids.first >= book.index.counts_from[campaigns])
         )
         counted = in_time[~clicked[at[in_time]] & (earlier_repeats(at[in_time]) == 0)]
         clicked[at[counted]] = True

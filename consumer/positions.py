@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Collection
 
-from adbandit._errors import AdbanditError
+from adbandit._errors import AdbanditError, Unavailable
 from adbandit._kafka.api import Cluster, Partition
 from consumer.clock import Clock
 from consumer.commands import Rewind, Start
 from consumer.journal import source_name
 from consumer.settings import Settings
+from consumer.shard import Shard
 from consumer.state import append_commands, read_shards
 from consumer.topics import Layout
 
@@ -50,10 +51,15 @@ class Positions:
 
     def _journaled(self) -> dict[Partition, int]:
         """The offsets that every shard has reached. On the first start, this also sets them."""
-        progress = [shard.progress for shard in read_shards(self._cluster, self._layout, counts_events=False)]
+        shards = read_shards(self._cluster, self._layout, counts_events=False)
+        progress = [shard.progress for shard in shards]
         if unstarted := [number for number, each in enumerate(progress) if not each.started]:
+            if any(shard.book.importing for shard in shards):
+                raise Unavailable(
+                    "An import is incomplete. If it is not running, run it again with --overwrite."
+                )
             agreed = next((each.positions for each in progress if each.started), None)
-            start = Start(positions=self._first_positions() if agreed is None else agreed)
+            start = Start(positions=self._first_positions(shards) if agreed is None else agreed)
             append_commands(
                 self._cluster, self._layout, dict.fromkeys(unstarted, start), self._clock.now_ms()
             )
@@ -64,8 +70,13 @@ class Positions:
             if any(name in each.positions for each in progress)
         }
 
-    def _first_positions(self) -> dict[str, int]:
-        return {self.names[p]: at for p, at in self._cluster.start_offsets(self.names).items()}
+    def _first_positions(self, shards: list[Shard]) -> dict[str, int]:
+        cuts = [cut for shard in shards for cut in shard.book.cuts]
+        return {
+            name: min((cut[name] for cut in cuts if name in cut), default=at)
+            for partition, at in self._cluster.start_offsets(self.names).items()
+            for name in [self.names[partition]]
+        }
 
     def _cross_gap(self, partition: Partition, at: int, start: int, end: int) -> int:
         if start <= at <= end:

@@ -7,7 +7,7 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Batch
 from consumer import journal
 from consumer.book import Book
-from consumer.commands import Rewind, Start
+from consumer.commands import Import, Rewind, Start
 from consumer.join import Join
 from consumer.ledger import Ledger
 from consumer.progress import Progress
@@ -80,12 +80,18 @@ class Shard:
         body = entry.body
         if isinstance(body, journal.Events):
             if self._counts_events:
-                self.join.learn(offset, entry.stamp, body.rows, self.progress.unseen_rows(body))
+                unseen = self.progress.unseen_rows(body)
+                imported = unseen & self.book.in_imported_counts(body, self.progress.positions)
+                self.ledger.read += (repeats := int(imported.sum()))
+                self.ledger.duplicate += repeats
+                self.join.learn(offset, entry.stamp, body.rows, unseen ^ imported)
             self.progress.advance(body)
             if body.listing:
                 self.join.expire(self.progress.complete_until())
         elif isinstance(body, Start | Rewind):
             self.progress.move(body)
+        elif isinstance(body, Import):
+            self.book.adopt(body, self.join.impressions.ids.end)
         else:
             self.book.declare(body)
         self.born_ms = self.born_ms or entry.stamp

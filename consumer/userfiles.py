@@ -47,6 +47,17 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
 
 
+def write_text(path: Path, text: str) -> None:
+    """Leaves an existing file as it was if the write fails."""
+    draft = path.with_name(f".{path.name}.draft") if path.is_file() and not path.is_symlink() else path
+    try:
+        draft.write_text(text, encoding="utf-8")
+        if draft != path:
+            draft.replace(path)
+    except OSError as error:
+        raise AdbanditError(f"Cannot write {path}: {error.strerror}.") from None
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
