@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, NotRequired
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, StrictInt, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from adbandit._kafka.api import Batch
@@ -25,11 +25,10 @@ ROW = np.dtype(
 
 
 Text = Annotated[str, Field(strict=True, min_length=1)]
-Id = Annotated[
-    Annotated[Text, Field(max_length=MAX_ID_LENGTH)] | StrictInt, Field(union_mode="left_to_right")
-]
+Integer = Annotated[int, Field(strict=True, gt=-(2**128), lt=2**128)]
+Id = Annotated[Annotated[Text, Field(max_length=MAX_ID_LENGTH)] | Integer, Field(union_mode="left_to_right")]
 Name = Annotated[
-    Annotated[Text, Field(max_length=MAX_NAME_LENGTH)] | StrictInt, Field(union_mode="left_to_right")
+    Annotated[Text, Field(max_length=MAX_NAME_LENGTH)] | Integer, Field(union_mode="left_to_right")
 ]
 
 

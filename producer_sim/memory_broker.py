@@ -49,8 +49,8 @@ class MemoryCluster:
         log.records.append((log.end, self.clock.now_ms(), key, value))
         log.end += 1
 
-    def poll_limit(self) -> int:
-        """The most records that one poll takes from one partition."""
+    def poll_limit(self, partition: Partition) -> int:
+        """The most records that one poll takes from the partition."""
         return 10_000
 
     def rebalance(self, group: str) -> None:
@@ -135,7 +135,7 @@ class MemoryReader:
             if not log.start <= at <= log.end:
                 raise OffsetGone(partition)
             first = log.index(at)
-            last = first + self._cluster.poll_limit()
+            last = first + self._cluster.poll_limit(partition)
             self._positions[partition] = log.records[last][0] if last < len(log.records) else log.end
             if records := log.records[first:last]:
                 batches.append(Batch(partition, *zip(*records, strict=True)))

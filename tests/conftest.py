@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from producer_sim.local_kafka import what_is_missing
 from producer_sim.sandbox import find_broker
 from tests.rigs import KafkaApp, MemoryApp
 
@@ -22,7 +23,7 @@ def unavailable(reason):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "broker" in getattr(item, "fixturenames", ()):
+        if {"broker", "local_kafka"} & set(getattr(item, "fixturenames", ())):
             item.add_marker("kafka")
 
 
@@ -51,3 +52,10 @@ def data():
     if not DATA.is_dir():
         pytest.skip(f"{DATA} is not here")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def local_kafka():
+    """For tests that start brokers of their own."""
+    if missing := what_is_missing():
+        unavailable(f"no local Kafka: {missing}")

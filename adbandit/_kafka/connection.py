@@ -107,6 +107,11 @@ class Connection:
             return Denied(f"The TLS certificate of {where} is not trusted. Check ssl_ca_file and the host.")
         if re.search(r"alert.(bad.certificate|certificate|unknown.ca)", text):
             return Denied(f"{where} wants a client certificate that it trusts. Check ssl_cert_file.")
+        if self.uses_sasl and "socket disconnected" in text:  # kafka-python can miss the broker's last words.
+            return Unavailable(
+                f"{where} hung up during the SASL login. Check sasl_username, the password or token, "
+                f"and that this listener offers {self.security_protocol} with {self.sasl_mechanism}."
+            )
         if re.search(r"refused|resol|dns|unreachable", text):
             return Unavailable(f"Cannot reach {where}. Check that it is up, and --bootstrap-servers.")
         return Unavailable(

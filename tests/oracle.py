@@ -1,0 +1,73 @@
+"""The rules of counting, written again without any of the product's code, and traffic that exercises them."""
+
+import json
+from collections import Counter
+
+GARBAGE = [None, b"", b"{", b"\xff\xfe", b"[]", b'{"campaign": "c0"}', b"[" * 500]
+
+
+def expected(impressions, clicks, campaigns, window_ms, tolerance_ms=60_000):
+    """Returns counts by (campaign, ad), and the ledger. Clicks with no impression are all called orphans."""
+    counts = {(name, ad): [0, 0] for name, ads in campaigns.items() for ad in ads}
+    ledger, shown, clicked = Counter(read=len(impressions) + len(clicks)), {}, set()
+
+    def events(values):
+        for value in values:
+            if value in GARBAGE:
+                ledger["invalid"] += 1
+            else:
+                event = json.loads(value)
+                yield (event["campaign"], str(event["impression_id"])), event
+
+    for key, event in events(impressions):
+        if (key[0], event["ad"]) not in counts:
+            ledger["undeclared"] += 1
+        elif key in shown:
+            ledger["duplicate"] += 1
+        else:
+            shown[key] = event["ad"], event["timestamp"]
+            counts[key[0], event["ad"]][0] += 1
+            ledger["counted"] += 1
+    for key, event in events(clicks):
+        if key[0] not in campaigns:
+            ledger["undeclared"] += 1
+        elif key not in shown:
+            ledger["orphan"] += 1
+        elif not -tolerance_ms <= event["timestamp"] - shown[key][1] <= window_ms:
+            ledger["late"] += 1
+        elif key in clicked:
+            ledger["duplicate"] += 1
+        else:
+            clicked.add(key)
+            counts[key[0], shown[key][0]][1] += 1
+            ledger["counted"] += 1
+    return counts, ledger
+
+
+def visit(random, id, campaigns, time_ms, window_ms):
+    """One visitor's records, as (is a click, value), in any order."""
+    campaign = random.choice(list(campaigns)) if random.random() < 0.97 else "unknown"
+    ad = random.choice(campaigns.get(campaign, ["x"])) if random.random() < 0.97 else "unknown"
+
+    def event(**fields):
+        return json.dumps(
+            {"impression_id": random.choice([id, str(id)]), "campaign": campaign, **fields}
+        ).encode()
+
+    copies = random.choices([0, 1, 2], [5, 85, 10])[0]
+    records = [(False, event(ad=ad, timestamp=time_ms)) for _ in range(copies)]
+    for _ in range(random.choices([0, 1, 2, 3], [55, 33, 9, 3])[0]):
+        delay = random.choice([0, 900, 900, 7000, -60_000, -60_001, window_ms, window_ms + 1])
+        records.append((True, event(timestamp=time_ms + delay)))
+    if random.random() < 0.04:
+        records.append((random.random() < 0.5, random.choice(GARBAGE)))
+    random.shuffle(records)
+    return records
+
+
+def counts_in(status):
+    return {
+        (name, ad): [row["impressions"], row["clicks"]]
+        for name, campaign in status["campaigns"].items()
+        for ad, row in campaign["ads"].items()
+    }

@@ -1,0 +1,64 @@
+"""A local broker with a listener for each way of logging in, and ACLs."""
+
+import base64
+import json
+import subprocess
+import time
+
+from producer_sim.local_kafka import LocalKafka, free_ports
+
+PASSWORD = "correct-horse"
+
+
+def token():
+    """An unsigned JWT, which Kafka's stock OAUTHBEARER handler accepts."""
+    parts = ({"alg": "none"}, {"sub": "admin", "iat": int(time.time()) - 5, "exp": int(time.time()) + 3600})
+    return "".join(base64.urlsafe_b64encode(json.dumps(p).encode()).decode().rstrip("=") + "." for p in parts)
+
+
+def make_certificate(folder, name, *options):
+    command = f"openssl req -x509 -newkey rsa:2048 -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+    files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
+    subprocess.run([*command.split(), *files, *options], cwd=folder, check=True, capture_output=True)
+
+
+def secure_kafka(folder):
+    """Returns the broker, and the address of each listener."""
+    make_certificate(folder, "broker", "-nodes")
+    make_certificate(folder, "admin", "-passout", f"pass:{PASSWORD}")
+    (folder / "store.pem").write_text(
+        (folder / "broker.key").read_text() + (folder / "broker.pem").read_text()
+    )
+    protocols = {
+        "OPEN": "PLAINTEXT",
+        "TLS": "SSL",
+        "MTLS": "SSL",
+        "SASL": "SASL_SSL",
+        "CONTROLLER": "PLAINTEXT",
+    }
+    ports = dict(zip(protocols, free_ports(len(protocols)), strict=True))
+    addresses = {name: f"127.0.0.1:{port}" for name, port in ports.items()}
+    login = "org.apache.kafka.common.security.{}LoginModule required {};".format
+    properties = {
+        "listeners": ",".join(f"{name}://{address}" for name, address in addresses.items()),
+        "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
+        "controller.quorum.voters": f"1@{addresses['CONTROLLER']}",
+        "inter.broker.listener.name": "OPEN",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": folder / "store.pem",
+        "listener.name.mtls.ssl.client.auth": "required",
+        "listener.name.mtls.ssl.truststore.type": "PEM",
+        "listener.name.mtls.ssl.truststore.location": folder / "admin.pem",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl.plain.sasl.jaas.config": login(
+            "plain.Plain", f'user_admin="{PASSWORD}" user_limited="{PASSWORD}"'
+        ),
+        "listener.name.sasl.scram-sha-512.sasl.jaas.config": login("scram.Scram", ""),
+        "listener.name.sasl.oauthbearer.sasl.jaas.config": login(
+            "oauthbearer.OAuthBearer", 'unsecuredLoginStringClaim_sub="admin"'
+        ),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:admin;User:CN=admin",
+    }
+    scram = ["--add-scram", f"SCRAM-SHA-512=[name=admin,password={PASSWORD}]"]
+    return LocalKafka(folder, ports["OPEN"], properties, scram), addresses

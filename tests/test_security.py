@@ -1,0 +1,80 @@
+import json
+from contextlib import closing
+
+import pytest
+
+from adbandit._errors import AdbanditError
+from adbandit._kafka import connect, python_client
+from consumer.settings import Settings
+from producer_sim.sandbox import Broker
+from tests.rigs import KafkaApp, impression
+from tests.secure_kafka import PASSWORD, secure_kafka
+
+
+@pytest.fixture(scope="module")
+def ways(local_kafka, tmp_path_factory):
+    """Settings for each way of logging in."""
+    folder = tmp_path_factory.mktemp("secure")
+    (secret := folder / "secret").write_text(f"{PASSWORD}\n")
+    kafka, addresses = secure_kafka(folder)
+    tls = {"security_protocol": "SSL", "ssl_ca_file": folder / "broker.pem"}
+    sasl = tls | {"security_protocol": "SASL_SSL", "bootstrap_servers": addresses["SASL"]}
+    try:
+        kafka.start()
+        yield {
+            "tls": tls | {"bootstrap_servers": addresses["TLS"], "client_options": {"client.id": "ours"}},
+            "mutual tls": tls
+            | {
+                "bootstrap_servers": addresses["MTLS"],
+                "ssl_cert_file": folder / "admin.pem",
+                "ssl_key_file": folder / "admin.key",
+                "ssl_key_password_file": secret,
+            },
+            "plain": sasl | {"sasl_username": "admin", "sasl_password": PASSWORD},
+            "scram": sasl
+            | {"sasl_mechanism": "SCRAM-SHA-512", "sasl_username": "admin", "sasl_password_file": secret},
+            "oauth": sasl
+            | {"sasl_mechanism": "OAUTHBEARER", "oauth_token_provider": "tests.secure_kafka:token"},
+        }
+    finally:
+        kafka.stop(0)
+
+
+@pytest.mark.parametrize("way", ["tls", "mutual tls", "plain", "scram", "oauth"])
+def test_the_commands_work(ways, way, tmp_path):
+    with KafkaApp(Broker(ways[way]["bootstrap_servers"], ""), tmp_path, **ways[way]) as app:
+        (tmp_path / "c.toml").write_text('[campaigns.summer]\nads = ["A"]\n')
+        (tmp_path / "ads.csv").write_text("A,B\n1,1\n0,0\n")
+        app.run("apply", tmp_path / "c.toml")
+        worker = app.start()
+        assert json.loads(app.sim("replay", tmp_path / "ads.csv", "--json").stdout)["clicks"] == 1
+        app.send([impression(1)])
+        app.wait_until_read(4)
+        assert json.loads(app.run("status", "--json").stdout)["ledger"]["counted"] == 4
+        assert worker.stop() == 0
+        assert PASSWORD not in worker.log
+
+
+@pytest.mark.parametrize(
+    ("way", "mistake", "cause"),
+    [
+        ("plain", {"sasl_password": "hunter2"}, "SASL login. Check sasl_username"),
+        ("scram", {"sasl_username": "nobody"}, "SASL login. Check sasl_username"),
+        ("scram", {"sasl_mechanism": "SCRAM-SHA-256"}, "offer.* SCRAM-SHA-256"),
+        ("plain", {"sasl_username": "limited"}, "Not allowed to describe"),
+        ("tls", {"ssl_ca_file": None}, "certificate .* is not trusted"),
+        ("tls", {"ssl_ca_file": None, "security_protocol": "PLAINTEXT"}, "listener speaks PLAINTEXT"),
+        ("tls", {"client_options": {"fetch.max.byte": 1}}, "client_options.*fetch.max.byte"),
+        ("mutual tls", {"ssl_cert_file": None}, "client certificate"),
+        ("mutual tls", {"ssl_key_password_file": None, "ssl_key_password": "hunter2"}, "ssl_key_password"),
+    ],
+)
+def test_a_failed_connection_names_its_cause(ways, monkeypatch, way, mistake, cause):
+    monkeypatch.setattr(python_client, "CONNECT_SECONDS", 2)
+    settings = Settings(**ways[way] | mistake)
+    with (
+        pytest.raises(AdbanditError, match=cause) as error,
+        closing(connect(settings.connection())) as cluster,
+    ):
+        cluster.describe(["topic"])
+    assert "hunter2" not in str(error.value) + repr(settings) + repr(settings.connection())
