@@ -131,6 +131,7 @@ def run(folder, events, faults, brokers=1, seed=0, **settings):
         wait_for(finished, 240)
         for worker in workers:
             worker.wait_until_ready()
+        assert not any("Traceback" in worker.log for worker in app.workers)
         status = app.status()
         by_kind = [[value for is_click, value in records if is_click == kind] for kind in (False, True)]
         counts, ledger = oracle.expected(*by_kind, CAMPAIGNS, WINDOW_MS)

@@ -1,9 +1,13 @@
 """What only real Kafka can show."""
 
+import threading
+from contextlib import ExitStack, closing
+
 import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewPartitions
 
+from adbandit._kafka import Connection, connect
 from adbandit._kafka.api import Partition, TopicPlan
 from tests import chaos
 from tests.rigs import SUMMER, T0, click, impression, wait_for
@@ -11,6 +15,20 @@ from tests.rigs import SUMMER, T0, click, impression, wait_for
 
 def test_a_short_run_of_every_fault(local_kafka, tmp_path):
     assert "equal the oracle's" in chaos.run(tmp_path, events=50_000, faults=5)
+
+
+def test_a_writer_closed_during_an_outage_leaves_no_thread(local_kafka, tmp_path):
+    with ExitStack() as stack:
+        [node] = chaos.start_brokers(stack, tmp_path, 1)
+        cluster = stack.enter_context(closing(connect(Connection(bootstrap_servers=node.address))))
+        cluster.create(TopicPlan("topic", 1, 1, {}))
+        before, writer = set(threading.enumerate()), cluster.writer()
+        writer.send("topic", b"lands")
+        writer.flush()
+        node.stop(0)
+        writer.send("topic", b"does not")
+        writer.close()
+        wait_for(lambda: set(threading.enumerate()) <= before, 20)
 
 
 def test_compressed_and_transactional_inputs(app):

@@ -232,8 +232,12 @@ class PythonWriter:
         self._unconfirmed.clear()
 
     def close(self) -> None:
-        with suppress(errors.KafkaError):
+        try:
             self._producer.close(timeout=1)
+        except errors.KafkaError:
+            # With sends outstanding, close() gives up before it stops the thread that retries them.
+            self._producer._sender.force_close()
+            self._producer._closed = True
 
 
 class PythonCluster:
