@@ -19,9 +19,7 @@ def fill_journal(app: KafkaApp, ids: int, rows_per_record: int) -> None:
     with closing(app.cluster.writer()) as writer:
         for shard in range(shards):
             own = [name for name in CAMPAIGNS if shard_of(name, shards) == shard]
-            targets = np.array(
-                [ad_target(name, ad) for name in own for ad in CAMPAIGNS[name]["ads"]], np.uint64
-            )
+            targets = np.array([ad_target(name, ad) for name in own for ad in CAMPAIGNS[name]["ads"]], np.uint64)
             for done in range(0, ids // shards, rows_per_record):
                 count, now = min(rows_per_record, ids // shards - done), app.clock.now_ms()
                 rows = journal.Rows(

@@ -4,7 +4,7 @@ Every ad ever declared has a slot in the count columns, and keeps it when it is 
 there if it comes back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +14,17 @@ from pydantic import BaseModel
 
 from consumer.campaigns import CampaignSpec, Counting
 from consumer.columns import Columns
-from consumer.commands import Declare, Import, Tally
+from consumer.commands import Declare, Import
 from consumer.hashing import ad_target, campaign_target
+from consumer.histories import Histories
 from consumer.journal import Events
+from consumer.portable import Tally
 from consumer.remembered import Arrays, Indices, Keys
+from policies.evidence import Counts, Evidence
+from policies.history import NO_CLICK, History
 
-SLOT_COLUMNS = {"target": np.uint64, "campaign": np.int64, "impressions": np.int64, "clicks": np.int64}
+# `place` is the ad's position among its campaign's slots, and its column in the campaign's history.
+SLOT_COLUMNS = {"target": np.uint64} | dict.fromkeys(["campaign", "place", "impressions", "clicks"], np.int64)
 
 
 class Campaign(BaseModel):
@@ -71,6 +76,7 @@ class Book:
         self.campaigns: dict[str, Campaign] = {}
         self.by_number: list[Campaign] = []
         self.slots = Columns(0, **SLOT_COLUMNS)
+        self.histories = Histories()
         self.cuts: list[dict[str, int]] = []  # Input positions that imported counts were taken at.
         self.importing = False
         # Campaign numbers that the publisher has yet to hear of. Not part of the saved state.
@@ -85,9 +91,27 @@ class Book:
         slots = np.array([campaign.slots[ad] for ad in ads], np.intp)
         return self.slots["impressions"][slots], self.slots["clicks"][slots]
 
-    def count(self, column: str, slots: Indices) -> None:
-        np.add.at(self.slots[column], slots, 1)
-        self.learned.update(np.flatnonzero(np.bincount(self.slots["campaign"][slots])).tolist())
+    def history(self, campaign: Campaign) -> History:
+        history = self.histories.of(campaign.number)
+        history.widen(len(campaign.slots))
+        return history
+
+    def evidence(self, campaign: Campaign, ads: Collection[str]) -> Evidence:
+        slots = np.array([campaign.slots[ad] for ad in ads], np.intp)
+        places = self.slots["place"][slots]
+        return Evidence(
+            self.slots["impressions"][slots],
+            self.slots["clicks"][slots],
+            lambda: self.history(campaign).timeline(places),
+        )
+
+    def count(self, slots: Indices, shown_ms: Counts, delays_ms: Counts | None = None) -> None:
+        """Counts impressions or, given their delays, clicks."""
+        np.add.at(self.slots["impressions" if delays_ms is None else "clicks"], slots, 1)
+        campaigns, places = self.slots["campaign"][slots], self.slots["place"][slots]
+        self.learned.update(
+            self.histories.add(campaigns, places, shown_ms, NO_CLICK if delays_ms is None else delays_ms)
+        )
 
     def declare(self, command: Declare) -> None:
         self.counting = command.counting or self.counting
@@ -113,6 +137,7 @@ class Book:
             for ad, slot in campaign.slots.items():
                 tally = portable.ads.get(ad, Tally())
                 self.slots["impressions"][slot], self.slots["clicks"][slot] = tally.impressions, tally.clicks
+            self.histories.replace(campaign.number, portable.history_of(list(campaign.slots)))
 
     def in_imported_counts(self, events: Events, positions: dict[str, int]) -> NDArray[np.bool_]:
         """Which rows were counted before their campaign's export. `positions`: the shard's so far."""
@@ -136,9 +161,10 @@ class Book:
 
     def _give_slots(self, campaign: Campaign, ads: Iterable[str]) -> None:
         new = [ad for ad in ads if ad not in campaign.slots]
+        places = np.arange(len(new)) + len(campaign.slots)
         campaign.slots |= {ad: slot for slot, ad in enumerate(new, len(self.slots))}
         targets = np.array([ad_target(campaign.name, ad) for ad in new], np.uint64)
-        self.slots.append(len(new), target=targets, campaign=campaign.number, impressions=0, clicks=0)
+        self.slots.append(len(new), target=targets, campaign=campaign.number, place=places, impressions=0, clicks=0)
 
     def save(self) -> tuple[dict[str, Any], Arrays]:
         facts = {
@@ -147,11 +173,12 @@ class Book:
             "cuts": self.cuts,
             "importing": self.importing,
         }
-        return facts, {name: self.slots[name] for name in SLOT_COLUMNS}
+        return facts, {name: self.slots[name] for name in SLOT_COLUMNS} | self.histories.save()
 
     def load(self, facts: dict[str, Any], arrays: Arrays) -> None:
         self.counting = Counting.model_validate(facts["counting"])
         self.cuts, self.importing = facts["cuts"], facts["importing"]
         for campaign in facts["campaigns"]:
             self._enter(Campaign.model_validate(campaign))
+        self.histories.load(arrays)
         self.slots.append(len(arrays["target"]), **{name: arrays[name] for name in SLOT_COLUMNS})

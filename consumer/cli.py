@@ -69,9 +69,7 @@ def apply(
 
 
 @app.command()
-def status(
-    servers: Servers = None, app_id: AppId = None, config: Config = None, as_json: Json = False
-) -> None:
+def status(servers: Servers = None, app_id: AppId = None, config: Config = None, as_json: Json = False) -> None:
     """Show all campaigns and the ledger."""
     with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
         (print_json if as_json else print_status)(read_status(cluster, settings))

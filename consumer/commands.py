@@ -1,11 +1,11 @@
 """The journal records that are not events."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter, model_validator
+from pydantic import BaseModel, Field, TypeAdapter
 
-from consumer.campaigns import CampaignSpec, Counting, Name
-from consumer.userfiles import Strict
+from consumer.campaigns import CampaignSpec, Counting
+from consumer.portable import Portable
 
 
 class Declare(BaseModel):
@@ -28,25 +28,6 @@ class Rewind(BaseModel):
 
     kind: Literal["rewind"] = "rewind"
     positions: dict[str, int]
-
-
-class Tally(Strict):
-    impressions: Annotated[int, Field(ge=0, lt=2**53)] = 0
-    clicks: Annotated[int, Field(ge=0)] = 0
-
-    @model_validator(mode="after")
-    def _possible(self) -> Self:
-        if self.clicks > self.impressions:
-            raise ValueError("there are more clicks than impressions")
-        return self
-
-
-class Portable(Strict):
-    """A campaign and what it has learned, in the form that exports hold."""
-
-    definition: CampaignSpec
-    ads: dict[Name, Tally] = {}
-    cut: Annotated[int, Field(ge=0)] | None = None  # Which cut of the input these counts were taken at.
 
 
 class Import(BaseModel):

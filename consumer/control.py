@@ -25,8 +25,7 @@ def apply(cluster: Cluster, settings: Settings, file: CampaignsFile, clock: Cloc
             campaigns={
                 name: spec
                 for name, spec in file.campaigns.items()
-                if shard_of(name, layout.shards) == shard.number
-                and (name not in known or known[name].spec != spec)
+                if shard_of(name, layout.shards) == shard.number and (name not in known or known[name].spec != spec)
             },
             counting=file.counting if file.counting != shard.book.counting else None,
         )
@@ -41,6 +40,4 @@ def check_room(shard: Shard, ads: Mapping[str, Iterable[str]]) -> None:
     known = shard.book.campaigns
     new = sum(name not in known or ad not in known[name].slots for name in ads for ad in ads[name])
     if len(shard.book.slots) + new > SLOT_MASK:
-        raise AdbanditError(
-            f"A shard holds at most {SLOT_MASK:,} ads, removed ones included. Use more shards."
-        )
+        raise AdbanditError(f"A shard holds at most {SLOT_MASK:,} ads, removed ones included. Use more shards.")

@@ -7,7 +7,6 @@ import numpy as np
 from consumer.book import Book, Campaign
 from policies import POLICIES
 from policies.draw import recommend
-from policies.evidence import Evidence
 
 DECIMALS = 6  # Also keeps the draw from depending on the last bits of a machine's arithmetic.
 
@@ -25,7 +24,7 @@ def decide(book: Book, campaign: Campaign) -> Decision:
     ads, policy = campaign.spec.ads, campaign.spec.policy
     if not ads:
         return Decision(None, {}, policy, impressions, clicks)
-    weights = POLICIES[policy](Evidence(*book.counts(campaign, ads))).round(DECIMALS)
+    weights = POLICIES[policy](book.evidence(campaign, ads)).round(DECIMALS)
     weights[np.argmax(weights)] += 1 - weights.sum()
     ad = ads[recommend(weights, campaign.seed, impressions, clicks)]
     return Decision(ad, dict(zip(ads, weights.round(12).tolist(), strict=True)), policy, impressions, clicks)

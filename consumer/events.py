@@ -19,17 +19,13 @@ MAX_EVENT_BYTES = 256 << 10
 MAX_ID_LENGTH = 1024
 EARLIEST_MS = 946_684_800_000  # 2000
 LATEST_MS = 7_258_118_400_000  # 2200
-ROW = np.dtype(
-    [("key", "u8"), ("target", "u8"), ("time", "i8"), ("offset", "i8"), ("kind", "u1")], align=True
-)
+ROW = np.dtype([("key", "u8"), ("target", "u8"), ("time", "i8"), ("offset", "i8"), ("kind", "u1")], align=True)
 
 
 Text = Annotated[str, Field(strict=True, min_length=1)]
 Integer = Annotated[int, Field(strict=True, gt=-(2**128), lt=2**128)]
 Id = Annotated[Annotated[Text, Field(max_length=MAX_ID_LENGTH)] | Integer, Field(union_mode="left_to_right")]
-Name = Annotated[
-    Annotated[Text, Field(max_length=MAX_NAME_LENGTH)] | Integer, Field(union_mode="left_to_right")
-]
+Name = Annotated[Annotated[Text, Field(max_length=MAX_NAME_LENGTH)] | Integer, Field(union_mode="left_to_right")]
 
 
 class Click(TypedDict):

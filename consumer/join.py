@@ -51,9 +51,7 @@ class Join:
         self._ledger.invalid += kinds[Kind.INVALID]
         self._ledger.ignored += kinds[Kind.IGNORED]
         if kinds[Kind.IMPRESSION]:
-            self._take_impressions(
-                offset, stamp, rows, np.flatnonzero(unseen & (rows.kind == Kind.IMPRESSION))
-            )
+            self._take_impressions(offset, stamp, rows, np.flatnonzero(unseen & (rows.kind == Kind.IMPRESSION)))
         if kinds[Kind.CLICK]:
             self._take_clicks(offset, stamp, rows, np.flatnonzero(unseen & (rows.kind == Kind.CLICK)))
         self._keep_to_cap()
@@ -77,19 +75,19 @@ class Join:
 
         first = len(self.impressions)
         self.impressions.add(offset, stamp, rows, chosen, pack(rows.time[chosen], slots))
-        self._book.count("impressions", slots)
+        self._book.count(slots, np.minimum(rows.time[chosen], stamp))
         if self._ledger.waiting:
             asked, at = self._waiting_for(keys)
             self.clicks.ids["flag"][at] = True
             self._ledger.waiting -= len(at)
-            self._judge(first + asked, self.clicks.ids["value"][at])
+            self._judge(first + asked, self.clicks.ids["value"][at], stamp)
 
     def _take_clicks(self, offset: int, stamp: int, rows: Rows, chosen: Indices) -> None:
         declared = self._book.index.campaign_declared[self._book.index.campaign_of(rows.target[chosen])]
         self._ledger.undeclared += int(np.count_nonzero(~declared))
         chosen = chosen[declared]
         asked, at = self.impressions.find(rows.key[chosen])
-        self._judge(at, rows.time[chosen[asked]])
+        self._judge(at, rows.time[chosen[asked]], stamp)
         if len(asked) == len(chosen):
             return
         early = np.delete(chosen, asked)
@@ -105,7 +103,7 @@ class Join:
         unmet = ~self.clicks.ids["flag"][at]
         return asked[unmet], at[unmet]
 
-    def _judge(self, at: Indices, click_times: Values) -> None:
+    def _judge(self, at: Indices, click_times: Values, stamp: int) -> None:
         """Settles clicks whose impressions are known. The outcome does not depend on the order of arrival."""
         if not len(at):
             return
@@ -120,7 +118,9 @@ class Join:
         )
         counted = in_time[~clicked[at[in_time]] & (earlier_repeats(at[in_time]) == 0)]
         clicked[at[counted]] = True
-        book.count("clicks", slots[counted])
+        # For the history, nothing happened after it was read. That keeps a wrong clock from ageing the evidence.
+        shown_at = np.minimum(shown_at[counted], stamp)
+        book.count(slots[counted], shown_at, np.clip(delays[counted], 0, stamp - shown_at))
         self._ledger.late += len(at) - len(in_time)
         self._ledger.duplicate += len(in_time) - len(counted)
         self._ledger.counted += len(counted)

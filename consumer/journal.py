@@ -84,9 +84,7 @@ def encode(entry: Entry) -> bytes:
         return header + zstandard.compress(COMMAND.dump_json(body))
     listing = body.listing or Listing(0, {})
     parts = [header, COUNTS.pack(len(body.rows.key), len(body.sections), len(listing.topics), listing.time)]
-    parts += [
-        np.asarray(column, dtype).tobytes() for column, dtype in zip(body.rows, COLUMNS.values(), strict=True)
-    ]
+    parts += [np.asarray(column, dtype).tobytes() for column, dtype in zip(body.rows, COLUMNS.values(), strict=True)]
     for source, rows, end, mark in body.sections:
         topic_id, partition = source.split(":")
         parts.append(SECTION.pack(bytes.fromhex(topic_id), int(partition), rows, end, mark))

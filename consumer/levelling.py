@@ -61,8 +61,6 @@ def releasable(sources: Collection[Source], now: float) -> list[int]:
     horizon = min(lagging)
     # Counting the rows before the horizon, rather than seeking the first after it, shrugs off odd timestamps.
     return [
-        len(source.rows)
-        if source.frontier <= horizon
-        else int(np.count_nonzero(source.rows["time"] <= horizon))
+        len(source.rows) if source.frontier <= horizon else int(np.count_nonzero(source.rows["time"] <= horizon))
         for source in sources
     ]

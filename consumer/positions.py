@@ -55,14 +55,10 @@ class Positions:
         progress = [shard.progress for shard in shards]
         if unstarted := [number for number, each in enumerate(progress) if not each.started]:
             if any(shard.book.importing for shard in shards):
-                raise Unavailable(
-                    "An import is incomplete. If it is not running, run it again with --overwrite."
-                )
+                raise Unavailable("An import is incomplete. If it is not running, run it again with --overwrite.")
             agreed = next((each.positions for each in progress if each.started), None)
             start = Start(positions=self._first_positions(shards) if agreed is None else agreed)
-            append_commands(
-                self._cluster, self._layout, dict.fromkeys(unstarted, start), self._clock.now_ms()
-            )
+            append_commands(self._cluster, self._layout, dict.fromkeys(unstarted, start), self._clock.now_ms())
             return self._journaled()  # Another worker's start may have come first.
         return {
             partition: min(each.positions.get(name, 0) for each in progress)
@@ -86,9 +82,7 @@ class Positions:
         else:
             gap = f"it was counted up to offset {at} but now ends at {end}, so Kafka lost records"
         if not self._settings.accept_gap:
-            raise AdbanditError(
-                f"{partition} has a gap: {gap}. To go on without them, run once with --accept-gap."
-            )
+            raise AdbanditError(f"{partition} has a gap: {gap}. To go on without them, run once with --accept-gap.")
         log.warning("Accepting a gap in %s: %s.", partition, gap)
         if at < start:
             return start

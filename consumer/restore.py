@@ -56,10 +56,7 @@ def restore(
                 f"{partition} has a gap: its snapshot needs offset {needs_from}, but it starts at "
                 f"{starts[partition]}. {RECOVER}"
             )
-        if snapshots:
-            shard = snapshots[0].open(counts_events)
-        else:
-            shard = Shard(partition.number, layout.shards, counts_events)
+        shard = snapshots[0].open(counts_events) if kept else Shard(partition.number, layout.shards, counts_events)
         restored.append(Restored(shard, kept, set(shelf.parts), ends[partition]))
         yield
     return restored

@@ -50,9 +50,7 @@ class Settings(Strict):
     def _distinct_topics(self) -> Self:
         names = [*self.input_topics, *map(self.topic, INTERNAL_TOPICS)]
         if len(set(names)) < len(names):
-            raise ValueError(
-                "the recommendations, journal, snapshots and dead letters each need their own topic"
-            )
+            raise ValueError("the recommendations, journal, snapshots and dead letters each need their own topic")
         if self.impressions_topic == self.clicks_topic:
             raise ValueError("impressions and clicks need different topics")
         return self
@@ -77,9 +75,7 @@ class Settings(Strict):
 
 
 class _Environment(Settings, BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="ADBANDIT_", env_nested_delimiter="__", env_ignore_empty=True
-    )
+    model_config = SettingsConfigDict(env_prefix="ADBANDIT_", env_nested_delimiter="__", env_ignore_empty=True)
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:

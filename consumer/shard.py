@@ -65,9 +65,7 @@ class Shard:
                     for refill in takers:
                         refill.take(rows)
             except journal.Unreadable as error:
-                raise AdbanditError(
-                    f"The record at {offset} of {batch.partition} {error}. {RECOVER}"
-                ) from error
+                raise AdbanditError(f"The record at {offset} of {batch.partition} {error}. {RECOVER}") from error
         self._settle()
 
     def _settle(self) -> None:

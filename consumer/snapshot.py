@@ -112,12 +112,8 @@ class Shelf:
         for (at, digest, _), pieces in sorted(groups.items(), reverse=True):
             body = b"".join(pieces[number] for number in sorted(pieces))
             if xxhash.xxh3_128_hexdigest(body) != digest or not body.startswith(MAGIC):
-                log.warning(
-                    "Shard %d: skipping the incomplete or corrupt snapshot at offset %d.", self.shard, at
-                )
+                log.warning("Shard %d: skipping the incomplete or corrupt snapshot at offset %d.", self.shard, at)
             elif (version := int.from_bytes(body[4:6], "little")) != VERSION:
-                raise AdbanditError(
-                    f"Shard {self.shard} has a snapshot of format version {version}. Upgrade adbandit."
-                )
+                raise AdbanditError(f"Shard {self.shard} has a snapshot of format version {version}. Upgrade adbandit.")
             else:
                 yield Snapshot(self.shard, at, body)

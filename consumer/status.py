@@ -10,6 +10,7 @@ from consumer.ledger import Ledger
 from consumer.settings import Settings
 from consumer.state import read_shards
 from consumer.topics import existing_layout
+from policies.verdict import intervals, winner
 
 
 def read_status(cluster: Cluster, settings: Settings) -> dict[str, Any]:
@@ -23,10 +24,19 @@ def read_status(cluster: Cluster, settings: Settings) -> dict[str, Any]:
 
 def _campaign(book: Book, campaign: Campaign) -> dict[str, Any]:
     decision, ads = decide(book, campaign), campaign.spec.ads
+    evidence = book.evidence(campaign, ads)
+    best = winner(*evidence.timeline()[:2])
+    columns = (evidence.impressions, evidence.clicks, *intervals(evidence.impressions, evidence.clicks))
     return {
         "policy": decision.policy,
+        "winner": None if best is None else ads[best],
         "ads": {
-            ad: {"impressions": int(shown), "clicks": int(clicked), "weight": decision.weights.get(ad, 0.0)}
-            for ad, shown, clicked in zip(ads, *book.counts(campaign, ads), strict=True)
+            ad: {
+                "impressions": n,
+                "clicks": k,
+                "interval": [low, high],
+                "weight": decision.weights.get(ad, 0.0),
+            }
+            for ad, n, k, low, high in zip(ads, *(column.tolist() for column in columns), strict=True)
         },
     }

@@ -22,12 +22,8 @@ Servers = Annotated[
     str | None,
     typer.Option("--bootstrap-servers", metavar="HOST:PORT", help="Kafka. Default: localhost:9092."),
 ]
-AppId = Annotated[
-    str | None, typer.Option("--app-id", help="Consumer group and topic prefix. Default: adbandit.")
-]
-Config = Annotated[
-    Path | None, typer.Option("--config", envvar="ADBANDIT_CONFIG", help="A TOML settings file.")
-]
+AppId = Annotated[str | None, typer.Option("--app-id", help="Consumer group and topic prefix. Default: adbandit.")]
+Config = Annotated[Path | None, typer.Option("--config", envvar="ADBANDIT_CONFIG", help="A TOML settings file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 

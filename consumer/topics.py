@@ -44,9 +44,7 @@ def plans(settings: Settings, shards: int, brokers: int) -> list[TopicPlan]:
             replicas,
             roomy | COMPACTED | {"delete.retention.ms": "3600000"},
         ),
-        TopicPlan(
-            settings.topic("recommendations"), 1, replicas, roomy | COMPACTED | {"segment.bytes": "16777216"}
-        ),
+        TopicPlan(settings.topic("recommendations"), 1, replicas, roomy | COMPACTED | {"segment.bytes": "16777216"}),
         TopicPlan(
             settings.topic("dead-letters"),
             1,

@@ -10,9 +10,10 @@ from adbandit._kafka.api import Cluster
 from consumer import journal
 from consumer.campaigns import Counting, Name
 from consumer.clock import Clock
-from consumer.commands import Import, Portable, Tally
+from consumer.commands import Import
 from consumer.control import check_room
 from consumer.hashing import shard_of
+from consumer.portable import Portable
 from consumer.restore import read_shelves
 from consumer.settings import Settings
 from consumer.shard import Shard
@@ -50,9 +51,8 @@ def export(cluster: Cluster, settings: Settings, from_snapshots: bool = False) -
             cut = {source: max(read.get(source, 0), imported.get(source, 0)) for source in read | imported}
             if cut not in cuts:
                 cuts.append(cut)
-            counts = zip(campaign.slots, *book.counts(campaign, campaign.slots), strict=True)
-            ads = {ad: Tally(impressions=int(shown), clicks=int(clicked)) for ad, shown, clicked in counts}
-            campaigns[name] = Portable(definition=campaign.spec, ads=ads, cut=cuts.index(cut))
+            history = book.history(campaign)
+            campaigns[name] = Portable.of(campaign.spec, list(campaign.slots), history, cuts.index(cut))
     return Export(campaigns=dict(sorted(campaigns.items())), counting=shards[0].book.counting, cuts=cuts)
 
 
@@ -76,9 +76,7 @@ def import_(cluster: Cluster, settings: Settings, file: Export, overwrite: bool,
     existing = sorted(name for shard in shards for name in shard.book.campaigns if name in file.campaigns)
     if existing and not overwrite:
         names = ", ".join(existing[:5]) + (f" and {len(existing) - 5:,} more" if len(existing) > 5 else "")
-        raise AdbanditError(
-            f"These campaigns exist: {names}. Nothing was imported. --overwrite replaces them."
-        )
+        raise AdbanditError(f"These campaigns exist: {names}. Nothing was imported. --overwrite replaces them.")
     parts, passed = {}, False
     for shard in shards:
         own = {n: c for n, c in file.campaigns.items() if shard_of(n, layout.shards) == shard.number}
@@ -87,9 +85,7 @@ def import_(cluster: Cluster, settings: Settings, file: Export, overwrite: bool,
         counting = file.counting if overwrite or not any(each.offset for each in shards) else None
         parts[shard.number] = list(_split(Import(campaigns=own, cuts=file.cuts, counting=counting)))
         for cut in {campaign.cut for campaign in own.values() if campaign.cut is not None}:
-            passed |= any(
-                shard.progress.positions.get(source, 0) > at for source, at in file.cuts[cut].items()
-            )
+            passed |= any(shard.progress.positions.get(source, 0) > at for source, at in file.cuts[cut].items())
     for turn in range(max(map(len, parts.values()))):
         commands = {number: own_parts[turn] for number, own_parts in parts.items() if turn < len(own_parts)}
         append_commands(cluster, layout, commands, clock.now_ms())

@@ -169,8 +169,6 @@ class Worker:
         link.writer.flush()
         # Restore never uses the journal's commits. They show lag to Kafka's tools, and progress to `apply`.
         journal = link.layout.journal.name
-        offsets = intake.commits() | {
-            Partition(journal, s.number): Commit(s.offset) for s in self.learners.live
-        }
+        offsets = intake.commits() | {Partition(journal, s.number): Commit(s.offset) for s in self.learners.live}
         if offsets and offsets != self._committed and link.member.commit(offsets):
             self._committed = offsets

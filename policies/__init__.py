@@ -1,11 +1,12 @@
 """Policies turn a campaign's statistics into weights. They do no I/O and keep no state."""
 
-from policies import thompson, ucb, uniform
+from policies import adaptive, thompson, ucb, uniform
 from policies.evidence import Policy
 
 POLICIES: dict[str, Policy] = {
+    "adaptive": adaptive.weights,
     "thompson": thompson.weights,
     "ucb": ucb.weights,
     "uniform": uniform.weights,
 }
-DEFAULT_POLICY = "thompson"
+DEFAULT_POLICY = "adaptive"

@@ -1,9 +1,14 @@
 """Charts, for the terminal and as images."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from rich.bar import Bar
 from rich.table import Table
 
@@ -41,9 +46,7 @@ def histogram(ads: Sequence[str], shown: Mapping[str, Sequence[float]], title: s
     axes, picked, width = figure.subplots(), most_shown(list(shown.values())), 0.8 / len(shown)
     for number, (policy, counts) in enumerate(shown.items()):
         places = np.arange(len(picked)) - 0.4 + (number + 0.5) * width
-        axes.bar(
-            places, [counts[at] for at in picked], width, label=policy, color=COLOURS[number % len(COLOURS)]
-        )
+        axes.bar(places, [counts[at] for at in picked], width, label=policy, color=COLOURS[number % len(COLOURS)])
     names = [label(ads[at]) for at in picked]
     slanted = sum(map(len, names)) > 80
     axes.set_xticks(range(len(picked)), names, rotation=40 * slanted, ha="right" if slanted else "center")
@@ -53,3 +56,44 @@ def histogram(ads: Sequence[str], shown: Mapping[str, Sequence[float]], title: s
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     return figure
+
+
+def regret(rounds: Sequence[int], curves: Mapping[str, Sequence[float]]) -> Figure:
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for number, (policy, curve) in enumerate(curves.items()):
+        axes.plot([0, *rounds], [0, *curve], label=policy, color=COLOURS[number % len(COLOURS)], linewidth=2)
+    axes.set(title="Regret over time (lower is better)", xlabel="Impressions", ylabel="Clicks lost")
+    axes.margins(x=0)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:,.10g}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    return figure
+
+
+def rates(ads: Mapping[str, Mapping[str, Any]], winner: str | None) -> Figure:
+    names = sorted(ads, key=lambda ad: (ad != winner, -ads[ad]["rate"]))[:MOST_ADS][::-1]
+    figure = Figure(figsize=(9, 1.1 + 0.28 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    for place, name in enumerate(names):
+        colour = COLOURS[0] if name == winner else "#666666"
+        axes.plot(ads[name]["interval"], [place, place], color=colour, linewidth=2)
+        axes.plot(ads[name]["rate"], place, "o", color=colour, clip_on=False)
+    axes.set_yticks(range(len(names)), map(label, names))
+    part = f" (the {MOST_ADS} highest of {len(ads):,})" if len(ads) > MOST_ADS else ""
+    axes.set(xlabel="Click rate" + part, xlim=(0, None), ylim=(-0.6, len(names) - 0.4))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="x", color="#e5e5e5")
+    return figure
+
+
+@contextmanager
+def svg_text() -> Iterator[None]:
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "adbandit"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield

@@ -1,5 +1,6 @@
 """The `adbandit-sim` command."""
 
+import math
 import signal
 import tempfile
 from contextlib import ExitStack, closing
@@ -24,12 +25,15 @@ from consumer.terminal import (
     run_app,
     say,
 )
-from consumer.userfiles import suggest
+from consumer.userfiles import suggest, write_text
 from policies import DEFAULT_POLICY, POLICIES
+from producer_sim.compare import compare
+from producer_sim.dataset import read_dataset
 from producer_sim.demo import run_demo
 from producer_sim.local_kafka import KAFKA_VERSION, LocalKafka
 from producer_sim.matrix import read_rounds
 from producer_sim.replay import Replay, refuse_real_traffic
+from producer_sim.report import page, print_comparison
 from producer_sim.stage import play_in_process, play_with_progress
 
 app = new_app("Tries adbandit on a CSV file.")
@@ -41,7 +45,17 @@ def known_policy(name: str) -> str:
     return name
 
 
+def finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise BadParameter("it must be a number.")
+    return value
+
+
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, show_default=False, help="Default: 0.", metavar="N")]
+ClickDelay = Annotated[
+    float,
+    Option(min=0, max=86_400, callback=finite, metavar="SECONDS", help="The median; 30 s pass per batch."),
+]
 ROUNDS_HELP = "A CSV with a column per ad and a row per visitor: 1 if they would click it."
 
 
@@ -65,6 +79,7 @@ def replay(
     policy: Annotated[str, Option(callback=known_policy, help=", ".join(POLICIES))] = DEFAULT_POLICY,
     batch: Annotated[int, Option(min=1, max=100_000, help="Rounds served from one recommendation.")] = 1,
     seed: Seed = 0,
+    click_delay: ClickDelay = 0,
     in_process: Annotated[bool, Option("--in-process", help="Use a worker and a broker in memory.")] = False,
     force: Annotated[bool, Option("--force", help="Write to topics that hold other traffic.")] = False,
     servers: Servers = None,
@@ -77,7 +92,7 @@ def replay(
     matrix = read_rounds(file)
     for line in matrix.notes:
         note(line)
-    run = Replay(matrix, policy, batch, seed)
+    run = Replay(matrix, policy, batch, seed, click_delay)
     if in_process:
         play_in_process([run])
     else:
@@ -90,10 +105,40 @@ def replay(
         print_json(result)
         return
     rows = [(ad, c["impressions"], c["clicks"]) for ad, c in result["ads"].items()]
-    print_table(
-        ["ad", "impressions", "clicks", "rate"], ([ad, f"{n:,}", f"{k:,}", rate(k, n)] for ad, n, k in rows)
-    )
+    print_table(["ad", "impressions", "clicks", "rate"], ([ad, f"{n:,}", f"{k:,}", rate(k, n)] for ad, n, k in rows))
     say(f"\n{result['clicks']:,} clicks from {result['impressions']:,} impressions ({run.campaign}).")
+    if result["late_clicks"]:
+        say(f"{result['late_clicks']:,} more clicks came after the window, and do not count.")
+
+
+@app.command("compare")
+def compare_(
+    file: Annotated[Path, Argument(help="A CSV: a 0/1 matrix, a matrix of rates, totals per ad, or a log.")],
+    policies: Annotated[str, Option(metavar="P,Q", help="The two baselines are always added.")] = ",".join(POLICIES),
+    runs: Annotated[int, Option(min=1, max=100_000)] = 30,
+    batch: Annotated[
+        int | None,
+        Option(min=1, max=10**12, metavar="N", help="Default: a 200th of the file; 1,000 for rates."),
+    ] = None,
+    click_delay: ClickDelay = 0,
+    ad_column: Annotated[str | None, Option(help="The column that names the ad.")] = None,
+    click_column: Annotated[str | None, Option(help="The column that holds clicks.")] = None,
+    report: Annotated[Path | None, Option(metavar="OUT.html", help="Also write a page with charts.")] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Say which ad won, and play the policies side by side. Needs no broker."""
+    names = [known_policy(name.strip()) for name in policies.split(",")]
+    if report and (not report.parent.is_dir() or report.resolve() == file.resolve()):
+        raise BadParameter("--report must be a new file in a folder that exists.")
+    result = compare(read_dataset(file, batch, click_delay, ad_column, click_column), names, runs, seed)
+    if as_json:
+        print_json(result)
+    else:
+        print_comparison(result, str(file))
+    if report:
+        write_text(report, page(result, file.name))
+        note(f"\nThe report is in {report}")
 
 
 @app.command()

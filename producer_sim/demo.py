@@ -64,9 +64,7 @@ def _show(matrix: Matrix, replays: list[Replay], chart: Path, synthetic: bool) -
         (
             [
                 r["policy"],
-                max(r["ads"], key=lambda ad: r["ads"][ad]["impressions"])
-                if r["policy"] != "uniform"
-                else "-",
+                max(r["ads"], key=lambda ad: r["ads"][ad]["impressions"]) if r["policy"] != "uniform" else "-",
                 f"{r['clicks']:,}",
                 rate(r["clicks"], r["impressions"]),
             ]

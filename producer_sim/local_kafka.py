@@ -20,8 +20,7 @@ from adbandit._errors import AdbanditError
 KAFKA_VERSION = "4.4.0"
 START_SECONDS = 90
 HOW_TO_GET = (
-    "For real Apache Kafka, install Java 17+ and Maven "
-    "(apt install default-jre-headless maven, or brew install maven)."
+    "For real Apache Kafka, install Java 17+ and Maven (apt install default-jre-headless maven, or brew install maven)."
 )
 POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>

@@ -110,9 +110,7 @@ def _ad_columns(sheet: Sheet) -> tuple[list[int], list[str]]:
         ):
             if not name and len(cells) > 2 and not others:
                 raise sheet.error(sheet.sample[0].line - 1, f"column {column + 1} has no name.")
-            sheet.notes.append(
-                f"Skipped column {column + 1}{f' ({name!r})' if name else ''}: it is not an ad."
-            )
+            sheet.notes.append(f"Skipped column {column + 1}{f' ({name!r})' if name else ''}: it is not an ad.")
         elif sheet.header and not name:
             raise sheet.error(sheet.sample[0].line - 1, f"column {column + 1} has no name.")
         else:

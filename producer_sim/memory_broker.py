@@ -90,9 +90,7 @@ class MemoryCluster:
 
     def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> dict[Partition, int]:
         return {
-            p: next(
-                (offset for offset, time, _, _ in self.log(p).records if time >= time_ms), self.log(p).end
-            )
+            p: next((offset for offset, time, _, _ in self.log(p).records if time >= time_ms), self.log(p).end)
             for p in partitions
         }
 
@@ -197,9 +195,7 @@ class MemoryWriter:
     def __init__(self, cluster: MemoryCluster) -> None:
         self._cluster = cluster
 
-    def send(
-        self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None
-    ) -> None:
+    def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None:
         self._cluster.append(topic, value, key, partition)
 
     def flush(self) -> None:

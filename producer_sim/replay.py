@@ -1,6 +1,8 @@
 """Plays the ad server: shows what the worker recommends, and sends the clicks that the file holds."""
 
+import heapq
 import json
+import math
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -16,20 +18,29 @@ from consumer import control
 from consumer.campaigns import CampaignsFile, CampaignSpec
 from consumer.clock import Clock
 from consumer.settings import Settings
+from producer_sim.arena import BATCH_MS, START_MS, WINDOW_MS, click_delays_ms
 from producer_sim.matrix import Matrix
 
 CAMPAIGN_PREFIX = "replay-"
 PATIENCE_SECONDS = 45  # Long enough for another worker to take over from one that died.
 SAMPLED_RECORDS = 200
-# Events carry simulated times, so that a seed gives the same history whenever and however fast it is played.
-START_MS = 1_577_836_800_000  # 2020
-BATCH_MS = 30_000
+
+
+def send_event(
+    writer: Writer, settings: Settings, campaign: str, number: int, time_ms: int, ad: str | None = None
+) -> None:
+    """An impression of the ad, or else a click."""
+    event = {"impression_id": number, "campaign": campaign, "timestamp": time_ms}
+    if ad is None:
+        writer.send(settings.clicks_topic, to_json(event), campaign.encode())
+    else:
+        writer.send(settings.impressions_topic, to_json(event | {"ad": ad}), campaign.encode())
 
 
 class Replay:
     """One pass through a file, as a campaign of its own."""
 
-    def __init__(self, matrix: Matrix, policy: str, batch: int, seed: int) -> None:
+    def __init__(self, matrix: Matrix, policy: str, batch: int, seed: int, click_delay_seconds: float = 0) -> None:
         self.campaign = f"{CAMPAIGN_PREFIX}{policy}-{secrets.token_hex(4)}"
         self.spec = CampaignSpec(ads=matrix.ads, policy=policy, seed=seed)
         self.shown: list[int] = []
@@ -38,6 +49,8 @@ class Replay:
         self.finished = False
         self._matrix, self._batch = matrix, batch
         self._random = np.random.default_rng(seed)
+        self._click_delay_seconds, self._late_clicks = click_delay_seconds, 0
+        self._underway: list[tuple[int, int, int, bool]] = []  # time, impression id, ad, is within the window
 
     def is_reflected_in(self, recommendation: dict[str, Any]) -> bool:
         return (recommendation["impressions"], recommendation["clicks"]) == (
@@ -49,7 +62,7 @@ class Replay:
         first, ads = len(self.shown), self._matrix.ads
         rounds = self._matrix.cells[first : first + self._batch]
         if not len(rounds):
-            self.finished = True
+            self.finished = not self._send_clicks(math.inf, writer, settings)
             return
         if recommendation["ad"] is None:
             raise AdbanditError(f"Campaign {self.campaign} was paused, so the replay cannot go on.")
@@ -60,14 +73,22 @@ class Replay:
             choices = self._random.choice(len(ads), len(rounds), p=weights).tolist()
         time_ms = START_MS + first // self._batch * BATCH_MS
         for number, (choice, cells) in enumerate(zip(choices, rounds, strict=True), first):
-            event = {"impression_id": number, "campaign": self.campaign, "timestamp": time_ms}
-            writer.send(
-                settings.impressions_topic, to_json(event | {"ad": ads[choice]}), self.campaign.encode()
-            )
+            send_event(writer, settings, self.campaign, number, time_ms, ads[choice])
             if cells[choice]:
-                writer.send(settings.clicks_topic, to_json(event), self.campaign.encode())
-                self.clicks[choice] += 1
+                delay_ms = int(click_delays_ms(self._random, self._click_delay_seconds, 1)[0])
+                heapq.heappush(self._underway, (time_ms + delay_ms, number, choice, delay_ms <= WINDOW_MS))
         self.shown += choices
+        self._send_clicks(time_ms + BATCH_MS, writer, settings)
+
+    def _send_clicks(self, before_ms: float, writer: Writer, settings: Settings) -> bool:
+        """Returns whether the worker will count any of them."""
+        counted = self.clicks.sum()
+        while self._underway and self._underway[0][0] < before_ms:
+            time_ms, number, choice, in_window = heapq.heappop(self._underway)
+            send_event(writer, settings, self.campaign, number, time_ms)
+            self.clicks[choice] += in_window
+            self._late_clicks += not in_window
+        return bool(self.clicks.sum() > counted)
 
     def result(self) -> dict[str, Any]:
         shown = np.bincount(self.shown, minlength=len(self.clicks)).tolist()
@@ -79,13 +100,12 @@ class Replay:
             "batch": self._batch,
             "impressions": len(self.shown),
             "clicks": int(self.clicks.sum()),
+            "late_clicks": self._late_clicks,
             "ads": {ad: {"impressions": n, "clicks": k} for ad, n, k in counts},
         }
 
 
-def play(
-    cluster: Cluster, settings: Settings, replays: Sequence[Replay], between_polls: Callable[[], object]
-) -> None:
+def play(cluster: Cluster, settings: Settings, replays: Sequence[Replay], between_polls: Callable[[], object]) -> None:
     """Runs the replays side by side, each waiting for a recommendation that reflects its last batch."""
     clock, running = Clock(), {replay.campaign.encode(): replay for replay in replays}
     control.apply(cluster, settings, CampaignsFile(campaigns={}), clock)
@@ -94,9 +114,7 @@ def play(
         closing(cluster.reader(cluster.end_offsets(topic.partitions))) as reader,
         closing(cluster.writer()) as writer,
     ):
-        control.apply(
-            cluster, settings, CampaignsFile(campaigns={r.campaign: r.spec for r in replays}), clock
-        )
+        control.apply(cluster, settings, CampaignsFile(campaigns={r.campaign: r.spec for r in replays}), clock)
         deadline = clock.monotonic() + PATIENCE_SECONDS
         while not all(replay.finished for replay in replays):
             between_polls()
@@ -113,6 +131,7 @@ def play(
                     f"No worker answered within {PATIENCE_SECONDS} s. Start `adbandit run` with the same "
                     "--bootstrap-servers and --app-id, or add --in-process."
                 )
+        writer.flush()
 
 
 def refuse_real_traffic(cluster: Cluster, settings: Settings) -> None:

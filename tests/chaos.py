@@ -94,9 +94,7 @@ def run(folder, events, faults, brokers=1, seed=0, **settings):
     with ExitStack() as stack:
         nodes = start_brokers(stack, folder, brokers)
         address = ",".join(node.address for node in nodes)
-        app = stack.enter_context(
-            KafkaApp(Broker(address, ""), folder, snapshot_interval_seconds=3, **settings)
-        )
+        app = stack.enter_context(KafkaApp(Broker(address, ""), folder, snapshot_interval_seconds=3, **settings))
         app.apply({name: {"ads": ads} for name, ads in CAMPAIGNS.items()})
         journal = app.cluster.configs(app.settings.topic("journal"))
         assert journal["min.insync.replicas"] == ("2" if brokers == 3 else "1")

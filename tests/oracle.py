@@ -50,9 +50,7 @@ def visit(random, id, campaigns, time_ms, window_ms):
     ad = random.choice(campaigns.get(campaign, ["x"])) if random.random() < 0.97 else "unknown"
 
     def event(**fields):
-        return json.dumps(
-            {"impression_id": random.choice([id, str(id)]), "campaign": campaign, **fields}
-        ).encode()
+        return json.dumps({"impression_id": random.choice([id, str(id)]), "campaign": campaign, **fields}).encode()
 
     copies = random.choices([0, 1, 2], [5, 85, 10])[0]
     records = [(False, event(ad=ad, timestamp=time_ms)) for _ in range(copies)]

@@ -110,9 +110,7 @@ class App:
 
     def records(self, role):
         partitions = self.partitions(self.settings.topic(role))
-        polls = scan(
-            self.cluster, self.cluster.start_offsets(partitions), self.cluster.end_offsets(partitions)
-        )
+        polls = scan(self.cluster, self.cluster.start_offsets(partitions), self.cluster.end_offsets(partitions))
         return [json.loads(value) for batches in polls for batch in batches for value in batch.values]
 
     def recommendation(self, campaign="summer"):

@@ -26,9 +26,7 @@ def secure_kafka(folder):
     """Returns the broker, and the address of each listener."""
     make_certificate(folder, "broker", "-nodes")
     make_certificate(folder, "admin", "-passout", f"pass:{PASSWORD}")
-    (folder / "store.pem").write_text(
-        (folder / "broker.key").read_text() + (folder / "broker.pem").read_text()
-    )
+    (folder / "store.pem").write_text((folder / "broker.key").read_text() + (folder / "broker.pem").read_text())
     protocols = {
         "OPEN": "PLAINTEXT",
         "TLS": "SSL",

@@ -133,7 +133,7 @@ class World:
             self.broker.create(TopicPlan(topic, draw.randint(1, 3), 1, {}))
         self.app.apply(
             {
-                name: {"ads": ads, "window_seconds": WINDOW_MS // 1000, "policy": "ucb"}
+                name: {"ads": ads, "window_seconds": WINDOW_MS // 1000, "policy": "adaptive" if name == "c0" else "ucb"}
                 for name, ads in (CAMPAIGNS | {STRAGGLERS: ["A"]}).items()
             },
             grace_seconds=GRACE_MS // 1000,
@@ -153,9 +153,7 @@ class World:
             shown = impression(self.visitors, campaign=STRAGGLERS, timestamp=now)
             self.schedule(0, False, shown)
             self.schedule(self.random.randint(35_000, 70_000), False, shown)
-            self.schedule(
-                self.random.randint(35_000, 70_000), True, click(self.visitors, STRAGGLERS, timestamp=now)
-            )
+            self.schedule(self.random.randint(35_000, 70_000), True, click(self.visitors, STRAGGLERS, timestamp=now))
             self.stragglers += 3
         self.pass_time(0)
 
@@ -263,17 +261,13 @@ class World:
         assert extra.pop("read") == self.stragglers == sum(extra.values()), "the ledger does not balance"
         assert min(extra.values()) >= 0, "the ledger differs from the oracle's"
         assert extra["invalid"] == extra["undeclared"] == extra["waiting"] == 0, "the ledger differs"
-        letters = {
-            (each["topic"], each["partition"], each["offset"]) for each in self.app.records("dead-letters")
-        }
+        letters = {(each["topic"], each["partition"], each["offset"]) for each in self.app.records("dead-letters")}
         assert len(letters) == ledger["invalid"], "dead letters are missing"
         self.check_recommendations(status)
         self.check_states()
 
     def check_recommendations(self, status):
-        published = [
-            json.loads(r[3]) for r in self.broker.logs[Partition("adbandit.recommendations", 0)].records
-        ]
+        published = [json.loads(r[3]) for r in self.broker.logs[Partition("adbandit.recommendations", 0)].records]
         for name, campaign in status["campaigns"].items():
             own = [each for each in published if each["campaign"] == name]
             totals = [(r["impressions"], r["clicks"]) for r in sorted(own, key=lambda r: r["sequence"])]
@@ -291,9 +285,7 @@ class World:
             for offset, value in enumerate(values):
                 shard.feed(Batch(Partition("journal", number), [offset], [0], [None], [value]))
                 if shard.offset in states:
-                    assert states[shard.offset] == {fingerprint(shard)}, (
-                        "state is not a function of the journal"
-                    )
+                    assert states[shard.offset] == {fingerprint(shard)}, "state is not a function of the journal"
             assert not len(shard.join.impressions), "ids were not forgotten"
 
 

@@ -66,9 +66,7 @@ def test_another_clients_events_count_however_they_are_keyed(app):
     for n in range(3000):
         if n % 10 == 0:
             producer.produce(app.settings.clicks_topic, click(str(n)), choose([None, "summer", str(n)]))
-        producer.produce(
-            app.settings.impressions_topic, impression(n, "AB"[n % 3 == 0]), choose([None, "x", str(n)])
-        )
+        producer.produce(app.settings.impressions_topic, impression(n, "AB"[n % 3 == 0]), choose([None, "x", str(n)]))
     assert producer.flush(30) == 0
     app.wait_until_read(3300)
     assert app.counts() == {"A": (2000, 200), "B": (1000, 100)}
@@ -105,9 +103,7 @@ def test_a_malformed_event_is_dead_lettered_without_its_payload(app, tmp_path):
     assert letter.pop("reason").startswith("timestamp: ")
     assert letter == {"topic": app.settings.impressions_topic, "partition": 1, "offset": 1}
     assert "ann@" not in worker.log + str(app.records("dead-letters"))
-    assert (
-        json.loads(app.run("status", "--json").stdout)["campaigns"]["summer"]["ads"]["A"]["impressions"] == 2
-    )
+    assert json.loads(app.run("status", "--json").stdout)["campaigns"]["summer"]["ads"]["A"]["impressions"] == 2
     assert "[red]B" in app.run("status").stdout
 
 
@@ -137,8 +133,6 @@ def test_without_java_the_demo_runs_in_process_and_says_so(tmp_path):
     if docker_is_running():
         pytest.skip("the demo would use Docker")
     file = write_csv(tmp_path / "ads.csv", 300)
-    first, second, *_ = run_command(
-        "adbandit-sim", "demo", file, env={"PATH": ""}, cwd=tmp_path
-    ).stdout.split("\n")
+    first, second, *_ = run_command("adbandit-sim", "demo", file, env={"PATH": ""}, cwd=tmp_path).stdout.split("\n")
     assert first.startswith("Running in-process")
     assert "Java 17+ and Maven" in second

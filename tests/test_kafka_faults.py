@@ -56,9 +56,7 @@ def test_compressed_and_transactional_inputs(app):
 def test_a_restore_passes_a_last_offset_that_holds_no_record(app):
     app.apply()
     app.send([impression(1)])
-    producer = Producer(
-        {"bootstrap.servers": app.settings.bootstrap_servers, "transactional.id": app.settings.app_id}
-    )
+    producer = Producer({"bootstrap.servers": app.settings.bootstrap_servers, "transactional.id": app.settings.app_id})
     producer.init_transactions(30)
     producer.begin_transaction()
     for role in ("journal", "snapshots"):
@@ -109,9 +107,7 @@ def test_an_input_topic_grows_and_is_re_created_under_a_running_worker(app):
 def test_a_backlog_five_times_the_cap_still_joins(app):
     total = 250_000
     app.apply(SUMMER, max_remembered_ids=total // 5)
-    producer = Producer(
-        {"bootstrap.servers": app.settings.bootstrap_servers, "queue.buffering.max.messages": 0}
-    )
+    producer = Producer({"bootstrap.servers": app.settings.bootstrap_servers, "queue.buffering.max.messages": 0})
     for n in range(total):
         producer.produce(app.settings.impressions_topic, impression(n, timestamp=T0 + 50 * n), str(n))
     for n in range(0, total, 5):
@@ -141,8 +137,5 @@ def test_a_journal_that_expires_is_refused(app):
 
 @pytest.fixture(autouse=True)
 def plain_connection(request):
-    if (
-        "app" in request.fixturenames
-        and request.getfixturevalue("app").settings.security_protocol != "PLAINTEXT"
-    ):
+    if "app" in request.fixturenames and request.getfixturevalue("app").settings.security_protocol != "PLAINTEXT":
         pytest.skip("these tests drive a second client without credentials")

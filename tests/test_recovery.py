@@ -73,9 +73,7 @@ def test_a_restored_worker_decides_as_the_first_did(app):
     restart(app)
     after = app.recommendation()
     assert after["sequence"] >= before["sequence"]
-    assert [after[key] for key in ("ad", "weights", "clicks")] == [
-        before[key] for key in ("ad", "weights", "clicks")
-    ]
+    assert [after[key] for key in ("ad", "weights", "clicks")] == [before[key] for key in ("ad", "weights", "clicks")]
 
 
 def test_what_is_applied_while_no_worker_runs_overrides_the_snapshot(app):
@@ -100,9 +98,7 @@ def test_nothing_is_published_until_caught_up_and_a_long_restore_is_healthy(app)
         step()
         app.clock.sleep(4)
         for path in ("/healthz", "/readyz"):
-            service.respond(
-                {"PATH_INFO": path}, lambda status, _, path=path: answers.append((path, status[:3]))
-            )
+            service.respond({"PATH_INFO": path}, lambda status, _, path=path: answers.append((path, status[:3])))
         if app.workers[0].ready:
             service.stopping.set()
 

@@ -31,10 +31,8 @@ def ways(local_kafka, tmp_path_factory):
                 "ssl_key_password_file": secret,
             },
             "plain": sasl | {"sasl_username": "admin", "sasl_password": PASSWORD},
-            "scram": sasl
-            | {"sasl_mechanism": "SCRAM-SHA-512", "sasl_username": "admin", "sasl_password_file": secret},
-            "oauth": sasl
-            | {"sasl_mechanism": "OAUTHBEARER", "oauth_token_provider": "tests.secure_kafka:token"},
+            "scram": sasl | {"sasl_mechanism": "SCRAM-SHA-512", "sasl_username": "admin", "sasl_password_file": secret},
+            "oauth": sasl | {"sasl_mechanism": "OAUTHBEARER", "oauth_token_provider": "tests.secure_kafka:token"},
         }
     finally:
         kafka.stop(0)

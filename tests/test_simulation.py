@@ -38,9 +38,7 @@ def send_marks_apart_from_their_events(patch):
     append = intake.Intake._append
 
     def marks_first(self, sources, counts):
-        goals = {
-            source: source.goal for source in sources if source.goal and source.read_to >= source.goal[1]
-        }
+        goals = {source: source.goal for source in sources if source.goal and source.read_to >= source.goal[1]}
         for source, (time, _) in goals.items():
             source.goal = time, 0
         append(self, sources, [0] * len(sources))

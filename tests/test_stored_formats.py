@@ -14,9 +14,7 @@ def test_format_1():
     app = MemoryApp(shards=1)
     prepare_topics(app.cluster, app.settings)
     for name, topic in json.loads((Path(__file__).parent / "fixtures/format-1.json").read_text()).items():
-        records = [
-            (at, 0, key and key.encode(), base64.b64decode(value)) for at, key, value in topic["records"]
-        ]
+        records = [(at, 0, key and key.encode(), base64.b64decode(value)) for at, key, value in topic["records"]]
         app.cluster.topics[name] = app.cluster.topics[name]._replace(id=topic["id"])
         app.cluster.logs[Partition(name, 0)] = Log(records, records[0][0], records[-1][0] + 1)
     assert app.counts() == {"A": (7, 2), "B": (7, 1), "C": (0, 0)}

@@ -34,9 +34,7 @@ def test_a_new_shard_count_counts_nothing_twice_and_misses_nothing(old):
     new = MemoryApp(old.cluster, app_id="new", shards=3)
     assert not import_(new, file)
     again = export(new)
-    assert [again.cuts[c.cut] for c in again.campaigns.values()] == [
-        file.cuts[c.cut] for c in file.campaigns.values()
-    ]
+    assert [again.cuts[c.cut] for c in again.campaigns.values()] == [file.cuts[c.cut] for c in file.campaigns.values()]
     new.step()
     assert [new.counts(name) for name in NAMES] == [{"A": (3, 1), "B": (1, 1)}] * 8
 
@@ -54,9 +52,7 @@ def test_an_import_overwrites_nothing_unasked(old):
 
 def test_intake_waits_for_every_part_of_a_large_import(old, monkeypatch):
     file, new = export(old), MemoryApp(old.cluster, app_id="new", shards=1)
-    one = transfer.Import(
-        campaigns=dict([*file.campaigns.items()][:1]), cuts=file.cuts, counting=file.counting
-    )
+    one = transfer.Import(campaigns=dict([*file.campaigns.items()][:1]), cuts=file.cuts, counting=file.counting)
     monkeypatch.setattr(journal, "MAX_RECORD_BYTES", len(journal.encode(journal.Entry(1, 0, one))) + 15)
     import_(new, file)
     log = new.cluster.logs[new.partitions("new.journal")[0]]

@@ -8,8 +8,7 @@ def ucb(rows):
     shown, clicks = [0] * len(rows[0]), [0] * len(rows[0])
     for t, row in enumerate(rows, 1):
         bounds = [
-            k / n + math.sqrt(1.5 * math.log(t) / n) if n else math.inf
-            for n, k in zip(shown, clicks, strict=True)
+            k / n + math.sqrt(1.5 * math.log(t) / n) if n else math.inf for n, k in zip(shown, clicks, strict=True)
         ]
         ad = bounds.index(max(bounds))
         shown[ad] += 1

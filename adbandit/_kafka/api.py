@@ -87,9 +87,7 @@ class Member(Reader, Protocol):
 
 
 class Writer(Protocol):
-    def send(
-        self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None
-    ) -> None: ...
+    def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None: ...
 
     def flush(self) -> None:
         """Waits until all in-sync replicas hold everything sent. After a failure the writer is spent."""

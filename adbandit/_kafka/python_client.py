@@ -217,9 +217,7 @@ class PythonWriter:
         self._producer = producer
         self._unconfirmed: list[tuple[str, Any]] = []
 
-    def send(
-        self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None
-    ) -> None:
+    def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None:
         with translated(f"write to {topic}"):
             self._unconfirmed.append((topic, self._producer.send(topic, value, key, partition=partition)))
 

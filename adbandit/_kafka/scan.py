@@ -10,9 +10,7 @@ POLL_SECONDS = 0.1
 MAX_EMPTY_POLLS = 300
 
 
-def scan(
-    cluster: Cluster, starts: Mapping[Partition, int], ends: Mapping[Partition, int]
-) -> Iterator[list[Batch]]:
+def scan(cluster: Cluster, starts: Mapping[Partition, int], ends: Mapping[Partition, int]) -> Iterator[list[Batch]]:
     """Yields each poll's batches until every end is passed. The last may run beyond its end."""
     unfinished = {partition: start for partition, start in starts.items() if start < ends[partition]}
     if not unfinished:

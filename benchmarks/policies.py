@@ -1,0 +1,133 @@
+"""Regret in each world, a published result, and the verdict's errors. Needs no broker.
+
+python -m benchmarks.policies [worlds] [paper] [verdict]
+"""
+
+import os
+from collections.abc import Callable
+from multiprocessing import get_context
+from multiprocessing.pool import Pool
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from benchmarks import worlds
+from policies import POLICIES
+from policies.evidence import Floats
+from policies.verdict import winner
+from producer_sim.arena import Learner, World, play, steps
+
+RIVALS = ("thompson", "adaptive")
+PAPER = {100: 11_550, 316: 21_594, 1000: 59_256}  # Chapelle and Li (2011), Table 1: regret by feedback interval.
+PAPER_STEPS, PAPER_ADS, PAPER_CHURN = 1_000_000, 10, 0.001
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def regret(world: str, policy: str, run: int) -> float:
+    return float(play(worlds.WORLDS[world][0](run), policy, run).regret[-1])
+
+
+def ratio(statistic: Callable[..., Floats], ours: Floats, theirs: Floats) -> str:
+    """With a 95% bootstrap interval. Runs are paired, since both policies meet the same worlds."""
+    picks = np.random.default_rng(0).integers(0, len(ours), (2000, len(ours)))
+    low, high = np.percentile(statistic(ours[picks]) / statistic(theirs[picks]), [2.5, 97.5])
+    return f"{statistic(ours) / statistic(theirs):.2f} ({low:.2f} to {high:.2f})"
+
+
+def world_table(pool: Pool, scale: float) -> None:
+    row("world", "runs", "thompson", "adaptive", "ratio of means", "target", "ratio of 95th percentiles")
+    for name, (_, target, runs) in worlds.WORLDS.items():
+        if name in ("classic", "headlines") and not worlds.DATA.is_dir():
+            row(name, f"skipped: its file is not in {worlds.DATA}")
+            continue
+        numbers = range(max(2, round(runs * scale)))
+        theirs, ours = (np.array(pool.starmap(regret, [(name, p, n) for n in numbers], 1)) for p in RIVALS)
+        means = ratio(lambda x: x.mean(axis=-1), ours, theirs)
+        tails = ratio(lambda x: np.percentile(x, 95, axis=-1), ours, theirs)
+        row(name, len(numbers), f"{theirs.mean():,.0f}", f"{ours.mean():,.0f}", means, target or "none", tails)
+
+
+def churn_regret(policy: str, interval: int, run: int) -> float:
+    """Ads are replaced at feedback times, by new ones with Beta(4, 4) rates."""
+    world, random = np.random.default_rng([run, 1]), np.random.default_rng(run)
+    replaced = world.binomial(interval, PAPER_CHURN, round(PAPER_STEPS / interval))
+    rates = world.beta(4, 4, PAPER_ADS + replaced.sum())
+    learner, live = Learner(len(rates), policy == "adaptive"), np.arange(PAPER_ADS)
+    total, newest = 0.0, PAPER_ADS
+    for number, count in enumerate(replaced):
+        shown = np.zeros(len(rates), np.int64)
+        shown[live] = random.multinomial(interval, POLICIES[policy](learner.evidence(live)))
+        learner.record(number, shown, random.binomial(shown, rates))
+        total += interval * rates[live].max() - shown @ rates
+        for _ in range(count):
+            live[world.integers(PAPER_ADS)], newest = newest, newest + 1
+    return total
+
+
+def paper_table(pool: Pool, scale: float) -> None:
+    row("feedback every", "runs", "the paper's Thompson", *RIVALS)
+    for interval, published in PAPER.items():
+        runs = max(2, round(scale * interval / 100 * 2))
+        results = [np.array(pool.starmap(churn_regret, [(p, interval, n) for n in range(runs)], 1)) for p in RIVALS]
+        cells = (f"{r.mean():,.0f} ± {r.std(ddof=1) / runs**0.5:,.0f}" for r in results)
+        row(f"{interval:,}", runs, f"{published:,}", *cells)
+
+
+def first_verdict(world: World, policy: str, run: int, look_every: int = 1) -> tuple[int, int] | None:
+    """The first winner named, and after how many impressions."""
+    for number, step in enumerate(steps(world, policy, run, keeps_history=True), 1):
+        if number % look_every == 0 and (ad := winner(*step.learner.evidence().timeline()[:2])) is not None:
+            return ad, number * world.batch
+    return None
+
+
+def identical(ads: int, condition: str) -> World:
+    rates = np.full((worlds.BATCHES, ads), 0.02) * (worlds.swing() if condition == "daily cycle" else 1)
+    return World(rates, 2500, click_delay_seconds=600 * (condition == "late clicks"))
+
+
+def verdict_table(pool: Pool, scale: float) -> None:
+    runs = max(2, round(100 * scale))
+    row("identical ads", "policy", "runs with a false winner")
+    for ads, condition, policy in [
+        *((2, c, p) for c in ("steady", "daily cycle", "late clicks") for p in RIVALS),
+        (10, "daily cycle", "adaptive"),
+    ]:
+        named = pool.starmap(first_verdict, [(identical(ads, condition), policy, n) for n in range(runs)], 1)
+        row(f"{ads}, {condition}", policy, f"{sum(each is not None for each in named)} of {runs}")
+    if not worlds.DATA.is_dir():
+        return
+    cells = worlds.classic(0).table
+    seen = cells.cumsum(axis=0, dtype=np.float64)
+    rows = next(n for n in range(1, len(cells)) if winner(np.full((1, 10), float(n)), seen[n - 1 : n]) == 4)
+    row("classic file", "names Ad 5 by 10,000", "by 200,000", "median impressions", "names another")
+    row("all its columns", f"at row {rows:,}", "", "", "")
+    world = World(np.tile(cells.mean(axis=0, dtype=np.float64), (400, 1)), 500)
+    for policy in ("uniform", *RIVALS):
+        named = pool.starmap(first_verdict, [(world, policy, n) for n in range(runs // 2)], 1)
+        right = np.array([each[1] if each and each[0] == 4 else np.inf for each in named])
+        median = f"{np.median(right):,.0f}" if np.isfinite(np.median(right)) else "over 200,000"
+        wrong = sum(each is not None and each[0] != 4 for each in named)
+        row(policy, f"{np.mean(right <= 10_000):.0%}", f"{np.isfinite(right).mean():.0%}", median, wrong)
+
+
+TABLES = {"worlds": world_table, "paper": paper_table, "verdict": verdict_table}
+
+
+def main(
+    tables: Annotated[list[str] | None, typer.Argument(help=", ".join(TABLES))] = None,
+    scale: Annotated[float, typer.Option(help="Multiplies the number of runs.")] = 1,
+) -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with get_context("spawn").Pool() as pool:
+        for name in tables or TABLES:
+            TABLES[name](pool, scale)
+            print()
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,71 @@
+"""Thompson sampling made fit for real traffic: late clicks, low rates, many ads, and rates that change.
+
+1. An impression counts only for the share of its clicks that is due.
+2. Outages and swings common to all ads are taken out.
+3. The prior comes from the campaign: an ad is taken to be as good as the best so far, give or take the spread
+   between the ads.
+4. Old evidence fades as fast as rates are seen to change.
+5. The posterior is sharpened, since Thompson sampling explores more than pays (Chapelle and Li, 2011). The
+   hopeful prior is what keeps an unlucky start from ruling out the best ad.
+
+An untried ad gets a trial, where `thompson` would give it nearly everything:
+
+>>> weights(Evidence(np.array([9000, 9000, 9000, 0]), np.array([120, 180, 270, 0]))).round(1)
+array([0. , 0. , 0.6, 0.4])
+"""
+
+import numpy as np
+from scipy.special import gammaln
+
+from policies.change import current_belief
+from policies.conditions import TINY, common_swing, without_outages
+from policies.evidence import Evidence, Floats
+from policies.thompson import chance_of_highest
+
+STEADY_SHARPNESS, DRIFTING_SHARPNESS = 3.0, 1.7  # What the posterior's counts are multiplied by,
+HALFWAY_DRIFT = 0.01  # and the drift that puts it halfway between the two.
+HOPEFUL_ADS = 10  # With more ads than this, missing one costs less, and the prior moves towards their mean.
+FLOOR = 0.002  # Spread evenly, so that no ad is ever ruled out.
+# How alike the ads may be, as the prior's worth in clicks. Rates differ by about 1 / sqrt of this.
+STRENGTHS = 2.0 ** np.arange(-1, 6)
+NEWCOMER_AFTER_CLICKS = 50.0  # An ad first shown after the campaign had this many clicks is a newcomer,
+NEWCOMER_STRENGTH = 3.0  # which may be unlike the others, however alike they are.
+
+
+def weights(evidence: Evidence) -> Floats:
+    ads = len(evidence.impressions)
+    if not evidence.clicks.any():
+        return np.full(ads, 1 / ads)
+    return (1 - FLOOR) * chance_of_highest(*posterior(evidence)) + FLOOR / ads
+
+
+def posterior(evidence: Evidence) -> tuple[Floats, Floats]:
+    """The two parameters of each ad's sharpened Beta distribution."""
+    impressions, all_clicks, due = evidence.timeline()
+    clicks, exposure = without_outages(all_clicks, impressions * due[:, None])
+    exposure = exposure * common_swing(clicks, exposure)[:, None]
+
+    hope, strength = _pooled_prior(clicks.sum(axis=0), exposure.sum(axis=0))
+    clicks_before_shown = all_clicks.sum(axis=1) @ (impressions.cumsum(axis=0) == 0)
+    strengths = np.where(clicks_before_shown > NEWCOMER_AFTER_CLICKS, min(strength, NEWCOMER_STRENGTH), strength)
+
+    worth, exposed, drift = current_belief(clicks, exposure, (strengths, strengths / hope))
+    sharpness = STEADY_SHARPNESS + (DRIFTING_SHARPNESS - STEADY_SHARPNESS) * drift / (HALFWAY_DRIFT + drift)
+    return worth * sharpness, np.maximum(exposed - worth, 0.5) * sharpness
+
+
+def _pooled_prior(clicks: Floats, exposure: Floats) -> tuple[float, float]:
+    """The rate to hope for and how alike the ads are, from a Gamma distribution fitted to all of them."""
+    strengths = STRENGTHS[:, None]
+    means = np.full_like(strengths, (clicks.sum() + TINY) / (exposure.sum() + TINY))
+    for _ in range(2):
+        trust = 1 / (strengths + means * exposure)
+        means = ((trust @ clicks + TINY) / (trust @ exposure + TINY))[:, None]
+    scales = strengths / means
+    fit = gammaln(strengths + clicks) - gammaln(strengths) + strengths * np.log(scales)
+    fit = (fit - (strengths + clicks) * np.log(scales + exposure)).sum(axis=1)
+    belief = np.exp(fit - fit.max())
+    belief /= belief.sum()
+    mean, strength = float(belief @ means[:, 0]), 1 / float(belief @ (1 / STRENGTHS))
+    best = float(np.max((clicks + strength) / (exposure + strength / mean)))
+    return mean + min(1, HOPEFUL_ADS / len(clicks)) * (best - mean), strength
