@@ -28,6 +28,7 @@ class PortableHistory(Strict):
     counts: dict[Name, tuple[list[Count], list[Count]]]  # Each ad's impressions and clicks, by period.
     delays: Annotated[list[Count], Field(min_length=len(DELAY_SPANS_MS), max_length=len(DELAY_SPANS_MS))]
     latest: Annotated[list[Count], Field(min_length=CLOCK_QUORUM, max_length=CLOCK_QUORUM)]
+    last_click_ms: Count
     level: Annotated[int, Field(ge=0, le=40)]
 
     @model_validator(mode="after")
@@ -63,6 +64,7 @@ class Portable(Strict):
                 counts=counts,
                 delays=history.delays.tolist(),
                 latest=history.latest.tolist(),
+                last_click_ms=history.last_click_ms,
                 level=history.level,
             ),
             cut=cut,

@@ -1,5 +1,6 @@
 """What both commands share: flags, output and the way they fail."""
 
+import io
 import json
 import logging
 import sys
@@ -53,6 +54,8 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_colu
 
 
 def run_app(app: typer.Typer) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     # The client logs every retry, and payloads at debug level. What matters is raised as an error.
     logging.getLogger("kafka").propagate = False

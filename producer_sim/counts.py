@@ -11,7 +11,7 @@ from consumer.campaigns import MAX_ADS
 from consumer.userfiles import suggest
 from policies.evidence import Counts
 from producer_sim.matrix import check_ads
-from producer_sim.sheet import TOTAL, Row, Sheet, number, plain
+from producer_sim.sheet import TOTAL, Row, Sheet, number, plain, tidy
 
 NOUNS = (
     "ad",
@@ -75,7 +75,7 @@ def read_totals(sheet: Sheet, ad_column: int, shown_column: int, click_column: i
     totals: dict[str, list[int]] = {}
     group_column, group, rows = find_column(sheet, "group"), None, 0
     for row in sheet.rows:
-        ad = row.cells[ad_column]
+        ad = tidy(row.cells[ad_column])
         labelled = any(TOTAL.fullmatch(row.cells[at]) for at in (0, ad_column)) or ad.lower().startswith("total:")
         if labelled:
             sheet.notes.append(f"Skipped the totals row on line {row.line}.")
@@ -109,7 +109,7 @@ def read_log(sheet: Sheet, ad_column: int, click_column: int) -> Observed:
     periods: list[Counter[tuple[int, float]]] = []
     rows, per_period, switches, previous, clicks = 0, 256, 0, "", 0.0
     for row in sheet.rows:
-        ad, clicked = row.cells[ad_column], number(row.cells[click_column])
+        ad, clicked = tidy(row.cells[ad_column]), number(row.cells[click_column])
         if TOTAL.fullmatch(row.cells[0]) or TOTAL.fullmatch(ad) or (not ad and rows and clicked == clicks):
             sheet.notes.append(f"Skipped the totals row on line {row.line}.")
             continue

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from adbandit._errors import AdbanditError
 from consumer.campaigns import MAX_ADS, CampaignSpec
 from consumer.userfiles import explained
-from producer_sim.sheet import TOTAL, Row, Sheet, number, open_sheet, plain
+from producer_sim.sheet import TOTAL, Row, Sheet, number, open_sheet, plain, tidy
 
 MAX_CELLS = 500_000_000
 LABELS = {"", "index", "unnamed0", "id", "no", "row", "round", "batch", "user", "userid", "visitor", "date"}
@@ -115,7 +115,7 @@ def _ad_columns(sheet: Sheet) -> tuple[list[int], list[str]]:
             raise sheet.error(sheet.sample[0].line - 1, f"column {column + 1} has no name.")
         else:
             columns.append(column)
-    ads = [header[column] or f"Ad {n}" for n, column in enumerate(columns, 1)]
+    ads = [tidy(header[column]) or f"Ad {n}" for n, column in enumerate(columns, 1)]
     if not sheet.header:
         sheet.notes.append("There is no header, so the ads are called Ad 1, Ad 2 and so on.")
     check_ads(sheet, ads)

@@ -18,7 +18,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; m
        margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
 h1 { font-size: 1.1rem; color: #555; font-weight: 500 } h2 { margin-top: 2.5rem }
 .verdict { font-size: 1.5rem; line-height: 1.35; border-left: 5px solid #0072b2; padding-left: 1rem }
-.note { color: #555 } img { width: 100% } .scroll { overflow-x: auto }
+.note { color: #555 } img { width: 100%; margin-top: 1.5rem } .scroll { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .6rem; text-align: right; border-bottom: 1px solid #ddd }
 th:first-child, td:first-child { text-align: left }

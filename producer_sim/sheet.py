@@ -44,6 +44,11 @@ def number(cell: str) -> float | None:
     return float(text.replace(",", ".")) / (100 if cell.endswith("%") else 1)
 
 
+def tidy(name: str) -> str:
+    """Line breaks and no-break spaces inside a cell become plain spaces."""
+    return " ".join(name.split())
+
+
 def plain(name: str) -> str:
     """A column name without its spelling: `Ad_ID` and `ad id` are both `adid`."""
     return re.sub(r"[\W_]+", "", name.lower())
@@ -100,8 +105,11 @@ def _find_table(path: Path, sample: list[Row]) -> Sheet:
         raise AdbanditError(f"{path} has one column. Separate at least two with commas, semicolons or tabs.")
     full = max(2, usual[0][0] - 1)  # An index column has no name.
     at = next(index for index, row in enumerate(sample) if row.filled >= full)
-    while at + 1 < len(sample) and sample[at + 1].filled >= full and not sample[at + 1].has_number:
-        if len(set(sample[at + 1].cells)) < full or not any(r.has_number for r in sample[at + 2 : at + 12]):
+    # A title can be as wide as a narrow table, as in `Exported,2026`. The header then follows it.
+    while at + 2 < len(sample) and sample[at + 1].filled >= full and not sample[at + 1].has_number:
+        if not (
+            sample[at].has_number or sample[at].filled < sample[at + 1].filled or sample[at].cells[0].endswith(":")
+        ):
             break
         at += 1
     top, sheet = sample[at], Sheet(path, None, sample[at:])
