@@ -1,1 +1,6 @@
-"""The ad server's side of adbandit."""
+"""The ad server's side of adbandit, and its only public API."""
+
+from adbandit._errors import AdbanditError
+from adbandit.client import Choice, Client
+
+__all__ = ["AdbanditError", "Choice", "Client"]

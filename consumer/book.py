@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from consumer.campaigns import CampaignSpec, Counting
 from consumer.columns import Columns
-from consumer.commands import Declare, Import
+from consumer.commands import Declare, Import, Pause
 from consumer.hashing import ad_target, campaign_target
 from consumer.histories import Histories
 from consumer.journal import Events
@@ -32,8 +32,18 @@ class Campaign(BaseModel):
     number: int
     spec: CampaignSpec
     slots: dict[str, int] = {}
+    declared: bool = True  # False once pruned.
+    paused: bool = False
+    paused_ads: list[str] = []
     cut: int = -1  # Its place in the book's cuts, if its counts were imported.
     counts_from: int = 0  # Impressions remembered before this one are no longer in its counts.
+
+    @property
+    def eligible(self) -> list[str]:
+        if self.paused or not self.declared:
+            return []
+        paused = set(self.paused_ads)
+        return [ad for ad in self.spec.ads if ad not in paused]
 
     @property
     def seed(self) -> int:
@@ -60,9 +70,9 @@ class Index:
         campaigns = book.by_number
         self.slot_of = Lookup(book.slots["target"])
         self.campaign_of = Lookup(np.array([campaign_target(c.name) for c in campaigns], np.uint64))
-        self.campaign_declared = np.array([*(True for _ in campaigns), False])
+        self.campaign_declared = np.array([*(c.declared for c in campaigns), False])
         self.slot_declared = np.zeros(len(book.slots) + 1, np.bool_)
-        self.slot_declared[[c.slots[ad] for c in campaigns for ad in c.spec.ads]] = True
+        self.slot_declared[[c.slots[ad] for c in campaigns if c.declared for ad in c.spec.ads]] = True
         self.window_ms = np.array([c.spec.window_seconds * 1000 for c in campaigns], np.int64)
         self.cut = np.array([*(c.cut for c in campaigns), -1], np.intp)
         self.counts_from = np.array([c.counts_from for c in campaigns], np.int64)
@@ -119,9 +129,31 @@ class Book:
             if name not in self.campaigns:
                 self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
             campaign = self.campaigns[name]
-            campaign.spec = spec
+            campaign.spec, campaign.declared = spec, True
             self._give_slots(campaign, spec.ads)
             self.edited.add(campaign.number)
+        for name in self.campaigns.keys() & command.prune:
+            self.campaigns[name].declared = False
+            self.edited.add(self.campaigns[name].number)
+        self.__dict__.pop("index", None)
+
+    def pause(self, command: Pause) -> None:
+        if not (campaign := self.campaigns.get(command.campaign)):
+            return
+        if command.ad is None:
+            campaign.paused = command.paused
+        else:
+            campaign.paused_ads = [ad for ad in campaign.paused_ads if ad != command.ad] + [command.ad] * command.paused
+        self.edited.add(campaign.number)
+
+    def reset(self, name: str, next_impression: int) -> None:
+        if not (campaign := self.campaigns.get(name)):
+            return
+        slots = list(campaign.slots.values())
+        self.slots["impressions"][slots] = self.slots["clicks"][slots] = 0
+        self.histories.replace(campaign.number, History())
+        campaign.counts_from = next_impression
+        self.edited.add(campaign.number)
         self.__dict__.pop("index", None)
 
     def adopt(self, command: Import, next_impression: int) -> None:
@@ -132,7 +164,8 @@ class Book:
         for name, portable in command.campaigns.items():
             campaign = self.campaigns[name]
             self._give_slots(campaign, portable.ads)
-            campaign.counts_from = next_impression
+            campaign.declared, campaign.paused = portable.declared, portable.paused
+            campaign.paused_ads, campaign.counts_from = portable.paused_ads, next_impression
             campaign.cut = -1 if portable.cut is None else self.cuts.index(command.cuts[portable.cut])
             for ad, slot in campaign.slots.items():
                 tally = portable.ads.get(ad, Tally())

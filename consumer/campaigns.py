@@ -1,11 +1,12 @@
 """The campaigns file: what users declare."""
 
 import json
+import math
 import unicodedata
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from consumer.userfiles import Strict, suggest
 from policies import DEFAULT_POLICY, POLICIES
@@ -33,10 +34,14 @@ Name = Annotated[
 ]
 
 
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
 class CampaignSpec(Strict):
     ads: Annotated[list[Name], Field(max_length=MAX_ADS)]
     policy: str = DEFAULT_POLICY
     window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 3600
+    min_weight: Share | dict[Name, Share] = 0  # For every ad, or by name.
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
 
     @field_validator("ads")
@@ -54,6 +59,18 @@ class CampaignSpec(Strict):
         if policy not in POLICIES:
             raise ValueError(f"unknown policy {policy!r}. {suggest(policy, list(POLICIES))}")
         return policy
+
+    @model_validator(mode="after")
+    def _floors_fit(self) -> Self:
+        for ad in self.min_weight.keys() - set(self.ads) if isinstance(self.min_weight, dict) else ():
+            raise ValueError(f"min_weight names {ad!r}, which is not in ads. {suggest(ad, self.ads)}")
+        if self.min_weight and (total := math.fsum(self.floors(self.ads))) > 1 + 1e-9:
+            raise ValueError(f"the ads' min_weight values add up to {total:g}, which is more than 1")
+        return self
+
+    def floors(self, ads: list[str]) -> list[float]:
+        given = self.min_weight
+        return [given.get(ad, 0) for ad in ads] if isinstance(given, dict) else [given] * len(ads)
 
 
 class Counting(Strict):

@@ -21,6 +21,7 @@ from consumer.terminal import AppId, Config, Json, Servers, new_app, print_json,
 from consumer.userfiles import explained, read_text, write_text
 
 app = new_app("Learns which ad to show from impressions and clicks in Kafka.")
+Ad = Annotated[str | None, Argument(help="Default: the whole campaign.")]
 
 
 @contextmanager
@@ -54,25 +55,63 @@ def run(
     serve(settings)
 
 
+def announce(cluster: Cluster, settings: Settings, change: control.Change) -> None:
+    for line in change.lines or ["Nothing to change."]:
+        say(line)
+    if change.lines and change.ends:
+        say(control.report_on_workers(cluster, settings, change, Clock()))
+
+
 @app.command()
 def apply(
     file: Annotated[Path, Argument(help="The campaigns, as TOML.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Stop serving campaigns that are not in the file.")] = False,
     servers: Servers = None,
     app_id: AppId = None,
     config: Config = None,
 ) -> None:
-    """Declare or change campaigns. What was learned is kept."""
+    """Declare or change campaigns. What was learned is kept, and so are pauses."""
     campaigns = CampaignsFile.from_toml(file)
     with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
-        changed = control.apply(cluster, settings, campaigns, Clock())
-    say(f"Applied: {', '.join(changed)}." if changed else "No campaign changed.")
+        announce(cluster, settings, control.apply(cluster, settings, campaigns, Clock(), prune, dry_run))
+    if dry_run:
+        say("Dry run: nothing was changed.")
 
 
 @app.command()
-def status(servers: Servers = None, app_id: AppId = None, config: Config = None, as_json: Json = False) -> None:
-    """Show all campaigns and the ledger."""
+def pause(campaign: str, ad: Ad = None, servers: Servers = None, app_id: AppId = None, config: Config = None) -> None:
+    """Take a campaign, or one of its ads, out of rotation."""
     with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
-        (print_json if as_json else print_status)(read_status(cluster, settings))
+        announce(cluster, settings, control.pause(cluster, settings, campaign, ad, True, Clock()))
+
+
+@app.command()
+def resume(campaign: str, ad: Ad = None, servers: Servers = None, app_id: AppId = None, config: Config = None) -> None:
+    """Put a paused campaign or ad back."""
+    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+        announce(cluster, settings, control.pause(cluster, settings, campaign, ad, False, Clock()))
+
+
+@app.command()
+def reset(campaign: str, servers: Servers = None, app_id: AppId = None, config: Config = None) -> None:
+    """Erase what a campaign has learned, as after bot traffic. `export` first to keep a copy."""
+    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+        announce(cluster, settings, control.reset(cluster, settings, campaign, Clock()))
+
+
+@app.command()
+def status(
+    campaign: Annotated[str | None, Argument(help="Default: all of them.")] = None,
+    exact: Annotated[bool, Option("--exact", help="Replay the journal however large the state is.")] = False,
+    servers: Servers = None,
+    app_id: AppId = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Show the campaigns, which ad won, the ledger and how fresh it all is."""
+    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+        (print_json if as_json else print_status)(read_status(cluster, settings, Clock(), exact, campaign))
 
 
 @app.command()

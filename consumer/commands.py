@@ -13,7 +13,22 @@ class Declare(BaseModel):
 
     kind: Literal["declare"] = "declare"
     campaigns: dict[str, CampaignSpec] = {}
+    prune: list[str] = []
     counting: Counting | None = None
+
+
+class Pause(BaseModel):
+    kind: Literal["pause"] = "pause"
+    campaign: str
+    ad: str | None
+    paused: bool
+
+
+class Reset(BaseModel):
+    """Forgets what a campaign has learned."""
+
+    kind: Literal["reset"] = "reset"
+    campaign: str
 
 
 class Start(BaseModel):
@@ -40,5 +55,5 @@ class Import(BaseModel):
     more: bool = False  # Another part follows.
 
 
-Command = Declare | Import | Start | Rewind
+Command = Declare | Pause | Reset | Import | Start | Rewind
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="kind")])

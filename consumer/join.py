@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from consumer.book import Book
 from consumer.journal import Kind, Rows
-from consumer.ledger import Ledger
+from consumer.ledger import Delays, Ledger
 from consumer.remembered import Indices, Keys, Remembered, Values
 
 SLOT_BITS = 21  # A remembered impression is its time, above its ad's slot.
@@ -41,6 +41,7 @@ class Join:
         self.impressions = Remembered()  # Flagged once clicked.
         self.clicks = Remembered()  # Those that came first. Flagged once their impression is here.
         self.evicted = 0
+        self.delays = Delays()
 
     def impression_values(self, targets: Keys, times: Values) -> Values:
         return pack(times, self._book.index.slot_of(targets))
@@ -121,6 +122,7 @@ class Join:
         # For the history, nothing happened after it was read. That keeps a wrong clock from ageing the evidence.
         shown_at = np.minimum(shown_at[counted], stamp)
         book.count(slots[counted], shown_at, np.clip(delays[counted], 0, stamp - shown_at))
+        self.delays.add(np.maximum(delays[counted], 0))
         self._ledger.late += len(at) - len(in_time)
         self._ledger.duplicate += len(in_time) - len(counted)
         self._ledger.counted += len(counted)

@@ -88,7 +88,7 @@ class Learners:
                 next(self._restoring)
             except StopIteration as done:
                 self._restoring = None
-                for shard, kept, keys, end in done.value:
+                for shard, kept, keys, end, _ in done.value:
                     timer = Every(self._clock, self._interval)
                     with self.lock:
                         self.owned[shard.number] = Owned(shard, kept, keys, end, timer)

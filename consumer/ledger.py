@@ -1,6 +1,13 @@
-"""What became of every record read."""
+"""What became of every record read, and how long the counted clicks took."""
 
 from dataclasses import asdict, dataclass
+
+import numpy as np
+from pydantic import BaseModel
+
+from policies.evidence import Counts
+
+DELAY_BOUNDS_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 21_600, 86_400)
 
 
 @dataclass
@@ -19,3 +26,13 @@ class Ledger:
 
     def __add__(self, other: "Ledger") -> "Ledger":
         return Ledger(**{name: count + getattr(other, name) for name, count in asdict(self).items()})
+
+
+class Delays(BaseModel):
+    counts: list[int] = [0] * (len(DELAY_BOUNDS_SECONDS) + 1)  # Up to each bound, and above the last.
+    total_ms: int = 0
+
+    def add(self, delays_ms: Counts) -> None:
+        buckets = np.searchsorted(DELAY_BOUNDS_SECONDS, delays_ms / 1000)
+        self.counts = (np.bincount(buckets, minlength=len(self.counts)) + self.counts).tolist()
+        self.total_ms += int(delays_ms.sum())

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import accumulate
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from consumer.clock import Clock
+from consumer.decision import clicks_gained, estimated_rates
+from consumer.learners import Owned
+from consumer.ledger import DELAY_BOUNDS_SECONDS
+from consumer.shard import Shard
 from consumer.worker import Worker
 
 AD, SHARD = ("campaign", "ad"), ("shard",)
@@ -15,18 +21,28 @@ COUNTERS = {
     "records_read": ("Input records read: the sum of all outcomes and the waiting clicks.", SHARD),
     "records": ("Input records by their outcome in the ledger.", ("shard", "outcome")),
     "evicted_ids": ("Ids forgotten early because of the cap.", SHARD),
+    "kafka_failures": ("Times this process had to connect to Kafka again.", ()),
 }
 GAUGES = {
+    "click_rate": ("An ad's estimated clicks per impression, over its whole life.", AD),
     "weight": ("The share of traffic that the latest recommendation gives an ad.", AD),
+    "clicks_gained": ("Estimated clicks gained over an even split.", ("campaign",)),
     "waiting_clicks": ("Clicks whose impression has not arrived.", SHARD),
     "remembered_ids": ("Impressions and waiting clicks held in memory.", SHARD),
+    "remembered_ids_limit": ("The cap on remembered ids.", SHARD),
+    "input_lag_records": ("Input records not yet journaled, as of up to 5 s ago.", ("topic", "partition")),
+    "journal_lag_records": ("Journal records not yet learned from, as of up to 5 s ago.", SHARD),
+    "data_age_seconds": ("Every event that reached Kafka longer ago than this has been counted.", SHARD),
+    "snapshot_age_seconds": ("Time since the newest snapshot was taken.", SHARD),
+    "shard_ready": ("1 for a shard that this worker serves, 0 for one that it is restoring.", SHARD),
+    "shards": ("The number of shards in the app.", ()),
 }
 Sample = tuple[str, tuple[object, ...], float]
 
 
 class WorkerCollector(Collector):
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self, worker: Worker, clock: Clock) -> None:
+        self._worker, self._clock = worker, clock
 
     def collect(self) -> Iterator[Metric]:
         families = {
@@ -34,26 +50,54 @@ class WorkerCollector(Collector):
             for kind, table in ((CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES))
             for name, (text, labels) in table.items()
         }
-        with self._worker.learners.lock:
-            samples = list(self._samples())
+        delays = HistogramMetricFamily("adbandit_click_delay_seconds", "From impression to click.", labels=SHARD)
+        bounds = [*map(str, map(float, DELAY_BOUNDS_SECONDS)), "+Inf"]
+        samples = list(self._process_samples())
+        for each in list(self._worker.learners.owned.values()):
+            with self._worker.learners.lock:
+                samples += self._progress_samples(each)
+                if each.live:  # A shard that is catching up would show counters stepping back.
+                    samples += self._learning_samples(each.shard)
+                    seen = each.shard.join.delays
+                    buckets = list(zip(bounds, accumulate(seen.counts), strict=True))
+                    delays.add_metric([str(each.shard.number)], buckets, seen.total_ms / 1000)
         for name, labels, value in samples:
             families[name].add_metric([str(label) for label in labels], value)
-        yield from families.values()
+        yield from (*families.values(), delays)
 
-    def _samples(self) -> Iterator[Sample]:
-        # Only shards that have caught up, so that a counter never steps back.
-        for shard in self._worker.learners.live:
-            at, ledger = (shard.number,), asdict(shard.ledger)
-            yield "records_read", at, ledger.pop("read")
-            yield "waiting_clicks", at, ledger.pop("waiting")
-            yield from (("records", (shard.number, outcome), count) for outcome, count in ledger.items())
-            yield "evicted_ids", at, shard.join.evicted
-            yield "remembered_ids", at, len(shard.join.impressions) + shard.ledger.waiting
-            for name, campaign in shard.book.campaigns.items():
-                decision = self._worker.publisher.latest.get(name)
-                ads = campaign.spec.ads
-                for ad, shown, clicked in zip(ads, *shard.book.counts(campaign, ads), strict=True):
-                    yield "impressions", (name, ad), shown
-                    yield "clicks", (name, ad), clicked
-                    if decision:
-                        yield "weight", (name, ad), decision.weights.get(ad, 0)
+    def _process_samples(self) -> Iterator[Sample]:
+        yield "shards", (), self._worker.shards
+        yield "kafka_failures", (), self._worker.failures
+        if intake := self._worker.intake:
+            for partition, source in list(intake.sources.items()):
+                yield "input_lag_records", partition, max(0, source.end - source.journaled_to)
+
+    def _progress_samples(self, each: Owned) -> Iterator[Sample]:
+        shard, at, now_ms = each.shard, (each.shard.number,), self._clock.now_ms()
+        yield "shard_ready", at, each.live
+        yield "journal_lag_records", at, max(0, each.end - shard.read_from)
+        if since_ms := shard.progress.complete_until() or shard.born_ms:
+            yield "data_age_seconds", at, max(0, now_ms - since_ms) / 1000
+        if since_ms := each.kept[0].taken_ms if each.kept else shard.born_ms:
+            yield "snapshot_age_seconds", at, max(0, now_ms - since_ms) / 1000
+
+    def _learning_samples(self, shard: Shard) -> Iterator[Sample]:
+        at, ledger = (shard.number,), asdict(shard.ledger)
+        yield "records_read", at, ledger.pop("read")
+        yield "waiting_clicks", at, ledger.pop("waiting")
+        yield from (("records", (shard.number, outcome), count) for outcome, count in ledger.items())
+        yield "evicted_ids", at, shard.join.evicted
+        yield "remembered_ids", at, shard.remembered
+        yield "remembered_ids_limit", at, shard.book.counting.max_remembered_ids
+        for name, campaign in shard.book.campaigns.items():
+            if not campaign.declared:
+                continue
+            ads, decision = campaign.spec.ads, self._worker.publisher.latest.get(name)
+            counts = shard.book.counts(campaign, ads)
+            yield "clicks_gained", (name,), clicks_gained(*counts)
+            for ad, shown, clicked, rate in zip(ads, *counts, estimated_rates(*counts), strict=True):
+                yield "impressions", (name, ad), shown
+                yield "clicks", (name, ad), clicked
+                yield "click_rate", (name, ad), rate
+                if decision:
+                    yield "weight", (name, ad), decision.weights.get(ad, 0)

@@ -41,6 +41,9 @@ class PortableHistory(Strict):
 
 class Portable(Strict):
     definition: CampaignSpec
+    declared: bool = True
+    paused: bool = False
+    paused_ads: list[Name] = []
     ads: dict[Name, Tally] = {}
     history: PortableHistory | None = None
     cut: Count | None = None  # Which cut of the input these counts were taken at.

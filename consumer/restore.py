@@ -4,8 +4,8 @@ from collections.abc import Collection, Generator
 from itertools import islice
 from typing import NamedTuple
 
-from adbandit._errors import AdbanditError, Unavailable
-from adbandit._kafka.api import Cluster, Partition
+from adbandit._errors import AdbanditError
+from adbandit._kafka.api import Cluster, OffsetGone, Partition
 from adbandit._kafka.scan import scan
 from consumer.shard import RECOVER, Shard, check_shard_count
 from consumer.snapshot import Receipt, Shelf, Snapshot
@@ -17,6 +17,7 @@ class Restored(NamedTuple):
     kept: list[Receipt]  # The newest complete snapshots, newest first.
     keys: set[bytes]  # Every part in the topic, also of broken snapshots.
     end: int  # Of the journal.
+    snapshot: Snapshot | None
 
 
 def read_shelves(cluster: Cluster, ends: dict[Partition, int]) -> Generator[None, None, dict[int, Shelf]]:
@@ -45,7 +46,7 @@ def restore(
             _check_belongs(snapshots[0], layout, ends[partition])
         if (needs_from := kept[0].needs_from if kept else 0) < starts[partition]:
             if cluster.end_offsets(shelved) != shelved:
-                raise Unavailable(f"{partition} was trimmed for a newer snapshot while this one was read.")
+                raise OffsetGone(partition)  # A newer snapshot came while this one was read.
             if not kept:
                 raise AdbanditError(
                     f"{partition} starts at offset {starts[partition]} and {layout.snapshots.name} has no "
@@ -57,7 +58,7 @@ def restore(
                 f"{starts[partition]}. {RECOVER}"
             )
         shard = snapshots[0].open(counts_events) if kept else Shard(partition.number, layout.shards, counts_events)
-        restored.append(Restored(shard, kept, set(shelf.parts), ends[partition]))
+        restored.append(Restored(shard, kept, set(shelf.parts), ends[partition], next(iter(snapshots), None)))
         yield
     return restored
 

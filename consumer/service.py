@@ -33,7 +33,7 @@ class Service:
         self._stepped_at = clock.monotonic()
         self.stopping = threading.Event()
         registry = CollectorRegistry()
-        registry.register(WorkerCollector(worker))
+        registry.register(WorkerCollector(worker, clock))
         ProcessCollector(registry=registry)
         self._metrics = make_wsgi_app(registry)
 

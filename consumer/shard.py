@@ -7,9 +7,9 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Batch
 from consumer import journal
 from consumer.book import Book
-from consumer.commands import Import, Rewind, Start
+from consumer.commands import Import, Pause, Reset, Rewind, Start
 from consumer.join import Join
-from consumer.ledger import Ledger
+from consumer.ledger import Delays, Ledger
 from consumer.progress import Progress
 from consumer.remembered import Arrays, Refill
 
@@ -45,6 +45,12 @@ class Shard:
     @property
     def read_from(self) -> int:
         return min((r.wants for r in self._refills if r.wants is not None), default=self.offset)
+
+    @property
+    def remembered(self) -> int:
+        """Impressions and waiting clicks, also those that a restore has yet to bring back."""
+        store = self.join.impressions
+        return (int(store.records["ids_end"][-1]) - store.ids.first if len(store.records) else 0) + self.ledger.waiting
 
     @property
     def needs_from(self) -> int:
@@ -90,6 +96,10 @@ class Shard:
             self.progress.move(body)
         elif isinstance(body, Import):
             self.book.adopt(body, self.join.impressions.ids.end)
+        elif isinstance(body, Reset):
+            self.book.reset(body.campaign, self.join.impressions.ids.end)
+        elif isinstance(body, Pause):
+            self.book.pause(body)
         else:
             self.book.declare(body)
         self.born_ms = self.born_ms or entry.stamp
@@ -106,6 +116,7 @@ class Shard:
             "ledger": asdict(self.ledger),
             "progress": self.progress,
             "evicted": self.join.evicted,
+            "delays": self.join.delays,
         }
         stores = {"impressions": self.join.impressions.save(), "clicks": self.join.clicks.save()}
         return facts, {"book": book_arrays, **stores}
@@ -119,7 +130,7 @@ class Shard:
         shard.ledger = Ledger(**facts["ledger"])
         shard.progress = Progress.model_validate(facts["progress"])
         join = shard.join = Join(shard.book, shard.ledger)
-        join.evicted = facts["evicted"]
+        join.evicted, join.delays = facts["evicted"], Delays.model_validate(facts["delays"])
         if counts_events:
             shard._refills = [
                 Refill(join.impressions, arrays["impressions"], join.impression_values),

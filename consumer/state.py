@@ -1,11 +1,11 @@
 """Reads and changes an app's state from outside a worker."""
 
-from collections.abc import Collection, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import closing, suppress
 from typing import TypeVar
 
-from adbandit._errors import AdbanditError, Unavailable
-from adbandit._kafka.api import Cluster, Partition
+from adbandit._errors import AdbanditError
+from adbandit._kafka.api import Cluster, OffsetGone, Partition
 from adbandit._kafka.scan import scan
 from consumer import journal
 from consumer.commands import Command
@@ -33,18 +33,18 @@ def catch_up(cluster: Cluster, layout: Layout, restored: list[Restored]) -> list
     return [each.shard for each in restored]
 
 
+def twice_if_need_be(read: Callable[[], T]) -> T:
+    with suppress(OffsetGone):  # A worker may trim the journal under the reader.
+        return read()
+    return read()
+
+
 def read_shards(
     cluster: Cluster, layout: Layout, counts_events: bool, numbers: Collection[int] | None = None
 ) -> list[Shard]:
     """The shards as of the journal's end. Without `counts_events`, the counts are the snapshots'."""
-
-    def attempt() -> list[Shard]:
-        restored = finish(restore(cluster, layout, numbers or range(layout.shards), counts_events))
-        return catch_up(cluster, layout, restored)
-
-    with suppress(Unavailable):  # A worker may trim the journal under the reader.
-        return attempt()
-    return attempt()
+    wanted = numbers or range(layout.shards)
+    return twice_if_need_be(lambda: catch_up(cluster, layout, finish(restore(cluster, layout, wanted, counts_events))))
 
 
 def append_commands(cluster: Cluster, layout: Layout, commands: Mapping[int, Command], now_ms: int) -> None:

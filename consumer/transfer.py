@@ -52,7 +52,9 @@ def export(cluster: Cluster, settings: Settings, from_snapshots: bool = False) -
             if cut not in cuts:
                 cuts.append(cut)
             history = book.history(campaign)
-            campaigns[name] = Portable.of(campaign.spec, list(campaign.slots), history, cuts.index(cut))
+            campaigns[name] = Portable.of(campaign.spec, list(campaign.slots), history, cuts.index(cut)).model_copy(
+                update=campaign.model_dump(include={"declared", "paused", "paused_ads"})
+            )
     return Export(campaigns=dict(sorted(campaigns.items())), counting=shards[0].book.counting, cuts=cuts)
 
 

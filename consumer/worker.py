@@ -40,6 +40,7 @@ class Worker:
         self._survey = Every(clock, SURVEY_SECONDS)
         self._commit = Every(clock, COMMIT_SECONDS)
         self._gate = Every(clock, IDLE_POLL_SECONDS)
+        self.failures = 0
         self.learners = Learners(settings.snapshot_interval_seconds, clock)
         self.publisher = Publisher(settings.topic("recommendations"), clock)
         self.intake: Intake | None = None  # None while there is no assignment.
@@ -48,6 +49,10 @@ class Worker:
     def ready(self) -> bool:
         return self.intake is not None and self.learners.ready
 
+    @property
+    def shards(self) -> int:
+        return self._layout.shards
+
     def step(self) -> None:
         """After `Unavailable`, the next step starts again from the commits, on a new connection."""
         try:
@@ -55,6 +60,7 @@ class Worker:
         except Unavailable as error:
             if isinstance(error, OffsetGone) and error.partition.topic == self._layout.journal.name:
                 self.learners.keep_only(self.learners.owned.keys() - {error.partition.number})
+            self.failures += 1
             self.disconnect()
             raise
 

@@ -31,10 +31,11 @@ from producer_sim.compare import compare
 from producer_sim.dataset import read_dataset
 from producer_sim.demo import run_demo
 from producer_sim.local_kafka import KAFKA_VERSION, LocalKafka
-from producer_sim.matrix import read_rounds
+from producer_sim.matrix import read_rounds, synthetic
 from producer_sim.replay import Replay, refuse_real_traffic
 from producer_sim.report import page, print_comparison
 from producer_sim.stage import play_in_process, play_with_progress
+from producer_sim.steady import serve_steadily
 
 app = new_app("Tries adbandit on a CSV file.")
 
@@ -56,12 +57,14 @@ ClickDelay = Annotated[
     float,
     Option(min=0, max=86_400, callback=finite, metavar="SECONDS", help="The median; 30 s pass per batch."),
 ]
-ROUNDS_HELP = "A CSV with a column per ad and a row per visitor: 1 if they would click it."
+Rounds = Annotated[
+    Path | None, Argument(help="A CSV with a column per ad and a 0/1 row per visitor. Default: a synthetic sample.")
+]
 
 
 @app.command()
 def demo(
-    file: Annotated[Path | None, Argument(help=f"{ROUNDS_HELP} Default: a synthetic sample.")] = None,
+    file: Rounds = None,
     chart: Annotated[Path, Option(help="Where to write the histogram.")] = Path("adbandit-demo.png"),
     seed: Seed = 0,
     servers: Annotated[
@@ -75,12 +78,16 @@ def demo(
 
 @app.command()
 def replay(
-    file: Annotated[Path, Argument(help=ROUNDS_HELP)],
+    file: Rounds = None,
     policy: Annotated[str, Option(callback=known_policy, help=", ".join(POLICIES))] = DEFAULT_POLICY,
     batch: Annotated[int, Option(min=1, max=100_000, help="Rounds served from one recommendation.")] = 1,
     seed: Seed = 0,
     click_delay: ClickDelay = 0,
     in_process: Annotated[bool, Option("--in-process", help="Use a worker and a broker in memory.")] = False,
+    per_second: Annotated[
+        float | None, Option("--rate", min=0.01, max=100_000, metavar="N", help="Serve N a second, in real time.")
+    ] = None,
+    loop: Annotated[bool, Option("--loop", help="With --rate: start the file again until Ctrl-C.")] = False,
     force: Annotated[bool, Option("--force", help="Write to topics that hold other traffic.")] = False,
     servers: Servers = None,
     app_id: AppId = None,
@@ -89,9 +96,11 @@ def replay(
 ) -> None:
     """Play the ad server from a CSV, against a running worker."""
     settings = load_settings(config, bootstrap_servers=servers, app_id=app_id)
-    matrix = read_rounds(file)
+    matrix = read_rounds(file) if file else synthetic(seed=seed)
     for line in matrix.notes:
         note(line)
+    if (loop and not per_second) or (per_second and (in_process or batch > 1 or math.isnan(per_second))):
+        raise BadParameter("--loop needs --rate N, which goes with neither --in-process nor --batch.")
     run = Replay(matrix, policy, batch, seed, click_delay)
     if in_process:
         play_in_process([run])
@@ -99,7 +108,11 @@ def replay(
         with closing(connect(settings.connection())) as cluster:
             if not force:
                 refuse_real_traffic(cluster, settings)
-            play_with_progress(cluster, settings, [run])
+            if per_second:
+                note(f"Serving {per_second:g} impressions a second as campaign {run.campaign}. Ctrl-C stops.")
+                serve_steadily(cluster, settings, run, per_second, loop)
+            else:
+                play_with_progress(cluster, settings, [run])
     result = run.result()
     if as_json:
         print_json(result)

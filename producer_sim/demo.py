@@ -38,7 +38,7 @@ def run_demo(file: Path | None, base: Settings, chart: Path, seed: int) -> None:
                 say(f"Running in-process, without Kafka: {broker.description}.\n{local_kafka.HOW_TO_GET}")
             source = str(file) if file else "a synthetic sample with the classic file's click rates"
             say(f"Replaying {source}: {rounds:,} rounds, {len(matrix.ads)} ads.")
-            for line in matrix.notes:
+            for line in matrix.notes if file else ():
                 say(line)
             say(f"The policies run side by side, in batches of {batch:,} from each recommendation.\n")
             if not broker.address:

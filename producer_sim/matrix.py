@@ -35,7 +35,9 @@ class Matrix:
 def synthetic(rounds: int = 10_000, seed: int = 0) -> Matrix:
     """A sample with the shape and click rates of the classic course file."""
     cells = np.random.default_rng(seed).random((rounds, len(CLASSIC_RATES))) < CLASSIC_RATES
-    return Matrix([f"Ad {n}" for n in range(1, len(CLASSIC_RATES) + 1)], cells.astype(np.float32))
+    return Matrix(
+        [f"Ad {n}" for n in range(1, len(CLASSIC_RATES) + 1)], cells.astype(np.float32), ["The data is synthetic."]
+    )
 
 
 def read_rounds(path: Path) -> Matrix:

@@ -66,11 +66,17 @@ class MemoryCluster:
     def configs(self, topic: str) -> dict[str, str]:
         return self._configs[topic]
 
+    def rights(self, topic: str) -> set[str]:
+        return {"READ", "WRITE", "DELETE", "DESCRIBE", "DESCRIBE_CONFIGS"}
+
+    def group_size(self, group: str) -> int:
+        return len(self.members[group])
+
     def broker_count(self) -> int:
         return 1
 
-    def create(self, plan: TopicPlan) -> None:
-        if plan.name not in self.topics:
+    def create(self, plan: TopicPlan, dry_run: bool = False) -> None:
+        if plan.name not in self.topics and not dry_run:
             topic = self.topics[plan.name] = Topic(plan.name, uuid.uuid4().hex, plan.partitions)
             self.logs |= {partition: Log() for partition in topic.partitions}
             self._configs[plan.name] = DEFAULT_CONFIGS | plan.configs

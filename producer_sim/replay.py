@@ -23,6 +23,10 @@ from producer_sim.matrix import Matrix
 
 CAMPAIGN_PREFIX = "replay-"
 PATIENCE_SECONDS = 45  # Long enough for another worker to take over from one that died.
+NO_WORKER = (
+    f"No worker answered within {PATIENCE_SECONDS} s. Start `adbandit run` with the same --bootstrap-servers and "
+    "--app-id, or use --in-process."
+)
 SAMPLED_RECORDS = 200
 
 
@@ -43,8 +47,8 @@ class Replay:
     def __init__(self, matrix: Matrix, policy: str, batch: int, seed: int, click_delay_seconds: float = 0) -> None:
         self.campaign = f"{CAMPAIGN_PREFIX}{policy}-{secrets.token_hex(4)}"
         self.spec = CampaignSpec(ads=matrix.ads, policy=policy, seed=seed)
-        self.shown: list[int] = []
-        self.clicks = np.zeros(len(matrix.ads), np.int64)
+        self.served = 0
+        self.shown, self.clicks = np.zeros((2, len(matrix.ads)), np.int64)
         self.rounds = len(matrix.cells)
         self.finished = False
         self._matrix, self._batch = matrix, batch
@@ -54,15 +58,15 @@ class Replay:
 
     def is_reflected_in(self, recommendation: dict[str, Any]) -> bool:
         return (recommendation["impressions"], recommendation["clicks"]) == (
-            len(self.shown),
+            self.served,
             self.clicks.sum(),
         )
 
     def serve(self, recommendation: dict[str, Any], writer: Writer, settings: Settings) -> None:
-        first, ads = len(self.shown), self._matrix.ads
+        first, ads = self.served, self._matrix.ads
         rounds = self._matrix.cells[first : first + self._batch]
         if not len(rounds):
-            self.finished = not self._send_clicks(math.inf, writer, settings)
+            self.finished = not self.send_clicks(math.inf, writer, settings)
             return
         if recommendation["ad"] is None:
             raise AdbanditError(f"Campaign {self.campaign} was paused, so the replay cannot go on.")
@@ -72,15 +76,24 @@ class Replay:
             weights = [recommendation["weights"].get(ad, 0) for ad in ads]
             choices = self._random.choice(len(ads), len(rounds), p=weights).tolist()
         time_ms = START_MS + first // self._batch * BATCH_MS
-        for number, (choice, cells) in enumerate(zip(choices, rounds, strict=True), first):
-            send_event(writer, settings, self.campaign, number, time_ms, ads[choice])
-            if cells[choice]:
-                delay_ms = int(click_delays_ms(self._random, self._click_delay_seconds, 1)[0])
-                heapq.heappush(self._underway, (time_ms + delay_ms, number, choice, delay_ms <= WINDOW_MS))
-        self.shown += choices
-        self._send_clicks(time_ms + BATCH_MS, writer, settings)
+        for choice in choices:
+            self.show(choice, time_ms, writer, settings)
+        self.send_clicks(time_ms + BATCH_MS, writer, settings)
 
-    def _send_clicks(self, before_ms: float, writer: Writer, settings: Settings) -> bool:
+    def show(self, choice: int, time_ms: int, writer: Writer, settings: Settings) -> None:
+        """Shows an ad to the next visitor in the file."""
+        send_event(writer, settings, self.campaign, self.served, time_ms, self._matrix.ads[choice])
+        if self._matrix.cells[self.served % self.rounds, choice]:
+            delay_ms = int(click_delays_ms(self._random, self._click_delay_seconds, 1)[0])
+            heapq.heappush(self._underway, (time_ms + delay_ms, self.served, choice, delay_ms <= WINDOW_MS))
+        self.shown[choice] += 1
+        self.served += 1
+
+    @property
+    def clicks_underway(self) -> bool:
+        return bool(self._underway)
+
+    def send_clicks(self, before_ms: float, writer: Writer, settings: Settings) -> bool:
         """Returns whether the worker will count any of them."""
         counted = self.clicks.sum()
         while self._underway and self._underway[0][0] < before_ms:
@@ -91,14 +104,14 @@ class Replay:
         return bool(self.clicks.sum() > counted)
 
     def result(self) -> dict[str, Any]:
-        shown = np.bincount(self.shown, minlength=len(self.clicks)).tolist()
+        shown = self.shown.tolist()
         counts = zip(self._matrix.ads, shown, self.clicks.tolist(), strict=True)
         return {
             "campaign": self.campaign,
             "policy": self.spec.policy,
             "seed": self.spec.seed,
             "batch": self._batch,
-            "impressions": len(self.shown),
+            "impressions": self.served,
             "clicks": int(self.clicks.sum()),
             "late_clicks": self._late_clicks,
             "ads": {ad: {"impressions": n, "clicks": k} for ad, n, k in counts},
@@ -127,10 +140,7 @@ def play(cluster: Cluster, settings: Settings, replays: Sequence[Replay], betwee
                         deadline = clock.monotonic() + PATIENCE_SECONDS
             if clock.monotonic() > deadline:
                 writer.flush()
-                raise AdbanditError(
-                    f"No worker answered within {PATIENCE_SECONDS} s. Start `adbandit run` with the same "
-                    "--bootstrap-servers and --app-id, or add --in-process."
-                )
+                raise AdbanditError(NO_WORKER)
         writer.flush()
 
 

@@ -26,7 +26,7 @@ def play_with_progress(
         def between_polls() -> None:
             tend()
             for bar, replay in bars:
-                progress.update(bar, completed=len(replay.shown))
+                progress.update(bar, completed=replay.served)
 
         play(cluster, settings, replays, between_polls)
 

@@ -93,7 +93,7 @@ class App:
             writer.flush()
 
     def status(self):
-        return read_status(self.cluster, self.settings)
+        return read_status(self.cluster, self.settings, self.clock, exact=True)
 
     def ledger(self):
         """The outcomes that are not zero."""

@@ -102,11 +102,12 @@ def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
 
 def test_a_replay_with_slow_clicks_accounts_for_each_one():
     matrix = synthetic(600)
+    matrix.cells[:] = matrix.cells[:, [4]]
     replay = Replay(matrix, "adaptive", 5, 0, click_delay_seconds=1500)
     play_in_process([replay])
     result = replay.result()
     assert result["late_clicks"] > 0
-    assert result["clicks"] + result["late_clicks"] == matrix.cells[np.arange(600), replay.shown].sum()
+    assert result["clicks"] + result["late_clicks"] == matrix.cells[:, 0].sum()
 
 
 def test_a_column_that_numbers_impressions_is_not_a_count(tmp_path):

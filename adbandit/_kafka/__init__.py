@@ -3,6 +3,8 @@
 from adbandit._kafka.api import Cluster
 from adbandit._kafka.connection import Connection
 
+__all__ = ["Connection", "connect"]
+
 
 def connect(connection: Connection) -> Cluster:
     from adbandit._kafka.python_client import PythonCluster

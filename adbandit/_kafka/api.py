@@ -101,9 +101,14 @@ class Cluster(Protocol):
 
     def configs(self, topic: str) -> dict[str, str]: ...
 
+    def rights(self, topic: str) -> set[str]:
+        """The operations we may perform on it, such as READ and DESCRIBE_CONFIGS."""
+
+    def group_size(self, group: str) -> int: ...
+
     def broker_count(self) -> int: ...
 
-    def create(self, plan: TopicPlan) -> None:
+    def create(self, plan: TopicPlan, dry_run: bool = False) -> None:
         """Creates the topic unless it exists."""
 
     def delete(self, topics: Collection[str], group: str) -> None: ...

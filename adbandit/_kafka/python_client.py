@@ -271,16 +271,25 @@ class PythonCluster:
             raise Denied(f"Not allowed to read the settings of {topic}. Ask for the DescribeConfigs ACL.")
         return {name: config["value"] for name, config in answer["topic"][topic].items()}
 
+    def rights(self, topic: str) -> set[str]:
+        with translated(f"describe topic {topic}"):
+            return set(self._admin.describe_topics([topic])[0]["authorized_operations"])
+
+    def group_size(self, group: str) -> int:
+        answer = patiently(f"describe group {group}", lambda: self._admin.describe_groups([group])[group])
+        return len(answer["members"])
+
     def broker_count(self) -> int:
         with translated("describe the cluster"):
             return len(self._admin.describe_cluster()["brokers"])
 
-    def create(self, plan: TopicPlan) -> None:
+    def create(self, plan: TopicPlan, dry_run: bool = False) -> None:
         spec = {"num_partitions": plan.partitions, "replication_factor": plan.replicas}
         with translated(f"create topic {plan.name}"):
             with suppress(errors.TopicAlreadyExistsError):
-                self._admin.create_topics({plan.name: spec | {"configs": plan.configs}})
-            self._admin.wait_for_topics([plan.name])
+                self._admin.create_topics({plan.name: spec | {"configs": plan.configs}}, validate_only=dry_run)
+            if not dry_run:
+                self._admin.wait_for_topics([plan.name])
 
     def delete(self, topics: Collection[str], group: str) -> None:
         if existing := list(self.describe(topics)):
