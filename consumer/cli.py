@@ -1,34 +1,24 @@
 """The `adbandit` command."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from adbandit._kafka import connect
 from adbandit._kafka.api import Cluster
-from consumer import control, transfer
+from consumer import cli_setup, control, transfer
 from consumer.campaigns import CampaignsFile
 from consumer.clock import Clock
 from consumer.display import print_status
 from consumer.service import serve
 from consumer.settings import Settings, load_settings
 from consumer.status import read_status
-from consumer.terminal import AppId, Config, Json, Servers, new_app, print_json, run_app, say
+from consumer.terminal import AppId, Config, Json, Servers, kafka, new_app, print_json, run_app, say
 from consumer.userfiles import explained, read_text, write_text
 
 app = new_app("Learns which ad to show from impressions and clicks in Kafka.")
 Ad = Annotated[str | None, Argument(help="Default: the whole campaign.")]
-
-
-@contextmanager
-def kafka(config: Path | None, **flags: Any) -> Iterator[tuple[Cluster, Settings]]:
-    settings = load_settings(config, **flags)
-    with closing(connect(settings.connection())) as cluster:
-        yield cluster, settings
 
 
 @app.command()
@@ -39,6 +29,9 @@ def run(
     http_host: Annotated[str | None, Option(help="Address for /metrics. Default: 127.0.0.1.")] = None,
     http_port: Annotated[int | None, Option(help="Default: 9464. 0 takes any free port.")] = None,
     snapshot_interval: Annotated[float | None, Option(metavar="SECONDS", help="Default: 60.")] = None,
+    start_from: Annotated[
+        str | None, Option(metavar="earliest|latest|TIME", help="For the first start only. Default: earliest.")
+    ] = None,
     accept_gap: Annotated[bool, Option("--accept-gap", help="Go on past input that Kafka deleted.")] = False,
 ) -> None:
     """Run a worker. Start more with the same app id to share the load."""
@@ -49,6 +42,7 @@ def run(
         http_host=http_host,
         http_port=http_port,
         snapshot_interval_seconds=snapshot_interval,
+        start_from=start_from,
         accept_gap=accept_gap or None,
     )
     logging.getLogger("consumer").setLevel(logging.INFO)
@@ -150,6 +144,9 @@ def import_(
     say(f"Imported {len(contents.campaigns):,} campaigns.")
     if passed:
         say("This app had already read past the export. Events in between are not in the imported counts.")
+
+
+app.add_typer(cli_setup.app)
 
 
 def main() -> None:

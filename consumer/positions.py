@@ -68,10 +68,16 @@ class Positions:
 
     def _first_positions(self, shards: list[Shard]) -> dict[str, int]:
         cuts = [cut for shard in shards for cut in shard.book.cuts]
+        if (start := self._settings.start_from) == "earliest":
+            offsets = self._cluster.start_offsets(self.names)
+        elif start == "latest":
+            offsets = self._cluster.end_offsets(self.names)
+        else:
+            offsets = self._cluster.offsets_at(self.names, int(start.timestamp() * 1000))
+        log.info("First start: reading from %s.", "where the import left off" if any(cuts) else start)
         return {
-            name: min((cut[name] for cut in cuts if name in cut), default=at)
-            for partition, at in self._cluster.start_offsets(self.names).items()
-            for name in [self.names[partition]]
+            name: min((cut[name] for cut in cuts if name in cut), default=offsets[partition])
+            for partition, name in self.names.items()
         }
 
     def _cross_gap(self, partition: Partition, at: int, start: int, end: int) -> int:

@@ -1,14 +1,17 @@
 """Settings, from flags, ADBANDIT_* variables and a TOML file, in that order."""
 
 import dataclasses
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.connection import Connection, SecurityProtocol
+from consumer.mapping import EventFormat
 from consumer.userfiles import Strict, explained, read_text, read_toml
 
 TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
@@ -26,6 +29,9 @@ class Settings(Strict):
     snapshots_topic: TopicName | None = None
     dead_letters_topic: TopicName | None = None
     shards: Annotated[int, Field(ge=1, le=1024)] | None = None
+    start_from: Literal["earliest", "latest"] | datetime = "earliest"
+    impressions: EventFormat = EventFormat()
+    clicks: EventFormat = EventFormat()
 
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Field(ge=0, le=65535)] = 9464
@@ -52,8 +58,24 @@ class Settings(Strict):
         if len(set(names)) < len(names):
             raise ValueError("the recommendations, journal, snapshots and dead letters each need their own topic")
         if self.impressions_topic == self.clicks_topic:
-            raise ValueError("impressions and clicks need different topics")
+            shown, clicked = self.impressions.filter, self.clicks.filter
+            if not any({*map(str, shown[path])}.isdisjoint(map(str, clicked[path])) for path in shown.keys() & clicked):
+                raise ValueError(
+                    "to share a topic, impressions and clicks need filters with different values of one field"
+                )
+            if self.impressions.decoder != self.clicks.decoder:
+                raise ValueError("to share a topic, impressions and clicks need the same decoder")
         return self
+
+    @field_validator("start_from", mode="wrap")
+    @classmethod
+    def _start_time(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        with suppress(ValidationError):
+            if not isinstance(start := validate(value), datetime):
+                return start
+            if start.year >= 2000 and (start := start.replace(tzinfo=start.tzinfo or UTC)) < datetime.now(UTC):
+                return start
+        raise ValueError("must be earliest, latest, or a past time such as 2026-06-01T10:00:00Z")
 
     def topic(self, role: str) -> str:
         return getattr(self, f"{role.replace('-', '_')}_topic") or f"{self.app_id}.{role}"

@@ -4,7 +4,8 @@ import io
 import json
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,9 @@ from rich.console import Console
 from rich.table import Table
 
 from adbandit._errors import AdbanditError
+from adbandit._kafka import connect
+from adbandit._kafka.api import Cluster
+from consumer.settings import Settings, load_settings
 
 # Markup is off: names come from users.
 out = Console(markup=False, highlight=False, emoji=False)
@@ -30,6 +34,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 def new_app(text: str) -> typer.Typer:
     return typer.Typer(help=text, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@contextmanager
+def kafka(config: Path | None, **flags: Any) -> Iterator[tuple[Cluster, Settings]]:
+    settings = load_settings(config, **flags)
+    with closing(connect(settings.connection())) as cluster:
+        yield cluster, settings
 
 
 def say(text: str) -> None:

@@ -5,9 +5,8 @@ import logging
 from adbandit._errors import AdbanditError, Unavailable
 from adbandit._kafka.api import Batch, Cluster, Commit, OffsetGone, Partition
 from consumer.clock import Clock, Every
-from consumer.events import Decoder
+from consumer.events import decoders
 from consumer.intake import Intake, Link
-from consumer.journal import Kind
 from consumer.learners import Learners
 from consumer.publisher import Publisher
 from consumer.settings import Settings
@@ -29,10 +28,7 @@ BACKLOG_RECORDS = 5_000
 class Worker:
     def __init__(self, cluster: Cluster, settings: Settings, clock: Clock) -> None:
         self._cluster, self._settings, self._clock = cluster, settings, clock
-        self._decoders = {
-            settings.impressions_topic: Decoder(Kind.IMPRESSION),
-            settings.clicks_topic: Decoder(Kind.CLICK),
-        }
+        self._decoders = decoders(settings)
         self._layout = prepare_topics(cluster, settings)
         self._link: Link | None = None
         self._unopened: set[Partition] = set()

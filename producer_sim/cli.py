@@ -12,6 +12,7 @@ from typer import Argument, BadParameter, Option
 from adbandit._errors import AdbanditError
 from adbandit._kafka import connect
 from consumer.display import rate
+from consumer.mapping import EventFormat
 from consumer.settings import load_settings
 from consumer.terminal import (
     AppId,
@@ -106,6 +107,8 @@ def replay(
         play_in_process([run])
     else:
         with closing(connect(settings.connection())) as cluster:
+            if (settings.impressions, settings.clicks) != (EventFormat(), EventFormat()):
+                raise AdbanditError("A replay sends events in the default format, but these settings map another.")
             if not force:
                 refuse_real_traffic(cluster, settings)
             if per_second:

@@ -49,7 +49,7 @@ def secure_kafka(folder):
         "listener.name.mtls.ssl.truststore.location": folder / "admin.pem",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
         "listener.name.sasl.plain.sasl.jaas.config": login(
-            "plain.Plain", f'user_admin="{PASSWORD}" user_limited="{PASSWORD}"'
+            "plain.Plain", " ".join(f'user_{name}="{PASSWORD}"' for name in ("admin", "limited", "server"))
         ),
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": login("scram.Scram", ""),
         "listener.name.sasl.oauthbearer.sasl.jaas.config": login(

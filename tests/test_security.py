@@ -1,13 +1,15 @@
 import json
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
+from confluent_kafka.admin import AclBinding, AdminClient
 
-from adbandit._errors import AdbanditError
+from adbandit import AdbanditError, Client
 from adbandit._kafka import connect, python_client
+from adbandit._kafka.api import TopicPlan
 from consumer.settings import Settings
 from producer_sim.sandbox import Broker
-from tests.rigs import KafkaApp, impression
+from tests.rigs import KafkaApp, impression, wait_for
 from tests.secure_kafka import PASSWORD, secure_kafka
 
 
@@ -22,6 +24,7 @@ def ways(local_kafka, tmp_path_factory):
     try:
         kafka.start()
         yield {
+            "open": {"bootstrap_servers": addresses["OPEN"]},
             "tls": tls | {"bootstrap_servers": addresses["TLS"], "client_options": {"client.id": "ours"}},
             "mutual tls": tls
             | {
@@ -76,3 +79,49 @@ def test_a_failed_connection_names_its_cause(ways, monkeypatch, way, mistake, ca
     ):
         cluster.describe(["topic"])
     assert "hunter2" not in str(error.value) + repr(settings) + repr(settings.connection())
+
+
+def test_the_printed_topics_and_acls_are_enough_and_check_finds_what_is_missing(ways, tmp_path):
+    limited = ways["plain"] | {"sasl_username": "limited"}
+    app = KafkaApp(Broker(limited["bootstrap_servers"], ""), tmp_path, **limited, snapshot_interval_seconds=0.2)
+    team, admin = (
+        connect(Settings(**ways["open"]).connection()),
+        AdminClient({"bootstrap.servers": ways["open"]["bootstrap_servers"]}),
+    )
+    wanted = json.loads(app.run("topics", "--brokers", "1", "--json").stdout)
+
+    def allow(acls, principal):
+        bindings = [
+            AclBinding(acl["resource"], acl["name"], "literal", principal, "*", operation, "allow")
+            for acl in acls
+            for operation in (name.replace("Configs", "_Configs") for name in acl["operations"])
+        ]
+        for future in admin.create_acls(bindings).values():
+            future.result(30)
+
+    with ExitStack() as stack:
+        stack.callback(lambda: [worker.kill() for worker in app.workers])
+        writer = stack.enter_context(closing(stack.enter_context(closing(team)).writer()))
+        for topic in app.settings.input_topics:
+            team.create(TopicPlan(topic, 2, 1, {}))
+        for topic in wanted["topics"]:
+            team.create(TopicPlan(**topic))
+        allow([acl | {"operations": ["Read"]} for acl in wanted["worker_acls"]], "User:limited")
+        assert "journal lacks the ACLs Write, Delete, DescribeConfigs" in app.run("check", code=1).stdout
+        allow(wanted["worker_acls"], "User:limited")
+        allow(wanted["ad_server_acls"], "User:server")
+
+        (tmp_path / "c.toml").write_text('[campaigns.summer]\nads = ["A"]\n[counting]\nmax_remembered_ids = 1\n')
+        app.run("apply", tmp_path / "c.toml")
+        worker = app.start().wait_until_ready()
+        for value in (b"junk", *map(impression, range(30))):
+            writer.send(app.settings.impressions_topic, value, partition=0)
+        app.wait_until_read(31)
+        assert "30 of the newest 31 records parse" in app.run("check").stdout
+        assert "Invalid JSON" in app.run("dead-letters").stdout
+        assert "summer" in app.run("export").stdout
+        wait_for(lambda: all(team.start_offsets(app.partitions(app.settings.topic("journal"))).values()))
+        with Client(app_id=app.settings.app_id, **ways["plain"] | {"sasl_username": "server"}) as client:
+            assert client.choose("summer").ad == "A"
+        assert worker.stop() == 0
+        assert "allowed" not in worker.log

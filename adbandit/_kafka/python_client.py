@@ -54,7 +54,9 @@ def translated(action: str) -> Iterator[None]:
             raise OffsetGone(Partition(*next(iter(error.args[0])))) from error
         raise Unavailable(f"Could not {action}: the offset is out of range.") from error
     except errors.AuthorizationError as error:
-        raise Denied(f"Not allowed to {action} ({type(error).__name__}). Ask for the ACL.") from error
+        raise Denied(
+            f"Not allowed to {action} ({type(error).__name__}). `adbandit topics` lists the ACLs to ask for."
+        ) from error
     except (
         errors.InvalidReplicationFactorError,
         errors.InvalidSessionTimeoutError,
