@@ -1,0 +1,7 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [settings.yaml, worker.yaml]
+images:
+  - name: adbandit
+    newName: adbandit  # Where you pushed the image.
+    newTag: 0.1.0
