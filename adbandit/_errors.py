@@ -11,3 +11,7 @@ class Unavailable(AdbanditError):
 
 class Denied(AdbanditError):
     """Kafka refused our credentials or rights."""
+
+    @classmethod
+    def for_action(cls, action: str, code: str) -> "Denied":
+        return cls(f"Not allowed to {action} ({code}). `adbandit topics` lists the topics and ACLs to ask for.")

@@ -14,7 +14,7 @@ from consumer.display import print_status
 from consumer.service import serve
 from consumer.settings import Settings, load_settings
 from consumer.status import read_status
-from consumer.terminal import AppId, Config, Json, Servers, kafka, new_app, print_json, run_app, say
+from consumer.terminal import AppId, Client, Config, Json, Servers, kafka, new_app, print_json, run_app, say
 from consumer.userfiles import explained, read_text, write_text
 
 app = new_app("Learns which ad to show from impressions and clicks in Kafka.")
@@ -25,6 +25,7 @@ Ad = Annotated[str | None, Argument(help="Default: the whole campaign.")]
 def run(
     servers: Servers = None,
     app_id: AppId = None,
+    client: Client = None,
     config: Config = None,
     http_host: Annotated[str | None, Option(help="Address for /metrics. Default: 127.0.0.1.")] = None,
     http_port: Annotated[int | None, Option(help="Default: 9464. 0 takes any free port.")] = None,
@@ -38,6 +39,7 @@ def run(
     settings = load_settings(
         config,
         bootstrap_servers=servers,
+        client=client,
         app_id=app_id,
         http_host=http_host,
         http_port=http_port,
@@ -63,34 +65,51 @@ def apply(
     prune: Annotated[bool, Option("--prune", help="Stop serving campaigns that are not in the file.")] = False,
     servers: Servers = None,
     app_id: AppId = None,
+    client: Client = None,
     config: Config = None,
 ) -> None:
     """Declare or change campaigns. What was learned is kept, and so are pauses."""
     campaigns = CampaignsFile.from_toml(file)
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         announce(cluster, settings, control.apply(cluster, settings, campaigns, Clock(), prune, dry_run))
     if dry_run:
         say("Dry run: nothing was changed.")
 
 
 @app.command()
-def pause(campaign: str, ad: Ad = None, servers: Servers = None, app_id: AppId = None, config: Config = None) -> None:
+def pause(
+    campaign: str,
+    ad: Ad = None,
+    servers: Servers = None,
+    app_id: AppId = None,
+    client: Client = None,
+    config: Config = None,
+) -> None:
     """Take a campaign, or one of its ads, out of rotation."""
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         announce(cluster, settings, control.pause(cluster, settings, campaign, ad, True, Clock()))
 
 
 @app.command()
-def resume(campaign: str, ad: Ad = None, servers: Servers = None, app_id: AppId = None, config: Config = None) -> None:
+def resume(
+    campaign: str,
+    ad: Ad = None,
+    servers: Servers = None,
+    app_id: AppId = None,
+    client: Client = None,
+    config: Config = None,
+) -> None:
     """Put a paused campaign or ad back."""
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         announce(cluster, settings, control.pause(cluster, settings, campaign, ad, False, Clock()))
 
 
 @app.command()
-def reset(campaign: str, servers: Servers = None, app_id: AppId = None, config: Config = None) -> None:
+def reset(
+    campaign: str, servers: Servers = None, app_id: AppId = None, client: Client = None, config: Config = None
+) -> None:
     """Erase what a campaign has learned, as after bot traffic. `export` first to keep a copy."""
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         announce(cluster, settings, control.reset(cluster, settings, campaign, Clock()))
 
 
@@ -100,11 +119,12 @@ def status(
     exact: Annotated[bool, Option("--exact", help="Replay the journal however large the state is.")] = False,
     servers: Servers = None,
     app_id: AppId = None,
+    client: Client = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
     """Show the campaigns, which ad won, the ledger and how fresh it all is."""
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         (print_json if as_json else print_status)(read_status(cluster, settings, Clock(), exact, campaign))
 
 
@@ -116,10 +136,11 @@ def export(
     ] = False,
     servers: Servers = None,
     app_id: AppId = None,
+    client: Client = None,
     config: Config = None,
 ) -> None:
     """Write campaigns, counts and input offsets as JSON."""
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         result = transfer.export(cluster, settings, from_snapshots)
     if file:
         write_text(file, result.model_dump_json())
@@ -134,12 +155,13 @@ def import_(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace campaigns that exist.")] = False,
     servers: Servers = None,
     app_id: AppId = None,
+    client: Client = None,
     config: Config = None,
 ) -> None:
     """Bring in campaigns and counts from an export."""
     with explained(str(file)):
         contents = transfer.Export.model_validate_json(read_text(file))
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         passed = transfer.import_(cluster, settings, contents, overwrite, Clock())
     say(f"Imported {len(contents.campaigns):,} campaigns.")
     if passed:

@@ -9,7 +9,7 @@ from consumer import access, sampling
 from consumer.campaigns import CampaignsFile
 from consumer.check import check as run_check
 from consumer.settings import load_settings
-from consumer.terminal import AppId, Config, Json, Servers, kafka, print_json, print_table, say
+from consumer.terminal import AppId, Client, Config, Json, Servers, kafka, print_json, print_table, say
 
 app = Typer()
 
@@ -39,12 +39,13 @@ def check(
     sample: Annotated[int, Option(min=1, max=10_000_000, metavar="N", help="Records per topic.")] = 100_000,
     servers: Servers = None,
     app_id: AppId = None,
+    client: Client = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
     """Test the connection, the topics and recent events. Changes nothing, and exits 1 on a failure."""
     file = CampaignsFile.from_toml(campaigns) if campaigns else None
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         findings = run_check(cluster, settings, sample, file)
     if as_json:
         print_json({"passed": findings.passed, "findings": findings.lines, **findings.facts})
@@ -59,11 +60,12 @@ def dead_letters(
     last: Annotated[int, Option(min=1, max=10_000_000, metavar="N", help="How many letters to read.")] = 10_000,
     servers: Servers = None,
     app_id: AppId = None,
+    client: Client = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
     """List why recent records were invalid."""
-    with kafka(config, bootstrap_servers=servers, app_id=app_id) as (cluster, settings):
+    with kafka(config, bootstrap_servers=servers, client=client, app_id=app_id) as (cluster, settings):
         reasons = sampling.dead_letters(cluster, settings, last)
     if as_json:
         print_json({"reasons": reasons})

@@ -25,7 +25,8 @@ from consumer.topics import Layout
 
 log = logging.getLogger(__name__)
 
-PAUSE_ROWS = 100_000  # A partition this far ahead of the others is not fetched.
+PAUSE_ROWS = 100_000  # A partition this far ahead of the others is not fetched,
+RESUME_ROWS = 25_000  # until it is down to this.
 
 
 class Link(NamedTuple):
@@ -82,7 +83,7 @@ class Intake:
                 self._append(sources, shares)
                 counts = [count - share for count, share in zip(counts, shares, strict=True)]
         for source in sources:
-            if source.paused != (len(source.rows) >= PAUSE_ROWS):
+            if source.paused != (len(source.rows) >= (RESUME_ROWS if source.paused else PAUSE_ROWS)):
                 source.paused, source.heard_at = not source.paused, now
                 (self._link.member.pause if source.paused else self._link.member.resume)(source.partition)
 

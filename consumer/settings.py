@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr, ValidationError, ValidatorFunctionWrapHan
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from adbandit._errors import AdbanditError
-from adbandit._kafka.connection import Connection, SecurityProtocol
+from adbandit._kafka.connection import ClientName, Connection, SecurityProtocol
 from consumer.mapping import EventFormat
 from consumer.userfiles import Strict, explained, read_text, read_toml
 
@@ -21,6 +21,7 @@ INTERNAL_TOPICS = ("recommendations", "journal", "snapshots", "dead-letters")
 
 class Settings(Strict):
     bootstrap_servers: str = "localhost:9092"
+    client: ClientName = "kafka-python"
     app_id: TopicName = "adbandit"
     impressions_topic: TopicName = "impressions"
     clicks_topic: TopicName = "clicks"

@@ -29,6 +29,9 @@ Servers = Annotated[
 ]
 AppId = Annotated[str | None, typer.Option("--app-id", help="Consumer group and topic prefix. Default: adbandit.")]
 Config = Annotated[Path | None, typer.Option("--config", envvar="ADBANDIT_CONFIG", help="A TOML settings file.")]
+Client = Annotated[
+    str | None, typer.Option("--client", metavar="kafka-python|confluent", help="Default: kafka-python.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 

@@ -16,6 +16,7 @@ from consumer.mapping import EventFormat
 from consumer.settings import load_settings
 from consumer.terminal import (
     AppId,
+    Client,
     Config,
     Json,
     Servers,
@@ -71,10 +72,11 @@ def demo(
     servers: Annotated[
         str | None, Option("--bootstrap-servers", metavar="HOST:PORT", help="Default: start a broker.")
     ] = None,
+    client: Client = None,
     config: Config = None,
 ) -> None:
     """Start a broker and a worker, replay a file under every policy, and chart the result."""
-    run_demo(file, load_settings(config, bootstrap_servers=servers), chart, seed)
+    run_demo(file, load_settings(config, bootstrap_servers=servers, client=client), chart, seed)
 
 
 @app.command()
@@ -92,11 +94,12 @@ def replay(
     force: Annotated[bool, Option("--force", help="Write to topics that hold other traffic.")] = False,
     servers: Servers = None,
     app_id: AppId = None,
+    client: Client = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
     """Play the ad server from a CSV, against a running worker."""
-    settings = load_settings(config, bootstrap_servers=servers, app_id=app_id)
+    settings = load_settings(config, bootstrap_servers=servers, client=client, app_id=app_id)
     matrix = read_rounds(file) if file else synthetic(seed=seed)
     for line in matrix.notes:
         note(line)

@@ -146,6 +146,7 @@ if __name__ == "__main__":
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--faults", type=int, default=24)
     parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
+    parser.add_argument("--client", choices=["kafka-python", "confluent"], default="kafka-python")
     parser.add_argument("--seed", type=int, default=0)
     with tempfile.TemporaryDirectory() as folder:
         print(run(Path(folder), **vars(parser.parse_args())))

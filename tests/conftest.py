@@ -41,6 +41,11 @@ def app(broker, tmp_path):
         yield app
 
 
+@pytest.fixture(params=["kafka-python", "confluent"])
+def client(request):
+    return request.param
+
+
 @pytest.fixture
 def memory():
     return MemoryApp()

@@ -13,9 +13,13 @@ from producer_sim.memory_broker import MemoryCluster
 from tests.rigs import wait_for
 
 
-@pytest.fixture(params=["memory", pytest.param("kafka-python", marks=pytest.mark.kafka)])
+@pytest.fixture(params=["memory", *(pytest.param(c, marks=pytest.mark.kafka) for c in ("kafka-python", "confluent"))])
 def cluster(request):
-    return MemoryCluster(Clock()) if request.param == "memory" else request.getfixturevalue("app").cluster
+    if request.param == "memory":
+        return MemoryCluster(Clock())
+    app = request.getfixturevalue("app")
+    app.configure(client=request.param)
+    return app.cluster
 
 
 @pytest.fixture
@@ -45,6 +49,9 @@ def test_topics_are_described_and_get_a_new_id_when_made_again(cluster, topic):
     first = cluster.describe([topic, f"{topic}-absent"])
     assert [(t.name, t.size, len(bytes.fromhex(t.id))) for t in first.values()] == [(topic, 2, 16)]
     assert cluster.configs(topic).items() >= {"retention.ms": "-1", "cleanup.policy": "delete"}.items()
+    assert cluster.rights(topic) >= {"READ", "WRITE", "DESCRIBE_CONFIGS"}
+    cluster.create(TopicPlan(f"{topic}-absent", 1, 1, {}), dry_run=True)
+    assert not cluster.describe([f"{topic}-absent"])
     cluster.create(TopicPlan(topic, 5, 1, {}))
     assert cluster.describe([topic]) == first
     cluster.delete([topic], topic)
@@ -109,4 +116,5 @@ def test_members_share_partitions_and_take_over_from_one_that_leaves(cluster, to
 
             wait_for(settled)
             assert owned[first] != owned[second]
+            assert cluster.group_size(topic) == 2
         assert len(assignment(first)) == 2

@@ -136,3 +136,15 @@ def test_without_java_the_demo_runs_in_process_and_says_so(tmp_path):
     first, second, *_ = run_command("adbandit-sim", "demo", file, env={"PATH": ""}, cwd=tmp_path).stdout.split("\n")
     assert first.startswith("Running in-process")
     assert "Java 17+ and Maven" in second
+
+
+def test_workers_on_either_client_share_an_app(app):
+    app.apply()
+    app.start().wait_until_ready()
+    app.send([impression(n) for n in range(50)])
+    app.wait_until_read(50)
+    confluent = app.start("--client", "confluent").wait_until_ready()
+    assert app.workers[0].stop() == 0
+    app.send([impression(n) for n in range(100)], [click(0)])
+    wait_for(lambda: confluent.metric("adbandit_records_read_total") == 151)
+    assert app.ledger() == {"counted": 101, "duplicate": 50}

@@ -13,8 +13,16 @@ from tests import chaos
 from tests.rigs import SUMMER, T0, click, impression, wait_for
 
 
-def test_a_short_run_of_every_fault(local_kafka, tmp_path):
-    assert "equal the oracle's" in chaos.run(tmp_path, events=50_000, faults=5)
+@pytest.fixture
+def app(app, client):
+    if app.settings.security_protocol != "PLAINTEXT":
+        pytest.skip("these tests drive a second client without credentials")
+    app.configure(client=client)
+    return app
+
+
+def test_a_short_run_of_every_fault(local_kafka, tmp_path, client):
+    assert "equal the oracle's" in chaos.run(tmp_path, events=50_000, faults=5, client=client)
 
 
 def test_a_writer_closed_during_an_outage_leaves_no_thread(local_kafka, tmp_path):
@@ -133,9 +141,3 @@ def test_sigterm_writes_a_snapshot_and_leaves_the_group(app):
 def test_a_journal_that_expires_is_refused(app):
     app.cluster.create(TopicPlan(app.settings.topic("journal"), 4, 1, {}))
     assert "--add-config retention.ms=-1" in app.run("run", "--http-port", "0", code=1, timeout=60).stderr
-
-
-@pytest.fixture(autouse=True)
-def plain_connection(request):
-    if "app" in request.fixturenames and request.getfixturevalue("app").settings.security_protocol != "PLAINTEXT":
-        pytest.skip("these tests drive a second client without credentials")

@@ -5,7 +5,7 @@ import pytest
 from confluent_kafka.admin import AclBinding, AdminClient
 
 from adbandit import AdbanditError, Client
-from adbandit._kafka import connect, python_client
+from adbandit._kafka import confluent_client, connect, python_client
 from adbandit._kafka.api import TopicPlan
 from consumer.settings import Settings
 from producer_sim.sandbox import Broker
@@ -42,8 +42,8 @@ def ways(local_kafka, tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["tls", "mutual tls", "plain", "scram", "oauth"])
-def test_the_commands_work(ways, way, tmp_path):
-    with KafkaApp(Broker(ways[way]["bootstrap_servers"], ""), tmp_path, **ways[way]) as app:
+def test_the_commands_work(ways, way, client, tmp_path):
+    with KafkaApp(Broker(ways[way]["bootstrap_servers"], ""), tmp_path, **ways[way], client=client) as app:
         (tmp_path / "c.toml").write_text('[campaigns.summer]\nads = ["A"]\n')
         (tmp_path / "ads.csv").write_text("A,B\n1,1\n0,0\n")
         app.run("apply", tmp_path / "c.toml")
@@ -70,9 +70,10 @@ def test_the_commands_work(ways, way, tmp_path):
         ("mutual tls", {"ssl_key_password_file": None, "ssl_key_password": "hunter2"}, "ssl_key_password"),
     ],
 )
-def test_a_failed_connection_names_its_cause(ways, monkeypatch, way, mistake, cause):
-    monkeypatch.setattr(python_client, "CONNECT_SECONDS", 2)
-    settings = Settings(**ways[way] | mistake)
+def test_a_failed_connection_names_its_cause(ways, client, monkeypatch, way, mistake, cause):
+    for module in (python_client, confluent_client):
+        monkeypatch.setattr(module, "CONNECT_SECONDS", 2)
+    settings = Settings(**ways[way] | mistake, client=client)
     with (
         pytest.raises(AdbanditError, match=cause) as error,
         closing(connect(settings.connection())) as cluster,
@@ -81,8 +82,8 @@ def test_a_failed_connection_names_its_cause(ways, monkeypatch, way, mistake, ca
     assert "hunter2" not in str(error.value) + repr(settings) + repr(settings.connection())
 
 
-def test_the_printed_topics_and_acls_are_enough_and_check_finds_what_is_missing(ways, tmp_path):
-    limited = ways["plain"] | {"sasl_username": "limited"}
+def test_the_printed_topics_and_acls_are_enough_and_check_finds_what_is_missing(ways, client, tmp_path):
+    limited = ways["plain"] | {"sasl_username": "limited", "client": client}
     app = KafkaApp(Broker(limited["bootstrap_servers"], ""), tmp_path, **limited, snapshot_interval_seconds=0.2)
     team, admin = (
         connect(Settings(**ways["open"]).connection()),
@@ -121,7 +122,7 @@ def test_the_printed_topics_and_acls_are_enough_and_check_finds_what_is_missing(
         assert "Invalid JSON" in app.run("dead-letters").stdout
         assert "summer" in app.run("export").stdout
         wait_for(lambda: all(team.start_offsets(app.partitions(app.settings.topic("journal"))).values()))
-        with Client(app_id=app.settings.app_id, **ways["plain"] | {"sasl_username": "server"}) as client:
-            assert client.choose("summer").ad == "A"
+        with Client(app_id=app.settings.app_id, **limited | {"sasl_username": "server"}) as server:
+            assert server.choose("summer").ad == "A"
         assert worker.stop() == 0
         assert "allowed" not in worker.log

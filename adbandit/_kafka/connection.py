@@ -5,11 +5,12 @@ import ssl
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from adbandit._errors import AdbanditError, Denied, Unavailable
 from adbandit._plugins import load_function
 
+ClientName = Literal["kafka-python", "confluent"]
 SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 
 CONNECT_SECONDS = 8.0
@@ -24,6 +25,8 @@ RESERVED_OPTIONS = {
     "auto.offset.reset",
     "enable.auto.commit",
     "enable.idempotence",
+    "enable.partition.eof",
+    "delivery.report.only.error",
     "group.id",
     "isolation.level",
     "partition.assignment.strategy",
@@ -35,6 +38,7 @@ RESERVED_OPTIONS = {
 @dataclass(frozen=True, kw_only=True)
 class Connection:
     bootstrap_servers: str = "localhost:9092"
+    client: ClientName = "kafka-python"
     security_protocol: SecurityProtocol = "PLAINTEXT"
     ssl_ca_file: Path | str | None = None
     ssl_cert_file: Path | str | None = None
@@ -47,6 +51,8 @@ class Connection:
     client_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
+        if self.client not in get_args(ClientName):
+            raise AdbanditError("client must be kafka-python or confluent.")
         for server in self.servers:
             address = re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::(\d{1,5}))?", server)
             if not address or int(address[1] or 0) > 65535:

@@ -54,9 +54,7 @@ def translated(action: str) -> Iterator[None]:
             raise OffsetGone(Partition(*next(iter(error.args[0])))) from error
         raise Unavailable(f"Could not {action}: the offset is out of range.") from error
     except errors.AuthorizationError as error:
-        raise Denied(
-            f"Not allowed to {action} ({type(error).__name__}). `adbandit topics` lists the ACLs to ask for."
-        ) from error
+        raise Denied.for_action(action, type(error).__name__) from error
     except (
         errors.InvalidReplicationFactorError,
         errors.InvalidSessionTimeoutError,
@@ -72,7 +70,7 @@ def translated(action: str) -> Iterator[None]:
 
 def patiently(action: str, request: Callable[[], Any]) -> Any:
     """The leader of a new topic and the coordinator of a new group each need a moment."""
-    deadline = time.monotonic() + 3
+    deadline = time.monotonic() + CONNECT_SECONDS
     with translated(action):
         while True:
             try:
@@ -106,7 +104,7 @@ def open_client(kind: Any, connection: Connection, **config: Any) -> Any:
     options = {name.replace(".", "_"): value for name, value in connection.options.items()}
     known = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaAdminClient.DEFAULT_CONFIG
     if unknown := sorted(options.keys() - known.keys()):
-        raise AdbanditError(f"client_options: kafka-python has no option {unknown[0]}.")
+        raise AdbanditError(f"client_options: kafka-python has no option {unknown[0].replace('_', '.')}.")
     token = connection.token_function()
     config |= {
         "bootstrap_servers": connection.servers,
@@ -270,7 +268,7 @@ class PythonCluster:
         if not answer["topic"][topic]:  # The client drops the error code.
             if topic not in self.describe([topic]):
                 raise Unavailable(f"Could not read the settings of {topic}.")
-            raise Denied(f"Not allowed to read the settings of {topic}. Ask for the DescribeConfigs ACL.")
+            raise Denied.for_action(f"read the settings of {topic}", "DescribeConfigs")
         return {name: config["value"] for name, config in answer["topic"][topic].items()}
 
     def rights(self, topic: str) -> set[str]:

@@ -1,0 +1,357 @@
+"""The interface on confluent-kafka, which reads several times as fast as kafka-python."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import filterfalse, groupby
+from operator import itemgetter
+from typing import Any
+
+import confluent_kafka as ck
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec
+from confluent_kafka.cimpl import NewTopic
+
+from adbandit._errors import AdbanditError, Denied, Unavailable
+from adbandit._kafka.api import Batch, Commit, OffsetGone, Partition, Topic, TopicPlan
+from adbandit._kafka.connection import (
+    CONNECT_SECONDS,
+    HEARTBEAT_MS,
+    REQUEST_SECONDS,
+    SESSION_TIMEOUT_MS,
+    Connection,
+)
+
+POLL_RECORDS = 40_000
+TOKEN_SECONDS = 300  # The provider does not say when its token expires, so it is asked again this often.
+CONSUMER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,  # It gives the position past offsets that hold no record.
+    "auto.offset.reset": "error",
+    "allow.auto.create.topics": False,
+    "isolation.level": "read_committed",
+    "check.crcs": True,
+    "fetch.max.bytes": 8 << 20,
+    "fetch.queue.backoff.ms": 20,
+    "queued.max.messages.kbytes": 16_384,
+    "topic.metadata.refresh.interval.ms": 30_000,
+}
+PRODUCER = {
+    "enable.idempotence": True,
+    "allow.auto.create.topics": False,
+    "linger.ms": 0,
+    "message.max.bytes": 1_048_576,
+    "partitioner": "murmur2_random",  # As kafka-python and Java place keys.
+    "queue.buffering.max.messages": 0,
+}
+# Errors that retrying does not mend, and errors that only mean the group has moved on.
+REFUSALS = {"INVALID_REPLICATION_FACTOR", "INVALID_SESSION_TIMEOUT", "MSG_SIZE_TOO_LARGE", "POLICY_VIOLATION"}
+FENCED = {"REBALANCE_IN_PROGRESS", "ILLEGAL_GENERATION", "UNKNOWN_MEMBER_ID", "_ASSIGNMENT_LOST", "_STATE"}
+NOT_YET = {"UNKNOWN_TOPIC_OR_PART", "NOT_LEADER_FOR_PARTITION", "LEADER_NOT_AVAILABLE", "_UNKNOWN_PARTITION"}
+NOT_YET |= {"COORDINATOR_LOAD_IN_PROGRESS", "COORDINATOR_NOT_AVAILABLE", "NOT_COORDINATOR"}
+
+
+def failure(action: str, error: KafkaError) -> AdbanditError:
+    name = error.name()
+    if name.endswith("AUTHORIZATION_FAILED"):
+        return Denied.for_action(action, name)
+    if name in REFUSALS:
+        return AdbanditError(f"Kafka refused to {action}: {error.str()[:300]}")
+    return Unavailable(f"Could not {action}: {name.strip('_')}.")
+
+
+@contextmanager
+def translated(action: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise failure(action, error.args[0]) from error
+
+
+def open_client(kind: Any, connection: Connection, config: Mapping[str, Any]) -> Any:
+    common: dict[str, Any] = {
+        "bootstrap.servers": ",".join(connection.servers),
+        "client.id": "adbandit",
+        "socket.nagle.disable": True,
+        "socket.timeout.ms": int(REQUEST_SECONDS * 1000),
+        "reconnect.backoff.max.ms": 2_000,
+        "security.protocol": connection.security_protocol,
+        "logger": logging.getLogger("kafka.confluent"),
+    }
+    if connection.uses_tls:
+        connection.tls_context()  # For the same messages about the files as with kafka-python.
+        files = {"ca": connection.ssl_ca_file, "certificate": connection.ssl_cert_file}
+        files["key"] = connection.ssl_cert_file and (connection.ssl_key_file or connection.ssl_cert_file)
+        common |= {f"ssl.{name}.location": str(path) for name, path in files.items() if path}
+        common["ssl.key.password"] = connection.ssl_key_password
+    if connection.uses_sasl:
+        common |= {"sasl.mechanism": connection.sasl_mechanism, "sasl.username": connection.sasl_username}
+        common["sasl.password"] = connection.sasl_password
+        if token := connection.token_function():
+            common["oauth_cb"] = lambda _: (token(), time.time() + TOKEN_SECONDS)
+    try:
+        return kind({k: v for k, v in common.items() if v is not None} | dict(config) | connection.options)
+    except (KafkaException, TypeError, ValueError) as error:
+        reason = error.args[0].str() if isinstance(error, KafkaException) else error
+        raise AdbanditError(f"client_options or security settings: confluent-kafka says: {reason}") from error
+
+
+class ConfluentReader:
+    """Keeps its own positions, and assigns the client exactly the partitions that are being read."""
+
+    _in_group = False
+
+    def __init__(self, consumer: Any, positions: Mapping[Partition, int]) -> None:
+        self._consumer = consumer
+        self._positions = dict(positions)
+        self._reading = set(positions)
+        self._moved = bool(positions)
+
+    def poll(self, timeout_seconds: float) -> list[Batch]:
+        with translated("read"):
+            if self._moved:
+                self._moved = False
+                self._consumer.assign([TopicPartition(*p, self._positions[p]) for p in self._reading])
+            # consume() waits for the whole number, so wait for one and take what is there with it.
+            messages = self._consumer.consume(1, timeout_seconds)
+            if messages:
+                messages += self._consumer.consume(POLL_RECORDS, 0)
+        runs: dict[Partition, list[Message]] = {}
+        for topic, of_topic in groupby(filterfalse(Message.error, messages), Message.topic):
+            for number, run in groupby(of_topic, Message.partition):
+                if (partition := Partition(str(topic), number or 0)) in self._reading:
+                    runs.setdefault(partition, []).extend(run)
+        for message in filter(Message.error, messages):
+            self._note(message)
+        return [self._batch(partition, run) for partition, run in runs.items()]
+
+    def _batch(self, partition: Partition, run: list[Any]) -> Batch:
+        offsets: list[Any] = list(map(Message.offset, run))
+        self._positions[partition] = max(self._positions[partition], offsets[-1] + 1)
+        times = list(map(itemgetter(1), map(Message.timestamp, run)))
+        return Batch(partition, offsets, times, list(map(Message.key, run)), list(map(Message.value, run)))
+
+    def _note(self, message: Any) -> None:
+        error, partition = message.error(), Partition(message.topic(), message.partition())
+        if error.name() == "_PARTITION_EOF":
+            if partition in self._reading:
+                self._positions[partition] = max(self._positions[partition], message.offset())
+        elif error.name() == "_AUTO_OFFSET_RESET":
+            raise OffsetGone(partition)
+        elif self._in_group or error.name() != "GROUP_AUTHORIZATION_FAILED":
+            raise failure("read", error)
+
+    def position(self, partition: Partition) -> int:
+        return self._positions.get(partition, 0)
+
+    def close(self) -> None:
+        with suppress(KafkaException, RuntimeError):
+            self._consumer.close()
+
+
+class ConfluentMember(ConfluentReader):
+    _in_group = True
+
+    def __init__(self, consumer: Any, topics: Collection[str]) -> None:
+        super().__init__(consumer, {})
+        self.rebalancing = True
+        self._assignment: set[Partition] | None = None
+        consumer.subscribe(sorted(topics), on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked)
+
+    def _revoked(self, consumer: Any, partitions: list[Any]) -> None:
+        self.rebalancing, self._reading, self._moved = True, set(), False
+
+    def _assigned(self, consumer: Any, partitions: list[Any]) -> None:
+        consumer.assign([])
+        self._assignment = {Partition(each.topic, each.partition) for each in partitions}
+        self.rebalancing, self._reading, self._positions = False, set(), {}
+
+    def poll(self, timeout_seconds: float) -> list[Batch]:
+        return super().poll(0.1 if self.rebalancing else timeout_seconds)
+
+    def take_assignment(self) -> set[Partition] | None:
+        assignment, self._assignment = self._assignment, None
+        return assignment
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        self._positions[partition] = offset
+        self._moved |= partition in self._reading
+
+    def pause(self, partition: Partition) -> None:
+        self._reading.discard(partition)
+        self._moved = True
+
+    def resume(self, partition: Partition) -> None:
+        self._reading.add(partition)
+        self._moved = True
+
+    def commit(self, offsets: Mapping[Partition, Commit]) -> bool:
+        commits = [TopicPartition(*partition, at, note) for partition, (at, note) in offsets.items()]
+        try:
+            errors = [each.error for each in self._consumer.commit(offsets=commits, asynchronous=False) if each.error]
+        except KafkaException as error:
+            errors = [error.args[0]]
+        if errors and errors[0].name() not in FENCED:
+            raise failure("commit offsets", errors[0])
+        return not errors
+
+
+class ConfluentWriter:
+    def __init__(self, connection: Connection) -> None:
+        self._failures: list[AdbanditError] = []
+        failures = self._failures
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            if error:
+                failures.append(failure(f"write to {message.topic()}", error))
+
+        self._producer = open_client(ck.Producer, connection, PRODUCER | {"on_delivery": delivered})
+
+    def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None:
+        with translated(f"write to {topic}"):
+            self._producer.produce(topic, value, key, -1 if partition is None else partition)
+
+    def flush(self) -> None:
+        with translated("write"):
+            unconfirmed = self._producer.flush(REQUEST_SECONDS)
+        if self._failures:
+            raise self._failures[0]
+        if unconfirmed:
+            raise Unavailable("Kafka did not confirm a write.")
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._producer.flush(1)
+            self._producer.purge()
+
+
+class ConfluentCluster:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._client: Any = None
+
+    @property
+    def _admin(self) -> Any:
+        if self._client is None:
+            complaints: list[str] = []
+
+            def complain(error: KafkaError) -> None:
+                complaints[:] = [*complaints[-20:], error.str()]
+
+            client = open_client(AdminClient, self._connection, {"error_cb": complain})
+            answer = client.describe_cluster(request_timeout=CONNECT_SECONDS)
+            while not answer.done():
+                client.poll(0.01)
+            if answer.exception():
+                raise self._connection.explain(complaints)
+            self._client = client
+        self._client.poll(0)  # Serves the token callback.
+        return self._client
+
+    def _ask(self, action: str, request: Callable[..., Any], *arguments: Any, **options: Any) -> dict[Any, Any]:
+        """Makes an admin request. The leader of a new topic and the coordinator of a new group each need a moment."""
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while True:
+            try:
+                futures = request(*arguments, request_timeout=REQUEST_SECONDS, **options)
+                return {key: future.result() for key, future in futures.items()}
+            except KafkaException as error:
+                if error.args[0].name() not in NOT_YET or time.monotonic() > deadline:
+                    raise failure(action, error.args[0]) from error
+            time.sleep(0.05)
+
+    def _descriptions(self, topics: Collection[str]) -> Iterator[Any]:
+        futures = self._admin.describe_topics(
+            ck.TopicCollection(list(topics)), include_authorized_operations=True, request_timeout=REQUEST_SECONDS
+        )
+        for name, future in futures.items():
+            if not (error := future.exception()):
+                yield future.result()
+            elif error.args[0].name() != "UNKNOWN_TOPIC_OR_PART":
+                raise failure(f"describe topic {name}", error.args[0])
+
+    def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        found = {}
+        for each in self._descriptions(topics):
+            halves = each.topic_id.get_most_significant_bits(), each.topic_id.get_least_significant_bits()
+            found[each.name] = Topic(each.name, "".join(f"{h % 2**64:016x}" for h in halves), len(each.partitions))
+        return found
+
+    def configs(self, topic: str) -> dict[str, str]:
+        resource = ConfigResource("topic", topic)
+        [entries] = self._ask(f"read the settings of {topic}", self._admin.describe_configs, [resource]).values()
+        return {name: entry.value for name, entry in entries.items()}
+
+    def rights(self, topic: str) -> set[str]:
+        return {right.name for each in self._descriptions([topic]) for right in each.authorized_operations}
+
+    def group_size(self, group: str) -> int:
+        return len(self._ask(f"describe group {group}", self._admin.describe_consumer_groups, [group])[group].members)
+
+    def broker_count(self) -> int:
+        with translated("describe the cluster"):
+            return len(self._admin.describe_cluster(request_timeout=REQUEST_SECONDS).result().nodes)
+
+    def create(self, plan: TopicPlan, dry_run: bool = False) -> None:
+        topic = NewTopic(plan.name, plan.partitions, plan.replicas, config=plan.configs)
+        future = self._admin.create_topics([topic], validate_only=dry_run, request_timeout=REQUEST_SECONDS)[plan.name]
+        if (error := future.exception()) and error.args[0].name() != "TOPIC_ALREADY_EXISTS":
+            raise failure(f"create topic {plan.name}", error.args[0])
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while not dry_run and not self.describe([plan.name]) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+    def delete(self, topics: Collection[str], group: str) -> None:
+        if existing := list(self.describe(topics)):
+            self._ask("delete topics", self._admin.delete_topics, existing)
+        # It may never have existed.
+        self._admin.delete_consumer_groups([group], request_timeout=REQUEST_SECONDS)[group].exception()
+
+    def _offsets(self, partitions: Collection[Partition], spec: Any) -> dict[Partition, int]:
+        if not (specs := {TopicPartition(*partition): spec for partition in partitions}):
+            return {}
+        committed = ck.IsolationLevel.READ_COMMITTED
+        found = self._ask("list offsets", self._admin.list_offsets, specs, isolation_level=committed)
+        return {Partition(each.topic, each.partition): answer.offset for each, answer in found.items()}
+
+    def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.earliest())
+
+    def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.latest())
+
+    def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> dict[Partition, int]:
+        ends, found = self.end_offsets(partitions), self._offsets(partitions, OffsetSpec.for_timestamp(time_ms))
+        return ends | {partition: at for partition, at in found.items() if at >= 0}
+
+    def committed(self, group: str) -> dict[Partition, Commit]:
+        request = [ck.ConsumerGroupTopicPartitions(group)]
+        found = self._ask(f"read group {group}", self._admin.list_consumer_group_offsets, request)[group]
+        commits = (each for each in found.topic_partitions if each.offset >= 0)
+        return {Partition(each.topic, each.partition): Commit(each.offset, each.metadata or "") for each in commits}
+
+    def trim(self, partition: Partition, before: int) -> None:
+        action = f"delete old records of {partition}"
+        self._ask(action, self._admin.delete_records, [TopicPartition(*partition, before)])
+
+    def reader(self, positions: Mapping[Partition, int]) -> ConfluentReader:
+        # The client insists on a group, which a reader never joins.
+        consumer = open_client(ck.Consumer, self._connection, CONSUMER | {"group.id": "adbandit-reader"})
+        return ConfluentReader(consumer, positions)
+
+    def join(self, group: str, topics: Collection[str]) -> ConfluentMember:
+        membership = {
+            "group.id": group,
+            "session.timeout.ms": SESSION_TIMEOUT_MS,
+            "heartbeat.interval.ms": HEARTBEAT_MS,
+            "partition.assignment.strategy": "roundrobin",
+        }
+        return ConfluentMember(open_client(ck.Consumer, self._connection, CONSUMER | membership), topics)
+
+    def writer(self) -> ConfluentWriter:
+        return ConfluentWriter(self._connection)
+
+    def close(self) -> None:
+        self._client = None

@@ -1,0 +1,57 @@
+"""Speed and memory on real Kafka. Run it alone on a quiet Linux machine."""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from platformdirs import user_cache_path
+
+from benchmarks import latency, state, throughput
+from benchmarks.lab import Lab, report
+from producer_sim.sandbox import find_broker
+
+PARTS = {
+    "peers": throughput.against_peers,
+    "shapes": throughput.shapes,
+    "growth": throughput.growth,
+    "quiet": latency.quiet,
+    "steady": latency.steady,
+    "choose": latency.choose,
+    "idle": state.idle,
+    "large": state.large,
+    "failover": state.failover,
+}
+
+
+def peers_python() -> Path:
+    """The peers get their own environment, since Quix Streams pins its own confluent-kafka."""
+    folder = user_cache_path("adbandit") / "peers"
+    requirements = Path(__file__).parent / "peers" / "requirements.txt"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", "--requirement", requirements], check=True)
+    return folder / "bin/python"
+
+
+def main(
+    parts: Annotated[list[str] | None, typer.Argument(help=f"Default: all of {', '.join(PARTS)}.")] = None,
+    events: int = 2_000_000,
+    slow_peer_events: Annotated[int, typer.Option(help="For Quix Streams and deciding per event.")] = 2_000_000,
+    repeats: int = 3,
+) -> None:
+    chosen = parts or list(PARTS)
+    if unknown := set(chosen) - PARTS.keys():
+        raise typer.BadParameter(f"there is no part {unknown.pop()!r}.")
+    python = peers_python() if {"peers", "choose"} & set(chosen) else Path()
+    with find_broker(None) as broker:
+        if not broker.address:
+            sys.exit(f"The benchmarks need Kafka: {broker.description}.")
+        report("measure", "result", "target")
+        for name in chosen:
+            PARTS[name](Lab(broker, events, slow_peer_events, repeats, python))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,133 @@
+"""The broker, the workloads and the bookkeeping that all measurements share."""
+
+import io
+import os
+import subprocess
+import tempfile
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from confluent_kafka import Producer
+
+from adbandit._kafka.api import TopicPlan
+from consumer.publisher import iso_time
+from producer_sim.sandbox import Broker
+from tests.rigs import KafkaApp, WorkerProcess, wait_for
+
+CLIENTS = ("kafka-python", "confluent")
+CLICK_RATE = 0.02
+
+
+@dataclass
+class Workload:
+    campaigns: dict[str, dict[str, Any]]
+    records: list[tuple[bool, str, str]] = field(default_factory=list)  # is a click, key, value
+    counts: Counter[tuple[str, str, bool]] = field(default_factory=Counter)  # by campaign, ad, is a click
+
+    @classmethod
+    def of(cls, events: int, campaigns: int = 100, ads: int = 10) -> "Workload":
+        workload = cls({f"campaign-{c}": {"ads": [f"ad-{a}" for a in range(ads)]} for c in range(campaigns)})
+        random, start_ms = np.random.default_rng(0), int(time.time() * 1000) - events // 10
+        draws = (random.integers(0, campaigns, events), random.integers(0, ads, events), random.random(events))
+        for number, (c, a, luck) in enumerate(zip(*(draw.tolist() for draw in draws), strict=True)):
+            if number % 100 == 0:
+                when = iso_time(start_ms + number // 10)
+            id, campaign, ad = str(uuid.uuid4()), f"campaign-{c}", f"ad-{a}"
+            common = f'{{"impression_id": "{id}", "campaign": "{campaign}", "timestamp": "{when}"'
+            for is_click in (False, True)[: 1 + (luck < CLICK_RATE)]:
+                if len(workload.records) == events:
+                    return workload
+                workload.records.append((is_click, id, f"{common}}}" if is_click else f'{common}, "ad": "{ad}"}}'))
+                workload.counts[campaign, ad, is_click] += 1
+        return workload
+
+    def send(self, app: KafkaApp) -> None:
+        producer = Producer(
+            {"bootstrap.servers": app.settings.bootstrap_servers, "queue.buffering.max.messages": 0, "linger.ms": 50}
+        )
+        topics = app.settings.impressions_topic, app.settings.clicks_topic
+        for is_click, key, value in self.records:
+            producer.produce(topics[is_click], value, key)
+        assert producer.flush(120) == 0
+
+    def check(self, app: KafkaApp) -> None:
+        assert app.ledger().keys() == {"counted"}
+        for name, campaign in app.status()["campaigns"].items():
+            for ad, row in campaign["ads"].items():
+                assert row["clicks"] == self.counts[name, ad, True]
+                assert row["impressions"] == self.counts[name, ad, False]
+
+
+@dataclass
+class Lab:
+    broker: Broker
+    events: int
+    slow_peer_events: int
+    repeats: int
+    peers_python: Path
+
+    @contextmanager
+    def app(self, **settings: Any) -> Iterator[KafkaApp]:
+        with ExitStack() as stack:
+            app = KafkaApp(self.broker, Path(stack.enter_context(tempfile.TemporaryDirectory())), **settings)
+            try:
+                yield app
+            finally:
+                with redirect_stdout(io.StringIO()):  # The workers' logs.
+                    app.__exit__()
+
+    @contextmanager
+    def loaded(self, workload: Workload) -> Iterator[KafkaApp]:
+        """An app whose input topics hold the workload."""
+        with self.app() as app:
+            for topic in app.settings.input_topics:
+                app.cluster.create(TopicPlan(topic, 4, 1, {}))
+            workload.send(app)
+            yield app
+
+    @contextmanager
+    def reading(self, inputs: KafkaApp, client: str) -> Iterator[KafkaApp]:
+        """A new app on another's input topics."""
+        with self.app(client=client) as app:
+            own = {name: getattr(app.settings, name) for name in ("impressions_topic", "clicks_topic")}
+            app.configure(**{name: getattr(inputs.settings, name) for name in own})
+            try:
+                yield app
+            finally:
+                app.configure(**own)  # So that the shared inputs outlive it.
+
+    def peer(self, script: str, *arguments: object) -> str:
+        command = [self.peers_python, Path(__file__).parent / "peers" / script, *map(str, arguments)]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
+
+
+def report(name: str, value: object, target: str = "") -> None:
+    print(f"| {name} | {value} | {target} |", flush=True)
+
+
+def cpu_seconds(worker: WorkerProcess) -> float:
+    fields = Path(f"/proc/{worker.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_bytes(worker: WorkerProcess) -> int:
+    return int(Path(f"/proc/{worker.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def wait_until_learned(app: KafkaApp) -> None:
+    """Goes by the group's commits, which costs the worker nothing."""
+    for topics in (app.settings.input_topics, [app.settings.topic("journal")]):
+        ends = app.cluster.end_offsets([partition for topic in topics for partition in app.partitions(topic)])
+
+        def reached(ends: dict[Any, int] = ends) -> bool:
+            committed = app.cluster.committed(app.settings.app_id)
+            return all(committed.get(partition, [0])[0] >= end for partition, end in ends.items())
+
+        wait_for(reached, 600)

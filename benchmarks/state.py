@@ -1,0 +1,61 @@
+"""What a large state costs: memory, restores, snapshots and failover."""
+
+import json
+import time
+from contextlib import closing
+
+from benchmarks.journals import CAMPAIGNS, fill_journal
+from benchmarks.lab import CLIENTS, Lab, cpu_seconds, report, resident_bytes, wait_until_learned
+from benchmarks.latency import reflects, round_trips
+
+IDS = 10_000_000
+
+
+def idle(lab: Lab) -> None:
+    with lab.app(client=CLIENTS[0]) as first, lab.app(client=CLIENTS[1]) as second:
+        workers = []
+        for app in (first, second):
+            app.apply(CAMPAIGNS)
+            workers.append(app.start().wait_until_ready())
+        time.sleep(3)
+        before = list(map(cpu_seconds, workers))
+        time.sleep(30)
+        for client, worker, start in zip(CLIENTS, workers, before, strict=True):
+            used = (cpu_seconds(worker) - start) / 30
+            report(f"idle, {client}", f"{used:.1%} of a core, {resident_bytes(worker) / 1e6:.0f} MB", "3%")
+
+
+def large(lab: Lab) -> None:
+    with lab.app() as app:
+        empty = resident_bytes(worker := app.start().wait_until_ready())
+        fill_journal(app, IDS, 20_000)
+        wait_until_learned(app)
+        assert worker.metric("adbandit_remembered_ids") == IDS
+        report(f"memory per id at {IDS:,}", f"{(resident_bytes(worker) - empty) / IDS:.1f} bytes", "32 or less")
+        app.apply({"probe": CAMPAIGNS["campaign-0"]})
+        asked_at = time.monotonic()
+        assert worker.stop() == 0
+        report("SIGTERM to exit at that size", f"{time.monotonic() - asked_at:.1f} s", "10 s")
+
+        app.configure(linger_seconds=0)  # Or the longest wait would be a linger.
+        started_at = time.monotonic()
+        worker = app.start("--snapshot-interval", "1").wait_until_ready()
+        report("start and restore at that size", f"{time.monotonic() - started_at:.1f} s", "15 s")
+        assert worker.metric("adbandit_remembered_ids") == IDS
+        time.sleep(1)
+        report("longest round trip, a snapshot every second", f"{max(round_trips(app, 6, reflects)):.0f} ms", "200 ms")
+
+
+def failover(lab: Lab) -> None:
+    """The slow case: 1,000,000 ids that trickled in over a whole window, so in 90,000 journal records."""
+    with lab.app() as app:
+        fill_journal(app, 1_000_000, 11)
+        app.start().wait_until_ready().stop()
+        app.start().wait_until_ready().kill()
+        killed_at, successor, silent = time.monotonic(), app.start(), set(CAMPAIGNS)
+        ends = app.cluster.end_offsets(app.partitions(app.settings.topic("recommendations")))
+        with closing(app.cluster.reader(ends)) as reader:
+            while silent and time.monotonic() < killed_at + 300:
+                silent -= {json.loads(value)["campaign"] for batch in reader.poll(0.5) for value in batch.values}
+        report("kill -9 until all campaigns are published", f"{time.monotonic() - killed_at:.1f} s", "20 s")
+        assert successor.metric("adbandit_remembered_ids") == 1_000_000
