@@ -10,11 +10,12 @@
 
 An untried ad gets a trial, where `thompson` would give it nearly everything:
 
->>> weights(Evidence(np.array([9000, 9000, 9000, 0]), np.array([120, 180, 270, 0]))).round(1)
-array([0. , 0. , 0.6, 0.4])
+>>> weights(Evidence(np.array([9000, 9000, 9000, 0]), np.array([120, 180, 270, 0]))).round(2)
+array([0.  , 0.  , 0.75, 0.25])
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from policies.change import current_belief
@@ -30,28 +31,36 @@ FLOOR = 0.002  # Spread evenly, so that no ad is ever ruled out.
 STRENGTHS = 2.0 ** np.arange(-1, 6)
 NEWCOMER_AFTER_CLICKS = 50.0  # An ad first shown after the campaign had this many clicks is a newcomer,
 NEWCOMER_STRENGTH = 3.0  # which may be unlike the others, however alike they are.
+TRIAL_CLICKS = 6.0  # It gets at most an even share until the best ad would have had this many.
 
 
 def weights(evidence: Evidence) -> Floats:
     ads = len(evidence.impressions)
     if not evidence.clicks.any():
         return np.full(ads, 1 / ads)
-    return (1 - FLOOR) * chance_of_highest(*posterior(evidence)) + FLOOR / ads
+    a, b, on_trial = posterior(evidence)
+    result = (1 - FLOOR) * chance_of_highest(a, b) + FLOOR / ads
+    if on_trial.any() and not on_trial.all():
+        result[on_trial] = np.minimum(result[on_trial], 1 / ads)
+        result[~on_trial] *= (1 - result[on_trial].sum()) / result[~on_trial].sum()
+    return result
 
 
-def posterior(evidence: Evidence) -> tuple[Floats, Floats]:
-    """The two parameters of each ad's sharpened Beta distribution."""
+def posterior(evidence: Evidence) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """The two parameters of each ad's sharpened Beta distribution, and whether it is still on trial."""
     impressions, all_clicks, due = evidence.timeline()
     clicks, exposure = without_outages(all_clicks, impressions * due[:, None])
     exposure = exposure * common_swing(clicks, exposure)[:, None]
 
     hope, strength = _pooled_prior(clicks.sum(axis=0), exposure.sum(axis=0))
     clicks_before_shown = all_clicks.sum(axis=1) @ (impressions.cumsum(axis=0) == 0)
-    strengths = np.where(clicks_before_shown > NEWCOMER_AFTER_CLICKS, min(strength, NEWCOMER_STRENGTH), strength)
+    newcomers = clicks_before_shown > NEWCOMER_AFTER_CLICKS
+    strengths = np.where(newcomers, min(strength, NEWCOMER_STRENGTH), strength)
+    on_trial = newcomers & (exposure.sum(axis=0) * hope < TRIAL_CLICKS)
 
     worth, exposed, drift = current_belief(clicks, exposure, (strengths, strengths / hope))
     sharpness = STEADY_SHARPNESS + (DRIFTING_SHARPNESS - STEADY_SHARPNESS) * drift / (HALFWAY_DRIFT + drift)
-    return worth * sharpness, np.maximum(exposed - worth, 0.5) * sharpness
+    return worth * sharpness, np.maximum(exposed - worth, 0.5) * sharpness, on_trial
 
 
 def _pooled_prior(clicks: Floats, exposure: Floats) -> tuple[float, float]:
