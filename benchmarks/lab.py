@@ -37,7 +37,7 @@ class Workload:
         random, start_ms = np.random.default_rng(0), int(time.time() * 1000) - events // 10
         draws = (random.integers(0, campaigns, events), random.integers(0, ads, events), random.random(events))
         for number, (c, a, luck) in enumerate(zip(*(draw.tolist() for draw in draws), strict=True)):
-            if number % 100 == 0:
+            if number % 10 == 0:  # 10,000 events a second.
                 when = iso_time(start_ms + number // 10)
             id, campaign, ad = str(uuid.uuid4()), f"campaign-{c}", f"ad-{a}"
             common = f'{{"impression_id": "{id}", "campaign": "{campaign}", "timestamp": "{when}"'

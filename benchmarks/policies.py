@@ -71,7 +71,7 @@ def churn_regret(policy: str, interval: int, run: int) -> float:
 def paper_table(pool: Pool, scale: float) -> None:
     row("feedback every", "runs", "the paper's Thompson", *RIVALS)
     for interval, published in PAPER.items():
-        runs = max(2, round(scale * interval / 100 * 2))
+        runs = max(2, round(scale * (4 + interval / 60)))
         results = [np.array(pool.starmap(churn_regret, [(p, interval, n) for n in range(runs)], 1)) for p in RIVALS]
         cells = (f"{r.mean():,.0f} ± {r.std(ddof=1) / runs**0.5:,.0f}" for r in results)
         row(f"{interval:,}", runs, f"{published:,}", *cells)

@@ -1,7 +1,6 @@
 """Turns input records into rows. Every record gives exactly one."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC
 from functools import lru_cache
 from itertools import repeat
 from operator import itemgetter
@@ -17,6 +16,7 @@ from consumer.hashing import ad_target, campaign_target, impression_key
 from consumer.journal import Kind
 from consumer.mapping import EventFormat
 from consumer.settings import Settings
+from consumer.timestamps import milliseconds
 
 MAX_EVENT_BYTES = 256 << 10
 EARLIEST_MS = 946_684_800_000  # 2000
@@ -82,10 +82,13 @@ class EventReader:
             problem = error.errors(include_input=False)[0]
             if not problem["loc"]:
                 raise Rejected("The value should be an object") from None
-            key = str(problem["loc"][0])
-            name = key.split()[0]
-            path = self.format.parts(name)[key]
-            raise Rejected(f"{name}{f' ({path})' * (path != name)}: {problem['msg']}") from None
+            raise Rejected(f"{self.label(str(problem['loc'][0]))}: {problem['msg']}") from None
+
+    def label(self, key: str) -> str:
+        """Our name for a field, with the company's path if that differs."""
+        name = key.split()[0]
+        path = self.format.parts(name)[key]
+        return name if path == name else f"{name} ({path})"
 
     def texts(self, events: list[Event], name: str) -> list[str]:
         keys = list(self.format.parts(name))
@@ -95,16 +98,13 @@ class EventReader:
         return [self.format.separator.join(map(str, parts)) for parts in values]
 
     def fill(self, rows: NDArray[np.void], at: slice | list[int], events: list[Event]) -> None:
-        campaigns, zone = self.texts(events, "campaign"), self.format.timezone or UTC
+        campaigns = self.texts(events, "campaign")
         seeds = list(map(_campaign_target, campaigns))
         keys = map(impression_key, map(str.encode, self.texts(events, "impression_id")), seeds)
         targets = seeds if self.kind == Kind.CLICK else map(_ad_target, campaigns, self.texts(events, "ad"))
-        seconds = [
-            np.nan if when is None else (when if when.tzinfo else when.replace(tzinfo=zone)).timestamp()
-            for when in map(dict.get, events, repeat("timestamp"))
-        ]
-        times = np.rint(np.array(seconds) * 1000)
-        rows["time"][at] = np.where(np.isnan(times), rows["time"][at], times)
+        stated = list(map(dict.get, events, repeat("timestamp")))
+        times = milliseconds(stated, self.format.timestamp_format, self.format.timezone)
+        rows["time"][at] = np.where(np.isnan(times), rows["time"][at], np.clip(times, 0, LATEST_MS))
         rows["key"][at] = np.fromiter(keys, np.uint64, len(events))
         rows["target"][at] = np.fromiter(targets, np.uint64, len(events))
         rows["kind"][at] = self.kind
@@ -127,7 +127,9 @@ class Decoder:
             for reader, by_place in found.items():
                 reader.fill(rows, list(by_place), list(by_place.values()))
         absurd = (rows["kind"] != Kind.IGNORED) & ((rows["time"] < EARLIEST_MS) | (rows["time"] >= LATEST_MS))
-        problems |= dict.fromkeys(np.flatnonzero(absurd).tolist(), "timestamp: Not between the years 2000 and 2200")
+        for reader in self.readers if absurd.any() else ():
+            reason = f"{reader.label('timestamp')}: Not a time in the years 2000 to 2199, as timestamp_format reads it"
+            problems |= dict.fromkeys(np.flatnonzero(absurd & (rows["kind"] == reader.kind)).tolist(), reason)
         rows["kind"][list(problems)] = Kind.INVALID
         if (others := rows["kind"] > Kind.CLICK).any():
             rows["key"][others] = rows["target"][others] = rows["time"][others] = 0

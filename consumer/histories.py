@@ -14,7 +14,8 @@ from policies.evidence import Counts
 from policies.history import CLOCK_QUORUM, DELAY_SPANS_MS, History
 
 EVENT = np.dtype([("ad", "<i4"), ("delay_s", "<f4"), ("shown_ms", "<i8")])
-MAX_QUEUED_BYTES = 1024 * EVENT.itemsize
+# A queue is added to its history unasked once it has its share of this, and at least the least.
+QUEUED_BYTES, LEAST_QUEUED_BYTES = 4 << 20, 16 << 10
 
 
 @dataclass
@@ -30,12 +31,12 @@ class Histories:
         data = events.view("V16")[order & 0xFFFFFFFF].tobytes()
         sizes = np.bincount(campaigns)
         touched: list[int] = np.flatnonzero(sizes).tolist()
-        start = 0
+        start, limit = 0, max(LEAST_QUEUED_BYTES, QUEUED_BYTES // max(len(sizes), 1))
         for number, end in zip(touched, (sizes[touched].cumsum() * EVENT.itemsize).tolist(), strict=True):
             queue = self._queued[number]
             queue += data[start:end]
             start = end
-            if len(queue) > MAX_QUEUED_BYTES:
+            if len(queue) > limit:
                 self.of(number)
         return touched
 

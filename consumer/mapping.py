@@ -1,18 +1,18 @@
 """Where a company's own events keep our fields, and which records are events at all."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
-from pydantic_core import PydanticCustomError, SchemaValidator, core_schema
+from pydantic_core import SchemaValidator, core_schema
 
 from consumer.campaigns import MAX_NAME_LENGTH
+from consumer.timestamps import UNITS_PER_SECOND
 from consumer.userfiles import Strict
 
 MAX_ID_LENGTH = 1024
-UNITS_PER_SECOND = {"unix_seconds": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
 
 
 def _listed(value: Any) -> Any:
@@ -63,7 +63,7 @@ class EventFormat(Strict):
 
     def validator(self, names: Sequence[str]) -> SchemaValidator:
         """Checks a record and picks the named fields, and the timestamp, out of it."""
-        fields = {"timestamp": _field(core_schema.nullable_schema(self._time()), self.timestamp, required=False)}
+        fields = {"timestamp": _field(core_schema.any_schema(), self.timestamp, required=False)}
         for name in names:
             limit = MAX_ID_LENGTH if name == "impression_id" else MAX_NAME_LENGTH
             text = core_schema.str_schema(strict=True, min_length=1, max_length=limit)
@@ -77,21 +77,6 @@ class EventFormat(Strict):
         """The key that each part of a field gets in a validated event, and its path in the record."""
         paths = _listed(getattr(self, name))
         return {name if len(paths) == 1 else f"{name} {n}": path for n, path in enumerate(paths, 1)}
-
-    def _time(self) -> core_schema.CoreSchema:
-        pattern = self.timestamp_format
-        if pattern == "auto":
-            return core_schema.datetime_schema()
-
-        def parse(value: Any) -> datetime:
-            try:
-                if pattern in UNITS_PER_SECOND:
-                    return datetime.fromtimestamp(float(value) / UNITS_PER_SECOND[pattern], UTC)
-                return datetime.strptime(str(value), pattern)
-            except (ValueError, TypeError, OverflowError, OSError):
-                raise PydanticCustomError("timestamp_format", "Does not match timestamp_format") from None
-
-        return core_schema.no_info_plain_validator_function(parse)
 
 
 def _field(schema: core_schema.CoreSchema, path: str, required: bool = True) -> core_schema.TypedDictField:

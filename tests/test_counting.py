@@ -115,7 +115,7 @@ BAD = {
     "at most 1024": impression("x" * 1025),
     "timestamp": impression(1, timestamp=float("nan")),
     "timestamp: ": impression(1, timestamp=20131021192300738),
-    "2000 and 2200": impression(1, timestamp=-5),
+    "2000 to 2199": impression(1, timestamp=-5),
     "years 2000": impression(1, timestamp="0001-01-01T00:00:00+23:00"),
     "impression_id: ": impression(True),
     "impression_id": impression(1.5),

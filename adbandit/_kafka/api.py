@@ -67,7 +67,7 @@ class Reader(Protocol):
 
 
 class Member(Reader, Protocol):
-    """A reader in a consumer group. Every assignment arrives paused and with no position."""
+    """A reader in a consumer group. Every assignment arrives paused and with no position. It may leave out keys."""
 
     @property
     def rebalancing(self) -> bool:

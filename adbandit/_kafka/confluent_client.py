@@ -131,7 +131,8 @@ class ConfluentReader:
         offsets: list[Any] = list(map(Message.offset, run))
         self._positions[partition] = max(self._positions[partition], offsets[-1] + 1)
         times = list(map(itemgetter(1), map(Message.timestamp, run)))
-        return Batch(partition, offsets, times, list(map(Message.key, run)), list(map(Message.value, run)))
+        keys = [None] * len(run) if self._in_group else list(map(Message.key, run))
+        return Batch(partition, offsets, times, keys, list(map(Message.value, run)))
 
     def _note(self, message: Any) -> None:
         error, partition = message.error(), Partition(message.topic(), message.partition())

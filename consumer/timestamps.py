@@ -1,0 +1,48 @@
+"""Turns the timestamps in events into Unix milliseconds, a column at a time."""
+
+from collections.abc import Hashable
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from policies.evidence import Floats
+
+UNITS_PER_SECOND = {"unix_seconds": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
+LARGEST_SECONDS = 2e10  # Under `auto`, a larger number is milliseconds.
+UNREADABLE = -np.inf
+_parse_auto = TypeAdapter(datetime).validator.validate_python
+
+
+def milliseconds(values: list[Any], pattern: str, zone: tzinfo | None) -> Floats:
+    """NaN where there is no timestamp, and UNREADABLE where there is a bad one."""
+    types = set(map(type, values))
+    if types <= {int, float} and (pattern == "auto" or pattern in UNITS_PER_SECOND):
+        with suppress(OverflowError), np.errstate(over="ignore"):
+            numbers = np.array(values, np.float64)
+            scale = (
+                1000 / UNITS_PER_SECOND[pattern] if pattern != "auto" else np.where(numbers > LARGEST_SECONDS, 1, 1000)
+            )
+            return np.where(np.isfinite(numbers), np.rint(numbers * scale), UNREADABLE)
+    if not all(issubclass(each, Hashable) for each in types):
+        values = [value if isinstance(value, Hashable) else "" for value in values]
+    # Busy streams repeat their timestamps, and parsing is the dearest part of reading an event.
+    parsed = {value: _one(value, pattern, zone or UTC) for value in set(values)}
+    return np.rint(np.fromiter(map(parsed.__getitem__, values), np.float64, len(values)))
+
+
+def _one(value: Any, pattern: str, zone: tzinfo) -> float:
+    if value is None:
+        return np.nan
+    try:
+        if pattern == "auto" or isinstance(value, datetime):
+            when = _parse_auto(value)
+        elif pattern in UNITS_PER_SECOND:
+            when = datetime.fromtimestamp(float(value) / UNITS_PER_SECOND[pattern], UTC)
+        else:
+            when = datetime.strptime(str(value), pattern)
+        return (when if when.tzinfo else when.replace(tzinfo=zone)).timestamp() * 1000
+    except (ValueError, TypeError, OverflowError, OSError):
+        return UNREADABLE
