@@ -10,6 +10,7 @@ from scipy.special import betaln, logsumexp, xlog1py, xlogy
 from policies.evidence import Counts, Floats
 
 ALPHA = 0.05
+MARGIN = 2  # For swings within a period, which the comparison cannot see.
 LIFTS = 1 + 0.01 * 2 ** np.arange(0, 9.5, 0.5)  # How many times better a winner might be: 1.01 to 6.
 
 
@@ -43,7 +44,7 @@ def winner(impressions: Floats, clicks: Floats) -> int | None:
         if np.sum((clicks[:, ad] * impressions[:, best] - clicks[:, best] * impressions[:, ad]) / together) > 0:
             best = ad
     for rival in np.argsort(-clicks.sum(axis=0)):
-        if rival != best and _log_ratio(impressions[:, [best, rival]], clicks[:, [best, rival]]) < np.log(ads / ALPHA):
+        if rival != best and _log_ratio(impressions[:, [best, rival]], clicks[:, [best, rival]]) < np.log(MARGIN * ads / ALPHA):
             return None
     return best
 
