@@ -14,7 +14,7 @@ from consumer.display import print_status
 from consumer.service import serve
 from consumer.settings import Settings, load_settings
 from consumer.status import read_status
-from consumer.terminal import AppId, Client, Config, Json, Servers, kafka, new_app, print_json, run_app, say
+from consumer.terminal import AppId, Client, Config, Json, Servers, kafka, new_app, note, print_json, run_app, say
 from consumer.userfiles import explained, read_text, write_text
 
 app = new_app("Learns which ad to show from impressions and clicks in Kafka.")
@@ -147,6 +147,8 @@ def export(
         say(f"Exported {len(result.campaigns):,} campaigns to {file}.")
     else:
         print(result.model_dump_json())
+    if result.clicks_left_waiting:
+        note(f"{result.clicks_left_waiting:,} clicks are still waiting for their impressions, and are not exported.")
 
 
 @app.command("import")

@@ -120,8 +120,8 @@ class Join:
         counted = in_time[~clicked[at[in_time]] & (earlier_repeats(at[in_time]) == 0)]
         clicked[at[counted]] = True
         # For the history, nothing happened after it was read. That keeps a wrong clock from ageing the evidence.
-        shown_at = np.minimum(shown_at[counted], stamp)
-        book.count(slots[counted], shown_at, np.clip(delays[counted], 0, stamp - shown_at))
+        shown_at = np.minimum(shown_at[counted], self.impressions.stamps(at[counted]))
+        book.count(slots[counted], shown_at, np.maximum(np.minimum(delays[counted], stamp - shown_at), 0))
         self.delays.add(np.maximum(delays[counted], 0))
         self._ledger.late += len(at) - len(in_time)
         self._ledger.duplicate += len(in_time) - len(counted)
@@ -130,7 +130,11 @@ class Join:
     def _keep_to_cap(self) -> None:
         cap = self._book.counting.max_remembered_ids
         self.evicted += self._give_up_on_clicks(len(self.clicks) - int(cap * MAX_WAITING_SHARE))
-        excess = max(0, len(self.impressions) + self._ledger.waiting - cap)
+        if (excess := len(self.impressions) + len(self.clicks) - cap) <= 0:
+            return
+        # The oldest clicks that have met their impressions are of no more use.
+        excess -= (met := int(np.argmin(np.append(self.clicks.ids["flag"][:excess], False))))
+        self.clicks.forget(met)
         self.impressions.forget(excess)
         self.evicted += excess
 

@@ -28,7 +28,7 @@ GAUGES = {
     "weight": ("The share of traffic that the latest recommendation gives an ad.", AD),
     "clicks_gained": ("Estimated clicks gained over an even split.", ("campaign",)),
     "waiting_clicks": ("Clicks whose impression has not arrived.", SHARD),
-    "remembered_ids": ("Impressions and waiting clicks held in memory.", SHARD),
+    "remembered_ids": ("Impressions and early clicks held in memory.", SHARD),
     "remembered_ids_limit": ("The cap on remembered ids.", SHARD),
     "input_lag_records": ("Input records not yet journaled, as of up to 5 s ago.", ("topic", "partition")),
     "journal_lag_records": ("Journal records not yet learned from, as of up to 5 s ago.", SHARD),

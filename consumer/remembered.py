@@ -69,6 +69,14 @@ class Remembered:
         else:
             self._link(len(self) - len(keys), len(self))
 
+    @property
+    def size(self) -> int:
+        """Its length once a restore has brought every id back."""
+        return int(self.records["ids_end"][-1]) - self.ids.first if len(self.records) else 0
+
+    def stamps(self, at: Indices) -> Values:
+        return self.records["stamp"][np.searchsorted(self.records["ids_end"], at + self.ids.first, side="right")]
+
     def count_stamped_before(self, time: int) -> int:
         """How many of the oldest ids came from records stamped before the time."""
         stamps = self.records["stamp"]
@@ -136,10 +144,8 @@ class Refill:
         self._edges: list[int] = [0, *(store.records["bits_end"] - store.bits.first).tolist()]
         self._taken = 0
         self._pending: list[tuple[NDArray[Any], ...]] = []
-        if self._offsets:
-            expected = int(store.records["ids_end"][-1]) - store.ids.first
-            store.ids.reserve(expected)
-            store.reindex(expected)
+        store.ids.reserve(store.size)
+        store.reindex(store.size)
 
     @property
     def wants(self) -> int | None:

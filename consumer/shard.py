@@ -48,9 +48,7 @@ class Shard:
 
     @property
     def remembered(self) -> int:
-        """Impressions and waiting clicks, also those that a restore has yet to bring back."""
-        store = self.join.impressions
-        return (int(store.records["ids_end"][-1]) - store.ids.first if len(store.records) else 0) + self.ledger.waiting
+        return self.join.impressions.size + self.join.clicks.size
 
     @property
     def needs_from(self) -> int:

@@ -37,8 +37,12 @@ def _one(value: Any, pattern: str, zone: tzinfo) -> float:
     if value is None:
         return np.nan
     try:
-        if pattern == "auto" or isinstance(value, datetime):
-            when = _parse_auto(value)
+        if isinstance(value, datetime):
+            when = value
+        elif pattern == "auto":
+            # fromisoformat would also take some runs of digits for dates.
+            is_iso = isinstance(value, str) and ("T" in value or ":" in value)
+            when = datetime.fromisoformat(value.upper()) if is_iso else _parse_auto(value)
         elif pattern in UNITS_PER_SECOND:
             when = datetime.fromtimestamp(float(value) / UNITS_PER_SECOND[pattern], UTC)
         else:

@@ -26,6 +26,7 @@ class Export(Strict):
     format: Literal[1] = 1
     campaigns: dict[Name, Portable]
     counting: Counting | None = None
+    clicks_left_waiting: int = 0  # They were read before their impressions, and are not in the file.
     # Offsets by "topic id:partition". Shards are at different places in the input, so each has its own cut.
     cuts: list[dict[str, Annotated[int, Field(ge=0, lt=2**63)]]] = []
 
@@ -55,7 +56,12 @@ def export(cluster: Cluster, settings: Settings, from_snapshots: bool = False) -
             campaigns[name] = Portable.of(campaign.spec, list(campaign.slots), history, cuts.index(cut)).model_copy(
                 update=campaign.model_dump(include={"declared", "paused", "paused_ads"})
             )
-    return Export(campaigns=dict(sorted(campaigns.items())), counting=shards[0].book.counting, cuts=cuts)
+    return Export(
+        campaigns=dict(sorted(campaigns.items())),
+        counting=shards[0].book.counting,
+        cuts=cuts,
+        clicks_left_waiting=sum(shard.ledger.waiting for shard in shards),
+    )
 
 
 def _snapshotted(cluster: Cluster, name: str) -> list[Shard]:

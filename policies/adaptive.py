@@ -18,10 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
+from policies import thompson
 from policies.change import current_belief
 from policies.conditions import TINY, common_swing, without_outages
 from policies.evidence import Evidence, Floats
-from policies.thompson import chance_of_highest
 
 STEADY_SHARPNESS, DRIFTING_SHARPNESS = 3.0, 1.7  # What the posterior's counts are multiplied by,
 HALFWAY_DRIFT = 0.01  # and the drift that puts it halfway between the two.
@@ -39,7 +39,9 @@ def weights(evidence: Evidence) -> Floats:
     if not evidence.clicks.any():
         return np.full(ads, 1 / ads)
     a, b, on_trial = posterior(evidence)
-    result = (1 - FLOOR) * chance_of_highest(a, b) + FLOOR / ads
+    if not np.isfinite(a + b).all():  # State is permanent, so one odd history must not stop a worker for good.
+        return thompson.weights(evidence)
+    result = (1 - FLOOR) * thompson.chance_of_highest(a, b) + FLOOR / ads
     if on_trial.any() and not on_trial.all():
         result[on_trial] = np.minimum(result[on_trial], 1 / ads)
         result[~on_trial] *= (1 - result[on_trial].sum()) / result[~on_trial].sum()

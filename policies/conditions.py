@@ -72,7 +72,8 @@ def common_swing(clicks: Floats, exposure: Floats) -> Floats:
         rates = totals / (swing @ exposure + TINY)
         all_expected = near_exposure @ rates + SWING_PRIOR_CLICKS
         swing = all_clicks / all_expected
-    by_others = (all_clicks[:, None] - near_clicks) / (all_expected[:, None] - near_exposure * rates)
+    others_expected = np.maximum(all_expected[:, None] - near_exposure * rates, SWING_PRIOR_CLICKS)
+    by_others = (all_clicks[:, None] - near_clicks) / others_expected
     rescaled = ((exposure * by_others).sum(axis=0) + TINY) / (exposure.sum(axis=0) + TINY)
     log_odds = np.vdot(clicks, np.log(by_others)) - totals @ np.log(rescaled)
     return swing ** expit(log_odds - SWING_LOG_ODDS)

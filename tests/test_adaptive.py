@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from benchmarks import worlds
 from benchmarks.policies import first_verdict, identical
 from policies import adaptive
+from policies.evidence import Evidence
 from policies.history import NO_CLICK, History
 from policies.verdict import intervals, winner
 from producer_sim.arena import START_MS, Learner, World, click_delays_ms, play, steps
@@ -169,3 +170,29 @@ def test_status_names_a_winner_only_with_evidence(memory):
     summer = memory.status()["campaigns"]["summer"]
     assert summer["winner"] == "B"
     assert summer["ads"]["B"]["interval"][0] < 47 / 200 < summer["ads"]["B"]["interval"][1]
+
+
+def test_a_clock_that_runs_ahead_makes_no_winner(memory):
+    memory.apply()
+    for phase, leader in enumerate("AB"):
+        ids, at = range(phase * 2000, phase * 2000 + 2000), memory.clock.ms + 7_200_000
+        if phase:
+            memory.send([], [click(n, timestamp=at) for n in range(2000) if n // 10 % 20 == 0])
+        memory.feed([impression(n, leader if n % 10 else "AB"[leader == "A"], timestamp=at) for n in ids])
+        memory.wait(600)
+    memory.feed([], [click(n, timestamp=at + 600_000) for n in ids if n // 10 % 20 == 0])
+    assert memory.counts() == {"A": (2000, 100), "B": (2000, 100)}
+    assert memory.status()["campaigns"]["summer"]["winner"] is None
+
+
+@given(st.integers(0, 10**6))
+def test_any_history_gives_finite_weights(seed):
+    random, history = np.random.default_rng(seed), History()
+    ads, times = random.integers(0, 3, 12), START_MS + random.integers(0, 10**7, 12)
+    shown = (10 ** random.uniform(0, 9, 12)).astype(np.int64)
+    history.add(ads, times, np.full(12, NO_CLICK), shown)
+    history.add(
+        ads, random.permutation(times), random.integers(0, 10**6, 12), random.binomial(shown, random.random(12))
+    )
+    weights = adaptive.weights(Evidence(*history.counts.sum(axis=0), lambda: history.timeline(slice(None))))
+    assert weights.sum() == pytest.approx(1)

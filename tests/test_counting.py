@@ -50,6 +50,8 @@ def test_the_window_goes_by_the_events_own_times(app, click_first, delay, counts
     [
         "2026-05-28T20:26:40Z",
         "2026-05-28 20:26:40",
+        "2026-05-28 22:26:40+02",
+        "20260528T202640Z",
         "2026-05-28T22:26:40+02:00",
         T0,
         T0 // 1000,
@@ -213,3 +215,14 @@ def test_steady_traffic_is_gathered_and_a_closed_loop_is_not():
 
     assert writes(lambda rows: 1) < 520
     assert writes(lambda rows: not rows) > 18_000
+
+
+def test_clicks_that_came_first_count_towards_the_cap():
+    app = MemoryApp(shards=1)
+    app.apply(SUMMER, max_remembered_ids=100)
+    for start in range(0, 300, 20):
+        app.feed([], map(click, range(start, start + 20)))
+        app.feed(map(impression, range(start, start + 20)))
+    join = app.workers[0].learners.live[0].join
+    assert app.counts()["A"] == (300, 300)
+    assert len(join.impressions) + len(join.clicks) == 100
