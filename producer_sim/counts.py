@@ -1,6 +1,7 @@
 """Files that say what really happened: totals per ad, or a log with a row per impression."""
 
 import re
+from array import array
 from collections import Counter
 from dataclasses import dataclass
 
@@ -39,10 +40,13 @@ SPELLINGS = {
         "n",
     },
     "clicks": {"clicks", "click", "clicked", "isclick", "isclicked", "linkclicks", "reward", "rewards"},
+    "period": {"date", "day", "week", "month", "hour", "time", "timestamp", "period", "reportingstarts"},
     "group": {"test", "testid", "experiment", "experimentid"},
 }
 AFFIXES = re.compile(r"^(total|numberof|num|noof|sumof)|(total|count|all)$")
 GROUPED = re.compile(r"\d{1,3}([,.' \u00a0\u202f\u2019])\d{3}(\1\d{3})*|\d{1,2}(,\d\d)+,\d{3}", re.ASCII)
+SUMMARY = re.compile(r"^$|\b(totals?|sum|all|overall)\b", re.IGNORECASE)
+MAX_TOTALS_PERIODS = 1_000
 MAX_COUNT = 10**12
 MAX_PERIODS = 128
 
@@ -71,36 +75,51 @@ def find_column(sheet: Sheet, role: str, given: str | None = None) -> int | None
 
 
 def read_totals(sheet: Sheet, ad_column: int, shown_column: int, click_column: int) -> Observed:
-    """Rows of one ad, such as a row per day, are added up."""
-    totals: dict[str, list[int]] = {}
-    group_column, group, rows = find_column(sheet, "group"), None, 0
+    """An ad may have several rows, such as one per day. The verdict then compares ads within each day."""
+    ads: dict[str, int] = {}
+    periods: dict[object, int] = {}
+    entries, rows_of = array("q"), Counter[str]()
+    group_column, group = find_column(sheet, "group"), None
+    when = next((at for at, name in enumerate(sheet.header or []) if plain(name) in SPELLINGS["period"]), None)
+    sums, like_totals = (0, 0), None
     for row in sheet.rows:
         ad = tidy(row.cells[ad_column])
-        labelled = any(TOTAL.fullmatch(row.cells[at]) for at in (0, ad_column)) or ad.lower().startswith("total:")
-        if labelled:
+        counts = None
+        if not any(TOTAL.fullmatch(row.cells[at]) for at in (0, ad_column)) and not ad.lower().startswith("total:"):
+            counts = _count(sheet, row, shown_column), _count(sheet, row, click_column)
+        if counts is None or (counts == sums and SUMMARY.search(ad)):
             sheet.notes.append(f"Skipped the totals row on line {row.line}.")
             continue
-        shown, clicks = _count(sheet, row, shown_column), _count(sheet, row, click_column)
-        if ad.lower() in ("", "all", "all ads", "overall") and [shown, clicks] == [
-            *map(sum, zip(*totals.values(), strict=True))
-        ]:
-            sheet.notes.append(f"Skipped the totals row on line {row.line}.")
-            continue
+        shown, clicks = counts
         if clicks > shown:
             raise sheet.error(row.line, f"{ad!r} has more clicks ({clicks:,}) than impressions ({shown:,}).")
         if group_column is not None and (group := group or row.cells[group_column]) != row.cells[group_column]:
             raise sheet.error(row.line, "a second test starts here. Give compare one test's rows at a time.")
-        _check_name(sheet, row, ad, len(totals))
-        sums = totals.setdefault(ad, [0, 0])
-        sums[:] = sums[0] + shown, sums[1] + clicks
-        rows += 1
-    if rows > len(totals):
-        sheet.notes.append(f"Added up {rows:,} rows into {len(totals):,} ads.")
-    check_ads(sheet, list(totals))
-    impressions, clicked = np.array([*totals.values()], np.int64).T
-    if not impressions.any():
+        _check_name(sheet, row, ad, len(ads))
+        like_totals = row if counts == sums and len(ads) > 1 and ad not in ads and clicks else None
+        period = periods.setdefault(rows_of[ad] if when is None else row.cells[when], len(periods))
+        entries.extend((period, ads.setdefault(ad, len(ads)), shown, clicks))
+        rows_of[ad] += 1
+        sums = sums[0] + shown, sums[1] + clicks
+    if like_totals:
+        problem = "this row is the sum of those above. Name it Total, or if it is an ad, move it up."
+        raise sheet.error(like_totals.line, problem)
+    check_ads(sheet, list(ads))
+    if not sums[0]:
         raise AdbanditError(f"{sheet.path} has no impressions.")
-    return Observed(list(totals), impressions[None], clicked[None])
+    repeated = rows_of.total() > len(ads)
+    lined_up = repeated and (when is not None or len(set(rows_of.values())) == 1)
+    if repeated:
+        sheet.notes.append(
+            f"Added up {rows_of.total():,} rows into {len(ads):,} ads. The verdict "
+            + (f"compares them within {len(periods):,} periods." if lined_up else "assumes they ran side by side.")
+        )
+    size = min(len(periods), MAX_TOTALS_PERIODS) if lined_up else 1
+    at_period, at_ad, *columns = np.frombuffer(entries, np.int64).reshape(-1, 4).T
+    table = np.zeros((2, size, len(ads)), np.int64)
+    for part, column in zip(table, columns, strict=True):
+        np.add.at(part, (at_period * size // len(periods), at_ad), column)
+    return Observed(list(ads), *table)
 
 
 def read_log(sheet: Sheet, ad_column: int, click_column: int) -> Observed:

@@ -9,7 +9,7 @@ from adbandit._errors import AdbanditError
 from producer_sim.arena import World
 from producer_sim.counts import Observed, find_column, read_log, read_totals
 from producer_sim.matrix import read_matrix
-from producer_sim.sheet import Sheet, number, open_sheet
+from producer_sim.sheet import Sheet, number, open_sheet, plain
 
 DEFAULT_BATCHES = 200
 DEFAULT_RATES_BATCH = 1_000
@@ -45,7 +45,7 @@ def read_dataset(
             return _from_matrix(sheet, batch, click_delay_seconds)
         ad = _ad_column(sheet, ad_column)
         header = sheet.header or []
-        if shown is None or shown == ad or _numbers_the_rows(sheet, shown):
+        if shown is None or shown == ad or _is_an_id(sheet, shown, clicks):
             observed, kind = read_log(sheet, ad, clicks), "a log, a row per impression"
         else:
             observed, kind = read_totals(sheet, ad, shown, clicks), "totals per ad"
@@ -61,9 +61,16 @@ def read_dataset(
     return Dataset(observed.ads, world, reading, sheet.notes, observed)
 
 
-def _numbers_the_rows(sheet: Sheet, column: int) -> bool:
-    values = [number(row.cells[column]) or 0 for row in sheet.sample[:20] if column < len(row.cells)]
-    return len(values) > 3 and bool((np.diff(values) == 1).all())
+def _is_an_id(sheet: Sheet, column: int, click_column: int) -> bool:
+    """A log may have a column called `impression`, which numbers its rows."""
+    rows = [row.cells for row in sheet.sample[:50] if max(column, click_column) < len(row.cells)]
+    if len(rows) < 4 or not all(number(cells[click_column]) in (0, 1) for cells in rows):
+        return False
+    values = [number(cells[column]) or 0 for cells in rows]
+    singular = plain((sheet.header or [])[column]) == "impression" and len({cells[column] for cells in rows}) == len(
+        rows
+    )
+    return singular or bool((np.diff(values) == 1).all())
 
 
 def _ad_column(sheet: Sheet, given: str | None) -> int:

@@ -1,5 +1,6 @@
 """A table with a column per ad: would this visitor click it (0 or 1), or at what rate does it get clicks."""
 
+import re
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
@@ -15,6 +16,9 @@ from consumer.userfiles import explained
 from producer_sim.sheet import TOTAL, Row, Sheet, number, open_sheet, plain, tidy
 
 MAX_CELLS = 500_000_000
+MAX_SUMMARY_ROWS = 5
+BINARY = frozenset({0, 1})
+SUMMARY = re.compile(rf"{TOTAL.pattern}|(average|avg|mean|ctr|(click )?rate)\W*", re.IGNORECASE)
 LABELS = {"", "index", "unnamed0", "id", "no", "row", "round", "batch", "user", "userid", "visitor", "date"}
 LABELS |= {"day", "time", "timestamp"}
 REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks"}
@@ -51,22 +55,34 @@ def read_rounds(path: Path) -> Matrix:
 def read_matrix(sheet: Sheet) -> Matrix:
     columns, ads = _ad_columns(sheet)
     values, share = array("f"), lru_cache(maxsize=1024)(_share)
-    odd: Row | None = None  # Allowed only as the last row, and only as totals.
+    summary: list[Row] = []  # Totals and averages, which are allowed only at the end.
+    rate_rows, first_rates = 0, None
     for row in sheet.rows:
-        if odd:
-            raise _bad_cell(sheet, odd, columns, ads)
         shares = [share(row.cells[column]) for column in columns]
-        if -1 in shares or (columns[0] and TOTAL.fullmatch(row.cells[0])):
-            odd = row
-        else:
+        if (
+            -1 in shares
+            or (columns[0] and SUMMARY.fullmatch(row.cells[0]))
+            or (summary and not BINARY.issuperset(shares))
+        ):
+            summary.append(row)
+        elif not summary:
             values.extend(shares)
+            if not BINARY.issuperset(shares):
+                rate_rows, first_rates = rate_rows + 1, first_rates or (row, len(values))
+        if summary and (row is not summary[-1] or len(summary) > MAX_SUMMARY_ROWS):
+            raise _bad_cell(sheet, summary[0], columns, ads)
         if len(values) > MAX_CELLS:
             raise sheet.error(row.line, f"the file is over the limit of {MAX_CELLS:,} cells.")
     cells = np.frombuffer(values, np.float32).reshape(-1, len(ads))
-    if odd:
-        if not len(cells) or not _is_totals(odd, columns, cells):
-            raise _bad_cell(sheet, odd, columns, ads)
-        sheet.notes.append(f"Skipped the totals row on line {odd.line}.")
+    if first_rates and rate_rows * 10 < len(cells):
+        row, end = first_rates
+        if end < len(values) or not _summarises(row, columns, cells[:-1]):
+            raise sheet.error(row.line, "this row holds rates, but nearly all the others hold only 0 and 1.")
+        summary, cells = [row, *summary], cells[:-1]
+    for row in summary:
+        if not len(cells) or not _summarises(row, columns, cells):
+            raise _bad_cell(sheet, row, columns, ads)
+        sheet.notes.append(f"Skipped the totals row on line {row.line}.")
     if not len(cells):
         raise AdbanditError(f"{sheet.path} has no rows below the header.")
     return Matrix(ads, cells, sheet.notes)
@@ -77,15 +93,14 @@ def _share(cell: str) -> float:
     return value if value is not None and 0 <= value <= 1 else -1
 
 
-def _is_totals(row: Row, columns: list[int], cells: NDArray[np.float32]) -> bool:
-    if any(TOTAL.fullmatch(cell) for cell in row.cells):
+def _summarises(row: Row, columns: list[int], cells: NDArray[np.float32]) -> bool:
+    if any(SUMMARY.fullmatch(cell) for cell in row.cells):
         return True
-    sums = cells.sum(axis=0, dtype=np.float64)
-    return all(
-        "".join(filter(str.isdigit, row.cells[column])) == f"{total:.0f}"  # With any thousands separator.
-        or abs((number(row.cells[column]) or 0) - total) < 0.001 * max(total, 1) * (total % 1 > 0) + 1e-9
-        for column, total in zip(columns, sums, strict=True)
-    )
+    sums, given = cells.sum(axis=0, dtype=np.float64), [row.cells[column] for column in columns]
+    if ["".join(filter(str.isdigit, cell)) for cell in given] == [f"{total:.0f}" for total in sums]:
+        return True  # With any thousands separator.
+    numbers = np.array([number(cell) for cell in given], np.float64)
+    return any(np.allclose(numbers, expected, rtol=0, atol=0.0051) for expected in (sums, sums / len(cells)))
 
 
 def _bad_cell(sheet: Sheet, row: Row, columns: list[int], ads: list[str]) -> AdbanditError:
@@ -119,7 +134,7 @@ def _ad_columns(sheet: Sheet) -> tuple[list[int], list[str]]:
             columns.append(column)
     ads = [tidy(header[column]) or f"Ad {n}" for n, column in enumerate(columns, 1)]
     if not sheet.header:
-        sheet.notes.append("There is no header, so the ads are called Ad 1, Ad 2 and so on.")
+        sheet.notes.append("The first row is taken as data, so the ads are called Ad 1, Ad 2 and so on.")
     check_ads(sheet, ads)
     return columns, ads
 

@@ -111,5 +111,26 @@ def test_a_replay_with_slow_clicks_accounts_for_each_one():
 
 
 def test_a_column_that_numbers_impressions_is_not_a_count(tmp_path):
-    dataset = read_dataset(save(tmp_path, "impression,ad,click\n1,A,0\n2,B,1\n3,A,1\n4,B,0\n"))
+    dataset = read_dataset(save(tmp_path, "impression,ad,click\n1000,A,0\n1003,B,1\n1001,A,1\n1009,B,0\n"))
     assert counts(dataset) == {"A": (2, 1), "B": (2, 1)}
+
+
+@pytest.mark.parametrize("day", ["day", "note"])
+def test_a_split_that_shifts_between_days_makes_no_winner(tmp_path, day):
+    text = f"{day},ad,impressions,clicks\nMon,A,9000,450\nMon,B,1000,50\nTue,A,1000,10\nTue,B,9000,90\n"
+    assert compare(read_dataset(save(tmp_path, text)), [], 1, 0)["winner"] is None
+
+
+def test_a_totals_row_under_another_name(tmp_path):
+    text = "ad,impressions,clicks\nA,9000,100\nB,9000,200\n{},18000,300\n"
+    assert read_dataset(save(tmp_path, text.format("Total (2 ads)"))).ads == ["A", "B"]
+    with pytest.raises(AdbanditError, match="line 4: this row is the sum"):
+        read_dataset(save(tmp_path, text.format("Gesamt")))
+
+
+def test_averages_below_a_matrix_are_skipped_and_a_stray_rate_is_refused(tmp_path):
+    rows = "A,B\n" + "1,0\n0,0\n" * 20
+    for ending in ("0.5,0\n", "20,0\n50%,0%\n"):
+        assert counts(read_dataset(save(tmp_path, rows + ending))) == {"A": (40, 20), "B": (40, 0)}
+    with pytest.raises(AdbanditError, match="line 42: this row holds rates"):
+        read_dataset(save(tmp_path, rows + "0.1,0\n1,0\n"))
