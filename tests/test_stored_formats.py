@@ -32,4 +32,5 @@ def test_format_1():
     app.clock.ms = T0 + 4_650_000
     app.feed([impression(5), impression("early", "C")], [click(3), click(5)])
     assert app.counts() == {"A": (7, 2), "B": (7, 2), "C": (1, 1)}
-    assert app.recommendation("winter")["ad"] == "F"
+    assert app.recommendation("winter")["weights"] == {"F": 1}
+    assert app.recommendation("spring")["ad"] is None
