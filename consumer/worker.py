@@ -133,7 +133,7 @@ class Worker:
     def _poll(self, link: Link) -> list[Batch]:
         if self.learners.loading or self.publisher.busy:
             return link.member.poll(0.001)
-        if self.intake and self.intake.pacer.lingering:
+        if self.intake and self.intake.pacer.lingering and self.learners.ready:
             self._clock.sleep(NAP_SECONDS)
             return link.member.poll(NAP_SECONDS / 4)
         return link.member.poll(IDLE_POLL_SECONDS)
