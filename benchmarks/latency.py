@@ -1,5 +1,6 @@
 """From sending an event to reading a recommendation that reflects it, and the cost of choosing an ad."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -50,9 +51,9 @@ def reflects(message: dict[str, int], number: int) -> bool:
 
 
 def quiet(lab: Lab) -> None:
-    for client in CLIENTS:
+    for client, policy in itertools.product(CLIENTS, ("adaptive", "ucb")):
         with lab.app(client=client) as app:
-            app.apply({"probe": CAMPAIGNS["campaign-0"]})
+            app.apply({"probe": CAMPAIGNS["campaign-0"] | {"policy": policy}})
             shown = [impression(n, f"ad-{n % 10}", "probe") for n in range(1000)]
             app.send(shown, [click(n, "probe") for n in range(0, 1000, 21)])  # So that the policy has work to do.
             worker = app.start()
@@ -67,43 +68,61 @@ def quiet(lab: Lab) -> None:
                     bare = np.median(round_trips(app, 6, reflects))
                 finally:
                     relay.kill()
-        report(f"quiet median, {client}", f"{ours:.1f} ms, {ours / bare:.2f} times a relay's {bare:.1f}", "1.5 times")
+        report(
+            f"quiet median, {client}, {policy}",
+            f"{ours:.1f} ms, {ours / bare:.2f} times a relay's {bare:.1f}",
+            "1.5 times",
+        )
 
 
-def steady(lab: Lab, per_second: int = 10_000) -> None:
-    """Runs for ten windows after the first has filled, so it also shows whether memory is flat."""
-    with lab.app() as app:
+def steady(lab: Lab) -> None:
+    """The first run lasts ten windows after memory has filled, to show whether it stays flat."""
+    memory = under_load(lab, "kafka-python", campaigns=100, windows=12)
+    report("memory in each of ten full windows, MB", " ".join(f"{each:.0f}" for each in memory), "flat")
+    under_load(lab, "confluent", campaigns=100, windows=4)
+    under_load(lab, "kafka-python", campaigns=10, windows=4)
+
+
+def under_load(lab: Lab, client: str, campaigns: int, windows: int, per_second: int = 10_000) -> list[float]:
+    with lab.app(client=client) as app:
         app.apply(
             {name: spec | {"window_seconds": WINDOW_SECONDS} for name, spec in CAMPAIGNS.items()}, grace_seconds=0
         )
         worker, settings = app.start().wait_until_ready(), app.settings
-        cluster = connect(Connection(bootstrap_servers=settings.bootstrap_servers, client="confluent"))
+        batching = {"linger.ms": 5}  # The default of Kafka's own producers.
+        cluster = connect(
+            Connection(bootstrap_servers=settings.bootstrap_servers, client="confluent", client_options=batching)
+        )
         reader = cluster.reader(cluster.end_offsets(app.partitions(settings.topic("recommendations"))))
         writer, random = cluster.writer(), np.random.default_rng(0)
         unanswered: dict[str, deque[tuple[int, float]]] = defaultdict(deque)
         sent, delays, memory, began = 0, [], [], time.perf_counter()
-        while (now := time.perf_counter() - began) < 12 * WINDOW_SECONDS:
+        while (now := time.perf_counter() - began) < windows * WINDOW_SECONDS:
             while sent < now * per_second:
-                campaign = f"campaign-{sent % 100}"
-                event = impression(sent, f"ad-{sent // 100 % 10}", campaign)
+                campaign = f"campaign-{sent % campaigns}"
+                event = impression(sent, f"ad-{sent // campaigns % 10}", campaign)
                 writer.send(settings.impressions_topic, event, campaign.encode())
                 if random.random() < 0.02:
                     writer.send(settings.clicks_topic, click(sent, campaign))
-                unanswered[campaign].append((sent // 100 + 1, now))
+                unanswered[campaign].append((sent // campaigns + 1, now))
                 sent += 1
             time.sleep(0.005)
             for message in (json.loads(value) for batch in reader.poll(0) for value in batch.values):
                 waiting, now = unanswered[message["campaign"]], time.perf_counter() - began
                 while waiting and waiting[0][0] <= message["impressions"]:
                     delays.append((now - waiting.popleft()[1]) * 1000)
-            if now > (len(memory) + 2) * WINDOW_SECONDS:
+            if now > (len(memory) + 2) * WINDOW_SECONDS and len(memory) < 10:
                 writer.flush()
                 memory.append(resident_bytes(worker) / 1e6)
         reader.close()
         writer.close()
     median, tail = np.percentile(delays, [50, 99])
-    report(f"at {per_second:,} a second, kafka-python", f"median {median:.0f} ms, 99th percentile {tail:.0f}", "500 ms")
-    report("memory in each of ten full windows, MB", " ".join(f"{each:.0f}" for each in memory), "flat")
+    report(
+        f"at {per_second:,} a second, {client}, {campaigns} campaigns",
+        f"median {median:.0f} ms, 99th percentile {tail:.0f}",
+        "500 ms",
+    )
+    return memory
 
 
 def choose(lab: Lab) -> None:

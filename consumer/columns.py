@@ -1,9 +1,20 @@
 """A first-in, first-out table of numpy columns."""
 
+import mmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+MAPPED_BYTES = 1 << 18
+
+
+def zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Large arrays are mapped directly. On the heap, each one outgrown would stay resident as a hole."""
+    size = count * np.dtype(dtype).itemsize
+    if size < MAPPED_BYTES:
+        return np.zeros(count, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
 
 class Columns:
@@ -45,7 +56,7 @@ class Columns:
 
     def _move(self, capacity: int) -> None:
         for name, array in self._arrays.items():
-            target = array if capacity == self._capacity else np.empty(capacity, array.dtype)
+            target = array if capacity == self._capacity else zeros(capacity, array.dtype)
             target[: len(self)] = array[self._start : self._stop]
             self._arrays[name] = target
         self._start, self._stop, self._capacity = 0, len(self), capacity

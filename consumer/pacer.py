@@ -5,7 +5,7 @@ But waiting gains nothing when traffic is sparse, or when the sender waits for o
 lingering now and then, and goes on with it for as long as events keep arriving meanwhile.
 """
 
-FULL_ROWS = 5_000
+FULL_ROWS = 500
 WORTH_ROWS = 3  # Arriving in the second half of a linger.
 FIRST_TRIAL, LAST_TRIAL = 16, 1024  # Prompt writes between two trials, doubling while they fail.
 

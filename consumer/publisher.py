@@ -35,6 +35,7 @@ class Publisher:
         """`shards` have caught up. At least one waiting campaign goes out, whatever the budget."""
         self._collect(shards)
         deadline = self._clock.monotonic() + budget_seconds
+        messages = []
         while self._queue:
             name, (shard, campaign) = self._queue.popitem(last=False)
             if name in self._outdated:
@@ -42,9 +43,13 @@ class Publisher:
                 self.latest[name] = decide(shard.book, campaign)
             message = {"campaign": name, **self.latest[name]._asdict(), "sequence": shard.sequence}
             message["timestamp"] = iso_time(self._clock.now_ms())
-            writer.send(self._topic, to_json(message), name.encode())
+            messages.append((to_json(message), name.encode()))
             if self._clock.monotonic() > deadline:
                 break
+        for value, key in messages:  # Together, so that they share a request.
+            writer.send(self._topic, value, key)
+        if messages:
+            writer.flush()
 
     def _collect(self, shards: list[Shard]) -> None:
         repeat = self._repeat.due()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.columns import Columns
+from consumer.columns import Columns, zeros
 from consumer.journal import Rows
 
 Indices = NDArray[np.intp]
@@ -99,7 +99,7 @@ class Remembered:
         return unflagged
 
     def reindex(self, expected: int) -> None:
-        self._heads = np.zeros(max(MIN_BUCKETS, 1 << (expected * 2 // 3).bit_length()), np.uint32)
+        self._heads = zeros(max(MIN_BUCKETS, 1 << (expected * 2 // 3).bit_length()), np.uint32)
         for start in range(0, len(self), SLICE):
             self._link(start, min(start + SLICE, len(self)))
 

@@ -16,12 +16,13 @@ from consumer.topics import Layout, prepare_topics, read_layout
 log = logging.getLogger(__name__)
 
 IDLE_POLL_SECONDS = 0.5
+BUSY_POLL_SECONDS = 0.005
 NAP_SECONDS = 0.04  # Between polls while lingering, since a poll costs the same however little it brings.
 SURVEY_SECONDS = 5
 COMMIT_SECONDS = 1
 # Time for computing weights in one step: a share of the step under a backlog, a fixed slice otherwise.
 WEIGHTS_SHARE = 0.1
-WEIGHTS_SECONDS = 0.05
+WEIGHTS_SECONDS = 0.04
 BACKLOG_RECORDS = 5_000
 
 
@@ -132,7 +133,7 @@ class Worker:
 
     def _poll(self, link: Link) -> list[Batch]:
         if self.learners.loading or self.publisher.busy:
-            return link.member.poll(0.001)
+            return link.member.poll(BUSY_POLL_SECONDS)
         if self.intake and self.intake.pacer.lingering and self.learners.ready:
             self._clock.sleep(NAP_SECONDS)
             return link.member.poll(NAP_SECONDS / 4)

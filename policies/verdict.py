@@ -44,7 +44,9 @@ def winner(impressions: Floats, clicks: Floats) -> int | None:
         if np.sum((clicks[:, ad] * impressions[:, best] - clicks[:, best] * impressions[:, ad]) / together) > 0:
             best = ad
     for rival in np.argsort(-clicks.sum(axis=0)):
-        if rival != best and _log_ratio(impressions[:, [best, rival]], clicks[:, [best, rival]]) < np.log(MARGIN * ads / ALPHA):
+        if rival != best and _log_ratio(impressions[:, [best, rival]], clicks[:, [best, rival]]) < np.log(
+            MARGIN * ads / ALPHA
+        ):
             return None
     return best
 
