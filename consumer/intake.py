@@ -125,6 +125,8 @@ class Intake:
                 "offset": offset,
             }
             self._link.writer.send(topic, to_json(letter))
+        # Before their rows are journaled: a worker that resumes from the journal will not read them again.
+        self._link.writer.flush()
         if not self._complain or self._complain.due():
             self._complain = Every(self._clock, 60)
             log.warning("Invalid record at %d of %s: %s. All are in %s.", offset, partition, reason, topic)
