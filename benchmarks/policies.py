@@ -104,7 +104,7 @@ def verdict_table(pool: Pool, scale: float) -> None:
     cells = worlds.classic(0).table
     seen = cells.cumsum(axis=0, dtype=np.float64)
     rows = next(n for n in range(1, len(cells)) if winner(np.full((1, 10), float(n)), seen[n - 1 : n]) == 4)
-    row("classic file", "names Ad 5 by 10,000", "by 200,000", "median impressions", "names another")
+    row("classic file", "names Ad 5 by 10,000 impressions", "by 200,000", "median impressions", "names another")
     row("all its columns", f"at row {rows:,}", "", "", "")
     world = World(np.tile(cells.mean(axis=0, dtype=np.float64), (400, 1)), 500)
     for policy in ("uniform", *RIVALS):
