@@ -16,6 +16,7 @@ from consumer.sampling import newest, plain_reason
 from consumer.settings import DEFAULT_SHARDS, Settings
 from consumer.state import read_shards
 from consumer.topics import Layout, plans, unsafe_settings
+from consumer.userfiles import some_of
 
 MOST_NAMES = 20
 
@@ -172,8 +173,7 @@ def _check_names(names: Counter[tuple[str, str | None]], declared: dict[str, Cam
         return
     lines = [
         f"{'ads of' if campaign in known else 'campaign'} {campaign!r}: "
-        + (", ".join(map(repr, ads[:MOST_NAMES])) or "clicks only")
-        + (f" and {len(ads) - MOST_NAMES:,} more" if len(ads) > MOST_NAMES else "")
+        + (some_of(list(map(repr, ads)), MOST_NAMES) or "clicks only")
         for campaign, ads in list(undeclared.items())[:MOST_NAMES]
     ]
     more = [f"and {len(undeclared) - MOST_NAMES:,} more; --json has them all"] * (len(undeclared) > MOST_NAMES)

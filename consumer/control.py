@@ -17,7 +17,7 @@ from consumer.settings import Settings
 from consumer.shard import Shard
 from consumer.state import append_commands, read_shards
 from consumer.topics import Layout, existing_layout, prepare_topics
-from consumer.userfiles import suggest
+from consumer.userfiles import some_of, suggest
 
 ACTED_SECONDS = 10
 
@@ -62,7 +62,7 @@ def pause(cluster: Cluster, settings: Settings, name: str, ad: str | None, pause
     if not paused and ad is not None and campaign.paused:
         lines.append("The campaign itself is still paused.")
     if not paused and ad is None and (still := [each for each in campaign.paused_ads if each in campaign.spec.ads]):
-        lines.append(f"Still paused: {_some(still)}.")
+        lines.append(f"Still paused: {some_of(still)}.")
     command = Pause(campaign=name, ad=ad, paused=paused)
     return Change(lines, _send(cluster, layout, {shard_of(name, layout.shards): command}, clock))
 
@@ -111,7 +111,7 @@ def _describe(name: str, before: Campaign | None, spec: CampaignSpec) -> str:
         return f"+ {name}: {len(spec.ads):,} ads, policy {spec.policy}"
     old, new = set(before.spec.ads), set(spec.ads)
     ads = {"adds": [ad for ad in spec.ads if ad not in old], "removes": [ad for ad in before.spec.ads if ad not in new]}
-    parts = [f"{verb} {_some(names)}" for verb, names in ads.items() if names]
+    parts = [f"{verb} {some_of(names)}" for verb, names in ads.items() if names]
     return f"~ {name}: {'; '.join([*parts, *_differences(before.spec, spec)]) or 'reorders the ads'}"
 
 
@@ -119,7 +119,3 @@ def _differences(before: BaseModel, after: BaseModel) -> Iterator[str]:
     for (key, old), (_, new) in zip(before, after, strict=True):
         if key != "ads" and old != new:
             yield f"{key} {old} -> {new}"
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")

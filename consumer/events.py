@@ -45,8 +45,8 @@ class EventReader:
 
     def __init__(self, kind: Kind, format: EventFormat) -> None:
         self.kind, self.format = kind, format
-        self._names = ["impression_id", "campaign", *(["ad"] if kind == Kind.IMPRESSION else [])]
-        self._validator = format.validator(self._names)
+        names = ["impression_id", "campaign", *(["ad"] if kind == Kind.IMPRESSION else [])]
+        self._validator = format.validator(names)
         self._matches = format.matcher()
         self._custom: Callable[[bytes], Any] | None = None
         if format.decoder:

@@ -19,7 +19,7 @@ from consumer.settings import Settings
 from consumer.shard import Shard
 from consumer.state import append_commands, finish, read_shards
 from consumer.topics import existing_layout, prepare_topics
-from consumer.userfiles import Strict
+from consumer.userfiles import Strict, some_of
 
 
 class Export(Strict):
@@ -83,7 +83,7 @@ def import_(cluster: Cluster, settings: Settings, file: Export, overwrite: bool,
     shards = read_shards(cluster, layout, counts_events=False)
     existing = sorted(name for shard in shards for name in shard.book.campaigns if name in file.campaigns)
     if existing and not overwrite:
-        names = ", ".join(existing[:5]) + (f" and {len(existing) - 5:,} more" if len(existing) > 5 else "")
+        names = some_of(existing, 5)
         raise AdbanditError(f"These campaigns exist: {names}. Nothing was imported. --overwrite replaces them.")
     parts, passed = {}, False
     for shard in shards:

@@ -21,6 +21,10 @@ def suggest(word: str, known: list[str]) -> str:
     return f"Choose from: {', '.join(known)}." if 0 < len(known) <= 12 else ""
 
 
+def some_of(names: list[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 class Strict(BaseModel):
     """Rejects unknown keys with a suggestion."""
 
