@@ -54,11 +54,12 @@ def posterior(evidence: Evidence) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     clicks, exposure = without_outages(all_clicks, impressions * due[:, None])
     exposure = exposure * common_swing(clicks, exposure)[:, None]
 
-    hope, strength = _pooled_prior(clicks.sum(axis=0), exposure.sum(axis=0))
-    clicks_before_shown = all_clicks.sum(axis=1) @ (impressions.cumsum(axis=0) == 0)
-    newcomers = clicks_before_shown > NEWCOMER_AFTER_CLICKS
+    total_exposure = exposure.sum(axis=0)
+    hope, strength = _pooled_prior(clicks.sum(axis=0), total_exposure)
+    established = all_clicks.sum(axis=1).cumsum().searchsorted(NEWCOMER_AFTER_CLICKS, "right")  # In this period.
+    newcomers = ~impressions[: established + 1].any(axis=0) & (established < len(impressions))
     strengths = np.where(newcomers, min(strength, NEWCOMER_STRENGTH), strength)
-    on_trial = newcomers & (exposure.sum(axis=0) * hope < TRIAL_CLICKS)
+    on_trial = newcomers & (total_exposure * hope < TRIAL_CLICKS)
 
     worth, exposed, drift = current_belief(clicks, exposure, (strengths, strengths / hope))
     sharpness = STEADY_SHARPNESS + (DRIFTING_SHARPNESS - STEADY_SHARPNESS) * drift / (HALFWAY_DRIFT + drift)
@@ -68,15 +69,16 @@ def posterior(evidence: Evidence) -> tuple[Floats, Floats, NDArray[np.bool_]]:
 def _pooled_prior(clicks: Floats, exposure: Floats) -> tuple[float, float]:
     """The rate to hope for and how alike the ads are, from a Gamma distribution fitted to all of them."""
     strengths = STRENGTHS[:, None]
-    means = np.full_like(strengths, (clicks.sum() + TINY) / (exposure.sum() + TINY))
+    means = (clicks.sum() + TINY) / (exposure.sum() + TINY)
     for _ in range(2):
         trust = 1 / (strengths + means * exposure)
         means = ((trust @ clicks + TINY) / (trust @ exposure + TINY))[:, None]
     scales = strengths / means
-    fit = gammaln(strengths + clicks) - gammaln(strengths) + strengths * np.log(scales)
-    fit = (fit - (strengths + clicks) * np.log(scales + exposure)).sum(axis=1)
+    shapes = strengths + clicks
+    fit = gammaln(shapes) - shapes * np.log(scales + exposure) + (strengths * np.log(scales) - gammaln(strengths))
+    fit = fit.sum(axis=1)
     belief = np.exp(fit - fit.max())
     belief /= belief.sum()
     mean, strength = float(belief @ means[:, 0]), 1 / float(belief @ (1 / STRENGTHS))
-    best = float(np.max((clicks + strength) / (exposure + strength / mean)))
+    best = float(((clicks + strength) / (exposure + strength / mean)).max())
     return mean + min(1, HOPEFUL_ADS / len(clicks)) * (best - mean), strength

@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from policies.conditions import TINY
 from policies.evidence import Floats
 
-STAGES = 12  # Rates are taken as steady within this share of the campaign's traffic, unless they jump.
+STAGE_ENDS = np.arange(1, 12) / 12  # Rates are taken as steady within a twelfth of the traffic, unless they jump.
 DRIFTS = np.array([0, 0.005, 0.02, 0.08, 0.3])  # Variance of a log rate over the campaign's life so far,
 DRIFT_PRIOR = np.array([0.8, 0.08, 0.07, 0.04, 0.01])  # and how likely each is held to be at first.
 JUMPS = np.array([0.05, 0.4])  # Variances of a sudden change.
@@ -22,25 +22,23 @@ def current_belief(clicks: Floats, exposure: Floats, prior: tuple[Floats, Floats
     clicks, exposure = clicks.cumsum(axis=0), exposure.cumsum(axis=0)
     life = exposure.sum(axis=1) / (exposure[-1].sum() + TINY)
     jumps = _jumps(clicks, exposure)
-    ends = sorted({*np.searchsorted(life, np.arange(1, STAGES) / STAGES).tolist(), *jumps, len(life) - 1})
-    ends = [end for end in ends if end < len(life)]
-    stage_clicks, stage_exposure, lengths = (_steps(totals[ends]) for totals in (clicks, exposure, life))
-    variances, drifts, odds = np.outer((lengths[1:] + lengths[:-1]) / 2, DRIFTS), DRIFTS, DRIFT_PRIOR
+    ends = np.array(sorted({*life[:-1].searchsorted(STAGE_ENDS).tolist(), *jumps, len(life) - 1}))
+    lengths, gains = _steps(life[ends]), _steps(np.array([clicks[ends], exposure[ends]]).swapaxes(0, 1))[:, :, None]
+    variances, drifts, odds = (lengths[1:] + lengths[:-1])[:, None] * (DRIFTS / 2), DRIFTS, DRIFT_PRIOR
     if jumps:  # Enough drift also looks like a jump, so each drift is tried with and without them.
-        sudden = np.array([jumps.get(end, 0) for end in ends[:-1]])[:, None]
+        sudden = np.array([jumps.get(end, 0) for end in ends[:-1].tolist()])[:, None]
         variances, drifts = np.hstack([variances, variances + sudden]), np.tile(DRIFTS, 2)
         odds = np.append(odds, odds * np.exp(-JUMP_LOG_ODDS * len(jumps)))
 
     # Belief at the start of each stage, under each hypothesis.
-    a, b = np.empty((2, len(ends), len(drifts), clicks.shape[1]))
-    a[0], b[0] = prior
+    before = np.empty((len(ends), 2, len(drifts), clicks.shape[1]))
+    before[0, 0], before[0, 1] = prior
     for stage, variance in enumerate(variances[:, :, None]):
-        known = a[stage] + stage_clicks[stage]
-        kept = 1 / (1 + variance * known)
-        a[stage + 1], b[stage + 1] = known * kept, (b[stage] + stage_exposure[stage]) * kept
+        known = before[stage] + gains[stage]
+        before[stage + 1] = known / (1 + variance * known[0])
 
     # Weigh the hypotheses by how well they predicted each stage.
-    after_a, after_b = a + stage_clicks[:, None], b + stage_exposure[:, None]
+    (a, b), (after_a, after_b) = before.swapaxes(0, 1), (before + gains).swapaxes(0, 1)
     fit = (gammaln(after_a) - gammaln(a) + a * np.log(b) - after_a * np.log(after_b)).sum(axis=(0, 2))
     belief = odds * np.exp(fit - fit.max())
     belief /= belief.sum()
@@ -61,9 +59,9 @@ def _jumps(clicks: Floats, exposure: Floats) -> dict[int, float]:
         share = exposure[:-1] / (exposure[-1] + TINY)
         expected = share * clicks[-1]
         variances = JUMPS[:, None, None]
-        spread = 1 + variances * (expected * (1 - share))
-        log_odds = ((clicks[:-1] - expected) ** 2 * variances / spread - np.log(spread)).sum(axis=2) / 2
-        jump, period = divmod(int(np.argmax(log_odds)), len(share))
+        spread = 1 + variances * (expected * (1 - share)).T
+        log_odds = (((clicks[:-1] - expected) ** 2).T * variances / spread - np.log(spread)).sum(axis=1) / 2
+        jump, period = divmod(int(log_odds.argmax()), len(share))
         if log_odds[jump, period] < JUMP_LOG_ODDS:
             break
         found[first + period] = float(JUMPS[jump])

@@ -24,12 +24,14 @@ def without_outages(clicks: Floats, exposure: Floats) -> tuple[Floats, Floats]:
     heard = per_period > 0
     if heard.all():
         return clicks, exposure
-    until_last_click = slice(np.flatnonzero(heard)[-1] + 1)
+    until_last_click = slice(heard.nonzero()[0][-1] + 1)
     expected = exposure * (clicks.sum(axis=0) / (exposure[until_last_click].sum(axis=0) + TINY))
-    due, runs = expected.sum(axis=1), np.cumsum(heard)
+    due, runs = expected.sum(axis=1), heard.cumsum()
     missing = np.bincount(runs, due * ~heard)
     suspect = missing > PAST_SILENCE_CLICKS
     suspect[-1] = missing[-1] > SILENCE_CLICKS
+    if not suspect.any():
+        return clicks, exposure
     keep = np.ones(len(clicks), np.bool_)
     for run in np.flatnonzero(suspect):
         first, last = np.flatnonzero((runs == run) & ~heard)[[0, -1]]
@@ -51,29 +53,21 @@ def common_swing(clicks: Floats, exposure: Floats) -> Floats:
     The leader has most of the traffic, so its own rise or fall would look like everyone's. The swing is believed
     only to the degree that each ad's clicks are better predicted by what the other ads did at the time.
     """
-    totals = clicks.sum(axis=0)
-    expected = exposure * (totals / (exposure.sum(axis=0) + TINY))
-    per_period = expected.sum(axis=1)
-    edges = np.cumsum(per_period)
-    middles = edges - per_period / 2
-    first, last = (
-        np.searchsorted(middles, middles - SWING_CLICKS),
-        np.searchsorted(middles, middles + SWING_CLICKS),
-    )
+    totals, exposed = clicks.sum(axis=0), exposure.sum(axis=0) + TINY
+    per_period = exposure @ (totals / exposed)
+    middles = per_period.cumsum() - per_period / 2
+    first, last = middles.searchsorted(middles - SWING_CLICKS), middles.searchsorted(middles + SWING_CLICKS)
+    sums = np.zeros((2, len(totals), len(clicks) + 1))
+    sums[0, :, 1:], sums[1, :, 1:] = clicks.T, exposure.T
+    sums = sums.cumsum(axis=2)
+    near_clicks, near_exposure = sums.take(last, axis=2) - sums.take(first, axis=2)  # A row per ad.
 
-    def nearby(values: Floats) -> Floats:
-        sums = np.zeros((len(values) + 1, values.shape[1]))
-        np.cumsum(values, axis=0, out=sums[1:])
-        return sums[last] - sums[first]
-
-    near_clicks, near_exposure = nearby(clicks), nearby(exposure)
-    all_clicks, swing = near_clicks.sum(axis=1) + SWING_PRIOR_CLICKS, np.ones(len(clicks))
-    for _ in range(3):
-        rates = totals / (swing @ exposure + TINY)
-        all_expected = near_exposure @ rates + SWING_PRIOR_CLICKS
-        swing = all_clicks / all_expected
-    others_expected = np.maximum(all_expected[:, None] - near_exposure * rates, SWING_PRIOR_CLICKS)
-    by_others = (all_clicks[:, None] - near_clicks) / others_expected
-    rescaled = ((exposure * by_others).sum(axis=0) + TINY) / (exposure.sum(axis=0) + TINY)
-    log_odds = np.vdot(clicks, np.log(by_others)) - totals @ np.log(rescaled)
-    return swing ** expit(log_odds - SWING_LOG_ODDS)
+    all_clicks, rates = near_clicks.sum(axis=0) + SWING_PRIOR_CLICKS, totals / exposed
+    for _ in range(2):
+        rates = totals / (all_clicks / (rates @ near_exposure + SWING_PRIOR_CLICKS) @ exposure + TINY)
+    all_expected = rates @ near_exposure + SWING_PRIOR_CLICKS
+    others_expected = np.maximum(all_expected - near_exposure * rates[:, None], SWING_PRIOR_CLICKS)
+    by_others = (all_clicks - near_clicks) / others_expected
+    rescaled = ((exposure.T * by_others).sum(axis=1) + TINY) / exposed
+    log_odds = np.vdot(clicks.T, np.log(by_others)) - totals @ np.log(rescaled)
+    return (all_clicks / all_expected) ** expit(log_odds - SWING_LOG_ODDS)

@@ -5,10 +5,11 @@ in whatever order and batches the events are added, and a backlog teaches what l
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from policies.evidence import Counts, Timeline
+from policies.evidence import Counts, Floats, Timeline
 
 TICK_MS = 30_000
 NO_CLICK = -1
@@ -37,66 +38,76 @@ class History:
         """Adds impressions, whose delay is NO_CLICK, and clicks. Each entry stands for `repeats` events."""
         if not len(ads):
             return
-        repeats = np.ones(len(ads), np.int64) if repeats is None else repeats
-        is_click = delays_ms >= 0
-        np.add.at(
-            self.delays,
-            np.searchsorted(DELAY_EDGES_MS[1:-1], delays_ms[is_click], "right"),
-            repeats[is_click],
-        )
-        times = shown_ms + np.maximum(delays_ms, 0)
-        self.last_click_ms = int(times[is_click].max(initial=self.last_click_ms))
-        times = np.repeat(times, np.minimum(repeats, CLOCK_QUORUM))
-        self.latest = np.sort(np.concatenate([self.latest, times]))[-CLOCK_QUORUM:].copy()
+        each = np.ones(len(ads), np.int64) if repeats is None else repeats
+        is_click, times = delays_ms >= 0, shown_ms + np.maximum(delays_ms, 0)
+        if len(clicks := is_click.nonzero()[0]):
+            np.add.at(self.delays, DELAY_EDGES_MS[1:-1].searchsorted(delays_ms[clicks], "right"), each[clicks])
+            self.last_click_ms = max(self.last_click_ms, int(times[clicks].max()))
+        was = self._now
+        times = np.concatenate([self.latest, times if repeats is None else times.repeat(repeats.clip(0, CLOCK_QUORUM))])
+        times.sort()
+        self.latest = times[-CLOCK_QUORUM:].copy()
 
         ticks = shown_ms // TICK_MS
+        periods = self.starts.searchsorted(ticks, "right") - 1
+        if self._now != was or periods.min() < 0 or (ticks - self.starts[periods] >= self.lengths[periods]).any():
+            self._regroup(ticks)
+            periods = self.starts.searchsorted(ticks, "right") - 1
+        self.widen(int(ads.max()) + 1)
+        np.add.at(self.counts, (periods, is_click.astype(np.intp), ads), each)
+
+    @cached_property
+    def lengths(self) -> Counts:
+        """Of the periods, in ticks."""
+        return 1 << self._levels(self.starts)
+
+    def timeline(self, ads: Counts | slice) -> Timeline:
+        # Each ad's column is contiguous, which is the direction that policies sum in.
+        impressions, clicks = self.counts.transpose(1, 2, 0)[:, ads].astype(np.float64, order="C")
+        return Timeline(impressions.T, clicks.T, self._due() if self.delays[1:].any() else np.ones(len(self.starts)))
+
+    def _due(self) -> Floats:
+        """How much of each period's clicks is due by now, from the delays seen so far.
+
+        Long delays have had fewer chances to be seen, so each delay's clicks are divided by the impressions
+        old enough to have shown it. Time stands still after the last click, in case clicks have stopped.
+        """
+        [seen] = self.delays.nonzero()
+        ages = min(self.latest[0], self.last_click_ms) - (self.starts + self.lengths / 2) * TICK_MS
+        passed = np.minimum(np.maximum((ages - DELAY_EDGES_MS[seen, None]) / DELAY_SPANS_MS[seen, None], 0), 1)
+        if seen[0] == 0:
+            passed[0] = 1
+        shown, clicked = np.einsum("pka->kp", self.counts).astype(np.float64)
+        dated = shown * (self.starts > 0)
+        # The constant keeps one click with a barely reached delay from outweighing the rest.
+        per_impression = self.delays[seen] / (passed @ dated + (dated.sum() * 0.02 + 1))
+        due = np.maximum(per_impression @ passed / per_impression.sum(), 0.001)
+        # A period that clearly has more clicks than that is further along.
+        if_all_due = shown * (clicked.sum() / (shown @ due)) + 1
+        return np.minimum(np.maximum((clicked - 2 * np.sqrt(clicked)) / if_all_due, due), 1)
+
+    @property
+    def _now(self) -> int:
+        return int(self.latest[0]) // TICK_MS
+
+    def _levels(self, ticks: Counts) -> Counts:
+        shifts = np.arange(1, self.level + 1)
+        return ((self._now >> shifts) - (ticks[:, None] >> shifts) > PERIODS_PER_DOUBLING).sum(axis=1)
+
+    def _regroup(self, ticks: Counts) -> None:
+        """Merges the periods that have aged, and opens those that the ticks need."""
         occupied = _distinct(np.sort(np.concatenate([self.starts, ticks])))
         while len(_distinct(occupied >> self.level)) > MAX_LONGEST_PERIODS:
             self.level += 1
         levels = self._levels(occupied)
         starts = _distinct(occupied >> levels << levels)
-        if not np.array_equal(starts, self.starts):
-            self._regroup(starts)
-        self.widen(int(ads.max()) + 1)
-        periods = np.searchsorted(starts, ticks, "right") - 1
-        np.add.at(self.counts, (periods, is_click.astype(np.intp), ads), repeats)
-
-    def timeline(self, ads: Counts | slice) -> Timeline:
-        """How much of each period's clicks is due by now comes from the delays seen so far.
-
-        Long delays have had fewer chances to be seen, so each delay's clicks are divided by the impressions
-        old enough to have shown it. Time stands still after the last click, in case clicks have stopped.
-        """
-        counts = self.counts[:, :, ads].astype(np.float64)
-        due = np.ones(len(self.starts))
-        if self.delays[1:].any():
-            seen = np.flatnonzero(self.delays)
-            now = min(self.latest[0], self.last_click_ms)
-            ages = now - (self.starts + 2.0 ** self._levels(self.starts) / 2) * TICK_MS
-            passed = np.clip((ages[:, None] - DELAY_EDGES_MS[seen]) / DELAY_SPANS_MS[seen], 0, 1)
-            passed[:, seen == 0] = 1
-            impressions = self.counts[:, 0].sum(axis=1) * (self.starts > 0)
-            # The constant keeps one click with a barely reached delay from outweighing the rest.
-            per_impression = self.delays[seen] / (impressions @ passed + impressions.sum() * 0.02 + 1)
-            due = np.maximum(passed @ per_impression / per_impression.sum(), 0.001)
-            # A period that clearly has more clicks than that is further along.
-            shown, clicked = self.counts.sum(axis=2).T
-            if_all_due = shown * clicked.sum() / (shown @ due) + 1
-            due = np.clip((clicked - 2 * np.sqrt(clicked)) / if_all_due, due, 1)
-        return Timeline(counts[:, 0], counts[:, 1], due)
-
-    def _levels(self, ticks: Counts) -> Counts:
-        shifts = np.arange(1, self.level + 1)
-        now = int(self.latest[0]) // TICK_MS
-        return ((now >> shifts) - (ticks[:, None] >> shifts) > PERIODS_PER_DOUBLING).sum(axis=1)
-
-    def _regroup(self, starts: Counts) -> None:
         counts = np.zeros((len(starts), *self.counts.shape[1:]), np.int64)
         into = np.searchsorted(starts, self.starts, "right") - 1
         counts[into] = self.counts
         for period in np.flatnonzero(into[:-1] == into[1:]):  # Those that the line above overwrote.
             counts[into[period]] += self.counts[period]
         self.starts, self.counts = starts, counts
+        self.__dict__.pop("lengths", None)
 
 
 def _distinct(rising: Counts) -> Counts:

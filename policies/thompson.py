@@ -25,36 +25,37 @@ def weights(evidence: Evidence) -> Floats:
 def chance_of_highest(a: Floats, b: Floats) -> Floats:
     """Each ad's chance of being the highest of independent Beta(a, b) draws, to 0.001."""
     centre, spread = np.log(a / b), np.sqrt(1 / a + 1 / b)
-    floors = centre + STEPS[0] * spread
-    contenders = np.flatnonzero(centre + STEPS[-1] * spread > floors.max())
+    own = centre[:, None] + spread[:, None] * STEPS
+    floor = own[:, 0].max()
+    [contenders] = (own[:, -1] > floor).nonzero()
     result = np.zeros(len(a))
     if len(contenders) == 1:
         result[contenders] = 1
         return result
     a, b = a[contenders], b[contenders]
-    knots = _knots(centre[contenders], spread[contenders], floors.max())
+    knots = _knots(own[contenders], (centre - 2 * spread)[contenders], floor)
 
     # Each ad's mass in each cell, by Simpson's rule on the log-odds scale, where no density has a pole.
-    points = np.empty(2 * len(knots) - 1)
-    points[::2], points[1::2] = knots, (knots[1:] + knots[:-1]) / 2
-    log_density = np.outer(points, a) - np.outer(np.logaddexp(0, points), a + b)
-    density = np.exp(np.maximum(log_density - log_density.max(axis=0), -100))
-    mass = (density[:-1:2] + 4 * density[1::2] + density[2::2]) * np.diff(knots)[:, None]
-    below = betainc(a, b, expit(knots[0]))
-    cdf = np.vstack([below, mass * ((1 - below) / mass.sum(axis=0))]).cumsum(axis=0)
+    cells = len(knots) - 1
+    points = np.concatenate([knots, (knots[1:] + knots[:-1]) / 2])
+    log_density = a[:, None] * points - (a + b)[:, None] * np.log1p(np.exp(points))
+    density = np.exp(np.maximum(log_density - log_density.max(axis=1, keepdims=True), -100))
+    mass = (density[:, :cells] + density[:, 1 : cells + 1] + 4 * density[:, -cells:]) * (knots[1:] - knots[:-1])
+    below = betainc(a, b, expit(floor))[:, None]
+    cdf = np.concatenate([below, mass * ((1 - below) / mass.sum(axis=1, keepdims=True))], axis=1).cumsum(axis=1)
 
     # The maximum falls in a cell with a known chance, which the ads share by how fast their log CDFs rise.
     log_cdf = np.log(np.maximum(cdf, 1e-300))
-    rise = np.diff(log_cdf, axis=0)
-    chances = (np.diff(np.exp(log_cdf.sum(axis=1))) / np.maximum(rise.sum(axis=1), 1e-300)) @ rise
-    result[contenders] = np.maximum(chances, 0)
+    rise, highest = log_cdf[:, 1:] - log_cdf[:, :-1], np.exp(log_cdf.sum(axis=0))
+    result[contenders] = np.maximum(rise @ ((highest[1:] - highest[:-1]) / np.maximum(rise.sum(axis=0), 1e-300)), 0)
     return result / result.sum()
 
 
-def _knots(centre: Floats, spread: Floats, floor: float) -> Floats:
+def _knots(own: Floats, standing: Floats, floor: float) -> Floats:
     """A grid that is fine wherever an ad's density is, at a cost that grows only linearly with the ads."""
-    own = centre[:, None] + spread[:, None] * STEPS
-    pooled = np.sort(own[own > floor])
-    shared = pooled[:: -(len(pooled) // SHARED_KNOTS + 1)]
-    leaders = own[np.argsort(centre - 2 * spread, kind="stable")[-2:]]
-    return np.unique(np.concatenate([[floor], shared, leaders[leaders > floor]]))
+    pooled = own[own > floor]
+    pooled.sort()
+    leaders = own[standing.argsort(kind="stable")[-2:]]
+    knots = np.concatenate([[floor], pooled[:: -(len(pooled) // SHARED_KNOTS + 1)], leaders[leaders > floor]])
+    knots.sort()
+    return knots

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -106,7 +108,8 @@ def test_a_history_is_the_same_in_any_order_and_batches(seed, span_ms):
     ordered = events[:, np.argsort(events[1]) if seed % 2 else random.permutation(400)]
     for piece in np.array_split(ordered, random.integers(2, 40), axis=1):
         pieces.add(*piece)
-    assert all(np.array_equal(value, vars(pieces)[name]) for name, value in vars(whole).items())
+    assert all(np.array_equal(value, getattr(pieces, name)) for name, value in asdict(whole).items())
+    assert np.array_equal(whole.lengths, pieces.lengths)
     assert whole.counts.sum() == 400
     assert len(whole.starts) < 200
 
