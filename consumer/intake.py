@@ -70,8 +70,9 @@ class Intake:
         if rejects:
             self._dead_letter(batch.partition, rejects)
 
-    def write(self) -> None:
-        sources, now = list(self.sources.values()), self._clock.monotonic()
+    def write(self) -> list[Batch]:
+        """Journals the rows that are due. Returns the records, as a reader of the journal will get them."""
+        sources, now, written = list(self.sources.values()), self._clock.monotonic(), []
         for source in sources:
             if source.read_to < source.end:  # Transaction markers and aborted records use up offsets.
                 source.read_to = max(source.read_to, self._link.member.position(source.partition) or 0)
@@ -80,17 +81,18 @@ class Intake:
             # Each round takes an equal share of every partition, so that they stay level within a large poll.
             for rounds_left in range(sum(counts) // journal.MAX_ROWS + 1, 0, -1):
                 shares = [-(-count // rounds_left) for count in counts]
-                self._append(sources, shares)
+                written += self._append(sources, shares)
                 counts = [count - share for count, share in zip(counts, shares, strict=True)]
         for source in sources:
             if source.paused != (len(source.rows) >= (RESUME_ROWS if source.paused else PAUSE_ROWS)):
                 source.paused, source.heard_at = not source.paused, now
                 (self._link.member.pause if source.paused else self._link.member.resume)(source.partition)
+        return written
 
     def commits(self) -> dict[Partition, Commit]:
         return {p: Commit(source.journaled_to, self.positions.note(p)) for p, source in self.sources.items()}
 
-    def _append(self, sources: list[Source], counts: list[int]) -> None:
+    def _append(self, sources: list[Source], counts: list[int]) -> list[Batch]:
         # 1. Take the rows. A mark goes in the same record as the last rows before it.
         runs, sections = [], []
         for source, count in zip(sources, counts, strict=True):
@@ -102,18 +104,19 @@ class Intake:
                 runs.append((source, rows))
                 sections.append(Section(source.name, count, end, mark))
         if not sections:
-            return
+            return []
         # 2. Send each shard one record.
         listing = self._listing if any(section.mark for section in sections) else None
-        layout, stamp = self._link.layout, self._clock.now_ms()
+        layout, stamp, values = self._link.layout, self._clock.now_ms(), {}
         for shard, events in by_shard([rows for _, rows in runs], sections, listing, layout.shards).items():
-            value = journal.encode(Entry(layout.shards, stamp, events))
-            self._link.writer.send(layout.journal.name, value, partition=shard)
+            values[shard] = journal.encode(Entry(layout.shards, stamp, events))
+            self._link.writer.send(layout.journal.name, values[shard], partition=shard)
         # 3. Wait for all of them, so that no later record can overtake one that fails.
-        self._link.writer.flush()
+        offsets = self._link.writer.flush()
         # 4. Only now may the offsets be committed.
         for (source, _), section in zip(runs, sections, strict=True):
             source.journaled_to = section.end
+        return [Batch(at, [offset], [stamp], [None], [values[at.number]]) for at, offset in offsets.items()]
 
     def _dead_letter(self, partition: Partition, rejects: list[tuple[int, str]]) -> None:
         topic = self._settings.topic("dead-letters")

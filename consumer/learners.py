@@ -81,6 +81,12 @@ class Learners:
         with self.lock:
             self.owned[batch.partition.number].shard.feed(batch)
 
+    def feed_if_next(self, written: Batch) -> None:
+        """Takes a record that this worker journaled without waiting to read it back, if none came before it."""
+        each = self.owned.get(written.partition.number)
+        if each and each.live and written.offsets[0] == each.shard.offset:
+            self.feed(written)
+
     def advance(self, link: Link) -> None:
         """Does one slice of restoring, and notes which shards have caught up."""
         if self._restoring:

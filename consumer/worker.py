@@ -121,12 +121,13 @@ class Worker:
             else:
                 intake.read(batch)
         self.learners.advance(link)
+        if self._survey.due():
+            self._look_around(link, intake)
+        for batch in intake.write():
+            self.learners.feed_if_next(batch)
         backlog = sum(len(batch.offsets) for batch in batches) >= BACKLOG_RECORDS
         budget = WEIGHTS_SHARE * (self._clock.monotonic() - began) if backlog else WEIGHTS_SECONDS
         self.publisher.publish(self.learners.live, link.writer, budget)
-        if self._survey.due():
-            self._look_around(link, intake)
-        intake.write()
         if self._commit.due():
             self._commit_offsets(link, intake)
         self.learners.snapshot_one_due(link)

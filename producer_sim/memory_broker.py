@@ -41,13 +41,15 @@ class MemoryCluster:
             raise Unavailable(f"{partition} does not exist.")
         return self.logs[partition]
 
-    def append(self, topic: str, value: bytes | None, key: bytes | None, partition: int | None) -> None:
+    def append(self, topic: str, value: bytes | None, key: bytes | None, partition: int | None) -> dict[Partition, int]:
+        """Returns where the record landed."""
         if partition is None:
             size = self.topics[topic].size if topic in self.topics else 1
             partition = xxhash.xxh32_intdigest(key or value or b"") % size
         log = self.log(Partition(topic, partition))
         log.records.append((log.end, self.clock.now_ms(), key, value))
         log.end += 1
+        return {Partition(topic, partition): log.end - 1}
 
     def poll_limit(self, partition: Partition) -> int:
         """The most records that one poll takes from the partition."""
@@ -200,12 +202,14 @@ class MemoryMember(MemoryReader):
 class MemoryWriter:
     def __init__(self, cluster: MemoryCluster) -> None:
         self._cluster = cluster
+        self._offsets: dict[Partition, int] = {}
 
     def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None:
-        self._cluster.append(topic, value, key, partition)
+        self._offsets |= self._cluster.append(topic, value, key, partition)
 
-    def flush(self) -> None:
-        """Every send has already landed."""
+    def flush(self) -> dict[Partition, int]:
+        offsets, self._offsets = self._offsets, {}
+        return offsets
 
     def close(self) -> None:
         """There is no connection to drop."""

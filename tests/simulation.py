@@ -48,9 +48,9 @@ class Broker(MemoryCluster):
         return self.random.choice([1, 2, 5, 50, 1000])
 
     def append(self, topic, value, key, partition):
-        super().append(topic, value, key, partition)
         if topic.endswith(".journal"):
             self.archive[partition].append(value)
+        return super().append(topic, value, key, partition)
 
     def compact(self):
         for partition, log in self.logs.items():
@@ -86,7 +86,7 @@ class Sender:
     """A send may fail while later ones land, and one reported as failed may land at any later time."""
 
     def __init__(self, world, process):
-        self._world, self._process, self._failed = world, process, False
+        self._world, self._process, self._failed, self._offsets = world, process, False, {}
 
     def send(self, topic, value, key=None, partition=None):
         world = self._world
@@ -97,13 +97,15 @@ class Sender:
             if world.chance(0.6):
                 world.in_flight.append((topic, value, key, partition))
         else:
-            world.broker.append(topic, value, key, partition)
+            self._offsets |= world.broker.append(topic, value, key, partition)
 
     def flush(self):
         self._world.disturb(self._process)
         if self._failed:
             self._failed = False
             raise Unavailable("A send failed.")
+        offsets, self._offsets = self._offsets, {}
+        return offsets
 
     def close(self):
         pass

@@ -60,6 +60,16 @@ def test_topics_are_described_and_get_a_new_id_when_made_again(cluster, topic):
     assert cluster.describe([topic])[topic].id != first[topic].id
 
 
+def test_a_flush_says_where_the_last_records_landed(cluster, topic):
+    write(cluster, topic, [b"a", b"b"])
+    with closing(cluster.writer()) as writer:
+        for partition in (0, 1, 0):
+            writer.send(topic, b"c", partition=partition)
+        assert writer.flush() == {Partition(topic, 0): 3, Partition(topic, 1): 0}
+        writer.send(topic, b"d", partition=1)
+        assert writer.flush() == {Partition(topic, 1): 1}
+
+
 def test_records_come_back_in_order_with_keys_and_nulls(cluster, topic):
     write(cluster, topic, [b"a", b"b", None])
     both = [Partition(topic, 0), Partition(topic, 1)]

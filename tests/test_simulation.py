@@ -27,9 +27,9 @@ def go_on_after_a_failed_send(patch):
 
     def careless(self, sources, counts):
         try:
-            append(self, sources, counts)
+            return append(self, sources, counts)
         except Unavailable:
-            return
+            return []
 
     patch(intake.Intake, "_append", careless)
 
@@ -41,8 +41,7 @@ def send_marks_apart_from_their_events(patch):
         goals = {source: source.goal for source in sources if source.goal and source.read_to >= source.goal[1]}
         for source, (time, _) in goals.items():
             source.goal = time, 0
-        append(self, sources, [0] * len(sources))
-        append(self, sources, counts)
+        return append(self, sources, [0] * len(sources)) + append(self, sources, counts)
 
     patch(intake.Intake, "_append", marks_first)
 

@@ -89,8 +89,11 @@ class Member(Reader, Protocol):
 class Writer(Protocol):
     def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None: ...
 
-    def flush(self) -> None:
-        """Waits until all in-sync replicas hold everything sent. After a failure the writer is spent."""
+    def flush(self) -> dict[Partition, int]:
+        """Waits until all in-sync replicas hold everything sent. After a failure the writer is spent.
+
+        Returns the offset of the last record sent to each partition since the flush before.
+        """
 
     def close(self) -> None: ...
 

@@ -202,11 +202,14 @@ class ConfluentMember(ConfluentReader):
 class ConfluentWriter:
     def __init__(self, connection: Connection) -> None:
         self._failures: list[AdbanditError] = []
-        failures = self._failures
+        self._offsets: dict[Partition, int] = {}
+        failures, offsets = self._failures, self._offsets
 
-        def delivered(error: KafkaError | None, message: Message) -> None:
+        def delivered(error: KafkaError | None, message: Any) -> None:
             if error:
                 failures.append(failure(f"write to {message.topic()}", error))
+            else:
+                offsets[Partition(message.topic(), message.partition())] = message.offset()
 
         self._producer = open_client(ck.Producer, connection, PRODUCER | {"on_delivery": delivered})
 
@@ -214,13 +217,16 @@ class ConfluentWriter:
         with translated(f"write to {topic}"):
             self._producer.produce(topic, value, key, -1 if partition is None else partition)
 
-    def flush(self) -> None:
+    def flush(self) -> dict[Partition, int]:
         with translated("write"):
             unconfirmed = self._producer.flush(REQUEST_SECONDS)
         if self._failures:
             raise self._failures[0]
         if unconfirmed:
             raise Unavailable("Kafka did not confirm a write.")
+        offsets = self._offsets.copy()
+        self._offsets.clear()
+        return offsets
 
     def close(self) -> None:
         with suppress(KafkaException):

@@ -221,13 +221,14 @@ class PythonWriter:
         with translated(f"write to {topic}"):
             self._unconfirmed.append((topic, self._producer.send(topic, value, key, partition=partition)))
 
-    def flush(self) -> None:
+    def flush(self) -> dict[Partition, int]:
         # The producer's own flush only logs a failed batch.
         for topic, future in self._unconfirmed:
             if not future.succeeded():
                 with translated(f"write to {topic}"):
                     future.get(timeout=REQUEST_SECONDS)
-        self._unconfirmed.clear()
+        confirmed, self._unconfirmed = self._unconfirmed, []
+        return {Partition(topic, future.value.partition): future.value.offset for topic, future in confirmed}
 
     def close(self) -> None:
         try:
