@@ -46,6 +46,17 @@ def _spread(weights: dict[str, float]) -> tuple[list[Choice], list[float]]:
     return choices, list(accumulate([choice.probability for choice in choices[:-1]]))
 
 
+def _draw_among(ads: list[str], weights: dict[str, float], point: float) -> Choice | None:
+    """For a single draw, where building every `Choice` would cost more than the draw itself."""
+    if not ads:
+        return None
+    edges = list(accumulate(map(weights.__getitem__, ads)))
+    if not (total := edges[-1]):
+        return Choice(ads[int(point * len(ads))], 1 / len(ads))
+    ad = ads[bisect_right(edges, point * total, hi=edges.index(total))]  # Never a last ad of weight zero.
+    return Choice(ad, weights[ad] / total)
+
+
 class Client:
     """Safe to share between threads, and to create before a fork.
 
@@ -89,16 +100,15 @@ class Client:
         _, published, weights, choices, edges = table
         if self._max_age_seconds is not None and time.time() - published > self._max_age_seconds:
             return None
+        if key is None:
+            point = random()
+        else:
+            point = (xxh3_64_intdigest(f"{campaign}\0{key}".encode(errors="surrogatepass")) >> 11) / 2**53
         if eligible is not None:
             if isinstance(eligible, str):
                 raise TypeError("eligible must be a collection of ads, not one string")
-            choices, edges = _spread({ad: weights[ad] for ad in sorted(map(str, eligible)) if ad in weights})
-        if not choices:
-            return None
-        if key is None:
-            return choices[bisect_right(edges, random())]
-        point = (xxh3_64_intdigest(f"{campaign}\0{key}".encode(errors="surrogatepass")) >> 11) / 2**53
-        return choices[bisect_right(edges, point)]
+            return _draw_among(sorted(weights.keys() & map(str, eligible)), weights, point)
+        return choices[bisect_right(edges, point)] if choices else None
 
     @property
     def ready(self) -> bool:
