@@ -47,12 +47,14 @@ class Columns:
         self._start += count
         self.first += count
         if self._capacity > 2 * len(self) + 65_536:
-            self._move(len(self) * 9 // 8)
+            self._move(len(self) * 3 // 2)
+        elif self._start > len(self) // 16 + 256:
+            self._move(self._capacity)
 
     def reserve(self, count: int) -> None:
+        """Spare capacity takes no memory until it is written to."""
         if self._stop + count > self._capacity:
-            needed = len(self) + count
-            self._move(self._capacity if needed * 17 // 16 <= self._capacity else needed * 9 // 8 + 256)
+            self._move((len(self) + count) * 3 // 2 + 256)
 
     def _move(self, capacity: int) -> None:
         for name, array in self._arrays.items():

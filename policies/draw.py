@@ -2,7 +2,6 @@
 
 import struct
 
-import numpy as np
 import xxhash
 
 from policies.evidence import Floats
