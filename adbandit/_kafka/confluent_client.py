@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import filterfalse, groupby
@@ -23,7 +24,8 @@ from adbandit._kafka.connection import (
     Connection,
 )
 
-POLL_RECORDS = 40_000
+CHUNK_RECORDS = 500  # Their messages stay in the processor's cache until they are columns.
+POLL_CHUNKS = 80
 TOKEN_SECONDS = 300  # The provider does not say when its token expires, so it is asked again this often.
 CONSUMER = {
     "enable.auto.commit": False,
@@ -110,29 +112,41 @@ class ConfluentReader:
         self._moved = bool(positions)
 
     def poll(self, timeout_seconds: float) -> list[Batch]:
+        columns: dict[Partition, tuple[list[Any], ...]] = defaultdict(lambda: ([], [], [], []))
+        notes: list[Message] = []
+        for messages in self._chunks(timeout_seconds):
+            if own_notes := list(filter(Message.error, messages)):
+                notes += own_notes
+                messages = list(filterfalse(Message.error, messages))
+            for topic, of_topic in groupby(messages, Message.topic):
+                for number, of_partition in groupby(of_topic, Message.partition):
+                    run = list(of_partition)
+                    offsets, times, keys, values = columns[Partition(str(topic), number or 0)]
+                    offsets += map(Message.offset, run)
+                    times += map(itemgetter(1), map(Message.timestamp, run))
+                    keys += [None] * len(run) if self._in_group else map(Message.key, run)
+                    values += map(Message.value, run)
+        for message in notes:
+            self._note(message)
+        # A rebalance during the poll may have taken partitions away.
+        batches = [Batch(partition, *own) for partition, own in columns.items() if partition in self._reading]
+        for batch in batches:
+            self._positions[batch.partition] = max(self._positions[batch.partition], batch.offsets[-1] + 1)
+        return batches
+
+    def _chunks(self, timeout_seconds: float) -> Iterator[list[Message]]:
         with translated("read"):
             if self._moved:
                 self._moved = False
                 self._consumer.assign([TopicPartition(*p, self._positions[p]) for p in self._reading])
             # consume() waits for the whole number, so wait for one and take what is there with it.
             messages = self._consumer.consume(1, timeout_seconds)
-            if messages:
-                messages += self._consumer.consume(POLL_RECORDS, 0)
-        runs: dict[Partition, list[Message]] = {}
-        for topic, of_topic in groupby(filterfalse(Message.error, messages), Message.topic):
-            for number, run in groupby(of_topic, Message.partition):
-                if (partition := Partition(str(topic), number or 0)) in self._reading:
-                    runs.setdefault(partition, []).extend(run)
-        for message in filter(Message.error, messages):
-            self._note(message)
-        return [self._batch(partition, run) for partition, run in runs.items()]
-
-    def _batch(self, partition: Partition, run: list[Any]) -> Batch:
-        offsets: list[Any] = list(map(Message.offset, run))
-        self._positions[partition] = max(self._positions[partition], offsets[-1] + 1)
-        times = list(map(itemgetter(1), map(Message.timestamp, run)))
-        keys = [None] * len(run) if self._in_group else list(map(Message.key, run))
-        return Batch(partition, offsets, times, keys, list(map(Message.value, run)))
+            for _ in range(POLL_CHUNKS if messages else 0):
+                messages += self._consumer.consume(CHUNK_RECORDS, 0)
+                yield messages
+                if len(messages) < CHUNK_RECORDS:
+                    return
+                messages = []
 
     def _note(self, message: Any) -> None:
         error, partition = message.error(), Partition(message.topic(), message.partition())
