@@ -21,7 +21,7 @@ NAP_SECONDS = 0.04  # Between polls while lingering, since a poll costs the same
 SURVEY_SECONDS = 5
 COMMIT_SECONDS = 1
 # Time for computing weights in one step: a share of the step under a backlog, a fixed slice otherwise.
-WEIGHTS_SHARE = 0.1
+WEIGHTS_SHARE = 0.05
 WEIGHTS_SECONDS = 0.04
 BACKLOG_RECORDS = 5_000
 
