@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from adbandit._errors import AdbanditError, Denied
 from adbandit._kafka.api import Cluster, Topic
 from consumer.access import worker_acls
 from consumer.campaigns import CampaignsFile, CampaignSpec, Counting
-from consumer.events import ROW, Decoder, decoders
+from consumer.events import ROW, Decoder, Picked, decoders
 from consumer.journal import Kind
 from consumer.sampling import newest, plain_reason
 from consumer.settings import DEFAULT_SHARDS, Settings
@@ -43,14 +44,18 @@ class Sample:
     names: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     complete_from_ms: int = 0  # It holds every impression since then.
 
+    def note_names(self, events: Picked) -> None:
+        names = enumerate(zip_longest(events.campaigns, events.ads or []))
+        self.names.update(pair for place, pair in names if place not in events.problems)
+
 
 def check(cluster: Cluster, settings: Settings, records: int, file: CampaignsFile | None) -> Findings:
-    findings, by_topic = Findings(), decoders(settings)
+    findings, sample = Findings(), Sample()
+    by_topic = decoders(settings, sample.note_names)
     brokers = cluster.broker_count()
     findings.add(True, f"Connected to {settings.bootstrap_servers} ({brokers} broker{'s' * (brokers != 1)}).")
     usable = _check_topics(cluster, settings, brokers, findings)
     declared, counting = _declared(cluster, settings, usable, findings)
-    sample = Sample()
     for name, decoder in by_topic.items():
         if name in usable:
             _sample(cluster, usable[name], decoder, records, sample, findings)
@@ -108,10 +113,6 @@ def _sample(cluster: Cluster, topic: Topic, decoder: Decoder, records: int, samp
         sample.rows.append(rows)
         kinds += np.bincount(rows["kind"], minlength=len(Kind))
         reasons.update(plain_reason(reason) for _, reason in rejects)
-        for reader, by_place in decoder.read_each(batch.values)[0].items():
-            events = list(by_place.values())
-            ads = reader.texts(events, "ad") if reader.kind == Kind.IMPRESSION else [None] * len(events)
-            sample.names.update(zip(reader.texts(events, "campaign"), ads, strict=True))
         times = rows["time"][rows["kind"] == Kind.IMPRESSION]
         if batch.partition not in seen and len(times):
             seen.add(batch.partition)

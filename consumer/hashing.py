@@ -4,9 +4,13 @@ A target names what a row is about: a campaign for a click, an ad of a campaign 
 16 bits depend on the campaign alone and choose the shard.
 """
 
+import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 ROUTE_MASK = 0xFFFF
+
+Hashes = NDArray[np.uint64]
 
 
 def campaign_target(campaign: str) -> int:
@@ -22,5 +26,12 @@ def shard_of(campaign: str, shards: int) -> int:
     return (campaign_target(campaign) & ROUTE_MASK) % shards
 
 
-# impression_key(id as UTF-8, campaign_target(campaign)) identifies an impression.
-impression_key = xxh3_64_intdigest
+def keys_and_targets(ids: list[str], campaigns: list[str], ads: list[str] | None) -> tuple[Hashes, Hashes]:
+    """For many impressions or, without ads, clicks. A key identifies an impression."""
+    seeds = list(map(xxh3_64_intdigest, map(str.encode, campaigns)))
+
+    def seeded(texts: list[str]) -> Hashes:
+        return np.array(list(map(xxh3_64_intdigest, map(str.encode, texts), seeds)), np.uint64)
+
+    targets, route = np.array(seeds, np.uint64), np.uint64(ROUTE_MASK)
+    return seeded(ids), targets if ads is None else seeded(ads) & ~route | targets & route

@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
+from itertools import repeat
+from operator import contains
 from typing import Any
 
 import numpy as np
@@ -28,12 +30,24 @@ def milliseconds(values: list[Any], pattern: str, zone: tzinfo | None) -> Floats
             return np.where(np.isfinite(numbers), np.rint(numbers * scale), UNREADABLE)
     if not all(issubclass(each, Hashable) for each in types):
         values = [value if isinstance(value, Hashable) else "" for value in values]
-    # Busy streams repeat their timestamps, and parsing is the dearest part of reading an event.
-    parsed = {value: _one(value, pattern, zone or UTC) for value in set(values)}
-    return np.rint(np.fromiter(map(parsed.__getitem__, values), np.float64, len(values)))
+    distinct = list(set(values))  # Busy streams repeat their timestamps.
+    times = _all_iso(distinct, zone or UTC) if types == {str} and pattern == "auto" else None
+    parsed = dict(zip(distinct, times or [_seconds(value, pattern, zone or UTC) for value in distinct], strict=True))
+    return np.rint(np.array(list(map(parsed.__getitem__, values)), np.float64) * 1000)
 
 
-def _one(value: Any, pattern: str, zone: tzinfo) -> float:
+def _all_iso(values: list[str], zone: tzinfo) -> list[float] | None:
+    """What `_seconds` gives, without a Python call for each, or None unless all are ISO 8601 times."""
+    if not all(map(contains, values, repeat(":"))):
+        return None
+    try:
+        times = list(map(datetime.fromisoformat, values))
+    except ValueError:
+        return None
+    return [(when if when.tzinfo else when.replace(tzinfo=zone)).timestamp() for when in times]
+
+
+def _seconds(value: Any, pattern: str, zone: tzinfo) -> float:
     if value is None:
         return np.nan
     try:
@@ -47,6 +61,6 @@ def _one(value: Any, pattern: str, zone: tzinfo) -> float:
             when = datetime.fromtimestamp(float(value) / UNITS_PER_SECOND[pattern], UTC)
         else:
             when = datetime.strptime(str(value), pattern)
-        return (when if when.tzinfo else when.replace(tzinfo=zone)).timestamp() * 1000
+        return (when if when.tzinfo else when.replace(tzinfo=zone)).timestamp()
     except (ValueError, TypeError, OverflowError, OSError):
         return UNREADABLE

@@ -1,0 +1,78 @@
+"""Picks fields out of decoded records and checks them, a column at a time."""
+
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from sys import intern
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic_core import SchemaValidator, ValidationError, core_schema
+
+Record = dict[Any, Any]
+Problems = dict[int, str]  # Why records are invalid, by their place in a list. A reason never quotes its record.
+
+
+def column(records: Sequence[Record], path: str) -> list[Any]:
+    """None where a record has nothing. A path's numbers are list positions or keys, and a key may itself hold dots."""
+    first, *steps = path.split(".")
+    values = list(map(dict.get, records, repeat(intern(first))))
+    if not steps:
+        return values
+    for step in steps:
+        values = [value.get(step) if type(value) is dict else _item(value, step) for value in values]
+    return [record.get(path) if value is None else value for record, value in zip(records, values, strict=True)]
+
+
+def _item(value: Any, step: str) -> Any:
+    if isinstance(value, list | tuple):
+        return value[int(step)] if step.isdecimal() and int(step) < len(value) else None
+    if isinstance(value, Mapping):
+        return value.get(step, value.get(int(step)) if step.isdecimal() else None)
+    return None
+
+
+class Filter:
+    """Every path must have one of its values. `7` matches `"7"`, as everywhere."""
+
+    def __init__(self, rules: Mapping[str, Sequence[bool | int | str]]) -> None:
+        self._rules = {path: set(map(_text, values)) for path, values in rules.items()}
+
+    def __call__(self, records: Sequence[Record]) -> NDArray[np.bool_]:
+        passed = np.ones(len(records), np.bool_)
+        for path, allowed in self._rules.items():
+            passed &= [(value if type(value) is str else _text(value)) in allowed for value in column(records, path)]
+        return passed
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, str | int) else None
+
+
+class TextField:
+    """Text of a limited length, or an integer, which stands for its digits."""
+
+    def __init__(self, path: str, max_length: int) -> None:
+        self.path = path
+        text = core_schema.str_schema(strict=True, min_length=1, max_length=max_length)
+        integer = core_schema.int_schema(strict=True, gt=-(2**128), lt=2**128)
+        either = core_schema.union_schema([text, integer], mode="left_to_right")
+        self._all_text = SchemaValidator(core_schema.list_schema(text, fail_fast=True)).isinstance_python
+        self._validate = SchemaValidator(core_schema.list_schema(either)).validate_python
+
+    def __call__(self, records: Sequence[Record]) -> tuple[list[str], Problems]:
+        """Each record's text, and the reasons by place for those that have none. Their text is empty."""
+        values, problems = column(records, self.path), {}
+        if self._all_text(values):
+            return values, {}
+        try:
+            self._validate(values)
+        except ValidationError as error:
+            for problem in reversed(error.errors(include_url=False)):  # A value's first problem counts.
+                missing = problem["input"] is None
+                problems[int(problem["loc"][0])] = "Field required" if missing else problem["msg"]
+            for place in problems:
+                values[place] = ""
+        return list(map(str, values)), problems

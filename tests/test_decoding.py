@@ -1,0 +1,74 @@
+"""A record's row must not depend on the records around it."""
+
+import json
+from datetime import UTC, datetime, timedelta, timezone
+from types import MappingProxyType
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from adbandit._kafka.api import Batch, Partition
+from consumer.events import CHUNK_RECORDS, decoders
+from consumer.hashing import ad_target, campaign_target
+from consumer.journal import Kind
+from consumer.settings import Settings
+from tests.oracle import GARBAGE
+from tests.rigs import T0, click, impression
+
+
+def decode(values, first=0, topic="impressions", **settings):
+    offsets = range(first, first + len(values))
+    batch = Batch(Partition(topic, 0), offsets, [T0 + at for at in offsets], [None] * len(values), values)
+    return decoders(Settings(**settings))[topic](batch)
+
+
+zones = st.sampled_from([None, UTC, timezone(timedelta(hours=-5.5))])
+iso_times = st.datetimes(datetime(1999, 12, 1), datetime(2030, 1, 1), timezones=zones).map(datetime.isoformat)
+odd_times = st.sampled_from([None, T0, T0 / 1000, str(T0), "20260601", "2026-06-01t10:00:00z", "25:00", True, [], ""])
+names = st.sampled_from(["A", "é\n", 7, "7", "", None, 1.0, True, "x" * 300, {}])
+events = st.builds(impression, names, names, names, timestamp=iso_times | odd_times)
+well_formed = st.builds(impression, st.integers(), timestamp=iso_times)
+
+
+@given(st.lists(events | st.sampled_from(GARBAGE), min_size=1) | st.lists(well_formed, min_size=1))
+def test_a_batch_decodes_as_its_records_do_beside_a_bad_one(values):
+    format = {"timezone": "Europe/Berlin"}
+    rows, rejects = decode(values, impressions=format)
+    spoiler = impression(None, timestamp="never")
+    alone = [decode([value, spoiler], at, impressions=format) for at, value in enumerate(values)]
+    assert rows.tolist() == [each.rows[0].tolist() for each in alone]
+    assert rejects == [reject for each in alone for reject in each.rejects[:-1]]
+
+
+def test_bad_records_keep_their_offsets_and_good_ones_their_times_across_chunks():
+    bad = [0, CHUNK_RECORDS - 1, CHUNK_RECORDS, 2 * CHUNK_RECORDS]
+    values = [click(n) if n in bad else impression(n) for n in range(2 * CHUNK_RECORDS + 1)]
+    rows, rejects = decode(values, first=50)
+    assert rejects == [(50 + n, "ad: Field required") for n in bad]
+    good = np.delete(rows, bad)
+    assert set(good["kind"]) == {Kind.IMPRESSION}
+    assert np.array_equal(good["time"], T0 + good["offset"])
+
+
+def test_rows_carry_the_targets_that_campaigns_are_declared_with():
+    assert decode([impression(1, "ä", "ö")]).rows["target"].tolist() == [ad_target("ö", "ä")]
+    assert decode([click(1, "ö")], topic="clicks").rows["target"].tolist() == [campaign_target("ö")]
+
+
+def test_nan_in_another_field_does_not_cost_the_event():
+    value = impression(1, price=float("nan"), floor=float("-inf"))
+    assert decode([value]).rows.tolist() == decode([impression(1)]).rows.tolist()
+
+
+def own_format(value):
+    return json.loads(value, object_hook=MappingProxyType)
+
+
+def test_a_decoder_may_return_any_mapping_or_none():
+    format = {"decoder": "tests.test_decoding:own_format", "ad": "creatives.1.id"}
+    values = [impression(1, None, creatives=[{}, {"id": "A"}]), b"null", b"[]", impression("\ud800", creatives=[])]
+    rows, rejects = decode(values, impressions=format)
+    assert rows[:1].tolist() == decode([impression(1)]).rows.tolist()
+    assert rows["kind"][1:].tolist() == [Kind.IGNORED, Kind.INVALID, Kind.INVALID]
+    assert [reason.split(":")[0] for _, reason in rejects] == ["The value should be an object", "impression_id"]
