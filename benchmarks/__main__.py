@@ -15,9 +15,11 @@ from producer_sim.sandbox import find_broker
 PARTS = {
     "peers": throughput.against_peers,
     "shapes": throughput.shapes,
+    "sharing": throughput.sharing,
     "growth": throughput.growth,
     "quiet": latency.quiet,
     "steady": latency.steady,
+    "flat": latency.flat,
     "choose": latency.choose,
     "idle": state.idle,
     "large": state.large,

@@ -18,7 +18,7 @@ def read(client: str, servers: str, impressions: str, clicks: str, total: str) -
     left = int(total) - sum(map(reader.position, partitions))
     while left > 0:
         if client == "confluent":
-            values = [message.value() for message in consumer.consume(40_000, 0.1) if not message.error()]
+            values = [message.value() for message in consumer.consume(5_000, 0.1) if not message.error()]
         else:
             values = [record.value for records in consumer.poll(500).values() for record in records]
         left -= len(values)

@@ -23,6 +23,7 @@ from tests.rigs import KafkaApp, WorkerProcess, wait_for
 
 CLIENTS = ("kafka-python", "confluent")
 CLICK_RATE = 0.02
+MAX_DELAY_MS = 4_000
 
 
 @dataclass
@@ -32,18 +33,19 @@ class Workload:
     counts: Counter[tuple[str, str, bool]] = field(default_factory=Counter)  # by campaign, ad, is a click
 
     @classmethod
-    def of(cls, events: int, campaigns: int = 100, ads: int = 10) -> "Workload":
+    def of(cls, events: int, campaigns: int = 100, ads: int = 10, per_second: float = 10_000) -> "Workload":
+        """The events end at about the present."""
         workload = cls({f"campaign-{c}": {"ads": [f"ad-{a}" for a in range(ads)]} for c in range(campaigns)})
-        random, start_ms = np.random.default_rng(0), int(time.time() * 1000) - events // 10
+        random, start_ms = np.random.default_rng(0), time.time() * 1000 - events / per_second * 1000
         draws = (random.integers(0, campaigns, events), random.integers(0, ads, events), random.random(events))
         for number, (c, a, luck) in enumerate(zip(*(draw.tolist() for draw in draws), strict=True)):
-            if number % 10 == 0:  # 10,000 events a second.
-                when = iso_time(start_ms + number // 10)
+            shown_ms = int(start_ms + number / per_second * 1000)
             id, campaign, ad = str(uuid.uuid4()), f"campaign-{c}", f"ad-{a}"
-            common = f'{{"impression_id": "{id}", "campaign": "{campaign}", "timestamp": "{when}"'
             for is_click in (False, True)[: 1 + (luck < CLICK_RATE)]:
                 if len(workload.records) == events:
                     return workload
+                when = iso_time(shown_ms + is_click * (number % MAX_DELAY_MS))
+                common = f'{{"impression_id": "{id}", "campaign": "{campaign}", "timestamp": "{when}"'
                 workload.records.append((is_click, id, f"{common}}}" if is_click else f'{common}, "ad": "{ad}"}}'))
                 workload.counts[campaign, ad, is_click] += 1
         return workload

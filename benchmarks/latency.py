@@ -8,121 +8,137 @@ import time
 import timeit
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
 
 import numpy as np
 
 from adbandit import Client
 from adbandit._kafka import Connection, connect
+from adbandit._kafka.api import Reader, Writer
 from benchmarks.journals import CAMPAIGNS
-from benchmarks.lab import CLIENTS, Lab, report, resident_bytes
-from tests.rigs import KafkaApp, click, impression
+from benchmarks.lab import CLICK_RATE, CLIENTS, Lab, Workload, report, resident_bytes, wait_until_learned
+from tests.rigs import KafkaApp, WorkerProcess, click, impression
 
 WINDOW_SECONDS = 5
+PROBE_SECONDS = 4
+# `adaptive` costs more as a campaign's history gains periods.
+AGES = {"new": 10, "a month old": 30 * 86_400}
 
 
-def round_trips(app: KafkaApp, seconds: float, answers: Callable[[dict[str, int], int], bool]) -> list[float]:
-    """Sends one event at a time, through the light client so that the probe itself costs little."""
-    settings, times = app.settings, []
-    cluster = connect(Connection(bootstrap_servers=settings.bootstrap_servers, client="confluent"))
+@contextmanager
+def probe(app: KafkaApp, **options: int) -> Iterator[tuple[Writer, Reader]]:
+    """The light client, so that measuring costs little. Its first write takes up to 0.5 s, and is not timed."""
+    settings = app.settings
+    cluster = connect(
+        Connection(bootstrap_servers=settings.bootstrap_servers, client="confluent", client_options=options)
+    )
     ends = cluster.end_offsets(app.partitions(settings.topic("recommendations")))
     with closing(cluster.reader(ends)) as reader, closing(cluster.writer()) as writer:
+        writer.send(settings.impressions_topic, impression(0, campaign="undeclared"))
+        writer.flush()
         reader.poll(0.5)
-        deadline = time.monotonic() + seconds
+        yield writer, reader
+
+
+def messages(reader: Reader, timeout_seconds: float) -> Iterator[dict[str, Any]]:
+    return (json.loads(value) for batch in reader.poll(timeout_seconds) for value in batch.values)
+
+
+def round_trips(app: KafkaApp, campaign: str, impressions: int = 0) -> list[float]:
+    """Sends one event at a time. Each carries the count that answers it, which is all that a relay needs."""
+    times: list[float] = []
+    with probe(app) as (writer, reader):
+        deadline = time.monotonic() + PROBE_SECONDS
         while time.monotonic() < deadline:
-            number, sent_at = len(times) + 1, time.perf_counter()
-            event = impression(str(uuid.uuid4()), f"ad-{number % 10}", "probe", impressions=number)
-            writer.send(settings.impressions_topic, event)
-            while not any(
-                answers(message, number)
-                for batch in reader.poll(0.5)
-                for message in map(json.loads, batch.values)
-                if message["campaign"] == "probe"
-            ):
+            count, sent_at = impressions + len(times) + 1, time.perf_counter()
+            event = impression(str(uuid.uuid4()), f"ad-{count % 10}", campaign, impressions=count)
+            writer.send(app.settings.impressions_topic, event)
+            while not any(m["campaign"] == campaign and m["impressions"] >= count for m in messages(reader, 0.5)):
                 assert time.monotonic() < deadline + 30, "no answer"
             times.append((time.perf_counter() - sent_at) * 1000)
             time.sleep(0.005)
     return times
 
 
-def reflects(message: dict[str, int], number: int) -> bool:
-    return message["impressions"] >= number
+def start_with_history(app: KafkaApp, campaigns: int, age: str, **spec: object) -> tuple[WorkerProcess, dict[str, int]]:
+    """Returns the worker, once it has learned the history, and each campaign's impressions so far."""
+    events = 3_000 * campaigns
+    history = Workload.of(events, campaigns, per_second=events / AGES[age])
+    app.apply({name: own | spec for name, own in history.campaigns.items()}, grace_seconds=0)
+    history.send(app)
+    worker = app.start().wait_until_ready()
+    wait_until_learned(app)
+    shown = {name: sum(history.counts[name, ad, False] for ad in own["ads"]) for name, own in history.campaigns.items()}
+    return worker, shown
 
 
 def quiet(lab: Lab) -> None:
-    for client, policy in itertools.product(CLIENTS, ("adaptive", "ucb")):
-        with lab.app(client=client) as app:
-            app.apply({"probe": CAMPAIGNS["campaign-0"] | {"policy": policy}})
-            shown = [impression(n, f"ad-{n % 10}", "probe") for n in range(1000)]
-            app.send(shown, [click(n, "probe") for n in range(0, 1000, 21)])  # So that the policy has work to do.
-            worker = app.start()
-            app.wait_until_read(1048)
-            ours = np.median(round_trips(app, 6, lambda message, number: reflects(message, number + 1000)))
-            worker.kill()
-            hops = [app.settings.impressions_topic, *map(app.settings.topic, ("journal", "recommendations"))]
-            command = [sys.executable, "-m", "benchmarks.bare", "relay", client, app.settings.bootstrap_servers, *hops]
-            with subprocess.Popen(command, stdout=subprocess.PIPE) as relay:
-                try:
-                    relay.stdout.readline()
-                    bare = np.median(round_trips(app, 6, reflects))
-                finally:
-                    relay.kill()
-        report(
-            f"quiet median, {client}, {policy}",
-            f"{ours:.1f} ms, {ours / bare:.2f} times a relay's {bare:.1f}",
-            "1.5 times",
-        )
+    cases = [*(("adaptive", age) for age in AGES), ("ucb", "new")]
+    for client, (policy, age) in itertools.product(CLIENTS, cases):
+        pairs = [beside_a_relay(lab, client, policy, age) for _ in range(lab.repeats)]
+        ours, bare = np.median(pairs, axis=0)
+        result = f"{ours:.1f} ms, {ours / bare:.2f} times a relay's {bare:.1f}"
+        report(f"quiet median, {client}, {policy}, {age}", result, "1.5 times")
+
+
+def beside_a_relay(lab: Lab, client: str, policy: str, age: str) -> tuple[float, float]:
+    with lab.app(client=client) as app:
+        worker, shown = start_with_history(app, 1, age, policy=policy)
+        ours = np.median(round_trips(app, "campaign-0", shown["campaign-0"]))
+        worker.kill()
+        hops = [app.settings.impressions_topic, *map(app.settings.topic, ("journal", "recommendations"))]
+        command = [sys.executable, "-m", "benchmarks.bare", "relay", client, app.settings.bootstrap_servers, *hops]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as relay:
+            try:
+                relay.stdout.readline()
+                return ours, np.median(round_trips(app, "campaign-0"))
+            finally:
+                relay.kill()
 
 
 def steady(lab: Lab) -> None:
-    """The first run lasts ten windows after memory has filled, to show whether it stays flat."""
-    memory = under_load(lab, "kafka-python", campaigns=100, windows=12)
-    report("memory in each of ten full windows, MB", " ".join(f"{each:.0f}" for each in memory), "flat")
-    under_load(lab, "confluent", campaigns=100, windows=4)
-    under_load(lab, "kafka-python", campaigns=10, windows=4)
+    for client, age in itertools.product(CLIENTS, AGES):
+        runs = [under_load(lab, client, age, windows=4) for _ in range(lab.repeats)]
+        median, tail = np.median([np.percentile(delays, [50, 99]) for delays, _ in runs], axis=0)
+        result = f"median {median:.0f} ms, 99th percentile {tail:.0f}"
+        report(f"at 10,000 a second, {client}, 100 campaigns, {age}", result, "500 ms")
 
 
-def under_load(lab: Lab, client: str, campaigns: int, windows: int, per_second: int = 10_000) -> list[float]:
+def flat(lab: Lab) -> None:
+    _, memory = under_load(lab, "kafka-python", "new", windows=13)
+    report("memory in each of ten full windows, MB", " ".join(f"{each:.0f}" for each in memory[-10:]), "flat")
+
+
+def under_load(lab: Lab, client: str, age: str, windows: int, per_second: int = 10_000) -> tuple[list[float], ...]:
+    """Every impression's latency in milliseconds, and the worker's megabytes in each window."""
     with lab.app(client=client) as app:
-        app.apply(
-            {name: spec | {"window_seconds": WINDOW_SECONDS} for name, spec in CAMPAIGNS.items()}, grace_seconds=0
-        )
-        worker, settings = app.start().wait_until_ready(), app.settings
-        batching = {"linger.ms": 5}  # The default of Kafka's own producers.
-        cluster = connect(
-            Connection(bootstrap_servers=settings.bootstrap_servers, client="confluent", client_options=batching)
-        )
-        reader = cluster.reader(cluster.end_offsets(app.partitions(settings.topic("recommendations"))))
-        writer, random = cluster.writer(), np.random.default_rng(0)
+        worker, shown = start_with_history(app, 100, age, window_seconds=WINDOW_SECONDS)
+        names, random, settings = list(shown), np.random.default_rng(0), app.settings
         unanswered: dict[str, deque[tuple[int, float]]] = defaultdict(deque)
-        sent, delays, memory, began = 0, [], [], time.perf_counter()
-        while (now := time.perf_counter() - began) < windows * WINDOW_SECONDS:
-            while sent < now * per_second:
-                campaign = f"campaign-{sent % campaigns}"
-                event = impression(sent, f"ad-{sent // campaigns % 10}", campaign)
-                writer.send(settings.impressions_topic, event, campaign.encode())
-                if random.random() < 0.02:
-                    writer.send(settings.clicks_topic, click(sent, campaign))
-                unanswered[campaign].append((sent // campaigns + 1, now))
-                sent += 1
-            time.sleep(0.005)
-            for message in (json.loads(value) for batch in reader.poll(0) for value in batch.values):
-                waiting, now = unanswered[message["campaign"]], time.perf_counter() - began
-                while waiting and waiting[0][0] <= message["impressions"]:
-                    delays.append((now - waiting.popleft()[1]) * 1000)
-            if now > (len(memory) + 2) * WINDOW_SECONDS and len(memory) < 10:
-                writer.flush()
-                memory.append(resident_bytes(worker) / 1e6)
-        reader.close()
-        writer.close()
-    median, tail = np.percentile(delays, [50, 99])
-    report(
-        f"at {per_second:,} a second, {client}, {campaigns} campaigns",
-        f"median {median:.0f} ms, 99th percentile {tail:.0f}",
-        "500 ms",
-    )
-    return memory
+        with probe(app, **{"linger.ms": 5}) as (writer, reader):  # The default of Kafka's own producers.
+            sent, delays, memory, began = 0, [], [], time.perf_counter()
+            while (now := time.perf_counter() - began) < windows * WINDOW_SECONDS or any(unanswered.values()):
+                assert now < windows * WINDOW_SECONDS + 30, "no answer"
+                while sent < min(now, windows * WINDOW_SECONDS) * per_second:
+                    campaign = names[sent % len(names)]
+                    event = impression(sent, f"ad-{sent // len(names) % 10}", campaign)
+                    writer.send(settings.impressions_topic, event, campaign.encode())
+                    if random.random() < CLICK_RATE:
+                        writer.send(settings.clicks_topic, click(sent, campaign))
+                    shown[campaign] += 1
+                    unanswered[campaign].append((shown[campaign], now))
+                    sent += 1
+                time.sleep(0.005)
+                for message in messages(reader, 0):
+                    waiting, now = unanswered[message["campaign"]], time.perf_counter() - began
+                    while waiting and waiting[0][0] <= message["impressions"]:
+                        delays.append((now - waiting.popleft()[1]) * 1000)
+                if now > (len(memory) + 1) * WINDOW_SECONDS:
+                    writer.flush()
+                    memory.append(resident_bytes(worker) / 1e6)
+    return delays, memory
 
 
 def choose(lab: Lab) -> None:

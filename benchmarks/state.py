@@ -6,7 +6,7 @@ from contextlib import closing
 
 from benchmarks.journals import CAMPAIGNS, fill_journal
 from benchmarks.lab import CLIENTS, Lab, cpu_seconds, report, resident_bytes, wait_until_learned
-from benchmarks.latency import reflects, round_trips
+from benchmarks.latency import round_trips
 
 IDS = 10_000_000
 
@@ -26,9 +26,16 @@ def idle(lab: Lab) -> None:
 
 
 def large(lab: Lab) -> None:
+    """A backlog leaves few, large journal records. Live traffic leaves many small ones."""
+    for rows_per_record in (20_000, 110):
+        report("rows in each journal record", rows_per_record)
+        with_large_state(lab, rows_per_record)
+
+
+def with_large_state(lab: Lab, rows_per_record: int) -> None:
     with lab.app() as app:
         empty = resident_bytes(worker := app.start().wait_until_ready())
-        fill_journal(app, IDS, 20_000)
+        fill_journal(app, IDS, rows_per_record)
         wait_until_learned(app)
         assert worker.metric("adbandit_remembered_ids") == IDS
         report(f"memory per id at {IDS:,}", f"{(resident_bytes(worker) - empty) / IDS:.1f} bytes", "32 or less")
@@ -43,7 +50,7 @@ def large(lab: Lab) -> None:
         report("start and restore at that size", f"{time.monotonic() - started_at:.1f} s", "15 s")
         assert worker.metric("adbandit_remembered_ids") == IDS
         time.sleep(1)
-        report("longest round trip, a snapshot every second", f"{max(round_trips(app, 6, reflects)):.0f} ms", "200 ms")
+        report("longest round trip, a snapshot every second", f"{max(round_trips(app, 'probe')):.0f} ms", "200 ms")
 
 
 def failover(lab: Lab) -> None:

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from adbandit._kafka.api import TopicPlan
 from benchmarks.journals import fill_journal
@@ -48,42 +49,59 @@ def bare_cpu(inputs: KafkaApp, events: int, client: str) -> float:
     return json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.bare", "read", *arguments]))["cpu"]
 
 
-def against_peers(lab: Lab) -> None:
-    def rate(name: str, workload: Workload, cpu: Callable[[], float]) -> float:
-        rates = sorted(len(workload.records) / cpu() for _ in range(lab.repeats))
-        report(
-            f"{name}, events per CPU-second", f"{statistics.median(rates):,.0f} ({rates[0]:,.0f} to {rates[-1]:,.0f})"
-        )
-        return statistics.median(rates)
+def medians(lab: Lab, runs: dict[str, Callable[[], float]]) -> dict[str, float]:
+    """The runs take turns, so that a slow minute on the machine does not fall on one of them."""
+    rounds = [{name: run() for name, run in runs.items()} for _ in range(lab.repeats)]
+    rates = {name: sorted(each[name] for each in rounds) for name in runs}
+    for name, own in rates.items():
+        report(f"{name}, events per CPU-second", f"{statistics.median(own):,.0f} ({own[0]:,.0f} to {own[-1]:,.0f})")
+    return {name: statistics.median(own) for name, own in rates.items()}
 
+
+def against_peers(lab: Lab) -> None:
     full, short = Workload.of(lab.events), Workload.of(lab.slow_peer_events)
     with lab.loaded(full) as inputs, lab.loaded(short) as few:
-        ours = [rate(f"adbandit, {c}", full, lambda c=c: worker_cpu(lab, inputs, full, c)[0]) for c in CLIENTS]
-        bare = [rate(f"bare read, {c}", full, lambda c=c: bare_cpu(inputs, lab.events, c)) for c in CLIENTS]
-        runs = {
-            "Quix Streams": (short, lambda: peer_cpu(lab, few, short, "quix.py")),
-            "hand-made, per event": (short, lambda: peer_cpu(lab, few, short, "handmade.py", "event")),
-            "hand-made, per poll": (full, lambda: peer_cpu(lab, inputs, full, "handmade.py", "poll")),
+        runs = {}
+        for client in CLIENTS:
+            runs[f"adbandit, {client}"] = lambda c=client: lab.events / worker_cpu(lab, inputs, full, c)[0]
+            runs[f"bare read, {client}"] = lambda c=client: lab.events / bare_cpu(inputs, lab.events, c)
+        runs |= {
+            "hand-made, per poll": lambda: lab.events / peer_cpu(lab, inputs, full, "handmade.py", "poll"),
+            "hand-made, per event": lambda: lab.slow_peer_events / peer_cpu(lab, few, short, "handmade.py", "event"),
+            "Quix Streams": lambda: lab.slow_peer_events / peer_cpu(lab, few, short, "quix.py"),
         }
-        peers = {name: rate(name, *run) for name, run in runs.items()}
+        rates = medians(lab, runs)
     for at, client in enumerate(CLIENTS):
-        for name, theirs in peers.items():
-            report(f"{client} over {name}", f"{ours[at] / theirs:.2f}", f"{TARGETS[name][at]} or more")
-        report(f"{client} over its bare read", f"{ours[at] / bare[at]:.2f}", f"{BARE_TARGETS[at]} or more")
+        for name, targets in (TARGETS | {f"bare read, {client}": BARE_TARGETS}).items():
+            report(
+                f"{client} over {name}", f"{rates[f'adbandit, {client}'] / rates[name]:.2f}", f"{targets[at]} or more"
+            )
 
 
 def shapes(lab: Lab) -> None:
     """With confluent-kafka, where our own work is the larger share."""
-    events, cpu = lab.events // 2, {}
-    for campaigns, ads in ((100, 10), (10_000, 10), (1, 1000)):
-        workload = Workload.of(events, campaigns, ads)
-        with lab.loaded(workload) as inputs:
-            [cpu[campaigns]] = worker_cpu(lab, inputs, workload, "confluent")
-            if campaigns == 1:
-                shares = worker_cpu(lab, inputs, workload, "confluent", workers=2)
-    report("speed with 10,000 campaigns, against 100", f"{cpu[100] / cpu[10_000]:.2f}", "0.5 or more")
-    report("speed with 1,000 ads in one campaign", f"{cpu[100] / cpu[1]:.2f}", "0.5 or more")
-    report("CPU of two workers on one campaign", " and ".join(f"{s / sum(shares):.0%}" for s in shares), "about half")
+    events, runs = lab.events // 2, {}
+    with ExitStack() as stack:
+        for name, shape in {
+            "100 campaigns": (100, 10),
+            "10,000 campaigns": (10_000, 10),
+            "1,000 ads": (1, 1000),
+        }.items():
+            inputs = stack.enter_context(lab.loaded(workload := Workload.of(events, *shape)))
+            runs[name] = lambda i=inputs, w=workload: events / worker_cpu(lab, i, w, "confluent")[0]
+        rates = medians(lab, runs)
+    usual = rates.pop("100 campaigns")
+    for name, rate in rates.items():
+        report(f"speed with {name}, against 100 campaigns of 10", f"{rate / usual:.2f}", "0.5 or more")
+
+
+def sharing(lab: Lab) -> None:
+    for campaigns in (100, 1):
+        with lab.loaded(workload := Workload.of(lab.events // 2, campaigns)) as inputs:
+            for client in CLIENTS:
+                used = sorted(worker_cpu(lab, inputs, workload, client, workers=2))
+                shares = " and ".join(f"{each / sum(used):.0%}" for each in used)
+                report(f"CPU of two workers, {client}, campaigns: {campaigns}", shares, "about half")
 
 
 def growth(lab: Lab) -> None:
