@@ -15,7 +15,7 @@ from policies.history import CLOCK_QUORUM, DELAY_SPANS_MS, History
 
 EVENT = np.dtype([("ad", "<i4"), ("delay_s", "<f4"), ("shown_ms", "<i8")])
 # A queue is added to its history unasked once it has its share of this, and at least the least.
-QUEUED_BYTES, LEAST_QUEUED_BYTES = 4 << 20, 16 << 10
+QUEUED_BYTES, LEAST_QUEUED_BYTES = 1 << 20, 16 << 10
 
 
 @dataclass
