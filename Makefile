@@ -7,7 +7,7 @@ demo: .venv/.sim
 	@$(BIN)/adbandit-sim demo $(if $(FILE),"$(FILE)")
 
 test: .venv/.dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -3,7 +3,6 @@
 python -m benchmarks.policies [worlds] [paper] [verdict]
 """
 
-import os
 from collections.abc import Callable
 from multiprocessing import get_context
 from multiprocessing.pool import Pool
@@ -122,7 +121,6 @@ def main(
     tables: Annotated[list[str] | None, typer.Argument(help=", ".join(TABLES))] = None,
     scale: Annotated[float, typer.Option(help="Multiplies the number of runs.")] = 1,
 ) -> None:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with get_context("spawn").Pool() as pool:
         for name in tables or TABLES:
             TABLES[name](pool, scale)

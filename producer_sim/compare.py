@@ -39,7 +39,6 @@ def _outcomes(world: World, jobs: list[tuple[str, int]]) -> Iterator[Outcome]:
     if world.batches * len(jobs) < PARALLEL_BATCHES:
         yield from (_play(job, world) for job in jobs)
         return
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with get_context("spawn").Pool(min(os.cpu_count() or 1, 8), _enter, [world]) as pool:
         yield from pool.imap(_play, jobs)
 
