@@ -56,6 +56,8 @@ def common_swing(clicks: Floats, exposure: Floats) -> Floats:
     totals, exposed = clicks.sum(axis=0), exposure.sum(axis=0) + TINY
     per_period = exposure @ (totals / exposed)
     middles = per_period.cumsum() - per_period / 2
+    if middles[-1] - middles[0] < SWING_CLICKS:  # Every period would be averaged with all the others.
+        return np.ones(len(clicks))
     first, last = middles.searchsorted(middles - SWING_CLICKS), middles.searchsorted(middles + SWING_CLICKS)
     sums = np.zeros((2, len(totals), len(clicks) + 1))
     sums[0, :, 1:], sums[1, :, 1:] = clicks.T, exposure.T
