@@ -22,7 +22,7 @@ SURVEY_SECONDS = 5
 COMMIT_SECONDS = 1
 # Time for computing weights in one step: a share of the step under a backlog, a fixed slice otherwise.
 WEIGHTS_SHARE = 0.05
-WEIGHTS_SECONDS = 0.04
+WEIGHTS_SECONDS = 0.05
 BACKLOG_RECORDS = 5_000
 
 
@@ -105,32 +105,40 @@ class Worker:
     def _step(self, link: Link) -> None:
         batches = self._poll(link)
         began = self._clock.monotonic()
-        if link.member.rebalancing:
-            self.intake = None
-            return
-        if (assignment := link.member.take_assignment()) is not None:
-            self._assign(link, assignment)
+        records = self._take(link, batches)
+        if self.intake and self.publisher.busy and records < BACKLOG_RECORDS:
+            # kafka-python fetched those before the last slice of weights. Fetch what has come since.
+            records += self._take(link, self._poll(link))
         if not (intake := self.intake):
             return
-        if self._unopened and (assignment or batches or self._gate.due()):
-            self._open_inputs(link, intake)
-
-        for batch in batches:
-            if batch.partition.topic == link.layout.journal.name:
-                self.learners.feed(batch)
-            else:
-                intake.read(batch)
         self.learners.advance(link)
         if self._survey.due():
             self._look_around(link, intake)
         for batch in intake.write():
             self.learners.feed_if_next(batch)
-        backlog = sum(len(batch.offsets) for batch in batches) >= BACKLOG_RECORDS
-        budget = WEIGHTS_SHARE * (self._clock.monotonic() - began) if backlog else WEIGHTS_SECONDS
+        budget = WEIGHTS_SECONDS if records < BACKLOG_RECORDS else WEIGHTS_SHARE * (self._clock.monotonic() - began)
         self.publisher.publish(self.learners.live, link.writer, budget)
         if self._commit.due():
             self._commit_offsets(link, intake)
         self.learners.snapshot_one_due(link)
+
+    def _take(self, link: Link, batches: list[Batch]) -> int:
+        """Acts on one poll, and returns the number of records in it."""
+        if link.member.rebalancing:
+            self.intake = None
+            return 0
+        if (assignment := link.member.take_assignment()) is not None:
+            self._assign(link, assignment)
+        if not (intake := self.intake):
+            return 0
+        if self._unopened and (assignment or batches or self._gate.due()):
+            self._open_inputs(link, intake)
+        for batch in batches:
+            if batch.partition.topic == link.layout.journal.name:
+                self.learners.feed(batch)
+            else:
+                intake.read(batch)
+        return sum(len(batch.offsets) for batch in batches)
 
     def _poll(self, link: Link) -> list[Batch]:
         if self.learners.loading or self.publisher.busy:
