@@ -1,6 +1,7 @@
 """Picks fields out of decoded records and checks them, a column at a time."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import repeat
 from sys import intern
 from typing import Any
@@ -20,15 +21,21 @@ def column(records: Sequence[Record], path: str) -> list[Any]:
     if not steps:
         return values
     for step in steps:
-        values = [value.get(step) if type(value) is dict else _item(value, step) for value in values]
+        if step.isdecimal():
+            values = [_item(value, int(step), step) for value in values]
+        else:
+            values = [value.get(step) if type(value) is dict else _item(value, step) for value in values]
     return [record.get(path) if value is None else value for record, value in zip(records, values, strict=True)]
 
 
-def _item(value: Any, step: str) -> Any:
-    if isinstance(value, list | tuple):
-        return value[int(step)] if step.isdecimal() and int(step) < len(value) else None
-    if isinstance(value, Mapping):
-        return value.get(step, value.get(int(step)) if step.isdecimal() else None)
+def _item(container: Any, *keys: int | str) -> Any:
+    if container is None or isinstance(container, str | bytes):
+        return None
+    for key in keys:
+        try:
+            return container[key]
+        except Exception:  # A decoder may return any kind of container.
+            continue
     return None
 
 
@@ -59,20 +66,19 @@ class TextField:
         text = core_schema.str_schema(strict=True, min_length=1, max_length=max_length)
         integer = core_schema.int_schema(strict=True, gt=-(2**128), lt=2**128)
         either = core_schema.union_schema([text, integer], mode="left_to_right")
-        self._all_text = SchemaValidator(core_schema.list_schema(text, fail_fast=True)).isinstance_python
+        self._all_text = SchemaValidator(core_schema.list_schema(text, fail_fast=True)).validate_python
         self._validate = SchemaValidator(core_schema.list_schema(either)).validate_python
 
     def __call__(self, records: Sequence[Record]) -> tuple[list[str], Problems]:
-        """Each record's text, and the reasons by place for those that have none. Their text is empty."""
+        """Each record's text, and the reasons by place for those that have none."""
         values, problems = column(records, self.path), {}
-        if self._all_text(values):
-            return values, {}
+        with suppress(ValidationError):
+            return self._all_text(values), {}
         try:
-            self._validate(values)
+            values = self._validate(values)
         except ValidationError as error:
             for problem in reversed(error.errors(include_url=False)):  # A value's first problem counts.
                 missing = problem["input"] is None
                 problems[int(problem["loc"][0])] = "Field required" if missing else problem["msg"]
-            for place in problems:
-                values[place] = ""
+            values = self._validate([0 if place in problems else value for place, value in enumerate(values)])
         return list(map(str, values)), problems

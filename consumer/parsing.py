@@ -48,7 +48,7 @@ class Parser:
                 if not value or len(value) > MAX_EVENT_BYTES:
                     raise Unusable("The value is over 256 KiB" if value else "The value is null or empty")
                 if custom:
-                    records.append(self._needed(_decode_with(custom, value)))
+                    records.append(self._decode_with(custom, value))
                     continue
                 if not value[0]:
                     value = value[CONFLUENT_HEADER_BYTES:]
@@ -63,20 +63,20 @@ class Parser:
                 records.append({})
         return parsed
 
+    def _decode_with(self, decoder: Callable[[bytes], Any], value: bytes) -> Record:
+        try:
+            if (record := decoder(value)) is None:
+                raise Unusable
+            return self._needed(record)
+        except Unusable:
+            raise
+        except Exception as error:  # Its message might quote the record.
+            raise Unusable(f"The decoder raised {type(error).__name__}") from None
+
     def _needed(self, record: Any) -> Record:
         if not isinstance(record, Mapping):
             raise Unusable if self._among_others else Unusable("The value should be an object")
         return {key: record.get(key) for key in self._keys}
-
-
-def _decode_with(decoder: Callable[[bytes], Any], value: bytes) -> Any:
-    try:
-        record = decoder(value)
-    except Exception as error:  # Its message might quote the record.
-        raise Unusable(f"The decoder raised {type(error).__name__}") from None
-    if record is None:
-        raise Unusable
-    return record
 
 
 def _decode_leniently(value: bytes) -> Any:

@@ -1,10 +1,11 @@
 """Turns the timestamps in events into Unix milliseconds, a column at a time."""
 
-from collections.abc import Hashable
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from itertools import repeat
+from numbers import Number
 from operator import contains
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from policies.evidence import Floats
 UNITS_PER_SECOND = {"unix_seconds": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
 LARGEST_SECONDS = 2e10  # Under `auto`, a larger number is milliseconds.
 UNREADABLE = -np.inf
+SCALARS = (str, NoneType, Number, date, bytes)
 _parse_auto = TypeAdapter(datetime).validator.validate_python
 
 
@@ -28,8 +30,8 @@ def milliseconds(values: list[Any], pattern: str, zone: tzinfo | None) -> Floats
                 1000 / UNITS_PER_SECOND[pattern] if pattern != "auto" else np.where(numbers > LARGEST_SECONDS, 1, 1000)
             )
             return np.where(np.isfinite(numbers), np.rint(numbers * scale), UNREADABLE)
-    if not all(issubclass(each, Hashable) for each in types):
-        values = [value if isinstance(value, Hashable) else "" for value in values]
+    if not all(issubclass(each, SCALARS) for each in types):
+        values = [value if isinstance(value, SCALARS) else "" for value in values]
     distinct = list(set(values))  # Busy streams repeat their timestamps.
     times = _all_iso(distinct, zone or UTC) if types == {str} and pattern == "auto" else None
     parsed = dict(zip(distinct, times or [_seconds(value, pattern, zone or UTC) for value in distinct], strict=True))
@@ -41,7 +43,7 @@ def _all_iso(values: list[str], zone: tzinfo) -> list[float] | None:
     if not all(map(contains, values, repeat(":"))):
         return None
     try:
-        times = list(map(datetime.fromisoformat, values))
+        times = list(map(datetime.fromisoformat, map(str.upper, values)))
     except ValueError:
         return None
     return [(when if when.tzinfo else when.replace(tzinfo=zone)).timestamp() for when in times]

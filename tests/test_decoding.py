@@ -1,7 +1,9 @@
 """A record's row must not depend on the records around it."""
 
 import json
+from collections import UserDict, deque
 from datetime import UTC, datetime, timedelta, timezone
+from enum import Enum
 from types import MappingProxyType
 
 import numpy as np
@@ -72,3 +74,36 @@ def test_a_decoder_may_return_any_mapping_or_none():
     assert rows[:1].tolist() == decode([impression(1)]).rows.tolist()
     assert rows["kind"][1:].tolist() == [Kind.IGNORED, Kind.INVALID, Kind.INVALID]
     assert [reason.split(":")[0] for _, reason in rejects] == ["The value should be an object", "impression_id"]
+
+
+class Ad(str, Enum):  # noqa: UP042 (unlike a StrEnum, it does not print as its value)
+    A = "A"
+
+
+class Broken(UserDict):
+    def __getitem__(self, key):
+        raise RuntimeError
+
+
+ODD_RECORDS = [
+    {"ad": {1: Ad.A}},
+    {"ad": deque(["B", "A"])},
+    {"ad": {"1": Ad.A}},
+    {"ad": "BA"},
+    {"ad": Broken({1: "A"})},
+    {"ad": [0, "A"], "timestamp": ([],)},
+]
+
+
+def odd_objects(value):
+    if value == b"broken":
+        return Broken(ad="A")
+    return {"impression_id": 1, "campaign": "summer", "timestamp": T0} | ODD_RECORDS[int(value)]
+
+
+def test_a_decoder_may_use_its_own_types_and_none_stops_the_stream():
+    values = [*(b"%d" % n for n in range(len(ODD_RECORDS))), b"broken"]
+    rows, rejects = decode(values, impressions={"decoder": "tests.test_decoding:odd_objects", "ad": "ad.1"})
+    assert rows["target"][:3].tolist() == [ad_target("summer", "A")] * 3
+    reasons = [reason.split(":")[0] for _, reason in rejects]
+    assert reasons == ["ad (ad.1)", "ad (ad.1)", "timestamp", "The decoder raised RuntimeError"]
