@@ -109,14 +109,14 @@ class Intake:
         listing = self._listing if any(section.mark for section in sections) else None
         layout, stamp, values = self._link.layout, self._clock.now_ms(), {}
         for shard, events in by_shard([rows for _, rows in runs], sections, listing, layout.shards).items():
-            values[shard] = journal.encode(Entry(layout.shards, stamp, events))
-            self._link.writer.send(layout.journal.name, values[shard], partition=shard)
+            values[Partition(layout.journal.name, shard)] = value = journal.encode(Entry(layout.shards, stamp, events))
+            self._link.writer.send(layout.journal.name, value, partition=shard)
         # 3. Wait for all of them, so that no later record can overtake one that fails.
         offsets = self._link.writer.flush()
         # 4. Only now may the offsets be committed.
         for (source, _), section in zip(runs, sections, strict=True):
             source.journaled_to = section.end
-        return [Batch(at, [offset], [stamp], [None], [values[at.number]]) for at, offset in offsets.items()]
+        return [Batch(at, [offsets[at]], [stamp], [None], [value]) for at, value in values.items()]
 
     def _dead_letter(self, partition: Partition, rejects: list[tuple[int, str]]) -> None:
         topic = self._settings.topic("dead-letters")

@@ -25,6 +25,7 @@ class Owned:
     timer: Every
     live: bool = False  # Has reached the goal.
     end: int = 0  # The journal's end when last asked.
+    read_to: int = 0  # The shard is ahead of this while its own records have yet to be read back.
 
     @property
     def unsaved(self) -> bool:
@@ -78,14 +79,17 @@ class Learners:
             self.owned[partition.number].end = end
 
     def feed(self, batch: Batch) -> None:
+        each = self.owned[batch.partition.number]
+        each.read_to = batch.offsets[-1] + 1
         with self.lock:
-            self.owned[batch.partition.number].shard.feed(batch)
+            each.shard.feed(batch)
 
     def feed_if_next(self, written: Batch) -> None:
         """Takes a record that this worker journaled without waiting to read it back, if none came before it."""
         each = self.owned.get(written.partition.number)
         if each and each.live and written.offsets[0] == each.shard.offset:
-            self.feed(written)
+            with self.lock:
+                each.shard.feed(written)
 
     def advance(self, link: Link) -> None:
         """Does one slice of restoring, and notes which shards have caught up."""
@@ -135,9 +139,9 @@ class Learners:
             link.writer.send(topic, None, key, number)
         link.writer.flush()
         each.keys -= spare
-        # 3. Trim the journal below what the older of the two needs.
-        if len(each.kept) == 2 and each.kept[1].needs_from:
+        # 3. Trim the journal below what the older of the two needs, and what is still to be read.
+        if len(each.kept) == 2 and (needed := min(each.kept[1].needs_from, each.read_to)):
             try:
-                link.cluster.trim(Partition(link.layout.journal.name, number), each.kept[1].needs_from)
+                link.cluster.trim(Partition(link.layout.journal.name, number), needed)
             except Denied as error:
                 log.warning("%s The journal grows until then.", error)

@@ -87,3 +87,11 @@ def test_a_pause_goes_ahead_of_campaigns_that_wait_their_turn(app, decided):
     control.pause(app.cluster, app.settings, last, None, True, app.clock)
     app.step(1)
     assert app.recommendation(last)["ad"] is None
+
+
+def test_the_journal_is_not_trimmed_past_what_the_worker_has_read_back(app):
+    app.cluster.poll_limit = lambda partition: 0 if partition.topic.endswith("journal") else 1000
+    for _ in range(4):
+        app.wait(70)
+    assert min(shard.offset for shard in app.workers[0].learners.live) > 4
+    assert app.workers[0].ready
