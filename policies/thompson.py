@@ -38,7 +38,7 @@ def chance_of_highest(a: Floats, b: Floats) -> Floats:
     # Each ad's mass in each cell, by Simpson's rule on the log-odds scale, where no density has a pole.
     cells = len(knots) - 1
     points = np.concatenate([knots, (knots[1:] + knots[:-1]) / 2])
-    log_density = a[:, None] * points - (a + b)[:, None] * np.log1p(np.exp(points))
+    log_density = a[:, None] * points - (a + b)[:, None] * np.logaddexp(0, points)
     density = np.exp(np.maximum(log_density - log_density.max(axis=1, keepdims=True), -100))
     mass = (density[:, :cells] + density[:, 1 : cells + 1] + 4 * density[:, -cells:]) * (knots[1:] - knots[:-1])
     below = betainc(a, b, expit(floor))[:, None]

@@ -22,7 +22,7 @@ from adbandit._errors import Unavailable
 from adbandit._kafka.api import Batch, Partition, TopicPlan
 from consumer.decision import decide
 from consumer.shard import Shard
-from consumer.worker import Worker
+from consumer.worker import WEIGHTS_SECONDS, Worker
 from producer_sim.memory_broker import MemoryCluster
 from tests import oracle
 from tests.rigs import ManualClock, MemoryApp, click, impression
@@ -34,13 +34,23 @@ CAMPAIGNS = {"c0": ["a", "b"], "c1": ["a", "b", "c"], "c2": ["z"]}
 STRAGGLERS = "stragglers"
 
 
+class BusyClock(ManualClock):
+    """Every look at it takes time, so that weights run out of their budget and wait for the next step."""
+
+    looks = 0
+
+    def monotonic(self):
+        self.looks += 1
+        return super().monotonic() + self.looks * 2 * WEIGHTS_SECONDS
+
+
 class Crash(BaseException):
     pass
 
 
 class Broker(MemoryCluster):
     def __init__(self, random):
-        super().__init__(ManualClock())
+        super().__init__(random.choice([ManualClock, BusyClock])())
         self.random = random
         self.archive = defaultdict(list)  # The journal, never trimmed.
 
