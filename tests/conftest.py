@@ -1,9 +1,9 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from benchmarks.worlds import DATA
 from producer_sim.local_kafka import what_is_missing
 from producer_sim.sandbox import find_broker
 from tests.rigs import KafkaApp, MemoryApp
@@ -12,7 +12,6 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 GIVEN_SERVERS = os.environ.get("ADBANDIT_BOOTSTRAP_SERVERS")
-DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 def unavailable(reason):

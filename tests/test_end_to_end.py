@@ -10,10 +10,10 @@ from confluent_kafka import Producer
 
 from adbandit._kafka import connect
 from adbandit._kafka.api import TopicPlan
+from benchmarks.worlds import DATA
 from producer_sim.matrix import synthetic
 from producer_sim.sandbox import docker_is_running
 from tests import textbook
-from tests.conftest import DATA
 from tests.rigs import click, impression, run_command, wait_for
 
 
