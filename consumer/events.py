@@ -1,7 +1,6 @@
 """Turns input records into rows. Every record gives exactly one."""
 
 from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from adbandit._kafka.api import Batch
 from consumer.campaigns import MAX_NAME_LENGTH
-from consumer.fields import Filter, Problems, Record, TextField, column
+from consumer.fields import Filter, Problems, Records, TextField, column, select
 from consumer.hashing import keys_and_targets
 from consumer.journal import Kind
 from consumer.mapping import EventFormat
@@ -51,7 +50,7 @@ class EventReader:
         if kind == Kind.IMPRESSION:
             self._fields["ad"] = [TextField(path, MAX_NAME_LENGTH) for path in format.ad]
 
-    def pick(self, records: list[Record], record_times: NDArray[np.int64]) -> Picked:
+    def pick(self, records: Records, record_times: NDArray[np.int64]) -> Picked:
         format, texts = self.format, {}
         problems: Problems = {}
         for name, fields in self._fields.items():
@@ -96,10 +95,10 @@ class Decoder:
     def _fill(self, rows: NDArray[np.void], values: Sequence[bytes | None]) -> Problems:
         records, unclaimed, problems = self._parse(values)
         for reader in self.readers:
-            own = unclaimed & reader.filter(records)
+            own = reader.filter(records, unclaimed)
             unclaimed ^= own
             [at] = own.nonzero()
-            events = reader.pick(list(compress(records, own.tolist())), rows["time"][at])
+            events = reader.pick(records if len(at) == len(own) else select(records, own), rows["time"][at])
             rows["key"][at], rows["target"][at] = keys_and_targets(events.ids, events.campaigns, events.ads)
             rows["time"][at], rows["kind"][at] = events.times, reader.kind
             problems |= {int(at[place]): reason for place, reason in events.problems.items()}

@@ -2,22 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import repeat
-from sys import intern
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
-Record = dict[Any, Any]
+Records = Mapping[str, Sequence[Any]]  # A column of values for each top-level key.
 Problems = dict[int, str]  # Why records are invalid, by their place in a list. A reason never quotes its record.
 
 
-def column(records: Sequence[Record], path: str) -> list[Any]:
+def column(records: Records, path: str) -> Sequence[Any]:
     """None where a record has nothing. A path's numbers are list positions or keys, and a key may itself hold dots."""
     first, *steps = path.split(".")
-    values = list(map(dict.get, records, repeat(intern(first))))
+    values = records[first]
     if not steps:
         return values
     for step in steps:
@@ -25,7 +24,12 @@ def column(records: Sequence[Record], path: str) -> list[Any]:
             values = [_item(value, int(step), step) for value in values]
         else:
             values = [value.get(step) if type(value) is dict else _item(value, step) for value in values]
-    return [record.get(path) if value is None else value for record, value in zip(records, values, strict=True)]
+    return [whole if value is None else value for value, whole in zip(values, records[path], strict=True)]
+
+
+def select(records: Records, chosen: NDArray[np.bool_]) -> Records:
+    flags = chosen.tolist()
+    return {key: list(compress(values, flags)) for key, values in records.items()}
 
 
 def _item(container: Any, *keys: int | str) -> Any:
@@ -45,8 +49,8 @@ class Filter:
     def __init__(self, rules: Mapping[str, Sequence[bool | int | str]]) -> None:
         self._rules = {path: set(map(_text, values)) for path, values in rules.items()}
 
-    def __call__(self, records: Sequence[Record]) -> NDArray[np.bool_]:
-        passed = np.ones(len(records), np.bool_)
+    def __call__(self, records: Records, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        passed = among.copy()
         for path, allowed in self._rules.items():
             passed &= [(value if type(value) is str else _text(value)) in allowed for value in column(records, path)]
         return passed
@@ -69,7 +73,7 @@ class TextField:
         self._all_text = SchemaValidator(core_schema.list_schema(text, fail_fast=True)).validate_python
         self._validate = SchemaValidator(core_schema.list_schema(either)).validate_python
 
-    def __call__(self, records: Sequence[Record]) -> tuple[list[str], Problems]:
+    def __call__(self, records: Records) -> tuple[list[str], Problems]:
         """Each record's text, and the reasons by place for those that have none."""
         values, problems = column(records, self.path), {}
         with suppress(ValidationError):

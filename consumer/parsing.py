@@ -1,16 +1,16 @@
-"""Turns record values into dicts of the keys that are needed, as JSON or with a company's own decoder."""
+"""Turns record values into a column for each key that is needed, as JSON or with a company's own decoder."""
 
 from collections.abc import Callable, Mapping, Sequence
-from sys import intern
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from adbandit._plugins import load_function
-from consumer.fields import Problems, Record
+from consumer.fields import Problems, Records
 from consumer.mapping import EventFormat
 
 MAX_EVENT_BYTES = 256 << 10
@@ -22,7 +22,7 @@ class Unusable(Exception):
 
 
 class Parsed(NamedTuple):
-    records: list[Record]  # One for each value, empty where that is unusable.
+    records: Records  # All None where a value is unusable.
     usable: NDArray[np.bool_]
     problems: Problems
 
@@ -31,57 +31,54 @@ class Parser:
     def __init__(self, formats: Sequence[EventFormat]) -> None:
         """The formats share a topic, and so a decoder."""
         paths = {path for format in formats for path in format.paths}
-        self._keys = {intern(key) for path in paths for key in (path, path.split(".")[0])}
+        self._keys = sorted(paths | {path.split(".")[0] for path in paths})
         self._among_others = bool(formats[0].filter)
         self._custom: Callable[[bytes], Any] | None = None
         if formats[0].decoder:
             self._custom = load_function(formats[0].decoder, "decoder")
-        wanted = TypedDict("wanted", dict.fromkeys(self._keys, Any), total=False)  # type: ignore[misc]
-        # It builds nothing for the other keys, which are most of a real event.
-        self._json: msgspec.json.Decoder[Any] = msgspec.json.Decoder(wanted)
+        self._strict = None if self._custom else _strict_decoder(self._keys)
 
     def __call__(self, values: Sequence[bytes | None]) -> Parsed:
-        parsed = Parsed([], np.ones(len(values), np.bool_), {})
-        records, custom, decode = parsed.records, self._custom, self._json.decode
+        rows: list[tuple[Any, ...]] = []
+        usable, problems, strict = np.ones(len(values), np.bool_), {}, self._strict
         for value in values:
-            try:
-                if not value or len(value) > MAX_EVENT_BYTES:
-                    raise Unusable("The value is over 256 KiB" if value else "The value is null or empty")
-                if custom:
-                    records.append(self._decode_with(custom, value))
-                    continue
-                if not value[0]:
-                    value = value[CONFLUENT_HEADER_BYTES:]
+            if strict and value and len(value) <= MAX_EVENT_BYTES:
                 try:
-                    records.append(decode(value))
+                    rows.append(astuple(strict(value if value[0] else value[CONFLUENT_HEADER_BYTES:])))
+                    continue
                 except (msgspec.DecodeError, ValueError, RecursionError):
-                    records.append(self._needed(_decode_leniently(value)))
+                    pass
+            try:
+                rows.append(self._row(value))
             except Unusable as error:
-                parsed.usable[len(records)] = False
+                usable[len(rows)] = False
                 if error.args:
-                    parsed.problems[len(records)] = str(error)
-                records.append({})
-        return parsed
+                    problems[len(rows)] = str(error)
+                rows.append((None,) * len(self._keys))
+        return Parsed(dict(zip(self._keys, zip(*rows, strict=True), strict=True)), usable, problems)
 
-    def _decode_with(self, decoder: Callable[[bytes], Any], value: bytes) -> Record:
+    def _row(self, value: bytes | None) -> tuple[Any, ...]:
+        """Also takes NaN and Infinity, which Python's json module writes and strict JSON lacks."""
+        if not value or len(value) > MAX_EVENT_BYTES:
+            raise Unusable("The value is over 256 KiB" if value else "The value is null or empty")
+        custom = self._custom
         try:
-            if (record := decoder(value)) is None:
-                raise Unusable
-            return self._needed(record)
-        except Unusable:
-            raise
-        except Exception as error:  # Its message might quote the record.
-            raise Unusable(f"The decoder raised {type(error).__name__}") from None
-
-    def _needed(self, record: Any) -> Record:
-        if not isinstance(record, Mapping):
-            raise Unusable if self._among_others else Unusable("The value should be an object")
-        return {key: record.get(key) for key in self._keys}
+            record = custom(value) if custom else from_json(value if value[0] else value[CONFLUENT_HEADER_BYTES:])
+            if isinstance(record, Mapping):
+                return tuple(map(record.get, self._keys))
+        except Exception as error:  # A decoder's message might quote the record.
+            reason = f"The decoder raised {type(error).__name__}" if custom else f"Invalid JSON: {error}"
+            raise Unusable(reason) from None
+        if self._among_others or (custom and record is None):
+            raise Unusable
+        raise Unusable("The value should be an object")
 
 
-def _decode_leniently(value: bytes) -> Any:
-    """Python's json module writes NaN and Infinity, which msgspec refuses. Such an event must still count."""
+def _strict_decoder(keys: list[str]) -> Callable[[bytes], msgspec.Struct] | None:
+    """It builds nothing for other keys, which are most of a real event. None for keys that msgspec cannot name."""
+    names = {f"key{number}": key for number, key in enumerate(keys)}
     try:
-        return from_json(value)
-    except ValueError as error:
-        raise Unusable(f"Invalid JSON: {error}") from None
+        shape = msgspec.defstruct("Event", [(name, Any, None) for name in names], rename=names, gc=False)
+    except ValueError:
+        return None
+    return msgspec.json.Decoder(shape).decode

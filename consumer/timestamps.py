@@ -1,5 +1,6 @@
 """Turns the timestamps in events into Unix milliseconds, a column at a time."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, tzinfo
 from itertools import repeat
@@ -20,7 +21,7 @@ SCALARS = (str, NoneType, Number, date, bytes)
 _parse_auto = TypeAdapter(datetime).validator.validate_python
 
 
-def milliseconds(values: list[Any], pattern: str, zone: tzinfo | None) -> Floats:
+def milliseconds(values: Sequence[Any], pattern: str, zone: tzinfo | None) -> Floats:
     """NaN where there is no timestamp, and UNREADABLE where there is a bad one."""
     types = set(map(type, values))
     if types <= {int, float} and (pattern == "auto" or pattern in UNITS_PER_SECOND):

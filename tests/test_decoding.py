@@ -107,3 +107,8 @@ def test_a_decoder_may_use_its_own_types_and_none_stops_the_stream():
     assert rows["target"][:3].tolist() == [ad_target("summer", "A")] * 3
     reasons = [reason.split(":")[0] for _, reason in rejects]
     assert reasons == ["ad (ad.1)", "ad (ad.1)", "timestamp", "The decoder raised RuntimeError"]
+
+
+def test_a_key_may_hold_quotes_and_backslashes():
+    value = impression(1, None, **{'a"\\d': "A"})
+    assert decode([value], impressions={"ad": 'a"\\d'}).rows.tolist() == decode([impression(1)]).rows.tolist()
