@@ -1,5 +1,6 @@
 """From sending an event to reading a recommendation that reflects it, and the cost of choosing an ad."""
 
+import gc
 import itertools
 import json
 import subprocess
@@ -13,10 +14,11 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
+from confluent_kafka import Producer
 
 from adbandit import Client
 from adbandit._kafka import Connection, connect
-from adbandit._kafka.api import Reader, Writer
+from adbandit._kafka.api import Reader
 from benchmarks.journals import CAMPAIGNS
 from benchmarks.lab import CLICK_RATE, CLIENTS, Lab, Workload, report, resident_bytes, wait_until_learned
 from tests.rigs import KafkaApp, WorkerProcess, click, impression
@@ -28,18 +30,23 @@ AGES = {"new": 10, "a month old": 30 * 86_400}
 
 
 @contextmanager
-def probe(app: KafkaApp, **options: int) -> Iterator[tuple[Writer, Reader]]:
-    """The light client, so that measuring costs little. Its first write takes up to 0.5 s, and is not timed."""
+def probe(app: KafkaApp, linger_ms: int) -> Iterator[tuple[Producer, Reader]]:
+    """Sends and reads with confluent-kafka and without pauses of its own, which would count as latency."""
     settings = app.settings
-    cluster = connect(
-        Connection(bootstrap_servers=settings.bootstrap_servers, client="confluent", client_options=options)
+    producer = Producer(
+        {"bootstrap.servers": settings.bootstrap_servers, "linger.ms": linger_ms, "socket.nagle.disable": True}
     )
-    ends = cluster.end_offsets(app.partitions(settings.topic("recommendations")))
-    with closing(cluster.reader(ends)) as reader, closing(cluster.writer()) as writer:
-        writer.send(settings.impressions_topic, impression(0, campaign="undeclared"))
-        writer.flush()
+    cluster = connect(Connection(bootstrap_servers=settings.bootstrap_servers, client="confluent"))
+    with closing(cluster.reader(cluster.end_offsets(app.partitions(settings.topic("recommendations"))))) as reader:
+        for topic in settings.input_topics:
+            producer.produce(topic, impression(0, campaign="undeclared"))
+        assert producer.flush(30) == 0
         reader.poll(0.5)
-        yield writer, reader
+        gc.disable()
+        try:
+            yield producer, reader
+        finally:
+            gc.enable()
 
 
 def messages(reader: Reader, timeout_seconds: float) -> Iterator[dict[str, Any]]:
@@ -49,12 +56,12 @@ def messages(reader: Reader, timeout_seconds: float) -> Iterator[dict[str, Any]]
 def round_trips(app: KafkaApp, campaign: str, impressions: int = 0) -> list[float]:
     """Sends one event at a time. Each carries the count that answers it, which is all that a relay needs."""
     times: list[float] = []
-    with probe(app) as (writer, reader):
+    with probe(app, linger_ms=0) as (producer, reader):
         deadline = time.monotonic() + PROBE_SECONDS
         while time.monotonic() < deadline:
             count, sent_at = impressions + len(times) + 1, time.perf_counter()
             event = impression(str(uuid.uuid4()), f"ad-{count % 10}", campaign, impressions=count)
-            writer.send(app.settings.impressions_topic, event)
+            producer.produce(app.settings.impressions_topic, event)
             while not any(m["campaign"] == campaign and m["impressions"] >= count for m in messages(reader, 0.5)):
                 assert time.monotonic() < deadline + 30, "no answer"
             times.append((time.perf_counter() - sent_at) * 1000)
@@ -117,26 +124,26 @@ def under_load(lab: Lab, client: str, age: str, windows: int, per_second: int = 
         worker, shown = start_with_history(app, 100, age, window_seconds=WINDOW_SECONDS)
         names, random, settings = list(shown), np.random.default_rng(0), app.settings
         unanswered: dict[str, deque[tuple[int, float]]] = defaultdict(deque)
-        with probe(app, **{"linger.ms": 5}) as (writer, reader):  # The default of Kafka's own producers.
+        with probe(app, linger_ms=5) as (producer, reader):  # The default of Kafka's own producers.
             sent, delays, memory, began = 0, [], [], time.perf_counter()
             while (now := time.perf_counter() - began) < windows * WINDOW_SECONDS or any(unanswered.values()):
                 assert now < windows * WINDOW_SECONDS + 30, "no answer"
                 while sent < min(now, windows * WINDOW_SECONDS) * per_second:
                     campaign = names[sent % len(names)]
                     event = impression(sent, f"ad-{sent // len(names) % 10}", campaign)
-                    writer.send(settings.impressions_topic, event, campaign.encode())
+                    producer.produce(settings.impressions_topic, event, campaign.encode())
                     if random.random() < CLICK_RATE:
-                        writer.send(settings.clicks_topic, click(sent, campaign))
+                        producer.produce(settings.clicks_topic, click(sent, campaign))
                     shown[campaign] += 1
                     unanswered[campaign].append((shown[campaign], now))
                     sent += 1
                 time.sleep(0.005)
+                producer.poll(0)
                 for message in messages(reader, 0):
                     waiting, now = unanswered[message["campaign"]], time.perf_counter() - began
                     while waiting and waiting[0][0] <= message["impressions"]:
                         delays.append((now - waiting.popleft()[1]) * 1000)
                 if now > (len(memory) + 1) * WINDOW_SECONDS:
-                    writer.flush()
                     memory.append(resident_bytes(worker) / 1e6)
     return delays, memory
 
