@@ -21,7 +21,7 @@ class Decision(NamedTuple):
 
 
 def decide(book: Book, campaign: Campaign) -> Decision:
-    impressions, clicks = (int(counts.sum()) for counts in book.counts(campaign, campaign.slots))
+    impressions, clicks = (sum(counts.tolist()) for counts in book.counts(campaign, campaign.slots))
     ads, policy = campaign.eligible, campaign.spec.policy
     if not ads:
         return Decision(None, {}, policy, impressions, clicks)
@@ -38,8 +38,8 @@ def with_floors(weights: Floats, floors: Floats) -> Floats:
         free = weights[~held].sum()
         weights = np.where(held, floors, weights * ((1 - floors[held].sum()) / free if free else 0))
     weights = np.where(held, floors, np.maximum(weights.round(DECIMALS), floors))
-    roomiest = np.argmax(weights - floors)
-    weights[roomiest] = max(floors[roomiest], round(weights[roomiest] + 1 - weights.sum(), 12))
+    roomiest = (weights - floors).argmax()
+    weights[roomiest] = max(floors[roomiest], round(float(weights[roomiest] + 1 - weights.sum()), 12))
     return weights
 
 

@@ -1,7 +1,9 @@
 """Publishes recommendations, within a time budget and in turn, so that no campaign starves."""
 
+import math
 from collections import OrderedDict
 from datetime import UTC, datetime
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -12,6 +14,9 @@ from consumer.decision import Decision, decide
 from consumer.shard import Shard
 
 REPEAT_SECONDS = 30
+# A busy campaign waits for a whole number of slices, so they are cut to divide the queue evenly.
+SLICES_PER_ROUND = 3
+LEAST_SLICE = 25  # campaigns
 
 
 def iso_time(time_ms: int) -> str:
@@ -35,20 +40,20 @@ class Publisher:
         """`shards` have caught up. At least one waiting campaign goes out, whatever the budget."""
         self._collect(shards)
         deadline = self._clock.monotonic() + budget_seconds
-        messages = []
-        while self._queue:
+        size = max(LEAST_SLICE, math.ceil(len(self._queue) / SLICES_PER_ROUND))
+        messages: list[dict[str, Any]] = []
+        while self._queue and len(messages) < size:
             name, (shard, campaign) = self._queue.popitem(last=False)
             if name in self._outdated:
                 self._outdated.remove(name)
                 self.latest[name] = decide(shard.book, campaign)
-            message = {"campaign": name, **self.latest[name]._asdict(), "sequence": shard.sequence}
-            message["timestamp"] = iso_time(self._clock.now_ms())
-            messages.append((to_json(message), name.encode()))
+            messages.append({"campaign": name, **self.latest[name]._asdict(), "sequence": shard.sequence})
             if self._clock.monotonic() > deadline:
                 break
-        for value, key in messages:  # Together, so that they share a request.
-            writer.send(self._topic, value, key)
         if messages:
+            timestamp = iso_time(self._clock.now_ms())
+            for message in messages:  # Together, so that they share a request.
+                writer.send(self._topic, to_json(message | {"timestamp": timestamp}), message["campaign"].encode())
             writer.flush()
 
     def _collect(self, shards: list[Shard]) -> None:

@@ -20,9 +20,9 @@ BUSY_POLL_SECONDS = 0.005
 NAP_SECONDS = 0.04  # Between polls while lingering, since a poll costs the same however little it brings.
 SURVEY_SECONDS = 5
 COMMIT_SECONDS = 1
-# Time for computing weights in one step: a share of the step under a backlog, a fixed slice otherwise.
+# The most time for computing weights in one step: a share of the step under a backlog, a fixed limit otherwise.
 WEIGHTS_SHARE = 0.05
-WEIGHTS_SECONDS = 0.05
+WEIGHTS_SECONDS = 0.1
 BACKLOG_RECORDS = 5_000
 
 

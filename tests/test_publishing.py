@@ -95,3 +95,11 @@ def test_the_journal_is_not_trimmed_past_what_the_worker_has_read_back(app):
         app.wait(70)
     assert min(shard.offset for shard in app.workers[0].learners.live) > 4
     assert app.workers[0].ready
+
+
+def test_a_round_of_busy_campaigns_takes_a_whole_number_of_steps(app):
+    for number in range(1, 10):
+        send_round(app, number)
+        app.step(1)
+    behind = {number - app.recommendation(name)["impressions"] for name in NAMES}
+    assert behind == set(range(publisher.SLICES_PER_ROUND))
