@@ -1,5 +1,6 @@
 """Files for tests to read."""
 
+import json
 import os
 from pathlib import Path
 
@@ -22,3 +23,8 @@ def write_csv(path, rounds):
 def save(tmp_path, text):
     (tmp_path / "ads.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
     return tmp_path / "ads.csv"
+
+
+def fixture(name):
+    """What a released version stored."""
+    return json.loads((ROOT / "tests/fixtures" / name).read_text(encoding="utf-8"))

@@ -25,14 +25,10 @@ from consumer.storage.snapshot_store import parts_of
 from consumer.storage.topics import prepare_topics
 from producer_sim.brokers.memory import Log
 from tests.faults.simulation import fingerprint
-from tests.support.data import ROOT
+from tests.support.data import fixture
 from tests.support.rigs import T0, MemoryApp, click, impression
 
 JOURNAL, SNAPSHOTS = Partition("adbandit.journal", 0), Partition("adbandit.snapshots", 0)
-
-
-def fixture(name):
-    return json.loads((ROOT / "tests/fixtures" / name).read_text(encoding="utf-8"))
 
 
 def exported(app):
