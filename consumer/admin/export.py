@@ -69,14 +69,14 @@ class Export(Strict):
 
 
 def export(
-    cluster: Cluster, settings: Settings, clock: Clock, from_snapshots: bool = False, with_ids: bool = False
+    cluster: Cluster, settings: Settings, clock: Clock, from_snapshots: bool = False, with_ids: bool = True
 ) -> Export:
     if from_snapshots:
         shards = _salvaged(cluster, settings)
     else:
         shards = read_shards(cluster, existing_layout(cluster, settings), lambda origin: origin.open(Shard))
     campaigns, cuts = exported_campaigns(shards, with_input_read=True)
-    ids = departing(shards, with_impressions=with_ids or from_snapshots)
+    ids = departing(shards, with_impressions=with_ids)
     now_ms, ends = clock.now_ms(), input_ends(cluster, settings)
     # A shard's position passes other shards' events only at a mark, so the furthest one tells whether all is read.
     all_read = all(max(s.watermarks.positions.get(source, 0) for s in shards) >= end for source, end in ends.items())

@@ -86,7 +86,12 @@ def _plan(
         own = {n: c for n, c in file.campaigns.items() if shard_of(n, shard.shards) == shard.number}
         check_room(shard, {name: {*c.definition.ads, *c.ads} for name, c in own.items()})
         commands[shard.number] = Import(
-            campaigns=own, cuts=cuts, counting=counting, keep_pauses=True, taken_ms=file.time_ms()
+            campaigns=own,
+            cuts=cuts,
+            counting=counting,
+            keep_pauses=True,
+            taken_ms=file.time_ms(),
+            with_sales=bool(settings.conversions_topic) and _is_new(shards),
         )
         lines += (_describe(shard, name, exported) for name, exported in own.items())
         for cut in {campaign.cut for campaign in own.values() if campaign.cut is not None}:

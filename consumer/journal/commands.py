@@ -74,6 +74,7 @@ class Import(Change):
     more: bool = False  # Another part follows.
     keep_pauses: bool = False
     taken_ms: int = 0  # Where to begin in an input that no cut names, unless the user has chosen.
+    with_sales: bool = False  # Conversions will be read, so a click that counts as its id arrives must be kept.
     inheritance: Inheritance | None = None  # Only in a reshard.
 
 

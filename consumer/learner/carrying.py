@@ -68,8 +68,12 @@ def _departing(shard: Shard) -> Iterator[Rows]:
 
 
 def arriving(rows: Rows) -> Iterator[Carried]:
-    """Oldest first, with the nameless events last."""
-    rows = rows[np.lexsort((rows["steady"], is_nameless(rows)))]
+    """Oldest first, but the nameless events follow all others, and the nameless clicks come last.
+
+    A nameless click that its shard had yet to read counts as it arrives. Its impression must be there by then, and
+    so must the conversions that were waiting for it.
+    """
+    rows = rows[np.lexsort((rows["steady"], is_nameless(rows), rows["kind"] == Kind.NAMELESS_CLICK))]
     for start in range(0, len(rows), MAX_CARRIED):
         yield Carried(rows[start : start + MAX_CARRIED], arriving=True)
 

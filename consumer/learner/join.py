@@ -145,36 +145,56 @@ class Join:
             rows[name] = store.origin(name, at)
         return rows
 
-    def carry(self, origin: Origin, carried: Carried, changes: Changes) -> None:
-        """The record may be late or a repeat, so it takes only ids that are still where it says."""
-        rows, index = carried.rows, self._catalog.index
+    def move_to_back(self, origin: Origin, carried: Carried) -> None:
+        """Forgets the ids at the front of each store, apart from those carried, which become the newest.
+
+        The record may be late or a repeat, so it takes only ids that are still where it says.
+        """
+        rows = carried.rows
         for (kind, store), until in zip(self.stores.items(), carried.until, strict=True):
-            is_click, chosen = kind == Kind.CLICK, np.flatnonzero(rows["kind"] == kind)
-            values_of = self.click_values if is_click else self.impression_values
-            if carried.arriving:
-                chosen = chosen[(index.campaign if is_click else index.slot).find(rows["target"][chosen])[0]]
-                known, at = store.find(rows["key"][chosen])
-                if is_click:  # Several may wait for one id.
-                    known = known[store.ids["value"][at] == values_of(rows[chosen[known]])]
-                chosen = np.delete(chosen, known)
-                flags = rows["flag"][chosen] > 0
-                self.ledger.read += len(chosen) * is_click
-                self.ledger.waiting += len(chosen) * is_click
-            elif store.ids.first < until <= store.ids.end:
-                chosen = chosen[rows["at"][chosen] >= store.ids.first]
-                chosen = chosen[store.ids["key"][rows["at"][chosen] - store.ids.first] == rows["key"][chosen]]
-                at = rows["at"][chosen] - store.ids.first
-                flags = store.ids["flag"][at]
-                store.ids["flag"][at] = True  # So that these clicks are not taken for orphans.
-                (self._give_up_on_clicks if is_click else store.forget)(until - store.ids.first)
-            else:
+            if not store.ids.first < until <= store.ids.end:
                 continue
-            store.add_carried(origin.offset, rows, chosen, values_of(rows[chosen]), flags)
-        if len(offered := rows[rows["kind"] == Kind.NAMELESS_CLICK]):  # They arrive after every impression.
-            offered = offered[~np.isin(offered["number"], self.offers[Kind.NAMELESS_CLICK].held["number"])]
-            self._offer(origin, offered, offered["number"], offered["steady"], changes)
-        if carried.arriving:
-            self.conversions.arrive(origin, rows, changes)
+            not_forgotten = np.flatnonzero((rows["kind"] == kind) & (rows["at"] >= store.ids.first))
+            places = rows["at"][not_forgotten] - store.ids.first
+            still_there = store.ids["key"][places] == rows["key"][not_forgotten]
+            moving, places = not_forgotten[still_there], places[still_there]
+            flags = store.ids["flag"][places]
+            store.ids["flag"][places] = True  # So that these clicks are not taken for orphans.
+            if kind == Kind.CLICK:
+                self._give_up_on_clicks(until - store.ids.first)
+                values = self.click_values(rows[moving])
+            else:
+                store.forget(until - store.ids.first)
+                values = self.impression_values(rows[moving])
+            store.add_carried(origin.offset, rows, moving, values, flags)
+
+    def arrive(self, origin: Origin, rows: Rows, changes: Changes) -> None:
+        """Takes ids from another journal, in the order of `carrying.arriving`. The record may be a repeat."""
+        self._impressions_arrive(origin, rows)
+        self._waiting_clicks_arrive(origin, rows)
+        self.conversions.arrive(origin, rows, changes)
+        nameless = rows[rows["kind"] == Kind.NAMELESS_CLICK]
+        nameless = nameless[~np.isin(nameless["number"], self.offers[Kind.NAMELESS_CLICK].held["number"])]
+        if len(nameless):
+            self._offer(origin, nameless, nameless["number"], nameless["steady"], changes)
+
+    def _impressions_arrive(self, origin: Origin, rows: Rows) -> None:
+        impressions = np.flatnonzero(rows["kind"] == Kind.IMPRESSION)
+        of_known_ads = impressions[self._catalog.index.slot.find(rows["target"][impressions])[0]]
+        repeats, _ = self.impressions.find(rows["key"][of_known_ads])
+        new = np.delete(of_known_ads, repeats)
+        self.impressions.add_carried(origin.offset, rows, new, self.impression_values(rows[new]), rows["flag"][new] > 0)
+
+    def _waiting_clicks_arrive(self, origin: Origin, rows: Rows) -> None:
+        clicks = np.flatnonzero(rows["kind"] == Kind.CLICK)
+        of_known_campaigns = clicks[self._catalog.index.campaign.find(rows["target"][clicks])[0]]
+        same_id, at = self.clicks.find(rows["key"][of_known_campaigns])
+        # Several may wait for one id, so a repeat has the same time too.
+        same_time = self.clicks.ids["value"][at] == self.click_values(rows[of_known_campaigns[same_id]])
+        new = np.delete(of_known_campaigns, same_id[same_time])
+        self.ledger.read += len(new)
+        self.ledger.waiting += len(new)
+        self.clicks.add_carried(origin.offset, rows, new, self.click_values(rows[new]), rows["flag"][new] > 0)
 
     def inherit(self, inheritance: Inheritance) -> None:
         self.accounts.ledger, self.evicted = Ledger(**inheritance.ledger), inheritance.evicted

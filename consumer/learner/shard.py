@@ -111,7 +111,11 @@ class Shard(Outline):
                 catalog.set_retired(pending)
 
     def _carry(self, offset: int, stamp: int, carried: Carried) -> None:
-        self.join.carry(Origin(offset, stamp, self.watermarks.clock.latest), carried, self.changes)
+        origin = Origin(offset, stamp, self.watermarks.clock.latest)
+        if carried.arriving:
+            self.join.arrive(origin, carried.rows, self.changes)
+        else:
+            self.join.move_to_back(origin, carried)
 
     def _change(self, command: CampaignChange, stamp: int) -> None:
         catalog, counts = self.catalog, self.counts
@@ -132,6 +136,7 @@ class Shard(Outline):
                     counts.fit_features(catalog.campaigns[name], next_id, self.changes)
                 if command.inheritance:
                     self.join.inherit(command.inheritance)
+                self.join.conversions.facts.on |= command.with_sales
             case Reset(campaign=name):
                 counts.replace(catalog.campaigns[name], None, self.join.impressions.ids.end, self.changes.last(name))
                 counts.vocabulary.forget_votes(catalog.campaigns[name].number)

@@ -47,7 +47,7 @@ def test_an_import_overwrites_nothing_unasked(old):
     with pytest.raises(AdbanditError, match=r"campaign 0, .* and 3 more.*--overwrite"):
         old.import_(file)
     assert old.counts(NAMES[0])["A"] == (13, 1)
-    assert "read past" in old.import_(file, overwrite=True).lines[-1]
+    assert "read past" in old.import_(file, overwrite=True).lines[-2]
     old.feed([], [click(n, NAMES[0]) for n in range(10, 20)])
     assert old.counts(NAMES[0])["A"] == (3, 1)
 
@@ -189,7 +189,7 @@ def test_importing_one_campaign_brings_no_ids_of_another(memory):
     memory.feed([impression(1), impression(1, campaign="winter")])
     new = MemoryApp(memory.cluster, app_id="new")
     new.apply({"winter": both["winter"]})
-    new.import_(memory.export(with_ids=True), only=["summer"])
+    new.import_(memory.export(), only=["summer"])
     new.feed([], [click(1), click(1, "winter")])
     assert (new.counts(), new.counts("winter")) == ({"A": (1, 1)}, {"A": (0, 0)})
 
@@ -197,9 +197,9 @@ def test_importing_one_campaign_brings_no_ids_of_another(memory):
 def test_the_ids_of_one_import_are_not_left_under_the_counts_of_another(memory):
     memory.apply()
     memory.feed([impression(1)])
-    older = memory.export(with_ids=True)
+    older = memory.export()
     memory.feed([impression(2)])
-    newer, new = memory.export(with_ids=True), MemoryApp(memory.cluster, app_id="new")
+    newer, new = memory.export(), MemoryApp(memory.cluster, app_id="new")
     for file in (older, newer, newer):
         new.import_(file, overwrite=True)
     with pytest.raises(AdbanditError, match="ids from an earlier import"):

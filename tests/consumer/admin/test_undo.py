@@ -160,7 +160,7 @@ def test_the_lock_of_a_killed_apply_is_broken_and_declares_nothing(memory):
 
 def test_undo_takes_back_the_counts_of_an_import_that_brought_the_campaign(app):
     new = MemoryApp(app.cluster, app_id="new")
-    new.import_(app.export())
+    new.import_(app.export(with_ids=False))
     new.command("undo", "summer")
     new.apply()
     assert new.counts() == {"A": (0, 0), "B": (0, 0)}
@@ -172,6 +172,6 @@ def test_an_import_that_brought_ids_cannot_be_undone(app):
     """Its ids would stay, and their clicks would count without the impressions."""
     new = MemoryApp(app.cluster, app_id="new")
     new.apply()
-    new.import_(app.export(with_ids=True), overwrite=True)
+    new.import_(app.export(), overwrite=True)
     with pytest.raises(AdbanditError, match="nothing to undo"):
         new.command("undo", "summer")

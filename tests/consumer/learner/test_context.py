@@ -152,7 +152,7 @@ def test_segments_and_clicks_in_flight_survive_a_move(memory, move):
     if move == "reshard":
         reshard(memory.cluster, memory.settings, 3, memory.clock)
     elif move == "import":
-        file, memory = memory.export(with_ids=True), MemoryApp(memory.cluster, app_id="new")
+        file, memory = memory.export(), MemoryApp(memory.cluster, app_id="new")
         memory.import_(file)
     else:
         other = MemoryApp()

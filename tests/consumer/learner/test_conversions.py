@@ -174,7 +174,7 @@ def test_clicked_ids_orders_and_waiting_conversions_survive_a_move(store, move):
         reshard(store.cluster, store.settings, 3, store.clock)
     elif move == "import":
         file, store = (
-            store.export(with_ids=True),
+            store.export(),
             shop(store.cluster, app_id="new", conversions=store.settings.conversions),
         )
         store.import_(file)

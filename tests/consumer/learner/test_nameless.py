@@ -1,13 +1,15 @@
 """Clicks that carry only an impression id."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from consumer.admin.check import check
 from consumer.admin.reshard import reshard
 from consumer.config.settings import Settings
-from tests.support.rigs import MemoryApp, click, impression, wait_for
+from consumer.journal.hashing import shard_of
+from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for
 
 NAMES = [f"c{n}" for n in range(8)]
 CAMPAIGNS = {name: {"ads": ["A", "B"], "window_seconds": 60 * (1 + n % 3)} for n, name in enumerate(NAMES)}
@@ -59,12 +61,41 @@ def test_clicks_in_flight_count_after_a_move(nameless, move):
         reshard(nameless.cluster, nameless.settings, 3, nameless.clock)
         assert nameless.ledger() == {"counted": 9, "waiting": 3}
     else:
-        file, nameless = nameless.export(with_ids=True), MemoryApp(nameless.cluster, app_id="new", clicks=NAMELESS)
+        file, nameless = nameless.export(), MemoryApp(nameless.cluster, app_id="new", clicks=NAMELESS)
         nameless.import_(file)
     nameless.feed(shown([8, 9]), map(bare, [0, 2]))
     nameless.wait(300)
     assert clicks(nameless) == [2, 1, 1, 0, 0, 0, 0, 0]
     assert nameless.ledger() == {"counted": 5 + 9 * (move == "reshard"), "duplicate": 1, "orphan": 1}
+
+
+@pytest.mark.parametrize("ids_per_record", [1, 1000])
+@pytest.mark.parametrize("conversions", [{}, NAMELESS], ids=["named", "nameless"])
+@pytest.mark.parametrize("move", ["reshard", "import"])
+def test_an_order_meets_a_click_that_only_another_shard_had_read(monkeypatch, move, conversions, ids_per_record):
+    monkeypatch.setattr("consumer.learner.carrying.MAX_CARRIED", ids_per_record)
+    settings = {"shards": 2, "clicks": NAMELESS, "conversions_topic": "orders", "conversions": conversions}
+    app = MemoryApp(**settings)
+    app.apply()
+    app.feed([impression(1)], conversions=[conversion(1, "first", 5)])
+    app.wait(6)
+    app.kill()
+    journal = app.cluster.topics["adbandit.journal"]
+    app.cluster.topics[journal.name] = replace(journal, leaderless=frozenset({shard_of("summer", 2)}))
+    app.feed(clicks=[bare(1)])
+    app.kill()
+    app.cluster.topics[journal.name] = journal
+    assert app.counts()["A"] == (1, 0)
+
+    if move == "reshard":
+        reshard(app.cluster, app.settings, 1, app.clock)
+        app.settings = app.settings.model_copy(update={"shards": 1})
+    else:
+        file = app.export()
+        app = MemoryApp(app.cluster, app_id="new", **settings)
+        app.import_(file)
+    app.feed(conversions=[conversion(1, "second", 7)])
+    assert (app.counts()["A"], app.sales()["A"]) == ((1, 1), (2, 12))
 
 
 def test_going_back_to_clicks_with_a_campaign_loses_none(nameless):

@@ -32,7 +32,7 @@ JOURNAL, SNAPSHOTS = Partition("adbandit.journal", 0), Partition("adbandit.snaps
 
 
 def exported(app):
-    return json.loads(app.export().model_dump_json())
+    return json.loads(app.export(with_ids=False).model_dump_json())
 
 
 def holds(new, old):
