@@ -1,6 +1,7 @@
 """Changes campaigns, by appending commands to the journal. No worker needs to be running."""
 
-from collections.abc import Iterable, Mapping
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -20,8 +21,8 @@ from consumer.learner.catalog import MAX_SLOTS, Campaign
 from consumer.learner.changes import COUNTING, MOST_UNDOS, describe, differences
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
-from consumer.storage.state import append_commands, read_outlines, read_shards
-from consumer.storage.topics import Layout, existing_layout, find_topics, prepare_topics
+from consumer.storage.state import append_commands, catch_up, read_outlines, read_shards
+from consumer.storage.topics import Layout, existing_layout, find_topics, prepare_topics, refuse_if_resharded
 
 ACTED_SECONDS = 10
 
@@ -59,7 +60,7 @@ def apply(
     with locked(cluster, layout, shards, clock):
         commands, lines = _declarations(shards, file, prune)
         told = features.tell_shards(cluster, layout, shards, _planned(commands), clock)
-        return Change(lines, told | send(cluster, settings, layout, commands, clock))
+        return Change(lines, told | send_planned(cluster, settings, layout, shards, commands, clock))
 
 
 def _refuse_other_currencies(
@@ -227,7 +228,33 @@ def send(
     may_remove = any(isinstance(command, Declare | Import | Undo) for command in commands.values())
     signature = {"by": author(), "ends": input_ends(cluster, settings) if may_remove else {}}
     append_commands(cluster, layout, {n: c.model_copy(update=signature) for n, c in commands.items()}, clock.now_ms())
+    refuse_if_resharded(cluster, settings, layout)
     return cluster.end_offsets([Partition(layout.journal.name, number) for number in commands])
+
+
+def send_planned(
+    cluster: Cluster,
+    settings: Settings,
+    layout: Layout,
+    shards: Sequence[Outline],
+    commands: Mapping[int, Declare | Import],
+    clock: Clock,
+) -> dict[Partition, int]:
+    """For commands that were worked out from these shards, under the lock. It brings the shards up to date."""
+    revision = secrets.token_hex(8)
+    changing = [shard for shard in shards if shard.number in commands]
+    planned = {
+        shard.number: commands[shard.number].model_copy(update={"follows": shard.revision, "revision": revision})
+        for shard in changing
+    }
+    ends = send(cluster, settings, layout, planned, clock)
+    catch_up(cluster, layout, changing)
+    if any(shard.revision != revision for shard in changing):
+        raise AdbanditError(
+            "Another `apply` or `import` came between, so this one may not have taken effect. "
+            "Look at `adbandit changes`, and run it again if it is still wanted."
+        )
+    return ends
 
 
 def _find(cluster: Cluster, settings: Settings, name: str) -> tuple[Layout, Outline, Campaign]:

@@ -15,7 +15,7 @@ from consumer.clock import Clock
 from consumer.config.campaigns_file import Counting, Name
 from consumer.config.files import Strict
 from consumer.config.settings import Settings
-from consumer.journal import format1
+from consumer.journal import format1, format2
 from consumer.journal.carried import CARRIED
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.hashing import shard_of
@@ -52,9 +52,13 @@ class Export(Strict):
     @classmethod
     def _in_todays_format(cls, file: Any) -> Any:
         version = file.get("format", VERSION) if isinstance(file, dict) else VERSION
-        if version not in (format1.VERSION, VERSION):
+        if version == format1.VERSION:
+            return format1.export(file)
+        if version == format2.VERSION:
+            return format2.export(file)
+        if version != VERSION:
             raise ValueError(f"it {TooNew(f'format version {version!r}')}")
-        return file if version == VERSION else format1.export(file)
+        return file
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:

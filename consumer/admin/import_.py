@@ -9,7 +9,7 @@ import numpy as np
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
 from consumer.admin import features
-from consumer.admin.campaigns import Change, check_room, send
+from consumer.admin.campaigns import Change, check_room, send_planned
 from consumer.admin.export import Export
 from consumer.admin.lock import locked
 from consumer.clock import Clock, iso_time
@@ -55,14 +55,13 @@ def import_(cluster: Cluster, settings: Settings, file: Export, options: Options
         features.tell_shards(cluster, layout, shards, planned, clock)
         if _is_new(shards) and len(ids := _of_its_campaigns(file, file.remembered())):
             # `more` keeps workers from reading input until the ids are there.
-            send(
-                cluster, settings, layout, {n: c.model_copy(update={"more": True}) for n, c in commands.items()}, clock
-            )
+            first_parts = {number: command.model_copy(update={"more": True}) for number, command in commands.items()}
+            send_planned(cluster, settings, layout, shards, first_parts, clock)
             commands = dict.fromkeys(commands, Import())
             for number in commands:
                 for carried in arriving(ids[for_shard(ids, number, layout.shards)]):
                     append_commands(cluster, layout, {number: carried}, clock.now_ms())
-        return Change(lines, send(cluster, settings, layout, commands, clock))
+        return Change(lines, send_planned(cluster, settings, layout, shards, commands, clock))
 
 
 def _plan(

@@ -137,13 +137,8 @@ class Intake:
         for shard, events in by_shard([rows for _, rows in runs], sections, listing, layout.shards).items():
             if shard in layout.journal.leaderless:
                 continue
-            value = record.encode(
-                Entry(
-                    layout.shards,
-                    stamp,
-                    events._replace(names=self._names.names, with_sales=bool(self._settings.conversions_topic)),
-                )
-            )
+            events = events._replace(names=self._names.names, with_sales=bool(self._settings.conversions_topic))
+            value = record.encode(Entry(layout.shards, stamp, events, layout.address))
             values[Partition(layout.journal.name, shard)] = value
             self._link.writer.send(layout.journal.name, value, partition=shard)
         # 3. Wait for all of them, so that no later record can overtake one that fails.

@@ -17,7 +17,17 @@ class Change(Stored):
     ends: Cut = {}  # Where the input ended, if it may remove ads. The events before that still count.
 
 
-class Declare(Change):
+class PlannedChange(Change):
+    """It was worked out from the shard as it stood, and has no effect if another has come between.
+
+    The lock keeps others away, but it is taken from a sender that seems to be dead and may only be frozen.
+    """
+
+    follows: str | None = None  # The revision that the sender saw. None for any.
+    revision: str = ""  # The shard's, afterwards.
+
+
+class Declare(PlannedChange):
     """Adds or replaces campaign definitions. What was learned stays."""
 
     kind: Literal["declare"] = "declare"
@@ -64,7 +74,7 @@ class Rewind(Stored):
     positions: dict[str, int]
 
 
-class Import(Change):
+class Import(PlannedChange):
     """Replaces campaigns, counts included. Input below a campaign's cut is in its counts already."""
 
     kind: Literal["import"] = "import"

@@ -9,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from consumer.journal.carried import Carried
 from consumer.journal.commands import Command
+from consumer.journal.header import ANY_JOURNAL
 from consumer.journal.rows import Rows, ValueNames, offsets_of
 
 
@@ -55,6 +56,8 @@ class Entry(NamedTuple):
     shards: int
     stamp: int  # When it was written, by the writer's clock.
     body: Events | Carried | Command
+    address: int = ANY_JOURNAL  # These two are as in its header.
+    step: int = 0
 
 
 def source_name(topic_id: str, partition: int) -> str:

@@ -30,5 +30,7 @@ class Inheritance(Stored):
     delay_counts: list[int] = []
     delay_total_ms: int = 0
     evicted: int = 0
+    evicted_clicked: int = 0
+    late_conversions: int = 0
     with_sales: bool = False
     unclaimed: dict[int, int] = {}  # Nameless events by kind, apart from those that arrive as ids. For every shard.

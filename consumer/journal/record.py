@@ -10,41 +10,39 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from xxhash import xxh3_64_hexdigest
 
-from consumer.journal import format1
+from consumer.journal import format1, format2, header
 from consumer.journal.carried import CARRIED, Carried
-from consumer.journal.commands import COMMAND, Piece
+from consumer.journal.commands import COMMAND, Command, Piece
 from consumer.journal.entry import Entry, Events, Listing, Section, source_name
 from consumer.journal.hashing import value_hash
+from consumer.journal.header import CURRENT, MAGIC, Header
 from consumer.journal.rows import FEATURE_FIELDS, OPTIONAL_FIELDS, Kind, Rows, narrowed, row_type, value_hashes_in
 from consumer.journal.stored import VERSION, Damaged, TooNew
 
-MAGIC = b"ADBJ"
 MAX_RECORD_BYTES = 1_000_000  # Kafka's default limit, less its framing.
 MAX_ROW_BYTES, FEW_NAME_BYTES = 750_000, 100_000  # Together they leave room for thousands of sections.
 PIECE_BYTES = 700_000  # They take a third more room as text, and compression wins most of that back.
 EVENTS, A_COMMAND, IDS, EVENTS_WITH_SALES = range(4)
 
-HEADER = struct.Struct("<4sHHqB")  # magic, version, shards, stamp, type
 COUNTS = struct.Struct("<IIHBq")  # rows, optional fields, sections, listed topics, time of the listing
 SECTION = struct.Struct("<16siIqq")  # topic id, partition, rows, end offset, mark
 LISTED = struct.Struct("<16si")  # topic id, partitions
 LENGTH = struct.Struct("<I")
 CARRY = struct.Struct("<qq?")  # until for impressions, until for clicks, arriving
-CURRENT = MAGIC + VERSION.to_bytes(2, "little")
 
 
 def encode(entry: Entry) -> bytes:
     body = entry.body
     kind = EVENTS if isinstance(body, Events) else IDS if isinstance(body, Carried) else A_COMMAND
     kind = EVENTS_WITH_SALES if isinstance(body, Events) and body.with_sales else kind
-    header = HEADER.pack(MAGIC, VERSION, entry.shards, entry.stamp, kind)
+    head = Header(entry.shards, entry.stamp, kind, entry.address, entry.step).pack()
     if isinstance(body, Carried):
-        return header + CARRY.pack(*body.until, body.arriving) + body.rows.tobytes()
+        return head + CARRY.pack(*body.until, body.arriving) + body.rows.tobytes()
     if not isinstance(body, Events):
-        return header + zstandard.compress(COMMAND.dump_json(body))
+        return head + zstandard.compress(COMMAND.dump_json(body))
     (optional, rows), listing = narrowed(body.rows), body.listing or Listing(0, {})
     counts = COUNTS.pack(len(rows), optional, len(body.sections), len(listing.topics), listing.time)
-    parts = [header, counts, rows.tobytes()]
+    parts = [head, counts, rows.tobytes()]
     for source, count, end, mark in body.sections:
         topic_id, partition = source.split(":")
         parts.append(SECTION.pack(bytes.fromhex(topic_id), int(partition), count, end, mark))
@@ -74,29 +72,36 @@ def decode(value: bytes | None) -> Entry:
     if not value or not value.startswith(MAGIC):
         raise Damaged("was not written by adbandit")
     try:
-        _, version, shards, stamp, kind = HEADER.unpack_from(value)
+        [version] = struct.unpack_from("<H", value, len(MAGIC))
         if version == format1.VERSION:
             return format1.entry(value)
-        if version != VERSION:
+        if version == format2.VERSION:
+            value = format2.record(value)
+        elif version != VERSION:
             raise TooNew(f"format version {version}")
-        if kind in (EVENTS, EVENTS_WITH_SALES):
-            return Entry(shards, stamp, _events(value)._replace(with_sales=kind == EVENTS_WITH_SALES))
-        if kind == IDS:
-            impressions, clicks, arriving = CARRY.unpack_from(value, HEADER.size)
-            rows = _known_kinds(np.frombuffer(value, CARRIED, offset=HEADER.size + CARRY.size), Kind.ORDER)
-            return Entry(shards, stamp, Carried(rows, (impressions, clicks), arriving))
-        if kind == A_COMMAND:
-            return Entry(shards, stamp, COMMAND.validate_python(json.loads(zstandard.decompress(value[HEADER.size :]))))
-        raise TooNew(f"type {kind}")
+        head = Header.of(value)
+        return Entry(head.shards, head.stamp, _body(head.type, value), head.address, head.step)
     except ValidationError as error:
         raise TooNew.of(error) from None
     except (struct.error, ValueError, zstandard.ZstdError) as error:
         raise Damaged("is damaged") from error
 
 
+def _body(kind: int, value: bytes) -> Events | Carried | Command:
+    if kind in (EVENTS, EVENTS_WITH_SALES):
+        return _events(value)._replace(with_sales=kind == EVENTS_WITH_SALES)
+    if kind == IDS:
+        impressions, clicks, arriving = CARRY.unpack_from(value, header.SIZE)
+        rows = _known_kinds(np.frombuffer(value, CARRIED, offset=header.SIZE + CARRY.size), Kind.ORDER)
+        return Carried(rows, (impressions, clicks), arriving)
+    if kind == A_COMMAND:
+        return COMMAND.validate_python(json.loads(zstandard.decompress(value[header.SIZE :])))
+    raise TooNew(f"type {kind}")
+
+
 def decode_rows(value: bytes | None) -> Rows:
     """For a record that was understood once before. A restore reads very many, and needs nothing else of them."""
-    if value and value.startswith(CURRENT) and value[HEADER.size - 1] in (EVENTS, EVENTS_WITH_SALES):
+    if value and value.startswith(CURRENT) and Header.of(value).type in (EVENTS, EVENTS_WITH_SALES):
         return _rows(value)
     if isinstance(body := decode(value).body, Events | Carried):
         return body.rows
@@ -104,10 +109,10 @@ def decode_rows(value: bytes | None) -> Rows:
 
 
 def _rows(value: bytes) -> Rows:
-    count, optional = COUNTS.unpack_from(value, HEADER.size)[:2]
+    count, optional = COUNTS.unpack_from(value, header.SIZE)[:2]
     if optional >> len(OPTIONAL_FIELDS):
         raise TooNew(f"optional field {optional.bit_length() - 1} in its rows")
-    return np.frombuffer(value, row_type(optional), count, HEADER.size + COUNTS.size)
+    return np.frombuffer(value, row_type(optional), count, header.SIZE + COUNTS.size)
 
 
 def _known_kinds(rows: Rows, last: Kind) -> Rows:
@@ -118,8 +123,8 @@ def _known_kinds(rows: Rows, last: Kind) -> Rows:
 
 def _events(value: bytes) -> Events:
     rows = _known_kinds(_rows(value), Kind.NAMELESS_CONVERSION)
-    section_count, listed, listed_at = COUNTS.unpack_from(value, HEADER.size)[2:]
-    sections_at = HEADER.size + COUNTS.size + rows.nbytes
+    section_count, listed, listed_at = COUNTS.unpack_from(value, header.SIZE)[2:]
+    sections_at = header.SIZE + COUNTS.size + rows.nbytes
     listing_at = sections_at + section_count * SECTION.size
     end = listing_at + listed * LISTED.size
     sections = [
@@ -131,7 +136,7 @@ def _events(value: bytes) -> Events:
     topics, names = {topic_id.hex(): size for topic_id, size in LISTED.iter_unpack(value[listing_at:end])}, {}
     if _has_context(rows):
         start, end = end + LENGTH.size, end + LENGTH.size + LENGTH.unpack_from(value, end)[0]
-        names = {value_hash(feature, text): (feature, text) for feature, text in json.loads(value[start:end])}
+        names = {value_hash(feature, each): (feature, each) for feature, each in json.loads(value[start:end])}
     if len(value) > end:
         raise TooNew("a further part after its listing")
     return Events(rows, sections, Listing(listed_at, topics) if listed else None, names)

@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from adbandit._errors import AdbanditError
 
-VERSION = 2  # Of journal records, snapshots and exports.
+VERSION = 3  # Of journal records, snapshots and exports.
 
 
 class Stored(BaseModel):

@@ -9,7 +9,7 @@ from consumer.journal.rows import Kind, Rows, row_type
 from consumer.learner.catalog import MAX_SLOTS, SLOT_BITS, Catalog
 from consumer.learner.changes import Changes
 from consumer.learner.columns import Indices, Keys, Values
-from consumer.learner.conversions import Conversions
+from consumer.learner.conversions import ConversionFacts, Conversions
 from consumer.learner.counts import Counts
 from consumer.learner.histories import Shown
 from consumer.learner.id_store import FIRSTS, IdStore, Origin, extras_of
@@ -199,7 +199,9 @@ class Join:
     def inherit(self, inheritance: Inheritance) -> None:
         self.accounts.ledger, self.evicted = Ledger(**inheritance.ledger), inheritance.evicted
         self.delays = Delays(counts=inheritance.delay_counts or Delays().counts, total_ms=inheritance.delay_total_ms)
-        self.conversions.facts.on = inheritance.with_sales
+        self.conversions.facts = ConversionFacts(
+            on=inheritance.with_sales, late=inheritance.late_conversions, evicted=inheritance.evicted_clicked
+        )
         for kind, count in inheritance.unclaimed.items():
             self.offers[Kind(kind)].tally = Tally(offered=count, expired=count, inherited=count)
         for name, outcomes in inheritance.outcomes.items():

@@ -22,6 +22,7 @@ from consumer.journal.commands import (
     Undo,
 )
 from consumer.journal.entry import Entry, Events
+from consumer.journal.header import ANY_JOURNAL
 from consumer.journal.inheritance import Retired
 from consumer.journal.stored import Damaged, TooNew
 from consumer.learner.catalog import Catalog
@@ -40,6 +41,9 @@ class Outline:
     def __init__(self, number: int, shards: int) -> None:
         self.number = number
         self.shards = shards
+        self.address = ANY_JOURNAL  # Of its journal. Whoever opens the shard sets it.
+        self.steps = 0  # How many of a reshard's records it has applied.
+        self.revision = ""  # That of the last `apply` or `import`.
         self.offset = 0  # Of the next journal record to apply.
         self.born_ms = 0  # The stamp of the journal's first record.
         # Rises with every record, and keeps up with the time. So it also rises past that of an earlier journal.
@@ -70,11 +74,17 @@ class Outline:
     def _take(self, offset: int, value: bytes | None) -> None:
         if offset >= self.offset:
             entry = record.decode(value)
-            check_shard_count(entry.shards, self.shards)
-            self._apply(offset, entry)
-            self.born_ms = self.born_ms or entry.stamp
-            self.sequence = max(self.sequence + 1, entry.stamp * 1000)
+            if not self._is_stale(entry):
+                check_shard_count(entry.shards, self.shards)
+                self._apply(offset, entry)
+                self.steps = entry.step or self.steps
+                self.born_ms = self.born_ms or entry.stamp
+                self.sequence = max(self.sequence + 1, entry.stamp * 1000)
             self.offset = offset + 1
+
+    def _is_stale(self, entry: Entry) -> bool:
+        """Whether it was meant for an earlier journal, or repeats what another run of a reshard has written."""
+        return entry.address not in (ANY_JOURNAL, self.address) or 0 < entry.step <= self.steps
 
     def _apply(self, offset: int, entry: Entry) -> None:
         match body := entry.body:
@@ -114,7 +124,7 @@ class Outline:
     def _has_effect(self, command: CampaignChange) -> bool:
         """Another command may have come between its sender's look at the campaign and its arrival."""
         if isinstance(command, Declare | Import):
-            return True
+            return command.follows in (None, self.revision)
         if not (campaign := self.catalog.existing(command.campaign)):
             return False
         if isinstance(command, Undo):
@@ -153,7 +163,7 @@ class Outline:
         if gone := targets - catalog.targets_of(touched):
             catalog.set_retired([*catalog.retired, Retired(targets=sorted(gone), ends=command.ends)])
         if isinstance(command, Declare | Import):
-            self.prepared, self.pieces = True, []
+            self.prepared, self.pieces, self.revision = True, [], command.revision
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
@@ -165,6 +175,7 @@ class Outline:
         outline.sequence = facts.sequence or facts.born_ms * 1000 + facts.offset
         outline.prepared, outline.lock, outline.pieces = facts.prepared, facts.lock, facts.pieces
         outline.changes, outline.features = facts.changes, facts.features
+        outline.steps, outline.revision = facts.steps, facts.revision
         return outline
 
 

@@ -30,6 +30,8 @@ class Facts(Stored):
     evicted: int
     sequence: int = 0
     prepared: bool = True
+    steps: int = 0
+    revision: str = ""
     lock: Lock | None = None
     pieces: list[Piece] = []
     changes: Changes = Field(default_factory=Changes)

@@ -112,10 +112,10 @@ class Shard(Outline):
 
     def _carry(self, offset: int, stamp: int, carried: Carried) -> None:
         origin = Origin(offset, stamp, self.watermarks.clock.latest)
-        if carried.arriving:
-            self.join.arrive(origin, carried.rows, self.changes)
-        else:
+        if not carried.arriving:
             self.join.move_to_back(origin, carried)
+        elif self.imports.incomplete:  # Otherwise their sender was frozen, and another import has come and gone.
+            self.join.arrive(origin, carried.rows, self.changes)
 
     def _change(self, command: CampaignChange, stamp: int) -> None:
         catalog, counts = self.catalog, self.counts
@@ -165,6 +165,8 @@ class Shard(Outline):
             evicted=self.join.evicted,
             sequence=self.sequence,
             prepared=self.prepared,
+            steps=self.steps,
+            revision=self.revision,
             lock=self.lock,
             pieces=self.pieces,
             changes=self.changes,

@@ -23,10 +23,13 @@ class Origin(NamedTuple):
     snapshot: Snapshot | None
     keeper: Keeper
     end: int  # Of the journal.
+    address: int
 
     def open(self, kind: type[State]) -> State:
         """It is then to be fed the journal from its `read_from`."""
-        return kind.load(self.snapshot.open()) if self.snapshot else kind(self.number, self.shards)
+        shard = kind.load(self.snapshot.open()) if self.snapshot else kind(self.number, self.shards)
+        shard.address = self.address
+        return shard
 
 
 def read_shelves(cluster: Cluster, ends: dict[Partition, int]) -> Generator[None, None, dict[int, Shelf]]:
@@ -66,7 +69,7 @@ def find_origins(cluster: Cluster, layout: Layout, numbers: Collection[int]) -> 
                 f"{starts[partition]}. {RECOVER}"
             )
         newest, keeper = next(iter(snapshots), None), Keeper(kept, set(shelf.parts))
-        origins.append(Origin(partition.number, layout.shards, newest, keeper, ends[partition]))
+        origins.append(Origin(partition.number, layout.shards, newest, keeper, ends[partition], layout.address))
     return origins
 
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from adbandit._errors import AdbanditError
-from consumer.journal import format1
+from consumer.journal import format1, format2
 from consumer.journal.stored import VERSION, TooNew
 from consumer.learner.columns import Arrays
 from consumer.learner.saved import Facts, Saved
@@ -40,7 +40,7 @@ class Snapshot:
 
     def __post_init__(self) -> None:
         """Not even the rest of the header can be trusted in a version that is not known."""
-        if (version := int.from_bytes(self.body[4:6], "little")) not in (format1.VERSION, VERSION):
+        if (version := int.from_bytes(self.body[4:6], "little")) not in (format1.VERSION, format2.VERSION, VERSION):
             raise self._refusal(TooNew(f"format version {version}"))
 
     @classmethod

@@ -13,11 +13,13 @@ from adbandit._errors import Denied, Refused
 from adbandit._kafka.api import Batch, Partition
 from consumer.storage.link import Link
 from consumer.storage.snapshot import MAGIC, Snapshot
+from consumer.storage.topics import is_still_there
 
 log = logging.getLogger(__name__)
 
 PART_BYTES = 512 << 10
 KEY = re.compile(rb"\d+/(\d+)/([0-9a-f]{32})/(\d+)/(\d+)")  # shard, offset, content hash, part, parts
+REPLACED = b"replaced/"  # With a journal's id, the key of a record which says that a reshard has replaced that journal.
 
 
 def parts_of(snapshot: Snapshot) -> dict[bytes, bytes]:
@@ -49,6 +51,7 @@ class Shelf:
     def __init__(self, shard: int) -> None:
         self.shard = shard
         self.parts: dict[bytes, bytes] = {}
+        self.replaced_journals: set[str] = set()
 
     def add(self, batch: Batch) -> None:
         for key, value in zip(batch.keys, batch.values, strict=True):
@@ -56,6 +59,8 @@ class Shelf:
                 self.parts.pop(key, None)
             elif key and value is not None and KEY.fullmatch(key):
                 self.parts[key] = value
+            elif key and key.startswith(REPLACED):
+                self.replaced_journals.add(key.removeprefix(REPLACED).decode(errors="replace"))
 
     def complete(self) -> Iterator[Snapshot]:
         """The snapshots that are whole and match their hash, highest offset first."""
@@ -65,10 +70,13 @@ class Shelf:
             groups[int(offset), digest][int(part)] = value
         for (at, digest), pieces in sorted(groups.items(), reverse=True):
             body = b"".join(pieces[number] for number in sorted(pieces))
-            if xxhash.xxh3_128_hexdigest(body) == digest and body.startswith(MAGIC):
-                yield Snapshot(self.shard, at, body)
-            else:
+            if xxhash.xxh3_128_hexdigest(body) != digest or not body.startswith(MAGIC):
                 log.warning("Shard %d: skipping the incomplete or corrupt snapshot at offset %d.", self.shard, at)
+                continue
+            snapshot = Snapshot(self.shard, at, body)
+            # A worker that was frozen during a reshard may have written one of the journal that it knew.
+            if snapshot.header.journal_id.hex() not in self.replaced_journals:
+                yield snapshot
 
 
 @dataclass
@@ -101,6 +109,7 @@ class Keeper:
         # 3. Trim the journal below what the older of the two needs.
         if len(self.kept) == 2 and (needed := min(self.kept[1].needs_from, read_to)):
             try:
-                link.cluster.trim(Partition(link.layout.journal.name, number), needed)
+                if is_still_there(link.cluster, link.layout.journal):  # Kafka trims whichever topic has the name.
+                    link.cluster.trim(Partition(link.layout.journal.name, number), needed)
             except (Denied, Refused) as error:
                 log.warning("%s The journal grows until that is allowed.", error)

@@ -12,7 +12,7 @@ from consumer.journal.commands import Command
 from consumer.journal.entry import Entry
 from consumer.learner.outline import Outline
 from consumer.storage.restore import Origin, State, find_origins
-from consumer.storage.topics import Layout
+from consumer.storage.topics import Layout, of_one_journal
 
 T = TypeVar("T")
 
@@ -36,9 +36,10 @@ def read_shards(
         _feed(cluster, shards, {Partition(layout.journal.name, origin.number): origin.end for origin in origins})
         return shards
 
-    with suppress(OffsetGone):  # A worker trimmed the journal under the reader, and so has written a newer snapshot.
+    with of_one_journal(cluster, layout):
+        with suppress(OffsetGone):  # A worker trimmed the journal under the reader, and so wrote a newer snapshot.
+            return read()
         return read()
-    return read()
 
 
 def read_outlines(cluster: Cluster, layout: Layout, numbers: Collection[int] | None = None) -> list[Outline]:
@@ -47,7 +48,9 @@ def read_outlines(cluster: Cluster, layout: Layout, numbers: Collection[int] | N
 
 def catch_up(cluster: Cluster, layout: Layout, shards: Sequence[Outline]) -> None:
     """Feeds shards what has been written since they were read."""
-    _feed(cluster, shards, cluster.end_offsets([Partition(layout.journal.name, shard.number) for shard in shards]))
+    partitions = [Partition(layout.journal.name, shard.number) for shard in shards]
+    with of_one_journal(cluster, layout):
+        _feed(cluster, shards, cluster.end_offsets(partitions))
 
 
 def _feed(cluster: Cluster, shards: Sequence[Outline], ends: dict[Partition, int]) -> None:
@@ -60,7 +63,7 @@ def _feed(cluster: Cluster, shards: Sequence[Outline], ends: dict[Partition, int
 def append_commands(cluster: Cluster, layout: Layout, commands: Mapping[int, Command | Carried], now_ms: int) -> None:
     """Each shard has all of its command or none of it."""
     layout.require(commands)
-    values = {n: record.encode_in_pieces(Entry(layout.shards, now_ms, c)) for n, c in commands.items()}
+    values = {n: record.encode_in_pieces(Entry(layout.shards, now_ms, c, layout.address)) for n, c in commands.items()}
     with closing(cluster.writer()) as writer:
         for turn in range(max(map(len, values.values()), default=0)):
             for number, pieces in values.items():

@@ -1,14 +1,15 @@
 """An app's topics as they are: finding them, creating the missing ones and checking the rest."""
 
 import logging
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from adbandit._errors import AdbanditError, Denied, NotYet, Unavailable
 from adbandit._kafka.api import Cluster, Partition, Topic
 from adbandit._retry import retry
 from consumer.config.settings import DEFAULT_SHARDS, INTERNAL_TOPICS, Settings
+from consumer.journal.header import address_of
 from consumer.storage.topic_plans import NEEDED, negotiate
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,11 @@ class Layout(NamedTuple):
     @property
     def shards(self) -> int:
         return self.journal.size
+
+    @property
+    def address(self) -> int:
+        """For the records that are written to its journal."""
+        return address_of(self.journal.id)
 
     @property
     def readable_shards(self) -> list[int]:
@@ -68,16 +74,22 @@ def spare_topic(settings: Settings) -> str:
     return f"{settings.topic('journal')}-reshard"
 
 
-def refuse_during_reshard(cluster: Cluster, settings: Settings) -> None:
+def is_being_resharded(cluster: Cluster, settings: Settings) -> bool:
     with suppress(Denied):  # A user with rights on only the usual topics.
-        if cluster.describe([spare_topic(settings)]):
-            raise AdbanditError("`adbandit reshard` has not finished. If it is not running, run it again.")
+        return bool(cluster.describe([spare_topic(settings)]))
+    return False
+
+
+def refuse_during_reshard(cluster: Cluster, settings: Settings) -> None:
+    if is_being_resharded(cluster, settings):
+        raise AdbanditError("`adbandit reshard` has not finished. If it is not running, run it again.")
 
 
 def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
     """Creates what is missing, and refuses existing topics that would lose state."""
     refuse_during_reshard(cluster, settings)
     layout = create_missing(cluster, settings)
+    refuse_during_reshard(cluster, settings)  # One that has begun meanwhile may have yet to fill this journal.
     if problems := unsafe_settings(cluster, settings, layout):
         raise AdbanditError("\n".join(problems))
     return layout
@@ -152,11 +164,47 @@ def read_layout(cluster: Cluster, settings: Settings) -> Layout:
     return Layout(journal, snapshots, tuple(found[name] for name in settings.input_topics), *outputs)
 
 
-def existing_layout(cluster: Cluster, settings: Settings) -> Layout:
+def existing_layout(cluster: Cluster, settings: Settings, resharding: bool = False) -> Layout:
     """For commands that need an app that is already there, and none of its inputs."""
-    refuse_during_reshard(cluster, settings)
     names = [settings.topic("journal"), settings.topic("snapshots")]
     found = find_topics(cluster, names)
+    if not resharding:
+        refuse_during_reshard(cluster, settings)  # Afterwards, so that a journal that it has yet to fill is not taken.
     if missing := [name for name in names if name not in found]:
         raise AdbanditError(f"There is no topic {missing[0]}. Check --app-id, or run `adbandit apply` first.")
     return Layout(found[names[0]], found[names[1]])
+
+
+def is_still_there(cluster: Cluster, *topics: Topic) -> bool:
+    """False once one of them has been deleted, even if another has taken its name."""
+    found = find_topics(cluster, [topic.name for topic in topics])
+    return all(topic.name in found and found[topic.name].id == topic.id for topic in topics)
+
+
+@contextmanager
+def of_one_journal(cluster: Cluster, layout: Layout) -> Iterator[None]:
+    """Topics are read by name. If they were replaced meanwhile, neither the result nor an error can be believed."""
+
+    def check() -> None:
+        if not is_still_there(cluster, layout.journal, layout.snapshots):
+            raise AdbanditError(
+                f"{layout.journal.name} was replaced while it was being read, as `adbandit reshard` does. Try again."
+            )
+
+    try:
+        yield
+    except (Unavailable, Denied):
+        raise
+    except AdbanditError:
+        check()
+        raise
+    check()
+
+
+def refuse_if_resharded(cluster: Cluster, settings: Settings, layout: Layout) -> None:
+    """For a command that has written. If no reshard has begun by now, a later one takes what was written along."""
+    if is_being_resharded(cluster, settings) or not is_still_there(cluster, layout.journal):
+        raise AdbanditError(
+            "`adbandit reshard` began while this command ran, so the change may be lost. Once that has finished, "
+            "look at `adbandit changes`, and run this again if the change is missing."
+        )

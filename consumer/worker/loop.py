@@ -13,7 +13,7 @@ from consumer.intake import mappings
 from consumer.intake.intake import Intake
 from consumer.intake.start_offsets import NotDeclaredYet
 from consumer.intake.wanted_features import WantedFeatures
-from consumer.learner.outline import RECOVER, check_shard_count
+from consumer.learner.outline import check_shard_count
 from consumer.storage.link import Link
 from consumer.storage.topics import Layout, prepare_topics, read_layout, refuse_during_reshard
 from consumer.worker.owned_shards import OwnedShards, Phase
@@ -106,7 +106,10 @@ class Worker:
     def _current_layout(self) -> Layout:
         layout = read_layout(self._cluster, self._settings)
         if layout.journal.id != self._layout.journal.id:
-            raise AdbanditError(f"{layout.journal.name} was re-created. {RECOVER}")
+            raise AdbanditError(
+                f"{layout.journal.name} was re-created while this worker ran, as `adbandit reshard` does. "
+                "Start the worker again. If anything is lost, it will say so."
+            )
         check_shard_count(self._layout.shards, layout.shards)
         return layout
 

@@ -16,6 +16,7 @@ from consumer.storage.link import Link
 from consumer.storage.restore import find_origins
 from consumer.storage.snapshot import Snapshot
 from consumer.storage.snapshot_store import Keeper
+from consumer.storage.topics import of_one_journal
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,8 @@ class OwnedShards:
             self._loading = self._load(link, [each.partition.number for each in loading])
 
     def _load(self, link: Link, numbers: list[int]) -> Generator[None, None, None]:
-        origins = yield from find_origins(link.cluster, link.layout, numbers)
+        with of_one_journal(link.cluster, link.layout):
+            origins = yield from find_origins(link.cluster, link.layout, numbers)
         for origin in origins:
             each, shard = self.owned[origin.number], origin.open(Shard)
             with self.lock:
@@ -135,7 +137,7 @@ class OwnedShards:
         """Writes ids with long windows again, so that the shorter-lived ones behind them can be forgotten."""
         for shard in self.live:
             for carried in carrying.due(shard):
-                value = record.encode(Entry(shard.shards, self._clock.now_ms(), carried))
+                value = record.encode(Entry(shard.shards, self._clock.now_ms(), carried, link.layout.address))
                 link.writer.send(link.layout.journal.name, value, partition=shard.number)
                 link.writer.flush()
 

@@ -95,6 +95,10 @@ class MemoryCluster:
             for partition in topic.partitions:
                 del self.logs[partition]
 
+    def delete_by_id(self, topic: Topic) -> None:
+        if topic.name in self.topics and self.topics[topic.name].id == topic.id:
+            self.delete([topic.name])
+
     def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         return {partition: self.log(partition).start for partition in partitions}
 

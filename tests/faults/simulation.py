@@ -25,6 +25,7 @@ from adbandit._kafka.api import Batch, Partition, TopicPlan
 from consumer.admin.reshard import reshard
 from consumer.config.event_format import EventFormat
 from consumer.journal import record
+from consumer.journal.header import Header, address_of
 from consumer.learner import carrying
 from consumer.learner.id_store import FIRSTS
 from consumer.learner.recommendation import decide
@@ -415,6 +416,7 @@ class World:
         shards = []
         for number, values in self.broker.archive.items():
             shard, states = Shard(number, self.app.settings.shards), defaultdict(set)
+            shard.address = address_of(self.broker.topics["adbandit.journal"].id)
             for _, offset, state in (each for each in self.observed if each[0] == number):
                 states[offset].add(state)
             for offset, value in enumerate(values):
@@ -422,7 +424,7 @@ class World:
                 if shard.offset in states:
                     assert states[shard.offset] == {fingerprint(shard)}, "state is not a function of the journal"
             shards.append(shard)
-            self.faults["carried ids"] += sum(value[record.HEADER.size - 1] == record.IDS for value in values)
+            self.faults["carried ids"] += sum(Header.of(value).type == record.IDS for value in values)
         return shards
 
 

@@ -5,12 +5,13 @@ from itertools import count
 import pytest
 
 from adbandit._errors import AdbanditError
+from adbandit._kafka.api import TopicPlan
 from consumer.admin import campaigns
 from consumer.admin.reshard import reshard
 from consumer.config.settings import INTERNAL_TOPICS
-from consumer.storage.topic_plans import negotiate
+from consumer.learner.report import report_shard
 from consumer.storage.topics import spare_topic
-from tests.support.rigs import click, impression
+from tests.support.rigs import MemoryApp, click, conversion, impression
 
 NAMES = [f"campaign {n}" for n in range(8)]
 
@@ -102,37 +103,26 @@ def test_it_refuses_while_a_worker_runs_or_a_shard_would_overflow(app):
     check(app, 4)
 
 
-@pytest.mark.parametrize("moment", ["writer", "delete"])
-def test_a_second_run_that_takes_the_spare_topic_away_costs_nothing(app, monkeypatch, moment):
-    """It starts over while the first is staging, or ends just as the first deletes the journal."""
-    real, spare = getattr(app.cluster, moment), spare_topic(app.settings)
-
-    def second_run_before_delete(topics):
-        if "adbandit.journal" in topics:
-            monkeypatch.undo()
-            reshard(app.cluster, app.settings, 2, app.clock)
-        real(topics)
-
-    def second_run_after_a_write():
-        monkeypatch.undo()
-        writer = real()
-
-        def flush():
-            del writer.flush
-            writer.flush()
-            app.cluster.delete([spare])
-            app.cluster.create(negotiate(app.cluster, app.settings, "adbandit.journal", 1, called=spare)[0])
-
-        writer.flush = flush
-        return writer
-
-    monkeypatch.setattr(
-        app.cluster, moment, second_run_after_a_write if moment == "writer" else second_run_before_delete
-    )
-    with suppress(AdbanditError):
-        reshard(app.cluster, app.settings, 2, app.clock)
+def test_the_counts_of_evictions_and_late_orders_are_kept():
+    app = MemoryApp(conversions_topic="orders")
+    app.apply(max_clicked_ids=2)
+    app.feed(map(impression, range(5)), map(click, range(5)), partition=0)
+    app.feed(conversions=[conversion(4, timestamp=app.clock.ms + 30 * 86_400_000)])
+    app.kill()
     reshard(app.cluster, app.settings, 2, app.clock)
-    check(app, 2)
+    app.step()
+    reports = [report_shard(shard) for shard in app.workers[0].shards.live]
+    assert sum(report.evicted_ids for report in reports) == 3
+    assert sum(report.conversions.late for report in reports) == 1
+
+
+def test_one_that_the_last_release_left_half_done_is_not_touched(app):
+    spare = spare_topic(app.settings)
+    app.cluster.create(TopicPlan(spare, 1, 1, {}))
+    app.cluster.append(spare, b"2", b"shards", 0)
+    with pytest.raises(AdbanditError, match=r"Release 0\.2\.0 began this"):
+        reshard(app.cluster, app.settings, 2, app.clock)
+    assert spare in app.cluster.topics
 
 
 def test_waiting_clicks_for_one_id_may_arrive_in_two_records(memory, monkeypatch):

@@ -15,7 +15,7 @@ import zstandard
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Batch, Partition
 from consumer.admin.export import Export
-from consumer.journal import format1, record
+from consumer.journal import format1, format2, header, record
 from consumer.journal.entry import Entry, Events, Section
 from consumer.journal.rows import ROW
 from consumer.journal.stored import VERSION
@@ -103,8 +103,8 @@ def test_an_export_of_format_1_imports_whole(memory):
 
 
 def test_an_export_of_a_later_format_is_refused():
-    with pytest.raises(ValueError, match="format version 3, which this adbandit does not know"):
-        Export.model_validate(fixture("export-1.json") | {"format": 3})
+    with pytest.raises(ValueError, match="format version 9, which this adbandit does not know"):
+        Export.model_validate(fixture("export-1.json") | {"format": 9})
 
 
 def events(kind=0):
@@ -114,7 +114,8 @@ def events(kind=0):
 
 
 def command(version=VERSION, **fields):
-    return record.HEADER.pack(record.MAGIC, version, 1, T0, 1) + zstandard.compress(json.dumps(fields).encode())
+    head = header.Header(1, T0, 1).pack() if version == VERSION else format1.HEADER.pack(header.MAGIC, 1, 1, T0, 1)
+    return head + zstandard.compress(json.dumps(fields).encode())
 
 
 def with_bytes(value, at, new):
@@ -122,10 +123,10 @@ def with_bytes(value, at, new):
 
 
 FROM_THE_FUTURE = {
-    "format version 3": with_bytes(events(), 4, b"\3"),
-    "type 9": with_bytes(events(), record.HEADER.size - 1, b"\x09"),
+    "format version 9": with_bytes(events(), 4, b"\x09"),
+    "type 9": with_bytes(events(), format2.HEADER.size - 1, b"\x09"),
     "a row of kind 77": events(77),
-    "optional field 31": with_bytes(events(), record.HEADER.size + 7, b"\x80"),
+    "optional field 31": with_bytes(events(), header.SIZE + 7, b"\x80"),
     "a further part": events() + b"more",
     "'merge'": command(kind="merge"),
     "reset.keep": command(kind="reset", campaign="summer", keep=["A"]),
@@ -164,7 +165,7 @@ def test_a_damaged_record_is_told_from_a_newer_one(running):
 @pytest.mark.parametrize(
     ("unknown", "change"),
     [
-        ("format version 3", None),
+        ("format version 9", None),
         ("a value at budget", lambda table: table["facts"].update(budget=1)),
         ("ledger.refunded", lambda table: table["facts"]["ledger"].update(refunded=1)),
         ("campaigns.0.owner", lambda table: table["facts"]["catalog"]["campaigns"][0].update(owner="ann")),
@@ -180,7 +181,7 @@ def test_a_snapshot_that_is_not_understood_stops_the_reader(running, unknown, ch
     if change:
         change(table)
     text = json.dumps(table).encode()
-    header = known.header._replace(json_bytes=len(text), version=VERSION if change else 3)
+    header = known.header._replace(json_bytes=len(text), version=VERSION if change else 9)
     object.__setattr__(known, "body", snapshot.HEADER.pack(*header) + zstandard.compress(text + content[size:]))
     running.cluster.logs[SNAPSHOTS] = Log()
     for key, part in parts_of(known).items():
