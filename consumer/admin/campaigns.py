@@ -13,14 +13,24 @@ from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.config.files import some_of, suggest
 from consumer.config.settings import Settings
-from consumer.journal.commands import CampaignChange, Declare, Delete, Import, Pause, PauseEverywhere, Reset, Undo
+from consumer.journal.commands import (
+    CampaignChange,
+    Declare,
+    Delete,
+    EraseFeature,
+    Import,
+    Pause,
+    PauseEverywhere,
+    Reset,
+    Undo,
+)
 from consumer.journal.entry import source_name
 from consumer.journal.hashing import shard_of
 from consumer.journal.inheritance import Cut, Note
 from consumer.learner.catalog import MAX_SLOTS, Campaign
 from consumer.learner.changes import COUNTING, MOST_UNDOS, describe, differences
 from consumer.learner.outline import Outline
-from consumer.learner.shard import Shard
+from consumer.learner.shard import Shard, Skimmed
 from consumer.storage.state import append_commands, catch_up, read_outlines, read_shards
 from consumer.storage.topics import Layout, existing_layout, find_topics, prepare_topics, refuse_if_resharded
 
@@ -147,6 +157,19 @@ def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Chan
     layout, shard, _ = _find(cluster, settings, name)
     ends = send(cluster, settings, layout, {shard.number: Reset(campaign=name)}, clock)
     return Change([f"Reset {name}. Its counts start again from zero. `adbandit undo` takes that back."], ends)
+
+
+def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str, clock: Clock) -> Change:
+    layout, outline, campaign = _find(cluster, settings, name)
+    [shard] = read_shards(cluster, layout, lambda origin: Skimmed.of(origin.open(Shard)), [outline.number])
+    stored = shard.counts.stored_features(campaign)
+    if feature not in stored:
+        raise AdbanditError(f"{name} holds nothing of a feature {feature!r}. {suggest(feature, stored)}".strip())
+    ends = send(cluster, settings, layout, {shard.number: EraseFeature(campaign=name, feature=feature)}, clock)
+    lines = [f"Erased the values of {feature} in {name}, and the counts by them. The ads' totals stay."]
+    if feature in campaign.spec.context:
+        lines.append("The campaign still lists it under `context`, so it is learned again.")
+    return Change(lines, ends)
 
 
 def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run: bool = False) -> Change:

@@ -95,10 +95,21 @@ def _pause(connection: Connection, campaign: str | None, ad: str | None, everywh
 
 @app.command()
 @connection_flags()
-def reset(campaign: str, connection: Connection) -> None:
-    """Erase what a campaign has learned, as after bot traffic. `undo` takes it back."""
+def reset(
+    campaign: str,
+    feature: Annotated[
+        str | None, Option(metavar="NAME", help="Erase only this feature's values and segments, for good.")
+    ] = None,
+    *,
+    connection: Connection,
+) -> None:
+    """Erase what a campaign has learned, as after bot traffic. `undo` brings its counts back."""
     with connection.open() as (cluster, settings):
-        announce(cluster, settings, campaigns.reset(cluster, settings, campaign, Clock()))
+        if feature is None:
+            change = campaigns.reset(cluster, settings, campaign, Clock())
+        else:
+            change = campaigns.erase_feature(cluster, settings, campaign, feature, Clock())
+        announce(cluster, settings, change)
 
 
 @app.command()

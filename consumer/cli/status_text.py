@@ -165,7 +165,7 @@ def _print_segments(feature: str, finding: FeatureFinding, places: int) -> None:
     if others := finding.other_impressions + sum(
         row.impressions for row in list(finding.values.values())[len(shown) :]
     ):
-        rows.append(["(other or missing)", "-", f"{others:,}", "-", "-"])
+        rows.append(["(rare or missing)", "-", f"{others:,}", "-", "-"])
     say("")
     print_table([feature, "leading ad", "impressions", "clicks", "rate"], rows, text_columns=2)
 

@@ -21,7 +21,7 @@ class NameBook:
 
     def __init__(self) -> None:
         self.names: dict[int, tuple[str, str]] = {}
-        self.bytes = self.longest = 0  # As they are journaled.
+        self.bytes = self.longest = 0  # As they are journaled, at most.
         self._hashes: dict[str, dict[str | None, int]] = {}
 
     def hashes(self, feature: str, values: Sequence[Any]) -> NDArray[np.uint64]:
@@ -43,7 +43,8 @@ class NameBook:
 
     def _enter(self, feature: str, value: str) -> int:
         if (hashed := value_hash(feature, value)) not in self.names:
-            self.names[hashed], size = (feature, value), len(to_json((feature, value))) + 1
+            self.names[hashed] = feature, value
+            size = max(len(to_json((feature, form))) for form in (value, hashed)) + 1
             self.bytes, self.longest = self.bytes + size, max(self.longest, size)
         return hashed
 

@@ -17,6 +17,7 @@ from consumer.clock import Clock, Every
 from consumer.config.settings import Settings
 from consumer.decoding.decoder import Decoder
 from consumer.intake.alignment import Source, releasable
+from consumer.intake.common_values import CommonValues
 from consumer.intake.linger import Linger
 from consumer.intake.start_offsets import StartOffsets
 from consumer.intake.undecoded import Undecoded
@@ -33,13 +34,16 @@ RESUME_ROWS = 25_000  # until it is down to this.
 
 
 class Intake:
-    def __init__(self, link: Link, settings: Settings, clock: Clock, decoders: Mapping[str, Decoder]) -> None:
+    def __init__(
+        self, link: Link, settings: Settings, clock: Clock, decoders: Mapping[str, Decoder], common: CommonValues
+    ) -> None:
         self._link, self._settings, self._clock, self._decoders = link, settings, clock, decoders
         self.start_offsets = StartOffsets(link.cluster, settings, link.layout, clock)
         self.linger = Linger(settings.linger_seconds)
         self.sources: dict[Partition, Source] = {}
         self._listing = Listing(0, {})
         self._names = decoders[settings.impressions_topic].readers[0].names
+        self._common = common
         self._complain = Every(clock, 60, at_once=True)
         self._undecoded = Undecoded(self._decode, clock)
         self._opened_at: dict[Partition, int] = {}
@@ -134,10 +138,11 @@ class Intake:
         # 2. Send each shard one record.
         listing = self._listing if any(section.mark for section in sections) else None
         layout, stamp, values = self._link.layout, self._clock.now_ms(), {}
+        names = self._common.names_to_journal([rows for _, rows in runs], self._names.names)
         for shard, events in by_shard([rows for _, rows in runs], sections, listing, layout.shards).items():
             if shard in layout.journal.leaderless:
                 continue
-            events = events._replace(names=self._names.names, with_sales=bool(self._settings.conversions_topic))
+            events = events._replace(names=names, with_sales=bool(self._settings.conversions_topic))
             value = record.encode(Entry(layout.shards, stamp, events, layout.address))
             values[Partition(layout.journal.name, shard)] = value
             self._link.writer.send(layout.journal.name, value, partition=shard)

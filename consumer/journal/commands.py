@@ -52,10 +52,18 @@ class PauseEverywhere(Change):
 
 
 class Reset(Change):
-    """Forgets what a campaign has learned."""
+    """Forgets what a campaign has learned, and erases the features that it no longer lists."""
 
     kind: Literal["reset"] = "reset"
     campaign: str
+
+
+class EraseFeature(Change):
+    """Forgets one feature's values, and the counts by them. It cannot be undone."""
+
+    kind: Literal["erase_feature"] = "erase_feature"
+    campaign: str
+    feature: str
 
 
 class Start(Stored):
@@ -131,6 +139,6 @@ class Piece(Stored):
     base64: str
 
 
-CampaignChange = Declare | Pause | Reset | Import | Undo | Delete
+CampaignChange = Declare | Pause | Reset | EraseFeature | Import | Undo | Delete
 Command = CampaignChange | PauseEverywhere | Start | Rewind | Features | Lock | Piece
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="kind")])

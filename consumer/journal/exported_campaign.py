@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from adbandit._money import as_decimal
 from consumer.config.campaigns_file import CampaignSpec, Name
 from consumer.config.files import Strict
-from consumer.journal.feature import Feature
+from consumer.journal.feature import VACANT, Feature
 from policies.draws import SLOTS
 from policies.evidence import Counts, Draws
 from policies.history import CLOCK_QUORUM, DELAY_SPANS_MS, History
@@ -103,7 +103,8 @@ class ExportedCampaign(Strict):
                 if history.segments:
                     values = [len(feature.values) for feature in self.history.features]
                     history.segments.check(values, history.counts.sum(axis=0))
-                if len({feature.name for feature in self.history.features}) < len(self.history.features):
+                names = [feature.name for feature in self.history.features if feature.name != VACANT]
+                if len(set(names)) < len(names):
                     raise ValueError("a feature twice")
                 _, ads, dated = history.days.known()
                 for kind, totals in enumerate(history.counts.sum(axis=0)):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from consumer.journal.rows import Rows, is_nameless
+from consumer.journal.rows import Rows, Value, is_nameless
 
 ROUTE_MASK = 0xFFFF
 
@@ -55,7 +55,9 @@ def visitor_hashes(visitors: list[str]) -> NDArray[np.uint16]:
     return np.where(np.array(list(map(bool, visitors))), hashes % 0xFFFF + 1, 0).astype(np.uint16)
 
 
-def value_hash(feature: str, value: str) -> int:
+def value_hash(feature: str, value: Value) -> int:
+    if isinstance(value, int):
+        return value
     return xxh3_64_intdigest(f"{feature}\0{value}".encode()) or 1
 
 

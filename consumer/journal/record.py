@@ -16,7 +16,7 @@ from consumer.journal.commands import COMMAND, Command, Piece
 from consumer.journal.entry import Entry, Events, Listing, Section, source_name
 from consumer.journal.hashing import value_hash
 from consumer.journal.header import CURRENT, MAGIC, Header
-from consumer.journal.rows import FEATURE_FIELDS, OPTIONAL_FIELDS, Kind, Rows, narrowed, row_type, value_hashes_in
+from consumer.journal.rows import OPTIONAL_FIELDS, Kind, Rows, feature_fields, narrowed, row_type, value_hashes_in
 from consumer.journal.stored import VERSION, Damaged, TooNew
 
 MAX_RECORD_BYTES = 1_000_000  # Kafka's default limit, less its framing.
@@ -47,7 +47,7 @@ def encode(entry: Entry) -> bytes:
         topic_id, partition = source.split(":")
         parts.append(SECTION.pack(bytes.fromhex(topic_id), int(partition), count, end, mark))
     parts += [LISTED.pack(bytes.fromhex(topic_id), size) for topic_id, size in listing.topics.items()]
-    if _has_context(rows):
+    if feature_fields(rows):
         text = to_json([body.names[value] for value in sorted(value_hashes_in(rows))])
         parts += [LENGTH.pack(len(text)), text]
     return b"".join(parts)
@@ -134,13 +134,9 @@ def _events(value: bytes) -> Events:
     if len(value) < end or sum(section.rows for section in sections) != len(rows):
         raise ValueError("the lengths do not add up")
     topics, names = {topic_id.hex(): size for topic_id, size in LISTED.iter_unpack(value[listing_at:end])}, {}
-    if _has_context(rows):
+    if feature_fields(rows):
         start, end = end + LENGTH.size, end + LENGTH.size + LENGTH.unpack_from(value, end)[0]
         names = {value_hash(feature, each): (feature, each) for feature, each in json.loads(value[start:end])}
     if len(value) > end:
         raise TooNew("a further part after its listing")
     return Events(rows, sections, Listing(listed_at, topics) if listed else None, names)
-
-
-def _has_context(rows: Rows) -> bool:
-    return any(name in FEATURE_FIELDS for name in rows.dtype.names or ())

@@ -30,7 +30,8 @@ FIELDS = {
 MAX_APP_FEATURES = 20
 # Each holds a hash of a feature's name and value together, so it does not matter which one holds which.
 FEATURE_FIELDS = tuple(f"feature{number}" for number in range(MAX_APP_FEATURES))
-ValueNames = Mapping[int, tuple[str, str]]  # The feature and the value behind each such hash.
+Value = str | int  # Of a feature: its text, or its hash while it is too rare for the text to be stored.
+ValueNames = Mapping[int, tuple[str, Value]]  # The feature and the value behind each such hash.
 ORDER_FIELDS = {
     "order": "<u8",  # A hash of a conversion's id.
     "micros": "<i8",  # Its value, in millionths.
@@ -70,9 +71,12 @@ def widened(rows: Rows, dtype: np.dtype[np.void]) -> Rows:
     return wide
 
 
+def feature_fields(rows: Rows) -> list[str]:
+    return [name for name in rows.dtype.names or () if name in FEATURE_FIELDS]
+
+
 def value_hashes_in(rows: Rows) -> set[int]:
-    fields = [name for name in rows.dtype.names or () if name in FEATURE_FIELDS]
-    return {value for name in fields for value in np.unique(rows[name]).tolist()} - {0}
+    return {value for name in feature_fields(rows) for value in np.unique(rows[name]).tolist()} - {0}
 
 
 def is_nameless(rows: Rows) -> NDArray[np.bool_]:

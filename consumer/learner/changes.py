@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.files import some_of
-from consumer.journal.commands import CampaignChange, Declare, Delete, Import, Pause, Reset, Undo
+from consumer.journal.commands import CampaignChange, Declare, Delete, EraseFeature, Import, Pause, Reset, Undo
 from consumer.journal.inheritance import Note
 from consumer.journal.stored import Stored
 from consumer.learner.catalog import Campaign, Catalog
@@ -95,6 +95,8 @@ class Changes(Stored):
                 note(command.campaign, f"{'pause' if command.paused else 'resume'} {command.ad or ''}".strip())
             case Reset():
                 keep(command.campaign, "reset")
+            case EraseFeature():
+                note(command.campaign, f"erase the feature {command.feature}")
             case Undo():
                 note(command.campaign, f"undo of: {self.undoable[command.campaign].pop().text}")
             case Delete():

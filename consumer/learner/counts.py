@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from consumer.journal.exported_campaign import ExportedCampaign
+from consumer.journal.feature import VACANT
 from consumer.journal.hashing import currency_letters
 from consumer.journal.rows import Rows, ValueNames
 from consumer.learner.catalog import Campaign, Catalog
@@ -70,6 +71,17 @@ class Counts:
     def fit_features(self, campaign: Campaign, next_id: int, changes: Changes) -> None:
         for place in self.vocabulary.fit(campaign.number, campaign.spec.context, next_id):
             self._pool(changes, campaign.number, place, None)
+
+    def erase_features(self, campaign: Campaign, names: Collection[str], next_id: int, changes: Changes) -> None:
+        """Their impressions stay in the totals. One that the campaign still lists starts again from nothing."""
+        for place in self.vocabulary.erase(campaign.number, names):
+            self._pool(changes, campaign.number, place, None)
+        self.fit_features(campaign, next_id, changes)
+
+    def stored_features(self, campaign: Campaign) -> list[str]:
+        """Those that it lists, and those that were removed and have not been erased."""
+        features = self.vocabulary.features.get(campaign.number, [])
+        return [feature.name for feature in features if feature.name != VACANT]
 
     def learn_context(
         self, rows: Rows, campaigns: Indices, names: ValueNames, next_id: int, changes: Changes

@@ -10,6 +10,7 @@ from consumer.journal.commands import (
     CampaignChange,
     Declare,
     Delete,
+    EraseFeature,
     Features,
     Import,
     Lock,
@@ -147,7 +148,7 @@ class Outline:
                 if command.inheritance:
                     self.watermarks.read_before = command.inheritance.read
                     catalog.set_retired(command.inheritance.retired)
-            case Reset():
+            case Reset() | EraseFeature():
                 catalog.edited.add(catalog.campaigns[command.campaign].number)
             case Undo():
                 assert undone

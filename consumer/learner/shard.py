@@ -8,7 +8,7 @@ import numpy as np
 from adbandit._kafka.api import Batch
 from consumer.journal import record
 from consumer.journal.carried import Carried
-from consumer.journal.commands import CampaignChange, Delete, Import, Reset, Undo
+from consumer.journal.commands import CampaignChange, Delete, EraseFeature, Import, Reset, Undo
 from consumer.journal.entry import Entry, Events
 from consumer.journal.stored import Damaged
 from consumer.learner.counts import Counts
@@ -101,6 +101,7 @@ class Shard(Outline):
             self.counts.fade()
         still_declared = catalog.still_declared(events) if catalog.retired else None
         origin = Origin(offset, stamp, watermarks.clock.latest)
+        self.counts.changed.update(self.counts.vocabulary.attach_texts(events.names))
         undeclared = self.join.learn(origin, events, unseen & ~imported, still_declared, self.changes)
         if len(undeclared):
             self.strays.note(events, undeclared)
@@ -138,8 +139,13 @@ class Shard(Outline):
                     self.join.inherit(command.inheritance)
                 self.join.conversions.facts.on |= command.with_sales
             case Reset(campaign=name):
-                counts.replace(catalog.campaigns[name], None, self.join.impressions.ids.end, self.changes.last(name))
-                counts.vocabulary.forget_votes(catalog.campaigns[name].number)
+                campaign = catalog.campaigns[name]
+                removed = set(counts.stored_features(campaign)) - set(campaign.spec.context)
+                counts.erase_features(campaign, removed, self.join.impressions.ids.end, self.changes)
+                counts.replace(campaign, None, self.join.impressions.ids.end, self.changes.last(name))
+                counts.vocabulary.forget_votes(campaign.number)
+            case EraseFeature(campaign=name, feature=feature):
+                counts.erase_features(catalog.campaigns[name], [feature], self.join.impressions.ids.end, self.changes)
             case Undo(campaign=name) if undone and undone.from_id is not None:
                 counts.restore(catalog.campaigns[name], undone)
                 self.join.accounts.move(catalog.campaigns[name].number, undone.late_events, "late", "counted")

@@ -2,21 +2,24 @@
 
 A value gets a code when it is first seen, while there is one to give. After that, others are pooled. A sample of the
 impressions then votes, in rounds, and a pooled value that is clearly commoner than one with a code takes that code.
+
+Values are told apart by their hashes. The text of one is attached when the journal first has it.
 """
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from consumer.journal.feature import Feature
+from consumer.journal.feature import VACANT, Feature
 from consumer.journal.hashing import value_hash
-from consumer.journal.rows import FEATURE_FIELDS, Rows, ValueNames
+from consumer.journal.rows import Rows, Value, ValueNames, feature_fields
 from consumer.learner.catalog import Lookup
 from consumer.learner.columns import Flags, Indices, Keys, Values
+from policies.context.published import Names
 from policies.segments import MAX_FEATURES, MAX_VALUES, PAGE_SLOT, PLACES, Codes
 
 ONE_IN = 8  # Impressions are sampled.
@@ -38,19 +41,23 @@ class Vocabulary:
     def __init__(self, features: dict[int, list[Feature]]) -> None:
         self.features = features  # By campaign number, and then by place.
         self._known: dict[int, int] = {}  # A place and a code, for each campaign's values.
+        self._without_text: dict[int, set[int]] = defaultdict(set)  # By hash, the campaigns that lack its text.
         for number in features:
             self._enter(number)
 
-    def names(self, number: int, listed: Sequence[str]) -> dict[int, tuple[str, list[str]]]:
+    def names(self, number: int, listed: Sequence[str]) -> Names:
         """Of the features that the campaign lists, by place."""
         places = {feature.name: (place, feature) for place, feature in enumerate(self.features.get(number, []))}
-        return {places[name][0]: (name, list(places[name][1].values)) for name in listed}
+        return {places[name][0]: (name, places[name][1].texts) for name in listed}
 
     def fit(self, number: int, listed: Sequence[str], next_id: int) -> list[int]:
         """A feature that is no longer listed keeps its place until another needs it. Returns the places so taken."""
         features, taken = list(self.features.get(number, [])), []
         for name in [name for name in listed if all(name != feature.name for feature in features)]:
-            if len(features) < MAX_FEATURES:
+            vacant = [place for place, feature in enumerate(features) if feature.name == VACANT]
+            if vacant:
+                features[vacant[0]] = Feature(name=name, since=next_id)
+            elif len(features) < MAX_FEATURES:
                 features.append(Feature(name=name, since=next_id))
             else:
                 taken.append(next(place for place, feature in enumerate(features) if feature.name not in listed))
@@ -59,14 +66,36 @@ class Vocabulary:
             self.set(number, features)
         return taken
 
+    def erase(self, number: int, names: Collection[str]) -> list[int]:
+        """Forgets these features and their values. Returns the places that they had."""
+        features = list(self.features.get(number, []))
+        places = [place for place, feature in enumerate(features) if feature.name in names]
+        for place in places:
+            features[place] = Feature(name=VACANT, since=NEVER)
+        if places:
+            self.set(number, features)
+        return places
+
+    def attach_texts(self, names: ValueNames) -> list[int]:
+        """Returns the campaigns that have gained one."""
+        gained = []
+        for hashed in self._without_text.keys() & names.keys():
+            _, text = names[hashed]
+            if isinstance(text, str):
+                for number in self._without_text.pop(hashed):
+                    place, code = divmod(self._known[_key(number, hashed)], 256)
+                    self.features[number][place].values[code - 1] = text
+                    gained.append(number)
+        return gained
+
     def forget_votes(self, number: int) -> None:
         for feature in self.features.get(number, []):
             feature.votes, feature.sampled, feature.sampled_without_code = {}, 0, 0
 
     def set(self, number: int, features: list[Feature]) -> None:
         for feature in self.features.pop(number, []):
-            for value in feature.values:
-                self._known.pop(_key(number, value_hash(feature.name, value)), None)
+            for hashed in feature.hashes:
+                self._drop_value(number, hashed)
         if features:
             self.features[number] = features
             self._enter(number)
@@ -84,11 +113,12 @@ class Vocabulary:
         places, moves = {feature.name: place for place, feature in enumerate(own)}, {}
         for old, feature in enumerate(exported):
             if (place := places.get(feature.name)) is not None:
-                for value in feature.values:
-                    if value not in own[place].values:
+                named = dict(zip(feature.hashes, ((feature.name, value) for value in feature.values), strict=True))
+                for hashed, (_, value) in named.items():
+                    if _key(number, hashed) not in self._known:
                         self._admit(number, place, value)
-                codes = {value: code for code, value in enumerate(own[place].values, 1)}
-                moves[old] = place, [codes.get(value, 0) for value in feature.values]
+                self.attach_texts(named)
+                moves[old] = place, [self._known.get(_key(number, hashed), 0) & 0xFF for hashed in named]
         return moves
 
     def codes(self, rows: Rows, campaigns: Indices) -> Codes | None:
@@ -112,7 +142,7 @@ class Vocabulary:
                 changed |= self._admit(number, place, names[value][1])
         if codes is not None and self._index.is_full.any():
             sample = self._index.is_full.take(campaigns, mode="clip") & ((rows["key"] >> 32) % ONE_IN == 0)
-            for field in _fields(rows):
+            for field in feature_fields(rows):
                 for number, value in zip(campaigns[sample].tolist(), rows[field][sample].tolist(), strict=True):
                     place = self._place(number, names[value][0]) if value else None
                     if place is not None and (code := self._vote(number, place, value, impressions_by_code)):
@@ -131,7 +161,7 @@ class Vocabulary:
         return codes * valid
 
     def _look_up(self, rows: Rows, campaigns: Indices) -> tuple[Codes | None, Counter[tuple[int, int]]]:
-        fields, unknown = _fields(rows) if self.features else [], Counter[tuple[int, int]]()
+        fields, unknown = feature_fields(rows) if self.features else [], Counter[tuple[int, int]]()
         has_slots = "page_slot" in (rows.dtype.names or ())
         if not fields and not has_slots:
             return None, unknown
@@ -153,12 +183,12 @@ class Vocabulary:
     def _place(self, number: int, name: str) -> int | None:
         return next((place for place, feature in enumerate(self.features[number]) if feature.name == name), None)
 
-    def _admit(self, number: int, place: int, value: str) -> bool:
+    def _admit(self, number: int, place: int, value: Value) -> bool:
         feature = self.features[number][place]
         if len(feature.values) == MAX_VALUES:
             return False
         feature.values.append(value)
-        self._known[_key(number, value_hash(feature.name, value))] = place << 8 | len(feature.values)
+        self._enter_value(number, place, len(feature.values))
         if len(feature.values) == MAX_VALUES:
             self.__dict__.pop("_index", None)
         return True
@@ -178,21 +208,34 @@ class Vocabulary:
         feature.sampled_without_code += pooled
         if not pooled or votes % WINNING_VOTES:
             return 0
-        rivals = [feature.votes.get(value_hash(feature.name, each), 0) for each in feature.values]
+        rivals = [feature.votes.get(hashed, 0) for hashed in feature.hashes]
         weakest = int(np.lexsort((impressions_by_code(number, place), np.array(rivals)))[0])
         return weakest + 1 if 2 * rivals[weakest] < votes else 0
 
-    def _hand_over(self, number: int, place: int, code: int, value: str, next_id: int) -> None:
+    def _hand_over(self, number: int, place: int, code: int, value: Value, next_id: int) -> None:
         feature = self.features[number][place]
-        del self._known[_key(number, value_hash(feature.name, feature.values[code - 1]))]
-        self._known[_key(number, value_hash(feature.name, value))] = place << 8 | code
+        self._drop_value(number, value_hash(feature.name, feature.values[code - 1]))
         feature.values[code - 1], feature.code_since[code] = value, next_id
+        self._enter_value(number, place, code)
         self.__dict__.pop("_index", None)
 
     def _enter(self, number: int) -> None:
         for place, feature in enumerate(self.features[number]):
-            for code, value in enumerate(feature.values, 1):
-                self._known[_key(number, value_hash(feature.name, value))] = place << 8 | code
+            for code in range(1, len(feature.values) + 1):
+                self._enter_value(number, place, code)
+
+    def _enter_value(self, number: int, place: int, code: int) -> None:
+        feature = self.features[number][place]
+        value = feature.values[code - 1]
+        self._known[_key(number, value_hash(feature.name, value))] = place << 8 | code
+        if isinstance(value, int):
+            self._without_text[value].add(number)
+
+    def _drop_value(self, number: int, hashed: int) -> None:
+        del self._known[_key(number, hashed)]
+        self._without_text[hashed].discard(number)
+        if not self._without_text[hashed]:
+            del self._without_text[hashed]
 
     @cached_property
     def _index(self) -> Index:
@@ -205,11 +248,8 @@ class Vocabulary:
                 is_full[number] |= len(feature.values) == MAX_VALUES
                 moved += [(number, place, *each) for each in feature.code_since.items()]
         numbers, places, codes, firsts = np.array(moved, np.int64).reshape(-1, 4).T
-        return Index(since[:, 0] < NEVER, is_full, since, Lookup(_cell(numbers, places, codes), firsts))
-
-
-def _fields(rows: Rows) -> list[str]:
-    return [name for name in rows.dtype.names or () if name in FEATURE_FIELDS]
+        has_features = since[:, :PAGE_SLOT].min(axis=1) < NEVER
+        return Index(has_features, is_full, since, Lookup(_cell(numbers, places, codes), firsts))
 
 
 def _key(number: int, value: int) -> int:

@@ -10,6 +10,7 @@ from consumer.config.files import some_of
 from consumer.config.settings import Settings
 from consumer.decoding.decoder import decoders
 from consumer.intake import mappings
+from consumer.intake.common_values import CommonValues
 from consumer.intake.intake import Intake
 from consumer.intake.start_offsets import NotDeclaredYet
 from consumer.intake.wanted_features import WantedFeatures
@@ -28,6 +29,7 @@ class Worker:
         self._cluster, self._settings, self._clock = cluster, settings, clock
         self._decoders = decoders(settings, clock=clock)
         self._features = WantedFeatures(self._decoders, clock)
+        self._common_values = CommonValues()
         self._layout = prepare_topics(cluster, settings)
         self._client_id = mappings.client_id(settings)
         self._complain = Every(clock, 60, at_once=True)
@@ -171,7 +173,7 @@ class Worker:
         self._check_layout(link)
         self.shards.assign(link, journal)
         self.publisher.start_over()
-        self.intake = Intake(link, self._settings, self._clock, self._decoders)
+        self.intake = Intake(link, self._settings, self._clock, self._decoders, self._common_values)
         if not self.intake.start_offsets.first_apply_has_begun():
             log.info("No campaigns are declared yet. Input is not read until `adbandit apply` has run.")
 

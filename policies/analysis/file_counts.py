@@ -99,9 +99,9 @@ class FileCounts:
         finding, context = tabulated()
         if sales := segments.sales:
             context = _with_sales(context, tabulated(sales.orders)[1], tabulated(sales.revenue * THOUSANDTHS)[1])
-        for column, (name, kept) in zip(segments.columns, segments.names.values(), strict=True):
+        for column, (name, _) in zip(segments.columns, segments.names.values(), strict=True):
             known = segments.impressions[np.array([bool(value) for value in column.values])[column.by_cell]].sum()
-            listed = sum(context[name].values[value].impressions for value in kept)
+            listed = sum(row.impressions for row in context[name].values.values())
             context[name] = replace(context[name], too_many_values=bool(2 * listed < known))
         return finding, context
 

@@ -32,8 +32,9 @@ class FeatureFinding:
 
     matters: bool
     values: dict[str, SegmentRow]  # The busiest first.
-    other_impressions: int  # With a value that is missing or pooled.
+    other_impressions: int  # With a value that is missing, pooled or unnamed.
     too_many_values: bool = False
+    unnamed_values: int = 0  # Too few visitors share them for their text to be stored.
 
 
 def name_of(term: Term, names: Names) -> str:
@@ -47,6 +48,7 @@ def by_feature(
     tables, findings = timeline.segments.tables if timeline.segments else {}, {}
     for term in [*((place,) for place in names), *(term for term in leaders.by_term if len(term) == 2)]:
         rows: dict[str, SegmentRow] = {}
+        unnamed = 0
         if timeline.segments and term in tables:
             columns = timeline.segments.ads
             totals = grown(tables[term].sum(axis=0), (REVENUE + 1, *[0] * len(term), int(columns.max()) + 1))[
@@ -54,16 +56,21 @@ def by_feature(
             ]
             for codes in product(*map(range, totals.shape[1:-1])):
                 shown, clicked = totals[0][codes].tolist(), totals[1][codes].tolist()
-                if any(shown):
+                if not any(shown):
+                    continue
+                texts = [names[place][1][code] for place, code in zip(term, codes, strict=True)]
+                if None in texts:
+                    unnamed += 1
+                else:
                     own = leaders.by_term.get(term)
                     leader = overall if own is None else ads[contenders[own[tuple(np.add(codes, 1))]]]
                     counts = {
                         ad: {"impressions": n, "clicks": k} for ad, n, k in zip(ads, shown, clicked, strict=True) if n
                     }
-                    value = JOINER.join(names[place][1][code] for place, code in zip(term, codes, strict=True))
+                    value = JOINER.join(map(str, texts))
                     sales = int(totals[CONVERSIONS][codes].sum()), int(totals[REVENUE][codes].sum()) / THOUSANDTHS
                     rows[value] = SegmentRow(sum(shown), sum(clicked), leader, counts, *sales)
         other = int(timeline.impressions.sum()) - sum(row.impressions for row in rows.values())
         ordered = dict(sorted(rows.items(), key=lambda item: (-item[1].impressions, item[0])))
-        findings[name_of(term, names)] = FeatureFinding(term in leaders.by_term, ordered, other)
+        findings[name_of(term, names)] = FeatureFinding(term in leaders.by_term, ordered, other, unnamed_values=unnamed)
     return findings

@@ -83,8 +83,11 @@ def context_in_words(context: Mapping[str, FeatureFinding]) -> str:
         sentences.append(f"The ads compare differently by {_listed(matter)}.")
     if others := [name for name, feature in context.items() if not feature.matters and feature.values]:
         sentences.append(f"No difference is shown by {_listed(others)}.")
-    if absent := [name for name, feature in context.items() if not feature.values and feature.other_impressions]:
+    without_values = {name: feature for name, feature in context.items() if not feature.values}
+    if absent := [name for name, each in without_values.items() if each.other_impressions and not each.unnamed_values]:
         sentences.append(f"No impression has had a value for {_listed(absent)}.")
+    if rare := [name for name, each in without_values.items() if each.unnamed_values and not each.too_many_values]:
+        sentences.append(f"No value of {_listed(rare)} is shared by enough visitors to be named yet.")
     for name in (name for name, feature in context.items() if feature.too_many_values):
         sentences.append(f"Most values of {name} are too rare to learn from. If it is an id, take it out of `context`.")
     return " ".join(sentences)

@@ -14,7 +14,8 @@ LEAST_TRIES = 100  # A rarer segment gets the campaign's overall answer.
 BYTES_PER_AD, LEAST_BYTES, MOST_BYTES = 9_500, 190_000, 950_000
 UNITS = 1000  # Means and deviations are whole thousandths, so that every client adds them alike.
 
-Names = Mapping[int, tuple[str, Sequence[str]]]  # By place: a feature, and its values in the order of their codes.
+# By place: a feature, and its values in the order of their codes. A value is None while its text is not stored.
+Names = Mapping[int, tuple[str, Sequence[str | None]]]
 
 
 def rule(advice: Advice, ads: list[str], floors: Floats, names: Names) -> dict[str, Any] | None:
@@ -45,6 +46,8 @@ def rule(advice: Advice, ads: list[str], floors: Floats, names: Names) -> dict[s
     }
     for _, term, codes in sorted(segments):
         values = [names[place][1][code - 1] for place, code in zip(term, codes, strict=True)]
+        if None in values:
+            continue
         row = [values, *(table[codes].tolist() for table in numbers[term])]
         header = terms.get(term) or {"features": [names[place][0] for place in term], "rows": []}
         room -= _size(row) + 1 + (0 if term in terms else _size(header) + 1)

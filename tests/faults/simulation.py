@@ -24,6 +24,7 @@ from adbandit._errors import Unavailable
 from adbandit._kafka.api import Batch, Partition, TopicPlan
 from consumer.admin.reshard import reshard
 from consumer.config.event_format import EventFormat
+from consumer.intake.common_values import LEAST_VISITORS
 from consumer.journal import record
 from consumer.journal.header import Header, address_of
 from consumer.learner import carrying
@@ -367,6 +368,7 @@ class World:
         # A shard's clock needs a dozen records to get over a stamp from the future.
         recovery = [6_000] * PATIENCE if self.faults["wrong clock"] else []
         recovery += [LONGEST_STEP_MS // 2] * 2  # The ids in a record that landed late are kept this much longer.
+        self.name_every_value()
         waits = [80_000, *recovery, 6_000, 6_000, WINDOW_MS + GRACE_MS + 6_000]
         for number, wait_ms in enumerate(waits):
             self.pass_time(wait_ms)
@@ -374,6 +376,13 @@ class World:
                 self.pass_time(300)
                 for process in self.processes:
                     self.step(process)
+
+    def name_every_value(self):
+        """Until one worker has seen enough visitors share a value, its segment is counted but not shown."""
+        for number in range(4 * LEAST_VISITORS if self.with_context else 0):
+            context = {"device": ["mobile", "desktop", True][number % 3], "size": number % 4}
+            self.sent[0].append(impression(f"last {number}", "a", "c0", timestamp=self.clock.ms, context=context))
+            self.broker.append("impressions", self.sent[0][-1], None, 0)
 
     def check(self):
         status = self.app.status()

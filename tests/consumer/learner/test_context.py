@@ -13,8 +13,15 @@ from consumer.admin.reshard import reshard
 from consumer.admin.status import read_status
 from consumer.cli.status_text import print_status
 from consumer.config.campaigns_file import CampaignSpec
+from consumer.intake.common_values import Candidates
 from consumer.journal import record
 from tests.support.rigs import MemoryApp, click, impression, wait_for
+
+
+@pytest.fixture(autouse=True)
+def every_value_is_named(monkeypatch):
+    """tests/consumer/intake/test_common_values.py has the rule that holds rare ones back."""
+    monkeypatch.setattr(Candidates, "is_common_with", lambda *_: True)
 
 
 def summer(*features, ads="AB", **more):
