@@ -5,6 +5,7 @@ from scipy.special import chdtri, rel_entr
 
 from policies.analysis.fit import fit, shared_out
 from policies.analysis.observations import Observations
+from policies.evidence import Floats
 
 FALSE_ALARM = 1e-5  # For one moment at one look. All moments and looks together stay under 1%.
 MOST_DEPTH = 4
@@ -25,13 +26,23 @@ def _clearest_change(observed: Observations) -> int | None:
     boundaries = np.diff(observed.periods) > 0
     if not boundaries.any() or ads < 2 or not clicks.any():
         return None
-    expected = shared_out(observed.impressions * fit(observed, strength=1).quality, clicks.sum(axis=1)).cumsum(axis=0)
-    before, totals = clicks.cumsum(axis=0)[:-1], clicks.sum(axis=0)
-    due = totals * expected[:-1] / np.where(expected[-1] > 0, expected[-1], 1)
-    deviance = 2 * (rel_entr(before, due) + rel_entr(totals - before, np.maximum(totals - due, 1e-9)))
+    expected = shared_out(observed.impressions * fit(observed, strength=1).quality, clicks.sum(axis=1))
+    expected_in_all = expected.sum(axis=0)
+    due = expected * clicks.sum(axis=0) / np.where(expected_in_all > 0, expected_in_all, 1)
+    deviance = 2 * (rel_entr(_before(clicks), _before(due)) + rel_entr(_after(clicks), _after(due)))
     deviance /= observed.dispersion
     # One ad may have changed much, or many a little.
     surprise = boundaries * np.maximum(
         deviance.max(axis=1) / chdtri(1, FALSE_ALARM / ads), deviance.sum(axis=1) / chdtri(ads - 1, FALSE_ALARM)
     )
     return int(surprise.argmax()) + 1 if surprise.max() > 1 else None
+
+
+def _before(amounts: Floats) -> Floats:
+    """For each boundary between two strata, the sum of those before it."""
+    return amounts[:-1].cumsum(axis=0)
+
+
+def _after(amounts: Floats) -> Floats:
+    """Summed from the end. The total less what came before can be rounded to below zero, which reads as a change."""
+    return amounts[:0:-1].cumsum(axis=0)[::-1]

@@ -15,6 +15,7 @@ from policies.analysis.observations import Observations
 from policies.evidence import Floats
 
 MOST_STEPS, LONGEST_STEP, CLOSE_ENOUGH = 40, 1.0, 1e-3
+RIDGE = 1e-12  # Only the prior keeps the Hessian from being singular, and beside huge counts it is rounded away.
 
 
 class Curvature:
@@ -25,7 +26,7 @@ class Curvature:
         self._rows = rows / self._root
         self._by_ad = rows.shape[1] <= rows.shape[0]
         inner = self._rows.T @ self._rows if self._by_ad else self._rows @ self._rows.T
-        self._inner = np.eye(len(inner)) - inner
+        self._inner = np.eye(len(inner)) * (1 + RIDGE) - inner
 
     def solve(self, vector: Floats) -> Floats:
         scaled = vector / self._root

@@ -25,6 +25,7 @@ LEAST_CLICKS = 10  # With fewer, nothing is said.
 # How alike the ads may be, as the worth in clicks of their prior. They differ by about 1 / sqrt of this.
 STRENGTHS = (1.0, 4.0, 16.0, 64.0, 256.0)
 ODDS_OF_NO_DIFFERENCE = 5  # Before any click.
+ROUNDING = 1e-12  # A share of the traffic that is none.
 
 Method = Literal["holdout", "model", "probabilities"]
 
@@ -101,8 +102,10 @@ def _measured(observed: Observations, held_out: Floats | Counts, periods: Flags)
     # A period's holdout has too few clicks to give its own variance, so it gets its part of all the holdout's.
     rates = (clicks + 0.01) / traffic
     holdout_rates = rates * (clicked.sum() + 2) / (shown @ rates)
-    variance = others**2 @ (holdout_rates / shown) + (clicks - clicked).sum()
-    gained = (clicks - clicked).sum() - others @ (clicked / shown)
+    # Revenue is rounded in the holdout, and refunds can leave the other traffic with less than none.
+    others_clicks = np.where(others > traffic * ROUNDING, clicks - clicked, 0)
+    variance = others**2 @ (holdout_rates / shown) + np.abs(others_clicks).sum()
+    gained = others_clicks.sum() - others @ (clicked / shown)
     return Estimate.around(gained, variance * observed.usual_dispersion)
 
 

@@ -17,6 +17,7 @@ from policies.evidence import Counts, Floats
 PRIOR_SCALE = 0.2  # Of a Cauchy distribution: half of all pairs are taken to differ by less than about 20%.
 STEPS = np.linspace(-7, 7, 25)  # Where the likelihood is computed, in standard errors from its peak.
 FURTHEST = 12.0  # No larger log odds ratio is told from this one.
+LEAST_CELL = 1e-100  # Keeps a logarithm finite.
 CELLS_AT_ONCE = 1 << 18
 
 
@@ -76,14 +77,20 @@ def log_likelihood(n1: Floats, n2: Floats, k1: Floats, k2: Floats, *, x: Floats)
     approximation has the right variance when multiplied by n / (n - 1). With 1.5 in place of 1, it overstates
     no table's evidence by more than 1% for odds ratios from 1/4 to 4, where the prior has nine tenths of its weight.
     """
-    size, clicks = n1 + n2, k1 + k2
+    size = n1 + n2
+    # Counting the misses in place of the clicks only turns x round. The rarer of the two keeps more digits.
+    turned = k1 + k2 > size / 2
+    k1, k2, x = np.where(turned, n1 - k1, k1), np.where(turned, n2 - k2, k2), np.where(turned, -x, x)
+    clicks = k1 + k2
     fitted, level = _first_ads_clicks(n1, n2, clicks, np.exp(x)), clicks * n1 / size
-
-    def cells(first: Floats) -> list[Floats]:
-        return [np.maximum(cell, 0) for cell in (first, n1 - first, clicks - first, n2 - clicks + first)]
-
-    divergence = sum(map(rel_entr, cells(fitted), cells(level)))
-    return x * (k1 - level) - size / (size - 1.5) * (x * (fitted - level) - divergence)
+    fitted_cells = (fitted, n1 - fitted, clicks - fitted, n2 - clicks + fitted)
+    level_cells = (level, (size - clicks) * n1 / size, clicks * n2 / size, (size - clicks) * n2 / size)
+    divergence = sum(
+        rel_entr(np.maximum(cell, 0), np.maximum(at_level, LEAST_CELL))
+        for cell, at_level in zip(fitted_cells, level_cells, strict=True)
+    )
+    correction = np.maximum(size, 2) / (np.maximum(size, 2) - 1.5)  # Weighted impressions can add up to less than 2.
+    return x * (k1 - level) - correction * (x * (fitted - level) - divergence)
 
 
 def _first_ads_clicks(n1: Floats, n2: Floats, clicks: Floats, odds_ratio: Floats) -> Floats:

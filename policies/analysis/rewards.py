@@ -39,11 +39,15 @@ def as_clicks(timeline: Timeline, reward: Reward) -> AsClicks:
     independent = sum_of_squares(funnel.by_size) if is_revenue else totals
     grouped = np.isclose(funnel.by_group[0].sum(axis=0), funnel.conversions.sum(axis=0))  # Unless they were imported.
     variances = np.maximum(variances, np.minimum(independent, np.where(grouped, 2 * variances, np.inf)))
+    # One visitor's orders show no spread at all between the groups. Yet no sum varies less than one of equal orders.
+    variances = np.maximum(variances, totals**2 / np.maximum(funnel.conversions.sum(axis=0), 1))
     unit = float(variances.sum() / totals.sum()) if totals.any() and variances.any() else 1.0
     wins = np.minimum(amounts / unit, shown)
     held_out, segments = timeline.draws.held_out, timeline.segments
     if held_out is not None:
-        held_out = np.array([held_out[:, 0] * heard[:, 0], np.maximum(funnel.held_out[:, int(is_revenue)], 0) / unit]).T
+        held_shown = held_out[:, 0] * heard[:, 0]
+        held_wins = np.clip(funnel.held_out[:, int(is_revenue)] / unit, 0, held_shown)
+        held_out = np.column_stack([held_shown, held_wins])
     if segments:
         segments = segments._replace(wins=(REVENUE, unit * THOUSANDTHS) if is_revenue else (CONVERSIONS, unit))
     inflation = np.maximum(variances / unit / np.maximum(totals, unit), 1)

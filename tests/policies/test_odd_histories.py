@@ -1,0 +1,80 @@
+"""However little or lopsided the evidence, nothing raises and every number is finite."""
+
+import json
+from dataclasses import asdict
+from itertools import product
+
+import numpy as np
+import pytest
+
+from consumer.config.campaigns_file import CampaignSpec
+from consumer.journal.exported_campaign import ExportedCampaign
+from consumer.journal.feature import Feature
+from policies import POLICIES
+from policies.analysis.answers import answer
+from policies.analysis.ranges import Range
+from policies.analysis.wording import gain_in_words, verdict_in_words
+from policies.context.published import rule
+from policies.evidence import Evidence
+from policies.serving import weights_and_advice
+from tests.support.odd_histories import OddCampaign
+from tests.support.seeds import seeds
+
+
+def can_be_declared(policy, reward, features, holdout):
+    try:
+        return CampaignSpec(ads=[], policy=policy, reward=reward, context=list("ab"[:features]), holdout=holdout)
+    except ValueError:
+        return False
+
+
+EVERY_KIND = product(POLICIES, ["clicks", "conversions", "revenue"], [0, 2], [0, 0.3, 1])
+KINDS = [kind for kind in EVERY_KIND if can_be_declared(*kind)]
+
+
+def last_days(campaign, count):
+    days, ads, counts = campaign.history.days.known()
+    chosen = np.unique(days)[-count:]
+    table = np.zeros((len(chosen), counts.shape[1], len(campaign.ads)), np.int64)
+    inside = np.isin(days, chosen)
+    table[chosen.searchsorted(days[inside]), :, ads[inside]] = counts[inside]
+    return Range(chosen, table, True, *campaign.history.period_bounds_ms())
+
+
+def check(seed, policy, reward, features, holdout):
+    campaign = OddCampaign(seed, features, holdout)
+    history, ads, luck = campaign.history, campaign.ads, campaign.luck
+    running = np.array([number == 0 or luck.random() < 0.85 for number in range(len(ads))])
+    places = np.flatnonzero(running)
+    evidence = Evidence(*history.counts.sum(axis=0)[:, places], lambda: history.timeline(places, campaign.names))
+
+    weights, advice = weights_and_advice(evidence, policy, reward)
+    assert weights.min() >= 0
+    assert weights.sum() == pytest.approx(1)
+    if advice:
+        json.dumps(rule(advice, [ads[at] for at in places], 0 * weights, campaign.names), allow_nan=False)
+
+    ExportedCampaign.of(
+        CampaignSpec(ads=ads), ads, history, [Feature(name=n, values=v) for n, v in campaign.names.values()]
+    )
+
+    split = np.zeros(len(ads))
+    split[places] = weights
+    for within in (None, last_days(campaign, luck.choice([1, 7]))):
+        timeline = history.timeline(slice(None), campaign.names)
+        answers = answer(ads, timeline, running, split, campaign.names, reward, within)
+        json.dumps(asdict(answers), allow_nan=False)
+        words = verdict_in_words(answers.finding) + gain_in_words(answers.gain, reward)
+        assert "nan" not in words
+        assert "inf" not in words
+
+
+@pytest.mark.parametrize("rounds", [8, pytest.param(100, marks=pytest.mark.slow)])
+def test_every_policy_reward_context_and_holdout(rounds):
+    for seed in seeds(rounds * len(KINDS)):
+        kind = KINDS[seed % len(KINDS)]
+        try:
+            check(seed, *kind)
+        except Exception as error:
+            error.add_note(f"check{(seed, *kind)}")
+            raise
