@@ -27,6 +27,13 @@ class PolicyFault(ArithmeticError):
     """A policy could not compute finite weights. The same evidence will fail again, so retrying does not help."""
 
 
+def require_finite(values: Floats, name: str) -> None:
+    """Takes a value for each ad."""
+    if not np.isfinite(values).all():
+        faulty = np.count_nonzero(~np.isfinite(values))
+        raise PolicyFault(f"{name} is not finite for {faulty} of {values.size} ads")
+
+
 class Draws(NamedTuple):
     """What impressions said about how they were drawn; see draws.py. Each is None until one has said it."""
 

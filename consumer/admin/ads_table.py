@@ -10,19 +10,21 @@ RATE_HEADERS = {"clicks": "rate", "conversions": "conversion rate", "revenue": "
 def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], list[list[str]]]:
     """The headers and the rows. The rate and its interval are those of the reward."""
     sales = ["conversions", f"revenue {campaign.currency or ''}".strip()] * campaign.with_sales
-    places, rows = decimals(answers.rates[ad].mean for ad in campaign.ads), []
+    places, rows = decimals(answers.rates[ad].mean for ad in campaign.ads if ad in answers.rates), []
+    priced = campaign.reward != "revenue" or any(each.revenue for each in campaign.ads.values())
     for ad, row in campaign.ads.items():
-        mean, low, high = reward_rates(answers.rates[ad], campaign.reward, places)
-        known = row.impressions and (
-            campaign.reward != "revenue" or any(each.revenue for each in campaign.ads.values())
-        )
+        rate, interval = "-", "-"
+        if row.impressions and priced and ad in answers.rates:
+            rate, low, high = reward_rates(answers.rates[ad], campaign.reward, places)
+            interval = f"{low} to {high}"
         rows.append(
             [
                 ad,
                 f"{row.impressions:,}",
                 f"{row.clicks:,}",
                 *[f"{row.conversions:,}", f"{row.revenue:,}"] * campaign.with_sales,
-                *((mean, f"{low} to {high}") if known else ("-", "-")),
+                rate,
+                interval,
                 "paused" if row.paused else "-" if row.weight is None else f"{row.weight:.1%}",
             ]
         )

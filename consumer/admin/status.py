@@ -17,19 +17,18 @@ from consumer.journal.hashing import shard_of
 from consumer.learner.catalog import Campaign
 from consumer.learner.ledger import DELAY_BOUNDS_SECONDS, Delays, as_shown
 from consumer.learner.overview import Overview, overviews
-from consumer.learner.recommendation import decide_or_fall_back
+from consumer.learner.recommendation import FALLING_BACK, decide_or_fall_back
 from consumer.learner.report import (
-    CampaignReport,
     declared_in,
     report_shard,
     whole_ledger,
 )
-from consumer.learner.result import Case, Result
+from consumer.learner.result import NO_ANSWERS, Case, Result
 from consumer.learner.shard import Shard, Skimmed
+from consumer.storage import fault_notes
 from consumer.storage.restore import Origin
 from consumer.storage.state import read_shards
 from consumer.storage.topics import all_topics, existing_layout, find_topics, leaderless_in
-from policies.analysis.answers import Answers
 from policies.analysis.gain import Gain
 from policies.analysis.wording import verdict_in_words
 
@@ -69,7 +68,10 @@ class Status:
 
     def as_json(self) -> dict[str, Any]:
         """Its keys are a promise to users."""
-        campaigns = {name: _as_json(result.campaign, result.answers) for name, result in self.campaigns.items()}
+        campaigns = {name: _as_json(result) for name, result in self.campaigns.items()}
+        for overview in self.overviews:
+            if overview.name in campaigns:
+                campaigns[overview.name]["attention"] = overview.troubles
         whole = asdict(replace(self, campaigns={}, overviews=[]))
         del whole["overviews"]
         for name, ledger in whole.pop("campaign_ledgers").items():
@@ -77,15 +79,18 @@ class Status:
         return whole | {"campaigns": campaigns}
 
 
-def _as_json(report: CampaignReport, answers: Answers) -> dict[str, Any]:
+def _as_json(result: Result) -> dict[str, Any]:
+    report, answers = result.campaign, result.answers
     campaign = asdict(report) | asdict(answers.finding)
     for ad, row in campaign["ads"].items():
-        row["interval"], row["revenue"] = list(answers.intervals[ad]), float(row["revenue"])
-        row["reward_rate"], *row["reward_interval"] = answers.rates[ad]
+        row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
+        row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
     if answers.context:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
     del campaign["with_sales"]
-    summary = verdict_in_words(answers.finding, proving=report.policy == "prove")
+    summary = (
+        NO_ANSWERS if result.answers_fault else verdict_in_words(answers.finding, proving=report.policy == "prove")
+    )
     return (
         campaign
         | {"summary": summary}
@@ -144,13 +149,20 @@ def read_status(
     highs = cluster.high_watermarks(inputs)
     health = [ShardHealth()] * layout.shards
     for shard in shards:
-        read_to = committed.get(Partition(layout.journal.name, shard.number), Commit(0)).offset
-        health[shard.number] = _health(shard, origins[shard.number], read_to, clock.now_ms())
+        commit = committed.get(Partition(layout.journal.name, shard.number), Commit(0))
+        health[shard.number] = _health(shard, origins[shard.number], commit.offset, clock.now_ms())
+        for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(shown):
+            by_name[name].troubles.append(FALLING_BACK)
+    results = {name: case_of(*declared[name]).result() for name in shown}
+    for name, result in results.items():
+        by_name[name].troubles.extend(result.faults)
+        for fault in filter(None, (result.weights_fault, result.answers_fault)):
+            log.error("Campaign %r cannot be worked out in full: %r", name, fault)
     reports, ages = list(map(report_shard, shards)), [each.data_age_seconds for each in health]
     delays = np.sum([Delays().counts, *(report.delays.counts for report in reports)], axis=0)
     with_sales = any(report.conversions.on for report in reports)
     return Status(
-        campaigns={name: case_of(*declared[name]).result() for name in shown},
+        campaigns=results,
         overviews=sorted(by_name.values(), key=lambda each: each.busiest_first),
         ledger=as_shown(asdict(whole_ledger(reports)), with_sales),
         data_age_seconds=None if None in ages else max(age or 0 for age in ages),
@@ -184,4 +196,4 @@ def _health(shard: Shard, origin: Origin, read_to: int, now_ms: int) -> ShardHea
 
 def case_of(shard: Shard, campaign: Campaign) -> Case:
     """With the weights that a worker would publish."""
-    return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, log.error))
+    return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign))

@@ -7,8 +7,7 @@ from consumer.admin.status import Status
 from consumer.admin.undeclared import Undeclared
 from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import some_of
-from consumer.learner.report import CampaignReport
-from policies.analysis.answers import Answers
+from consumer.learner.result import Result
 from policies.analysis.segment_rows import FeatureFinding
 from policies.analysis.wording import context_in_words, decimals, gain_in_words, headline, verdict_in_words
 
@@ -65,7 +64,7 @@ def print_status(status: Status, one_campaign: bool = False) -> None:
         say("No campaigns are declared. Run `adbandit apply FILE`.\n")
     troubles = {each.name: each.troubles for each in status.overviews}
     for name, result in status.campaigns.items():
-        _print_campaign(name, result.campaign, result.answers, troubles[name], with_segments=one_campaign)
+        _print_campaign(result, troubles[name], with_segments=one_campaign)
     _print_health(status, one_campaign, most_rows=None)
 
 
@@ -128,18 +127,18 @@ def _undeclared(each: Undeclared) -> str:
     )
 
 
-def _print_campaign(
-    name: str, campaign: CampaignReport, answers: Answers, troubles: list[str], with_segments: bool
-) -> None:
+def _print_campaign(result: Result, troubles: list[str], with_segments: bool) -> None:
+    name, campaign, answers = result.name, result.campaign, result.answers
     settings = [campaign.policy, *[f"for {campaign.reward}"] * (campaign.reward != "clicks")]
     settings += [f"{campaign.holdout * 100:g}% holdout"] * bool(campaign.holdout) + ["paused"] * campaign.paused
-    say(f"{name} ({', '.join(settings)}): {headline(answers.finding)}")
+    say(f"{name} ({', '.join(settings)}): {'no verdict' if result.answers_fault else headline(answers.finding)}")
     places = decimals(row.clicks / max(row.impressions, 1) for row in campaign.ads.values())
     print_table(*ads_table(campaign, answers))
     if answers.context:
         say("The weights are for visitors in no known segment.")
-    say(verdict_in_words(answers.finding, proving=campaign.policy == "prove"))
-    say(gain_in_words(answers.gain, campaign.reward))
+    if not result.answers_fault:
+        say(verdict_in_words(answers.finding, proving=campaign.policy == "prove"))
+        say(gain_in_words(answers.gain, campaign.reward))
     if text := context_in_words(answers.context):
         say(text)
     if troubles:

@@ -11,7 +11,7 @@ import numpy as np
 from adbandit._money import as_decimal
 from consumer.journal.inheritance import Note
 from consumer.learner.columns import Flags, Values
-from consumer.learner.recommendation import Decision
+from consumer.learner.recommendation import FALLING_BACK, Decision
 from consumer.learner.report import AdTotals, CampaignReport, report_campaign
 from consumer.learner.shard import Shard
 from policies.analysis.answers import Answers, answer
@@ -22,6 +22,7 @@ from policies.history import History
 from policies.sales import exact_micros
 
 EPOCH = date(1970, 1, 1)
+NO_ANSWERS = "Its verdict and its gain could not be worked out. Its counts are right, and the worker's log says more."
 
 
 class Counted(NamedTuple):
@@ -52,6 +53,14 @@ class Result:
     changes: list[Note]
     first: date | None = None  # The range, with both ends in it. None for no limit.
     last: date | None = None
+    weights_fault: Exception | None = None
+    answers_fault: Exception | None = None  # If so, the answers are empty.
+
+    @property
+    def faults(self) -> list[str]:
+        """As sentences for "Needs attention"."""
+        faults = {FALLING_BACK: self.weights_fault, NO_ANSWERS: self.answers_fault}
+        return [sentence for sentence, fault in faults.items() if fault]
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,7 @@ class Case:
     features: Names
     crowded: frozenset[str]  # The features with too many values.
     changes: list[Note]
+    weights_fault: Exception | None
 
     @classmethod
     def of(cls, shard: Shard, name: str, decision: Decision | None) -> "Case":
@@ -81,17 +91,28 @@ class Case:
             counts.features(campaign),
             frozenset(f.name for f in counts.vocabulary.features.get(campaign.number, []) if f.too_many_values),
             list(shard.changes.notes.get(name, [])),
+            decision.fault if decision else None,
         )
 
     def result(self, first: date | None = None, last: date | None = None) -> Result:
-        declared, within = self.campaign.ads, self._range(first, last) if first or last else None
+        """Whatever the statistics raise, the counts can still be shown, and so can every other campaign."""
+        within = self._range(first, last) if first or last else None
+        campaign = replace(self.campaign, ads=self._ads_within(within)) if within else self.campaign
+        try:
+            answers, fault = self._answers(within), None
+        except Exception as error:
+            answers, fault = Answers.none(campaign.reward), error
+        return Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault)
+
+    def _answers(self, within: Range | None) -> Answers:
+        declared = self.campaign.ads
         running = np.array([ad in declared and not declared[ad].paused for ad in self.ads], np.bool_)
         weights = np.array([self.weights.get(ad, 0) for ad in self.ads], np.float64) if self.weights else None
         timeline = self.history.timeline(slice(None), self.features)
         answers = answer(self.ads, timeline, running, weights, self.features, self.campaign.reward, within)
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
-        campaign = replace(self.campaign, ads=self._ads_within(within)) if within else self.campaign
-        return Result(self.name, campaign, replace(answers, context=context), self.changes, first, last)
+        answers.require_finite()
+        return replace(answers, context=context)
 
     def daily(self, first: date | None = None, last: date | None = None) -> Daily:
         days, ads, counts = self.history.days.known()

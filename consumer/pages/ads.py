@@ -34,7 +34,7 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
         AdRow(
             ad,
             own,
-            result.answers.rates[ad] if own.impressions and priced else None,
+            result.answers.rates.get(ad) if own.impressions and priced else None,
             now[ad].weight if ad in now else None,
             standings.get(ad, ""),
             "removed" if ad not in now else "paused" if now[ad].paused else "",

@@ -47,6 +47,7 @@ class CampaignView:
             bool(subject.overview.conversions or subject.overview.revenue) or self.campaign.reward != "clicks"
         )
         self.ledger = as_shown(subject.overview.ledger, self.with_sales)
+        self.troubles = [*subject.overview.troubles, *result.faults]
         self.holdout = holdout_groups(subject.case)
 
     def html(self, now_ms: int, live: Freshness | None = None, page: int | None = None) -> str:

@@ -22,12 +22,14 @@ class Brief(NamedTuple):
     gain: Estimate | None = None
     reward: Reward = "clicks"
     currency: str | None = None
+    faults: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, result: Result) -> "Brief":
         finding, gain, campaign = result.answers.finding, result.answers.gain, result.campaign
         leader = None if too_early(finding) else finding.leader
-        return cls(verdicts.badge(finding), leader, gain and gain.estimate, campaign.reward, campaign.currency)
+        badge = verdicts.FAILED if result.answers_fault else verdicts.badge(finding)
+        return cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
 
 
 class Entry(NamedTuple):
@@ -55,7 +57,7 @@ SORTS: dict[str, Callable[[Overview, Brief], Any]] = {
 }
 FILTERS: dict[str, Callable[[Overview, Brief], bool]] = {
     "": lambda *_: True,
-    "attention": lambda own, _: bool(own.troubles),
+    "attention": lambda own, brief: bool(own.troubles or brief.faults),
     "winner": lambda _, brief: brief.badge.kind == "winner",
     "open": lambda _, brief: brief.badge.kind == "open",
 }

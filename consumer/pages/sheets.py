@@ -35,7 +35,7 @@ def by_campaign(rows: Iterable[Row]) -> bytes:
         own, brief = row.entry.overview, row.brief
         answer = [brief.badge.kind, brief.leader, brief.reward if brief.gain else None, *(brief.gain or [None] * 3)]
         counts = [own.impressions, own.clicks, own.conversions, own.revenue]
-        return [own.name, *counts, brief.currency, *answer, " ".join(own.troubles)]
+        return [own.name, *counts, brief.currency, *answer, " ".join([*own.troubles, *brief.faults])]
 
     answer = ["verdict", "leader", "gain_in", "gain", "gain_low", "gain_high"]
     return _sheet(["campaign", *Counted._fields, "currency", *answer, "attention"], map(cells, rows))

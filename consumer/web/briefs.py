@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterable
 
 from consumer.pages.listing import Brief
-from consumer.pages.verdicts import FAILED
 from consumer.web.follower import Follower
 
 log = logging.getLogger(__name__)
@@ -56,12 +55,11 @@ class Briefs:
     def _renew(self, name: str) -> None:
         if not (entry := self._follower.board.entries.get(name)):
             return
-        try:
-            if not (subject := self._follower.subject(name)):
-                return
-            self.known[name] = Brief.of(subject.case.result())
-        except Exception:  # One campaign must not cost the others their verdicts.
-            if self.known.get(name) != Brief(FAILED):
-                log.exception("The result of campaign %r cannot be worked out.", name)
-            self.known[name] = Brief(FAILED)
-        self._revisions[name] = entry.revision
+        if not (subject := self._follower.subject(name)):
+            return
+        result = subject.case.result()
+        brief, before = Brief.of(result), self.known.get(name)
+        if not before or before.faults != brief.faults:
+            for fault in filter(None, (result.weights_fault, result.answers_fault)):
+                log.error("Campaign %r cannot be worked out in full.", name, exc_info=fault)
+        self.known[name], self._revisions[name] = brief, entry.revision

@@ -10,15 +10,16 @@ from collections.abc import Callable, Mapping
 from consumer.clock import Clock
 from consumer.learner.report import CampaignReport
 from consumer.learner.result import Case
+from consumer.worker.faults import Faults
 from policies.analysis.answers import Answers
 
 RENEW_SECONDS = 0.25
 
 
 class AnswerCache:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._known: dict[str, tuple[CampaignReport, Answers]] = {}  # The one renewed longest ago is first.
+    def __init__(self, clock: Clock, faults: Faults) -> None:
+        self._clock, self._faults = clock, faults
+        self._known: dict[str, tuple[CampaignReport, Answers | None]] = {}  # The one renewed longest ago is first.
         self._lock = threading.Lock()
 
     def renewed(self, reports: Mapping[str, CampaignReport], case: Callable[[str], Case]) -> dict[str, Answers]:
@@ -28,7 +29,9 @@ class AnswerCache:
             deadline = self._clock.monotonic() + RENEW_SECONDS
             for name in [*(name for name in reports if name not in known), *stale]:
                 known.pop(name, None)
-                known[name] = reports[name], case(name).result().answers
+                result = case(name).result()
+                self._faults.note(name, "answers", result.answers_fault)
+                known[name] = reports[name], None if result.answers_fault else result.answers
                 if self._clock.monotonic() > deadline:
                     break
-            return {name: answers for name, (_, answers) in known.items()}
+            return {name: answers for name, (_, answers) in known.items() if answers}

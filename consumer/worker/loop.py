@@ -15,8 +15,10 @@ from consumer.intake.intake import Intake
 from consumer.intake.start_offsets import NotDeclaredYet
 from consumer.intake.wanted_features import WantedFeatures
 from consumer.learner.outline import check_shard_count
+from consumer.storage import fault_notes
 from consumer.storage.link import Link
 from consumer.storage.topics import Layout, prepare_topics, read_layout, refuse_during_reshard
+from consumer.worker.faults import Faults
 from consumer.worker.owned_shards import OwnedShards, Phase
 from consumer.worker.publisher import Publisher
 from consumer.worker.schedule import Pace, Schedule
@@ -40,7 +42,8 @@ class Worker:
         self._schedule = Schedule(clock)
         self.failures = 0
         self.shards = OwnedShards(settings.snapshot_interval_seconds, clock)
-        self.publisher = Publisher(settings.topic("recommendations"), clock, self.shards.lock)
+        self.faults = Faults()
+        self.publisher = Publisher(settings.topic("recommendations"), clock, self.shards.lock, self.faults)
         self.intake: Intake | None = None  # None while there is no assignment.
 
     @property
@@ -224,7 +227,9 @@ class Worker:
     def _commit_offsets(self, link: Link, intake: Intake) -> None:
         link.writer.flush()
         # Restore never uses the journal's commits. They show lag to Kafka's tools, and progress to `apply`.
-        journal = link.layout.journal.name
-        offsets = intake.commits() | {Partition(journal, s.number): Commit(s.offset) for s in self.shards.live}
+        offsets, failing = intake.commits(), self.faults.failing("weights")
+        for shard in self.shards.live:
+            note = fault_notes.note_for(shard.catalog, failing)
+            offsets[Partition(link.layout.journal.name, shard.number)] = Commit(shard.offset, note)
         if offsets and offsets != self._committed and link.member.commit(offsets):
             self._committed = offsets

@@ -38,7 +38,7 @@ COUNTERS = {
     "nameless_claimed": ("Those of them whose impression this shard has.", ("shard", "event")),
     "evicted_ids": ("Ids forgotten early because of the cap.", SHARD),
     "kafka_failures": ("Times this process had to connect to Kafka again.", ()),
-    "policy_faults": ("Times a policy failed in this process, and plain Thompson weights were published.", ()),
+    "policy_faults": ("Times a policy failed in this process, and simpler weights were published.", ()),
 }
 GAUGES = {
     "click_rate": ("An ad's estimated clicks per impression, over its whole life.", AD),
@@ -64,6 +64,7 @@ GAUGES = {
     "data_age_seconds": ("Every event that reached Kafka longer ago than this has been counted.", SHARD),
     "snapshot_age_seconds": ("Time since the newest snapshot was taken.", SHARD),
     "shard_ready": ("1 for a shard that this worker serves, 0 for one that it is restoring.", SHARD),
+    "campaign_fault": ("1 for a campaign whose weights or answers cannot be worked out.", ("campaign", "part")),
     "campaigns_without_details": ("Campaigns that have only their totals, because of max_metric_series.", ()),
     "shards": ("The number of shards in the app.", ()),
 }
@@ -74,7 +75,7 @@ Sample = tuple[str, tuple[object, ...], float]
 class WorkerCollector(Collector):
     def __init__(self, worker: Worker, clock: Clock) -> None:
         self._worker, self._clock = worker, clock
-        self._answers = AnswerCache(clock)
+        self._answers = AnswerCache(clock, worker.faults)
 
     def collect(self) -> Iterator[Metric]:
         families = {
@@ -101,6 +102,9 @@ class WorkerCollector(Collector):
         owners = {campaign.name: each for campaign, each in served}
         answers = self._answers.renewed(reports, lambda name: self._case(owners[name], name))
         samples.append(("campaigns_without_details", (), len(served) - len(reports)))
+        faults = self._worker.faults
+        samples += (("campaign_fault", (name, "weights"), 1) for name in faults.failing("weights") & owners.keys())
+        samples += (("campaign_fault", (name, "answers"), 1) for name in faults.failing("answers") & reports.keys())
         for name, report in reports.items():
             samples += _campaign_samples(name, report, answers.get(name))
         for name, labels, value in samples:
@@ -109,7 +113,7 @@ class WorkerCollector(Collector):
 
     def _process_samples(self) -> Iterator[Sample]:
         yield "shards", (), self._worker.shard_count
-        yield "policy_faults", (), self._worker.publisher.faults
+        yield "policy_faults", (), self._worker.faults.policy_failures
         yield "kafka_failures", (), self._worker.failures
         yield from (("partition_blocked", (*partition, "no_leader"), 1) for partition in self._worker.leaderless)
         yield from (("partition_blocked", (*partition, "mapping"), 1) for partition in self._worker.outvoted)

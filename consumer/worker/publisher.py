@@ -1,6 +1,5 @@
 """Publishes recommendations, within a time budget and in turn, so that no campaign starves."""
 
-import logging
 import math
 from collections import OrderedDict
 from contextlib import AbstractContextManager
@@ -13,8 +12,7 @@ from consumer.clock import Clock, Every, iso_time
 from consumer.learner.catalog import Campaign
 from consumer.learner.recommendation import Decision, decide_or_fall_back
 from consumer.learner.shard import Shard
-
-log = logging.getLogger(__name__)
+from consumer.worker.faults import Faults
 
 REPEAT_SECONDS = 30
 DELETED_MS = 600_000
@@ -24,11 +22,10 @@ LEAST_SLICE = 25  # campaigns
 
 
 class Publisher:
-    def __init__(self, topic: str, clock: Clock, lock: AbstractContextManager[Any]) -> None:
+    def __init__(self, topic: str, clock: Clock, lock: AbstractContextManager[Any], faults: Faults) -> None:
         """Reading a history brings it up to date, so that is done under the shards' lock."""
         self._topic, self._clock, self._lock = topic, clock, lock
-        self.faults = 0  # Times that a policy failed.
-        self._complain = Every(clock, 60, at_once=True)
+        self._faults = faults
         self.start_over()
 
     def start_over(self) -> None:
@@ -54,7 +51,8 @@ class Publisher:
             if name in self._outdated:
                 self._outdated.remove(name)
                 with self._lock:
-                    self.latest[name] = decide_or_fall_back(shard.counts, campaign, self._note_fault)
+                    self.latest[name] = decide_or_fall_back(shard.counts, campaign)
+                self._faults.note(name, "weights", self.latest[name].fault)
             messages.append({"campaign": name, **self.latest[name].as_message(), "sequence": shard.sequence})
             if self._clock.monotonic() > deadline:
                 break
@@ -63,11 +61,6 @@ class Publisher:
             for message in messages:  # Together, so that they share a request.
                 writer.send(self._topic, to_json(message | {"timestamp": timestamp}), message["campaign"].encode())
             writer.flush()
-
-    def _note_fault(self, message: str) -> None:
-        self.faults += 1
-        if self._complain.due():
-            log.error("%s", message)
 
     def _collect(self, shards: list[Shard]) -> None:
         repeat = self._repeat.due()

@@ -25,7 +25,7 @@ from policies.adaptive.newcomers import cap_trials, find_newcomers
 from policies.adaptive.outages import without_outages
 from policies.adaptive.parameters import DEFAULTS, Parameters
 from policies.adaptive.prior import FLAT, pooled_prior
-from policies.evidence import Evidence, Flags, Floats, PolicyFault, Timeline
+from policies.evidence import Evidence, Flags, Floats, Timeline, require_finite
 from policies.thompson import chance_of_highest
 
 
@@ -49,7 +49,7 @@ def weights(evidence: Evidence, parameters: Parameters = DEFAULTS) -> Floats:
 
 def from_chances(chances: Floats, on_trial: Flags, parameters: Parameters = DEFAULTS) -> Floats:
     result = cap_trials((1 - parameters.even_share) * chances + parameters.even_share / len(chances), on_trial)
-    _require_finite(result, "weight")
+    require_finite(result, "adaptive's weight")
     return result
 
 
@@ -65,7 +65,7 @@ def posterior(timeline: Timeline, parameters: Parameters = DEFAULTS) -> Posterio
 
     belief, drift = current_belief(clicks, exposure, Belief(strengths, strengths / prior.rate), parameters)
     a, b, sharpness = _sharpened_beta(belief, drift, parameters)
-    _require_finite(a + b, "posterior")
+    require_finite(a + b, "adaptive's posterior")
     return Posterior(a, b, sharpness, on_trial)
 
 
@@ -90,9 +90,3 @@ def _sharpened_beta(belief: Belief, drift: float, parameters: Parameters) -> tup
     sharpness = parameters.steady_sharpness + drifting * (parameters.drifting_sharpness - parameters.steady_sharpness)
     misses = np.maximum(belief.exposure - belief.clicks, parameters.least_misses)
     return belief.clicks * sharpness, misses * sharpness, sharpness
-
-
-def _require_finite(values: Floats, name: str) -> None:
-    if not np.isfinite(values).all():
-        faulty = np.count_nonzero(~np.isfinite(values))
-        raise PolicyFault(f"adaptive's {name} is not finite for {faulty} of {len(values)} ads")

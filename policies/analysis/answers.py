@@ -60,6 +60,17 @@ class Answers:
     intervals: dict[str, tuple[float, float]]  # Of the click rates.
     context: dict[str, FeatureFinding]
 
+    @classmethod
+    def none(cls, reward: Reward) -> "Answers":
+        """For a campaign whose answers could not be worked out."""
+        return cls(Finding(reward=reward), None, {}, None, {}, {})
+
+    def require_finite(self) -> None:
+        finding, gains = self.finding, [each.estimate for each in (self.gain, self.clicks_gained) if each]
+        rows = [(finding.lift,), finding.lift_interval or (), *gains, *self.rates.values(), *self.intervals.values()]
+        if not all(math.isfinite(number) for row in rows for number in row if number is not None):
+            raise ArithmeticError("an answer is not a finite number")
+
 
 def answer(
     ads: Sequence[str],
@@ -144,7 +155,8 @@ def find_for_campaign(ads: Sequence[str], timeline: Timeline, running: Flags, we
     except PolicyFault:  # Without a view of the latest clicks, no winner can be vouched for.
         return finding
     verdict = judge(Observations.of(own), int(earning.argmax()))
-    assert verdict
+    if not verdict:
+        return finding
     shares = _shares(own.impressions[-8:]) if weights is None else weights[contest]
     finding = _named(finding, [ads[place] for place in contest.tolist()], own, verdict, shares)
     if verdict.doubted:

@@ -8,7 +8,7 @@ import numpy as np
 
 from policies.adaptive.parameters import DEFAULTS
 from policies.context.advice import Advice
-from policies.evidence import Floats
+from policies.evidence import Counts, Floats, require_finite
 
 LEAST_TRIES = 100  # A rarer segment gets the campaign's overall answer.
 BYTES_PER_AD, LEAST_BYTES, MOST_BYTES = 9_500, 190_000, 950_000
@@ -28,8 +28,8 @@ def rule(advice: Advice, ads: list[str], floors: Floats, names: Names) -> dict[s
         "floors": floors.tolist(),
         # A new ad is held to its overall weight, until its first clicks are due.
         "fixed": {ads[at]: round(max(advice.weights[at], floors[at]), 6) for at in np.flatnonzero(advice.on_trial)},
-        "means": _whole(advice.means - advice.means.max()),
-        "deviations": [max(1, each) for each in _whole(np.sqrt(advice.variances))],
+        "means": _whole(advice.means - advice.means.max()).tolist(),
+        "deviations": np.maximum(_whole(np.sqrt(advice.variances)), 1).tolist(),
     }
     # The ads' names are in the message twice more.
     room = min(max(BYTES_PER_AD * len(ads), LEAST_BYTES), MOST_BYTES) - 3 * _size(published) - 2_000
@@ -41,8 +41,7 @@ def rule(advice: Advice, ads: list[str], floors: Floats, names: Names) -> dict[s
         if all(codes)
     ]
     numbers = {
-        t: (np.rint(d.effects * UNITS).astype(int), np.rint(np.sqrt(d.variances) * UNITS).astype(int))
-        for t, d in advice.departures.items()
+        term: (_whole(each.effects), _whole(np.sqrt(each.variances))) for term, each in advice.departures.items()
     }
     for _, term, codes in sorted(segments):
         values = [names[place][1][code - 1] for place, code in zip(term, codes, strict=True)]
@@ -57,8 +56,9 @@ def rule(advice: Advice, ads: list[str], floors: Floats, names: Names) -> dict[s
     return published | {"terms": list(terms.values())} if terms else None
 
 
-def _whole(values: Floats) -> list[int]:
-    return np.rint(values * UNITS).astype(int).tolist()
+def _whole(values: Floats) -> Counts:
+    require_finite(values, "the rule for segments")
+    return np.rint(values * UNITS).astype(np.int64)
 
 
 def _size(value: Any) -> int:

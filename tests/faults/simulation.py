@@ -263,7 +263,7 @@ class World:
                 view, self.app.settings.model_copy(update=process.changes), process.clock
             )
             process.worker.step()
-            assert not process.worker.publisher.faults, "a policy failed"
+            assert not process.worker.faults.policy_failures, "a policy failed"
             for each in process.worker.shards.owned.values():
                 if each.shard and each.shard.whole and self.chance(0.15):
                     self.observed.add((each.shard.number, each.shard.offset, fingerprint(each.shard)))

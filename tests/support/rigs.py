@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -99,10 +100,14 @@ def run_command(program, *arguments, env=None, code=0, **options):
 
 
 def clean_environment():
-    return {name: value for name, value in os.environ.items() if not name.startswith("ADBANDIT_")}
+    """numpy's warnings are errors in the processes that tests start, as in the tests themselves."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("ADBANDIT_")}
+    return kept | {"PYTHONWARNINGS": "error::RuntimeWarning"}
 
 
 class App:
+    expects_faults = False  # Otherwise the product's fall-backs would hide them from the tests.
+
     def apply(self, declared=SUMMER, prune=False, **counting):
         file = CampaignsFile(campaigns=declared, counting=counting or None)
         return campaigns.apply(self.cluster, self.settings, file, self.clock, prune)
@@ -129,7 +134,11 @@ class App:
             writer.flush()
 
     def status(self):
-        return read_status(self.cluster, self.settings, self.clock, exact=True).as_json()
+        status = read_status(self.cluster, self.settings, self.clock, exact=True)
+        for result in status.campaigns.values():
+            if result.answers_fault and not self.expects_faults:
+                raise result.answers_fault
+        return status.as_json()
 
     def ledger(self):
         """The outcomes that are not zero."""
@@ -189,7 +198,7 @@ class MemoryApp(App):
         for _ in range(times):
             for worker in self.workers:
                 worker.step()
-                assert not worker.publisher.faults, "a policy failed"
+                assert not worker.faults.policy_failures, "a policy failed"
 
     def wait(self, seconds):
         """With the workers at work meanwhile, since a shard's clock does not follow a leap."""
@@ -299,4 +308,4 @@ class KafkaApp(App):
             print(worker.log)
         self.cluster.close()
         remove_app(self.settings)
-        assert not any("its policy failed" in worker.log for worker in self.workers)
+        assert not any(re.search("its policy failed|working them out failed", each.log) for each in self.workers)

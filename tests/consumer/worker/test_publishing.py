@@ -30,10 +30,10 @@ def decided(app, monkeypatch):
     """The campaigns whose weights were computed, each of which takes time."""
     names, decide = [], publisher.decide_or_fall_back
 
-    def slowly(counts, campaign, on_fault):
+    def slowly(counts, campaign):
         app.clock.sleep(DECISION_SECONDS)
         names.append(campaign.name)
-        return decide(counts, campaign, on_fault)
+        return decide(counts, campaign)
 
     monkeypatch.setattr(publisher, "decide_or_fall_back", slowly)
     return names
@@ -123,7 +123,7 @@ def test_a_policy_that_fails_is_logged_and_counted_and_thompson_stands_in(memory
             worker.step()
     assert memory.recommendation()["weights"] == pytest.approx({"A": 0.75, "B": 0.25}, abs=0.001)
     assert memory.recommendation()["policy"] == "thompson"
-    assert caplog.text.count("Campaign 'summer' gets plain Thompson weights") == 1
+    assert caplog.text.count("Campaign 'summer' gets simpler weights") == 1
     [faults] = [each for each in WorkerCollector(worker, memory.clock).collect() if "policy_faults" in each.name]
     assert faults.samples[0].value >= 2
     with pytest.raises(AssertionError, match="a policy failed"):
