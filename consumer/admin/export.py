@@ -1,6 +1,7 @@
 """An export: campaigns and counts as JSON, with the input offsets they were taken at."""
 
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from consumer.journal.hashing import shard_of
 from consumer.journal.inheritance import Cut
 from consumer.journal.rows import Rows
 from consumer.journal.stored import VERSION, TooNew
-from consumer.learner.carrying import departing, still_waiting
+from consumer.learner.carrying import departing_in_parts, still_waiting
 from consumer.learner.report import report_shard, whole_ledger
 from consumer.learner.shard import Shard
 from consumer.storage.restore import read_shelves
@@ -46,7 +47,11 @@ class Export(Strict):
         return self.complete_until_ms or max(latest, default=0)
 
     def remembered(self) -> Rows:
-        return np.frombuffer(zstandard.decompress(b64decode(self.ids)) if self.ids else b"", CARRIED)
+        unpacker = zstandard.ZstdDecompressor().decompressobj()
+        rows = unpacker.decompress(b64decode(self.ids or ""))
+        if self.ids and not unpacker.eof:
+            raise ValueError("the ids are cut short")
+        return np.frombuffer(rows, CARRIED)
 
     @model_validator(mode="before")
     @classmethod
@@ -80,7 +85,7 @@ def export(
     else:
         shards = read_shards(cluster, existing_layout(cluster, settings), lambda origin: origin.open(Shard))
     campaigns, cuts = exported_campaigns(shards, with_input_read=True)
-    ids = departing(shards, with_impressions=with_ids)
+    ids, waiting_among_ids = _packed(departing_in_parts(shards, with_impressions=with_ids))
     now_ms, ends = clock.now_ms(), input_ends(cluster, settings)
     # A shard's position passes other shards' events only at a mark, so the furthest one tells whether all is read.
     all_read = all(max(s.watermarks.positions.get(source, 0) for s in shards) >= end for source, end in ends.items())
@@ -89,9 +94,21 @@ def export(
         counting=shards[0].catalog.counting,
         cuts=cuts,
         complete_until_ms=now_ms + 1 if ends and all_read else min(s.watermarks.complete_until() for s in shards),
-        clicks_left_waiting=max(0, whole_ledger(list(map(report_shard, shards))).waiting - still_waiting(ids)),
-        ids=b64encode(zstandard.compress(ids.tobytes())).decode() if len(ids) else None,
+        clicks_left_waiting=max(0, whole_ledger(list(map(report_shard, shards))).waiting - waiting_among_ids),
+        ids=ids,
     )
+
+
+def _packed(parts: Iterable[Rows]) -> tuple[str | None, int]:
+    """The ids as an export holds them, and how many are waiting events. Unpacked, they take ten times the room."""
+    packer, packed = zstandard.ZstdCompressor().compressobj(), bytearray()
+    rows = waiting = 0
+    for part in parts:
+        packed += packer.compress(part.tobytes())
+        rows += len(part)
+        waiting += still_waiting(part)
+    packed += packer.flush()
+    return b64encode(packed).decode() if rows else None, waiting
 
 
 def exported_campaigns(shards: list[Shard], with_input_read: bool) -> tuple[dict[str, ExportedCampaign], list[Cut]]:

@@ -1,5 +1,6 @@
 """The commands that move an app's whole state."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from consumer.cli.announce import DryRun, announce
 from consumer.cli.flags import Connection, connection_flags
 from consumer.cli.terminal import note, say
 from consumer.clock import Clock
-from consumer.config.files import explained, readable, write_text
+from consumer.config.files import STDIN, explained, readable, write_text
 from consumer.config.settings import Settings
 
 app = Typer()
@@ -21,24 +22,24 @@ app = Typer()
 @app.command("export")
 @connection_flags()
 def export_command(
-    file: Annotated[Path | None, Argument(help="Default: standard output.")] = None,
+    file: Annotated[Path, Argument(help="Default: -, which is standard output.", show_default=False)] = STDIN,
     from_snapshots: Annotated[
-        bool, Option("--from-snapshots", help="For when the journal is lost or damaged. Implies --with-ids.")
+        bool, Option("--from-snapshots", help="For when the journal is lost or damaged.")
     ] = False,
     with_ids: Annotated[
-        bool, Option("--with-ids", help="Add the remembered ids, so that clicks in flight count in a new app.")
-    ] = False,
+        bool, Option("--with-ids/--without-ids", help="Without the ids it is smaller, but clicks in flight are lost.")
+    ] = True,
     *,
     connection: Connection,
 ) -> None:
     """Write campaigns, counts and input offsets as JSON."""
     with connection.open() as (cluster, settings):
         result = export(cluster, settings, Clock(), from_snapshots, with_ids)
-    if file:
-        write_text(file, result.model_dump_json())
-        say(f"Exported {len(result.campaigns):,} campaigns to {file}.")
-    else:
+    if file == STDIN:
         print(result.model_dump_json())
+    else:
+        write_text(file, result.model_dump_json())
+        note(f"Exported {len(result.campaigns):,} campaigns to {file}.")
     if result.clicks_left_waiting:
         note(f"{result.clicks_left_waiting:,} clicks are still waiting for their impressions, and are not exported.")
 
@@ -46,7 +47,7 @@ def export_command(
 @app.command("import")
 @connection_flags()
 def import_command(
-    file: Annotated[Path, Argument(help="What `adbandit export` wrote.")],
+    file: Annotated[Path, Argument(help="What `adbandit export` wrote. - reads standard input.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace campaigns that exist. Pauses stay.")] = False,
     campaign: Annotated[list[str] | None, Option(metavar="NAME", help="Only this one. May be repeated.")] = None,
     dry_run: DryRun = False,
@@ -61,7 +62,8 @@ def import_command(
     with explained("--resume-from"):
         start = None if resume_from is None else Settings.model_validate({"start_from": resume_from}).start_from
     with explained(str(file)), readable(file):  # No limit on its size, since `export` has none.
-        contents = Export.model_validate_json(file.read_text(encoding="utf-8-sig"))
+        data = sys.stdin.buffer.read() if file == STDIN else file.read_bytes()
+        contents = Export.model_validate_json(data.decode("utf-8-sig"))
     with connection.open() as (cluster, settings):
         change = import_(cluster, settings, contents, Options(overwrite, campaign or (), dry_run, start), Clock())
         announce(cluster, settings, change, dry_run)

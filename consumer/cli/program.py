@@ -5,16 +5,32 @@ import logging
 import os
 import sys
 from importlib.metadata import version
+from itertools import pairwise, takewhile
 from typing import Annotated, Any, TextIO
 
 import typer
+from typer.core import TyperGroup, TyperOption
 
 from adbandit._errors import AdbanditError
 from consumer.cli.terminal import note
 
 
+class Commands(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Typer would take the flag that follows one without its value for that value."""
+        name, command, words = super().resolve_command(ctx, args)
+        options = [each for each in command.params if isinstance(each, TyperOption)] if command else []
+        need_values = {flag for option in options if not option.is_flag for flag in option.opts}
+        for word, following in pairwise(takewhile(lambda word: word != "--", words)):
+            if word in need_values and following.startswith("--"):
+                raise typer.BadParameter(f"it needs a value, but {following} follows it.", param_hint=word)
+        return name, command, words
+
+
 def new_app(program: str, text: str) -> typer.Typer:
-    app = typer.Typer(help=text, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=Commands, help=text, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
 
     def print_version(wanted: bool) -> None:
         if wanted:

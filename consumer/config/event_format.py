@@ -1,5 +1,6 @@
 """Where a company's own events keep our fields, and which records are events at all."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Self
@@ -10,6 +11,13 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from consumer.config.files import Strict
 
 UNITS_PER_SECOND = {"unix_seconds": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
+# The keys with which other tools' filters compare. Here they would be read as one more step of the path.
+COMPARISON = re.compile(
+    r"[$!<>=~].*|not|(not[-_ ]?)?(in|is|eq|equals?|like|contains|exists|match(es)?|regexp?|(any|one|none|all)[-_ ]?of)"
+    r"|neq?|nin|[gl][te]e?|min|max|between|prefix|suffix|(starts|ends)[-_ ]?with|anything-but|except|(ex|in)cludes?"
+    r"|op|operator",
+    re.IGNORECASE,
+)
 
 
 def _listed(value: Any) -> Any:
@@ -36,7 +44,7 @@ class EventFormat(Strict):
     timestamp: FieldPath = "timestamp"
     timestamp_format: str = "auto"
     timezone: ZoneInfo | None = None  # Of times that name none. Default: UTC.
-    filter: dict[str, Annotated[list[bool | int | str], BeforeValidator(_listed)]] = {}
+    filter: dict[str, Annotated[list[bool | int | str], Field(min_length=1), BeforeValidator(_listed)]] = {}
     decoder: str | None = None
 
     @field_validator("filter", mode="before")
@@ -79,4 +87,12 @@ class EventFormat(Strict):
 
 def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        path = prefix + key
+        if prefix and COMPARISON.fullmatch(key):
+            raise ValueError(
+                f"{prefix[:-1]!r} has a table, where a value or a list of allowed values belongs. A filter cannot "
+                f'compare in other ways. If the events have a field {key!r} there, quote the whole path: "{path}"'
+            )
+        if value == {}:
+            raise ValueError(f"{path!r} has an empty table, where a value or a list of allowed values belongs")
+        yield from _flatten(value, f"{path}.") if isinstance(value, dict) else [(path, value)]

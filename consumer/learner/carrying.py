@@ -18,6 +18,7 @@ from policies.evidence import Flags
 FREED_PER_CARRIED = 2  # At least, so carrying adds at most half to the ids that are journaled.
 SAMPLES = 2_000
 MOST_LOOKED_AT, MOST_RECORDS = 1_000_000, 8  # At a time, to keep a step short.
+DEPARTING_AT_ONCE = 100_000
 
 
 def due(shard: Shard) -> Iterator[Carried]:
@@ -38,15 +39,20 @@ def due(shard: Shard) -> Iterator[Carried]:
             yield Carried(shard.join.as_carried(kind, kept[start:stop]), limits)
 
 
-def departing(shards: Sequence[Shard], with_impressions: bool = True) -> Rows:
+def departing(shards: Sequence[Shard]) -> Rows:
     """Every id that is still of use, in the form in which it arrives in another journal."""
-    kinds = [Kind.NAMELESS_CONVERSION, *[Kind.NAMELESS_CLICK] * with_impressions]
+    return np.concatenate(list(departing_in_parts(shards, with_impressions=True)))
+
+
+def departing_in_parts(shards: Sequence[Shard], with_impressions: bool) -> Iterator[Rows]:
+    """Without the impressions, it leaves out the clicks that wait for theirs too."""
+    kinds = [Kind.NAMELESS_CONVERSION, Kind.NAMELESS_CLICK] if with_impressions else [Kind.NAMELESS_CONVERSION]
     held = [shard.join.offers[kind].as_carried(shard.watermarks.clock.now) for shard in shards for kind in kinds]
-    parts = [still_offered(held, [shard.watermarks.positions for shard in shards])]
+    yield still_offered(held, [shard.watermarks.positions for shard in shards])
     for shard in shards:
-        parts += shard.join.conversions.departing(shard.watermarks.clock.now)
-        parts += _departing(shard) if with_impressions else ()
-    return np.concatenate(parts)
+        yield from shard.join.conversions.departing(shard.watermarks.clock.now)
+        if with_impressions:
+            yield from _departing(shard)
 
 
 def still_waiting(rows: Rows) -> int:
@@ -57,8 +63,8 @@ def still_waiting(rows: Rows) -> int:
 def _departing(shard: Shard) -> Iterator[Rows]:
     complete = shard.watermarks.steadily_complete_until()
     for kind, store in shard.join.stores.items():
-        for start in range(0, len(store), MOST_LOOKED_AT):
-            at = np.arange(start, min(start + MOST_LOOKED_AT, len(store)))
+        for start in range(0, len(store), DEPARTING_AT_ONCE):
+            at = np.arange(start, min(start + DEPARTING_AT_ONCE, len(store)))
             at = at[_wanted(shard, kind, at, complete) & (store.ids["key"][at] != 0)]  # 0 could not be read.
             rows = shard.join.as_carried(kind, at)
             counted = rows["number"] >= shard.counts.by_campaign["from_id"][shard.join.campaigns_of(kind, at)]

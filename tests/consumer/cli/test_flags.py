@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from typer import Typer
 from typer.main import get_command
@@ -5,6 +7,7 @@ from typer.testing import CliRunner
 
 from consumer.cli.flags import Connection, Json, connection_flags
 from consumer.cli.main import app
+from tests.support.rigs import MemoryApp, click, impression
 
 FLAGS = ["--bootstrap-servers", "--app-id", "--client", "--config"]
 
@@ -29,3 +32,25 @@ def test_the_flags_reach_the_settings_and_outrank_the_file(tmp_path):
     flags = ["--app-id", "typed", "--client", "confluent", "--json"]
     CliRunner().invoke(own, ["summer", *flags], env={"ADBANDIT_CONFIG": str(file)}, catch_exceptions=False)
     assert seen == ["summer", True, "filed:1", "typed", "confluent"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["report", "X", "--html", "--csv"], ["status", "--app-id", "--json"], ["import", "f", "--campaign", "--x"]],
+)
+def test_a_flag_is_not_taken_for_the_value_of_the_one_before(words):
+    result = CliRunner().invoke(app, words)
+    assert (result.exit_code, "needs a value" in result.output) == (2, True)
+
+
+def test_a_dash_is_standard_output_or_input_for_a_backup(memory, monkeypatch, tmp_path):
+    monkeypatch.setattr("consumer.cli.flags.connect", lambda connection: memory.cluster)
+    monkeypatch.chdir(tmp_path)
+    memory.apply()
+    memory.feed([impression(1)])
+    exported = CliRunner().invoke(app, ["export", "-"], catch_exceptions=False).stdout
+    assert not json.loads(CliRunner().invoke(app, ["export", "--without-ids"]).stdout)["ids"]
+    CliRunner().invoke(app, ["import", "-", "--app-id", "new"], input=exported, catch_exceptions=False)
+    new = MemoryApp(memory.cluster, app_id="new")
+    new.feed(clicks=[click(1)])
+    assert (new.counts()["A"], list(tmp_path.iterdir())) == ((1, 1), [])

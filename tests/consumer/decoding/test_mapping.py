@@ -97,6 +97,11 @@ def test_the_avro_example():
         ('[clicks]\ntimezone = "Mars"', "timezone"),
         ('[clicks]\nimpression = "id"', "Did you mean 'impression_id'"),
         ('[clicks]\ndecoder = "absent:decode"', "cannot load 'absent:decode'"),
+        ('[clicks]\nfilter = { type = { not = "bot" } }', "'type' has a table, where a value or a list"),
+        ('[clicks]\nfilter = { "a.b" = { "$in" = [1, 2] } }', "'a.b' has a table"),
+        ("[clicks]\nfilter = { type = {} }", "'type' has an empty table"),
+        ("[clicks]\nfilter = { type = [] }", "filter.type: .* at least 1 item"),
+        ('[clicks]\nfilter = { type = [{ is = "a" }] }', "filter.type.0"),
         ('start_from = "yesterday"', "earliest, latest, or a past time"),
     ],
 )
