@@ -36,5 +36,5 @@ lint: .venv/.dev
 	@touch $@
 
 .venv/.dev: .venv/.sim
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[web]' --group dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[registry,web]' --group dev
 	@touch $@

@@ -1,10 +1,14 @@
-"""A stand-in for a schema registry's HTTP API on loopback, and records written by Confluent's serializers."""
+"""A stand-in for a schema registry's HTTP API on loopback, and records written by Confluent's serializers.
+
+It follows rest/resources/ and `getSchemaKeyUsingContexts` in confluentinc/schema-registry. As up to version 7.7, only
+a look-up by id heeds `format`.
+"""
 
 import json
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from confluent_kafka.schema_registry import (
     SchemaRegistryClient,
@@ -13,12 +17,23 @@ from confluent_kafka.schema_registry import (
 )
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from tests.support.registry_proto_text import as_source
+
 NO_SUCH_PATH = 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+NO_SUCH_SUBJECT = 404, {"error_code": 40401, "message": "Subject not found"}
+NO_SUCH_SCHEMA = 404, {"error_code": 40403, "message": "Schema not found"}
+
+
+def context_of(subject):
+    """Such as ":.eu:", or "" for the default context."""
+    return subject[: subject.index(":", 1) + 1] if subject.startswith(":.") else ""
 
 
 class StandIn:
     def __init__(self):
-        self.schemas, self.subjects, self.requests = [], {}, []
+        self.schemas = {"": []}  # Each context numbers its own.
+        self.subjects, self.requests = {}, []
+        self.token = {"access_token": "granted", "token_type": "Bearer", "expires_in": 3600}
         self.answer = None  # A status and a body to give to every request.
         self.login = None  # The Authorization header to insist on.
         self.hidden = set()  # Ids that this replica has yet to hear of.
@@ -44,9 +59,10 @@ class StandIn:
 
     def register(self, subject, schema):
         schema = {key: schema[key] for key in ("schema", "schemaType", "references") if schema.get(key)}
-        if schema not in self.schemas:
-            self.schemas.append(schema)
-        id, versions = self.schemas.index(schema) + 1, self.subjects.setdefault(subject, [])
+        schemas = self.schemas.setdefault(context_of(subject), [])
+        if schema not in schemas:
+            schemas.append(schema)
+        id, versions = schemas.index(schema) + 1, self.subjects.setdefault(subject, [])
         if id not in versions:
             versions.append(id)
         return schema | {
@@ -63,40 +79,72 @@ class StandIn:
         if self.answer:
             return self.answer
         if url.path == "/token":
-            return 200, {"access_token": "granted", "token_type": "Bearer", "expires_in": 3600}
+            return 200, self.token
         if self.login and authorization != self.login:
             return 401, {"error_code": 401, "message": f"Refused {authorization}"}
-        serialized = parse_qs(url.query).get("format") == ["serialized"]
+        query = dict(parse_qsl(url.query))
         match method, *map(unquote, url.path.split("/")[1:]):
             case "POST", "subjects", subject, *_:
                 return 200, self.register(subject, json.loads(body))
             case "GET", "schemas", "types":
                 return 200, ["JSON", "PROTOBUF", "AVRO"]
             case "GET", "schemas", "ids", id if int(id) < 2**31:
-                return self._schema(int(id), serialized)
+                return self.by_id(int(id), query)
             case "GET", "schemas", "guids", guid if self.has_guids:
-                return self._schema(uuid.UUID(guid).int, serialized)
+                return self.by_id(uuid.UUID(guid).int, query)
+            case "GET", "subjects":
+                return 200, self.listed_subjects()
             case "GET", "subjects", subject, "versions", version:
-                if subject not in self.subjects:
-                    return 404, {"error_code": 40401, "message": "Subject not found"}
-                id = self.subjects[subject][int(version) - 1]
-                status, schema = self._schema(id, serialized)
-                return status, schema | {"id": id, "subject": subject, "version": int(version)}
+                return self.by_version(subject, version)
         return NO_SUCH_PATH
 
-    def _schema(self, id, serialized):
-        if id in self.hidden or not 1 <= id <= len(self.schemas):
-            return 404, {"error_code": 40403, "message": "Schema not found"}
-        schema = self.schemas[id - 1]
-        if schema.get("schemaType") == "PROTOBUF" and not serialized:
-            return 200, schema | {"schema": 'syntax = "proto3";'}  # A registry gives source text unless asked.
-        return 200, schema
+    def listed_subjects(self):
+        return list(self.subjects)
 
-    def writer(self, serializer, schema, header=False):
-        return writer(self.url, serializer, schema, header)
+    def find_id(self, id, subject):
+        """The first context in which the subject has the id, or else the default one. Also the subject's full name."""
+        for context in self.schemas:
+            if id in self.subjects.get(context + subject, ()):
+                return context, context + subject
+        return "", None
+
+    def by_id(self, id, query):
+        context, subject = self.find_id(id, query.get("subject", ""))
+        if id in self.hidden or not 1 <= id <= len(self.schemas[context]):
+            return NO_SUCH_SCHEMA
+        answer = self._shown(context, id, query.get("format"))
+        if subject:
+            answer["subject"] = subject
+        if query.get("fetchMaxId") == "true":
+            answer["maxId"] = len(self.schemas[context])
+        return 200, answer
+
+    def by_version(self, subject, version):
+        if subject not in self.subjects:
+            return NO_SUCH_SUBJECT
+        ids = self.subjects[subject]
+        version = len(ids) if version == "latest" else int(version)
+        id = ids[version - 1]
+        return 200, self._shown(context_of(subject), id) | {"id": id, "subject": subject, "version": version}
+
+    def _shown(self, context, id, format=None):
+        schema = dict(self.schemas[context][id - 1])
+        if schema.get("schemaType") == "PROTOBUF" and ";" not in schema["schema"]:
+            show = self.serialized if format == "serialized" else self.source
+            schema["schema"] = show(schema["schema"])
+        return schema
+
+    def serialized(self, registered):
+        return registered
+
+    def source(self, serialized):
+        return as_source(serialized)
+
+    def writer(self, serializer, schema, header=False, topic="impressions"):
+        return writer(self.url, serializer, schema, header, topic)
 
 
-def writer(url, serializer, schema, header=False, topic="events"):
+def writer(url, serializer, schema, header=False, topic="impressions"):
     """A function from an event to its value and headers."""
     conf = {"subject.name.strategy": topic_subject_name_strategy}
     if header:

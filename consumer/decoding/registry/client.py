@@ -14,6 +14,7 @@ from adbandit._kafka.tls import as_kafka_clients_verify
 from consumer.config.settings import Settings
 from consumer.decoding.outages import PASSING_STATUSES, outage
 from consumer.decoding.registry.avro import avro_reader
+from consumer.decoding.registry.descriptors import BadSchema
 from consumer.decoding.registry.protobuf import ProtobufReader
 from consumer.decoding.registry.wire import Reader, SchemaId, number
 
@@ -42,12 +43,9 @@ class RegistryClient:
         references: dict[str, str] = {}
         with _waiting_on_failure():
             try:
-                schema, format = self._schema(id, None), None
-                if schema.schema_type == "PROTOBUF":
-                    format = "serialized"  # A descriptor, for which no compiler is needed.
-                    schema = self._schema(id, format)
+                schema = self._schema(id)
                 if schema.schema_type != "JSON":
-                    self._follow(schema, format, references, set())
+                    self._follow(schema, references, set())
             except SchemaRegistryError as error:
                 if error.http_status_code in PASSING_STATUSES or error.http_status_code < 400:
                     raise
@@ -58,19 +56,19 @@ class RegistryClient:
             text = _text(schema)
         return self._reader(schema.schema_type, text, references)
 
-    def _schema(self, id: SchemaId, format: str | None) -> Schema:
-        self._client.clear_caches()  # They would answer in the format that was asked for first.
+    def _schema(self, id: SchemaId) -> Schema:
+        self._client.clear_caches()  # They would keep an answer that holds no schema.
         if (numeric := number(id)) is not None:
-            return self._client.get_schema(numeric, fmt=format)
-        return self._client.get_schema_by_guid(str(UUID(bytes=id[1:])), fmt=format)
+            return self._client.get_schema(numeric)
+        return self._client.get_schema_by_guid(str(UUID(bytes=id[1:])))
 
-    def _follow(self, schema: Schema, format: str | None, texts: dict[str, str], seen: set[str]) -> None:
+    def _follow(self, schema: Schema, texts: dict[str, str], seen: set[str]) -> None:
         """Adds each schema to `texts` after those that it refers to."""
         for reference in schema.references or ():
             if (name := str(reference.name)) not in seen:
                 seen.add(name)
-                version = self._client.get_version(str(reference.subject), reference.version or "latest", True, format)
-                self._follow(version.schema, format, texts, seen)
+                version = self._client.get_version(str(reference.subject), reference.version or "latest", True)
+                self._follow(version.schema, texts, seen)
                 texts[name] = _text(version.schema)
 
     def _reader(self, kind: str | None, text: str, references: dict[str, str]) -> Reader:
@@ -78,11 +76,12 @@ class RegistryClient:
             if kind == "AVRO":
                 return Reader(avro_reader(text, references.values(), self._names), "Avro")
             if kind == "PROTOBUF":
-                if "{" in text:
-                    return Reader(problem="The registry gives this Protobuf schema only as source. Set a decoder")
                 return Reader(ProtobufReader(text, references, self._names, self._never_zero), "Protobuf")
+        except CannotDecodeYet:
+            raise
         except Exception as error:
-            return Reader(problem=f"The registry's {kind} schema cannot be loaded ({type(error).__name__})")
+            cause = error if isinstance(error, BadSchema) else type(error).__name__
+            return Reader(problem=f"The registry's {kind} schema cannot be loaded ({cause})")
         # JSON is read without its schema, so no $ref is ever followed.
         return Reader() if kind == "JSON" else Reader(problem="The schema is not Avro, Protobuf or JSON Schema")
 

@@ -1,16 +1,13 @@
 """Reads Protobuf by its descriptor, without generated classes."""
 
-from base64 import b64decode
 from collections.abc import Callable, Mapping, Set
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory  # type: ignore[import-untyped]
+from google.protobuf import descriptor_pool, json_format, message_factory  # type: ignore[import-untyped]
 
-# Puts the files that a registry takes for granted (google/protobuf, google/type, confluent) in the default pool.
-import_module("confluent_kafka.schema_registry.protobuf")
+from consumer.decoding.registry.descriptors import descriptors
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 Convert = Callable[[Any], Any]
@@ -18,12 +15,12 @@ Convert = Callable[[Any], Any]
 
 class ProtobufReader:
     def __init__(self, text: str, references: Mapping[str, str], names: Set[str], never_zero: Set[str]) -> None:
-        """The texts are descriptors in base64. Only the fields in `names` are read."""
+        """Each reference comes after those it needs. Only the fields in `names` are read."""
         self._names, self._never_zero = names, never_zero
-        self._pool, self._added = descriptor_pool.DescriptorPool(), set[str]()
-        for name, reference in references.items():
-            self._add(name, b64decode(reference, validate=True))
-        self._file = self._add("<value>", b64decode(text, validate=True))
+        files = descriptors({**references, "<value>": text})
+        self._file, self._pool = files[-1], descriptor_pool.DescriptorPool()
+        for file in files:
+            self._pool.Add(file)
         self._classes: dict[tuple[int, ...], Any] = {}
         self._getters: dict[tuple[str, int], list[tuple[str, Convert]]] = {}
 
@@ -32,17 +29,6 @@ class ProtobufReader:
         if indexes not in self._classes:
             self._classes[indexes] = self._class(indexes)
         return self._as_dict(self._classes[indexes].FromString(payload[start:]))
-
-    def _add(self, name: str, serialized: bytes) -> Any:
-        file = descriptor_pb2.FileDescriptorProto.FromString(serialized)
-        file.name = name
-        if name not in self._added:
-            self._added.add(name)
-            for needed in file.dependency:
-                if needed not in self._added:
-                    self._add(needed, descriptor_pool.Default().FindFileByName(needed).serialized_pb)
-            self._pool.Add(file)
-        return file
 
     def _class(self, indexes: tuple[int, ...]) -> Any:
         path, messages = [self._file.package], self._file.message_type

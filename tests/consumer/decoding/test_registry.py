@@ -451,7 +451,8 @@ def test_formats_and_references_on_a_real_registry(real_url, decoder):
     registry.register_schema("ad", Schema(json.dumps({"type": "enum", "name": "ads.Ad", "symbols": ["A"]}), "AVRO"))
     newer = json.dumps(record("Event", ad="ads.Ad", impression_id="long", campaign="string"))
     draft = '{"$schema": "http://json-schema.org/draft-07/schema#", "title": "Event", "type": "object"}'
-    source = registry.register_schema("source", Schema('syntax = "proto3"; message E { int64 a = 1; }', "PROTOBUF"))
+    text = 'syntax = "proto3"; message E { int64 impression_id = 1; string campaign = 2; optional string ad = 3; }'
+    source = registry.register_schema("source", Schema(text, "PROTOBUF"))
     rows, rejects = decoder(schema_registry_url=real_url)(
         writer(real_url, AvroSerializer, EVENT, topic="a")(event(0)),
         writer(real_url, AvroSerializer, Schema(newer, "AVRO", [SchemaReference("ads.Ad", "ad", 1)]), topic="a")(
@@ -459,13 +460,13 @@ def test_formats_and_references_on_a_real_registry(real_url, decoder):
         ),
         writer(real_url, ProtobufSerializer, flat, topic="p")(flat(**event(2, {"value": "A"}))),
         writer(real_url, JSONSerializer, draft, topic="j")(event(3)),
-        framed(source, b"\0"),
+        framed(source, b"\0\x08\4\x12\6summer\x1a\1A"),
     )
-    assert rows[:4].tolist() == as_json(*map(impression, range(4)))
-    assert rejects == [(4, "The registry gives this Protobuf schema only as source. Set a decoder")]
+    assert (rows.tolist(), rejects) == (as_json(*map(impression, range(5))), [])
 
 
 def test_a_real_registry_tells_an_unknown_id_from_a_wrong_path(real_url, decoder, clock):
+    writer(real_url, AvroSerializer, EVENT, topic="a")(event(0))
     right, wrong = (decoder(schema_registry_url=url) for url in (real_url, real_url.removesuffix("/v6")))
     unknown = [framed(99_999), (b"\1" * 20, [])]
     for decode in (right, wrong):
