@@ -3,7 +3,7 @@
 import errno
 from collections.abc import Iterator
 
-PASSING_STATUSES = {401, 403, 408, 429, *range(500, 600)}
+PASSING_STATUSES = {*range(300, 400), 401, 403, 407, 408, 429, *range(500, 600)}
 NO_ROUTE = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.EADDRNOTAVAIL}
 
 # Base classes by package and name, so that none of the packages need be installed. OSError is too wide: gzip and
