@@ -8,12 +8,13 @@ from consumer.config.settings import Settings
 from consumer.decoding.registry.catalog import Catalog
 
 
-def open_catalog(settings: Settings, clock: Clock, names: Set[str]) -> Catalog:
-    """Asks the registry nothing, so a worker starts while it is down."""
+def open_catalog(settings: Settings, clock: Clock, names: Set[str], topic: str | None = None) -> Catalog:
+    """For one topic, since an id may mean another schema in another. Asks the registry nothing, so it may be down."""
     try:
         from consumer.decoding.registry.client import RegistryClient
     except ImportError as error:
         raise AdbanditError(
             f"schema_registry_url needs the extra `registry` ({error}). In a clone, run: pip install '.[registry]'"
         ) from None
-    return Catalog(RegistryClient(settings, names).fetch, clock)
+    client = RegistryClient(settings, clock, names, topic or settings.impressions_topic)
+    return Catalog(client.fetch, clock)

@@ -18,7 +18,7 @@ FREQUENT = 20  # Records in a batch.
 MOST_REMEMBERED = 10_000
 
 MALFORMED = Reader(problem="The schema id is malformed")
-UNKNOWN = Reader(problem="The schema registry does not know the schema id, or a schema that it refers to")
+UNKNOWN = Reader(problem="The schema registry does not know the schema id")
 UNASKED = Reader(problem="The schema id is one of a flood of unknown ones, and was not looked up")
 
 

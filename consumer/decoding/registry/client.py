@@ -1,77 +1,129 @@
-"""Fetches a schema, with those it refers to, through Confluent's client."""
+"""Fetches the schemas of one topic, with those that they refer to."""
 
-from collections.abc import Iterator, Set
-from contextlib import contextmanager
+import math
+import re
+from collections.abc import Set
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote
 from uuid import UUID
 
-from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-from adbandit._errors import AdbanditError, CannotDecodeYet
-from adbandit._kafka.tls import as_kafka_clients_verify
+from adbandit._errors import CannotDecodeYet
+from consumer.clock import Clock
 from consumer.config.settings import Settings
-from consumer.decoding.outages import PASSING_STATUSES, outage
 from consumer.decoding.registry.avro import avro_reader
+from consumer.decoding.registry.catalog import LAG_SECONDS
+from consumer.decoding.registry.connection import Connection, waiting_on_failure
 from consumer.decoding.registry.descriptors import BadSchema
 from consumer.decoding.registry.protobuf import ProtobufReader
 from consumer.decoding.registry.wire import Reader, SchemaId, number
 
-TIMEOUT_SECONDS = 3
-NOT_FOUND_CODES = {40401, 40402, 40403}  # A registry's own codes for a missing subject, version and schema.
-NOT_A_REGISTRY = "What answers at schema_registry_url is not a schema registry ({}). Check the URL's port and path."
+NOT_FOUND_CODES = range(40400, 40500)  # A registry's own. A wrong path or a proxy gives another code, or none.
+CONTEXT = re.compile(r":\.[^:]*:")  # The start of a subject such as ":.eu:clicks-value".
+RIGHTS_SECONDS = LAG_SECONDS / 2  # How long what was learnt of the login's rights is relied on.
+
+Answer = dict[str, Any]  # A schema, as the registry's API gives it.
 
 
 class RegistryClient:
-    def __init__(self, settings: Settings, names: Set[str]) -> None:
+    def __init__(self, settings: Settings, clock: Clock, names: Set[str], topic: str) -> None:
         """`names` are the fields that some path goes through. More may be added to them later."""
-        self._names = names
+        self._connection, self._clock, self._names = Connection(settings), clock, names
+        self._subject = f"{topic}-value"
         never_zero = [*(format.timestamp for format in settings.inputs.values()), *settings.conversions.conversion_id]
         self._never_zero = {path.split(".")[-1] for path in never_zero}
-        try:
-            self._client = SchemaRegistryClient(_configuration(settings))
-        except OSError as error:
-            raise AdbanditError(
-                f"Cannot load schema_registry_ca_file, schema_registry_cert_file or schema_registry_key_file "
-                f"({error.strerror}). They must be PEM files, and an encrypted key needs schema_registry_key_password."
-            ) from None
-        as_kafka_clients_verify(self._client._rest_client.verify)  # The library has no option for this.
+        self._doubtful_ids = range(0)
+        self._rights_checked_at = -math.inf
 
     def fetch(self, id: SchemaId) -> Reader | None:
         """None only on the word of a registry that it has no such schema."""
         references: dict[str, str] = {}
-        with _waiting_on_failure():
-            try:
-                schema = self._schema(id)
-                if schema.schema_type != "JSON":
-                    self._follow(schema, references, set())
-            except SchemaRegistryError as error:
-                if error.http_status_code in PASSING_STATUSES or error.http_status_code < 400:
-                    raise
-                # One that predates GUIDs has no code of its own for them, and neither has a wrong path.
-                if error.error_code not in NOT_FOUND_CODES and "AVRO" not in self._client.get_schema_types():
-                    raise
+        with waiting_on_failure():
+            schema = self._by_id(id)
+            if schema is None:
+                self._wait_if_hidden(id)
                 return None
             text = _text(schema)
-        return self._reader(schema.schema_type, text, references)
+            kind = schema.get("schemaType") or "AVRO"
+            if kind != "JSON":
+                self._follow(schema, references, set())
+        return self._reader(kind, text, references)
 
-    def _schema(self, id: SchemaId) -> Schema:
-        self._client.clear_caches()  # They would keep an answer that holds no schema.
-        if (numeric := number(id)) is not None:
-            return self._client.get_schema(numeric)
-        return self._client.get_schema_by_guid(str(UUID(bytes=id[1:])))
+    def _by_id(self, id: SchemaId) -> Answer | None:
+        if number(id) is not None:
+            # Each context numbers its own schemas, and the subject tells the registry which one is meant.
+            return self._find(f"schemas/ids/{number(id)}", subject=self._subject)
+        try:
+            return self._find(f"schemas/guids/{UUID(bytes=id[1:])}")
+        except SchemaRegistryError as error:
+            if error.http_status_code == 404:  # A registry that predates GUIDs has no code of its own for them.
+                return None
+            raise
 
-    def _follow(self, schema: Schema, texts: dict[str, str], seen: set[str]) -> None:
+    def _by_subject(self, subject: str, version: object = "latest", **query: str) -> Answer | None:
+        try:
+            return self._find(f"subjects/{quote(subject, safe='')}/versions/{quote(str(version), safe='')}", **query)
+        except SchemaRegistryError as error:
+            if error.http_status_code == 403:
+                raise CannotDecodeYet(f"The schema registry's login needs the right to read {subject!r}.") from None
+            raise
+
+    def _find(self, path: str, **query: str) -> Answer | None:
+        """None if the registry says that there is no such thing."""
+        try:
+            return dict(self._connection.get(path, **query))
+        except SchemaRegistryError as error:
+            if error.http_status_code == 404 and error.error_code in NOT_FOUND_CODES:
+                return None
+            raise
+
+    def _wait_if_hidden(self, id: SchemaId) -> None:
+        """Karapace answers for a schema that the login may not read as it does for one that does not exist."""
+        now = self._clock.monotonic()
+        if now >= self._rights_checked_at + RIGHTS_SECONDS:
+            self._doubtful_ids = self._ids_that_may_be_hidden()
+            self._rights_checked_at = now
+        numeric = number(id)
+        if numeric is not None and numeric in self._doubtful_ids:
+            raise CannotDecodeYet(
+                f"The schema registry may be hiding the schema {numeric}. Give its login the right to read that "
+                f"schema's subject, usually {self._subject!r}. If the schema is gone for good, register any schema "
+                f"under {self._subject!r}."
+            )
+
+    def _ids_that_may_be_hidden(self) -> range:
+        """There are none if the login can read the topic's subject. Otherwise, any that was given out may be."""
+        if self._by_subject(self._subject):
+            return range(0)
+        subjects = self._connection.get("subjects")
+        if not subjects:
+            raise CannotDecodeYet(
+                f"The schema registry shows no subjects. Check schema_registry_url, and that its login has the right "
+                f"to read {self._subject!r}. If the registry is meant to be empty, register any schema there."
+            )
+        readable = self._by_subject(subjects[0]) or {}
+        answer = self._connection.get(f"schemas/ids/{int(readable['id'])}", subject=subjects[0], fetchMaxId="true")
+        return range(1, (answer.get("maxId") or 0) + 1)
+
+    def _follow(self, schema: Answer, texts: dict[str, str], seen: set[str]) -> None:
         """Adds each schema to `texts` after those that it refers to."""
-        for reference in schema.references or ():
-            if (name := str(reference.name)) not in seen:
-                seen.add(name)
-                version = self._client.get_version(str(reference.subject), reference.version or "latest", True)
-                self._follow(version.schema, texts, seen)
-                texts[name] = _text(version.schema)
+        for reference in schema.get("references") or ():
+            name = reference["name"]
+            if name in seen:
+                continue
+            seen.add(name)
+            subject = _in_context_of(schema, reference["subject"])
+            referred = self._by_subject(subject, reference.get("version") or "latest", deleted="true")
+            if referred is None:  # The id is a real one, so the record is not to blame.
+                raise CannotDecodeYet(
+                    f"The schema registry does not show a schema that another refers to. "
+                    f"Restore it, or give the login the right to read {subject!r}."
+                )
+            self._follow(referred, texts, seen)
+            texts[name] = _text(referred)
 
-    def _reader(self, kind: str | None, text: str, references: dict[str, str]) -> Reader:
+    def _reader(self, kind: str, text: str, references: dict[str, str]) -> Reader:
         try:
             if kind == "AVRO":
                 return Reader(avro_reader(text, references.values(), self._names), "Avro")
@@ -86,54 +138,16 @@ class RegistryClient:
         return Reader() if kind == "JSON" else Reader(problem="The schema is not Avro, Protobuf or JSON Schema")
 
 
-def _text(schema: Schema) -> str:
-    if not isinstance(schema.schema_str, str):
+def _in_context_of(schema: Answer, subject: str) -> str:
+    """A reference that names no context means that of the schema which makes it."""
+    context = CONTEXT.match(schema.get("subject") or "")
+    if context and not CONTEXT.match(subject):
+        return context[0] + subject
+    return subject
+
+
+def _text(schema: Answer) -> str:
+    text = schema.get("schema")
+    if not text or not isinstance(text, str):
         raise TypeError("The answer holds no schema")
-    return schema.schema_str
-
-
-@contextmanager
-def _waiting_on_failure() -> Iterator[None]:
-    """Messages name neither the URL nor what the server said, since either may hold a secret."""
-    try:
-        yield
-    except Exception as error:
-        if cause := outage(error):
-            refused = cause in ("HTTP 401", "HTTP 403") or "OAuthTokenError" in cause
-            advice = "the schema_registry_* credentials" if refused else "that it is up, and schema_registry_url"
-            raise CannotDecodeYet(f"The schema registry failed ({cause}). Check {advice}.") from None
-        cause = f"HTTP {error.http_status_code}" if isinstance(error, SchemaRegistryError) else type(error).__name__
-        raise CannotDecodeYet(NOT_A_REGISTRY.format(cause)) from None
-
-
-def _configuration(settings: Settings) -> dict[str, Any]:
-    """The library gets URLs without their credentials, because its HTTP client logs them."""
-    urls = [urlsplit(url.strip()) for url in (settings.secret("schema_registry_url") or "").split(",")]
-    logins = [f"{unquote(url.username)}:{unquote(url.password or '')}" for url in urls if url.username]
-    password = settings.secret("schema_registry_password")
-    if settings.schema_registry_username:
-        logins = [f"{settings.schema_registry_username}:{password or ''}"]
-    options: dict[str, Any] = {
-        "url": ",".join(url._replace(netloc=url.netloc.rpartition("@")[2]).geturl() for url in urls),
-        "timeout": TIMEOUT_SECONDS,
-        "max.retries": 0,
-        "basic.auth.user.info": logins[0] if logins else None,
-        "ssl.ca.location": settings.schema_registry_ca_file and str(settings.schema_registry_ca_file),
-    }
-    if settings.schema_registry_cert_file:
-        options |= {
-            "ssl.certificate.location": str(settings.schema_registry_cert_file),
-            "ssl.key.location": settings.schema_registry_key_file and str(settings.schema_registry_key_file),
-            "ssl.key.password": settings.secret("schema_registry_key_password") or "",  # Or OpenSSL would prompt.
-        }
-    if settings.schema_registry_oauth_token_url:
-        options |= {
-            "bearer.auth.credentials.source": "OAUTHBEARER",
-            "bearer.auth.issuer.endpoint.url": settings.schema_registry_oauth_token_url,
-            "bearer.auth.client.id": settings.schema_registry_oauth_client_id,
-            "bearer.auth.client.secret": settings.secret("schema_registry_oauth_client_secret"),
-            "bearer.auth.scope": settings.schema_registry_oauth_scope or "",
-            "bearer.auth.logical.cluster": settings.schema_registry_oauth_logical_cluster or "",
-            "bearer.auth.identity.pool.id": settings.schema_registry_oauth_identity_pool or "",
-        }
-    return {name: value for name, value in options.items() if value is not None}
+    return text

@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from decimal import Decimal
+from urllib.parse import unquote_plus
 
 import pytest
 import requests
@@ -192,7 +193,7 @@ def test_no_json_schema_ref_is_followed(registry, decoder):
     schema = json.dumps({"$ref": f"{registry.url}/elsewhere.json"})
     registry.register("events", {"schemaType": "JSON", "schema": schema})
     assert decoder()(framed(1, impression(1))).rows.tolist() == as_json(impression(1))
-    assert [target for target, _ in registry.requests] == ["/schemas/ids/1"]
+    assert [target for target, _ in registry.requests] == ["/schemas/ids/1?subject=impressions-value"]
 
 
 def test_records_that_can_never_be_read_are_invalid_and_not_quoted(registry, decoder, avro):
@@ -224,7 +225,7 @@ def test_reading_waits_for_as_long_as_no_registry_answers(registry, decoder, avr
 
 
 def test_a_silent_registry_is_asked_once_and_briefly(registry, decoder, monkeypatch):
-    monkeypatch.setattr("consumer.decoding.registry.client.TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("consumer.decoding.registry.connection.TIMEOUT_SECONDS", 0.3)
     registry.answering.clear()
     with pytest.raises(CannotDecodeYet, match="ReadTimeout"):
         decoder()(framed(1), framed(2))
@@ -328,6 +329,23 @@ def test_the_client_credentials_flow(registry, decoder, avro):
         decoder(**settings)(good)
 
 
+def test_the_oauth_id_and_secret_are_form_encoded_once(registry, decoder, avro):
+    good, registry.login = avro(event(1)), "Bearer granted"
+    oauth = {"token_url": f"{registry.url}/token", "client_id": "urn:ann", "client_secret": "a+b %41/é€"}
+    assert decoder(**{f"schema_registry_oauth_{name}": value for name, value in oauth.items()})(good).rejects == []
+    login = base64.b64decode(dict(registry.requests)["/token"].removeprefix("Basic ")).decode("ascii")
+    assert [unquote_plus(part) for part in login.split(":")] == ["urn:ann", "a+b %41/é€"]
+
+
+@pytest.mark.parametrize(("life", "tokens"), [({"expires_in": 3600}, 1), ({"expires_in": "3600"}, 1), ({}, 2)])
+def test_a_token_is_used_again_only_if_it_states_its_life(registry, decoder, avro, life, tokens):
+    records = avro(event(1)), registry.writer(AvroSerializer, EVENT.replace("Event", "Newer"))(event(2))
+    registry.login, registry.token = "Bearer granted", {"access_token": "granted", "token_type": "Bearer"} | life
+    oauth = {"token_url": f"{registry.url}/token", "client_id": "ann", "client_secret": "hunter2"}
+    assert decoder(**{f"schema_registry_oauth_{name}": value for name, value in oauth.items()})(*records).rejects == []
+    assert [target for target, _ in registry.requests].count("/token") == tokens
+
+
 def test_mutual_tls(registry, decoder, avro, tmp_path):
     good = avro(event(1))
     make_certificate(tmp_path, "server", "-nodes")
@@ -364,9 +382,11 @@ def test_bad_settings_are_refused_without_being_quoted(settings, message):
     assert "hunter" not in str(error.value)
 
 
-def test_a_missing_extra_is_named_at_start(decoder, monkeypatch):
-    monkeypatch.delitem(sys.modules, "consumer.decoding.registry.client")
-    monkeypatch.setitem(sys.modules, "confluent_kafka.schema_registry", None)
+@pytest.mark.parametrize("missing", ["confluent_kafka.schema_registry", "grpc_tools"])
+def test_a_missing_extra_is_named_at_start(decoder, monkeypatch, missing):
+    for module in ("client", "connection", "descriptors"):
+        monkeypatch.delitem(sys.modules, f"consumer.decoding.registry.{module}", raising=False)
+    monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(AdbanditError, match=r"\.\[registry\]"):
         decoder()
 
@@ -400,7 +420,9 @@ OUTAGES = [
     OSError(errno.EHOSTUNREACH, "ann"),
     caused(ValueError("ann"), ConnectionRefusedError()),
     ExceptionGroup("ann", [TimeoutError()]),
+    *http_errors(302),
     *http_errors(401),
+    *http_errors(407),
     *http_errors(503),
 ]
 BAD_RECORDS = [gzip.BadGzipFile("ann"), EOFError(), OSError("ann"), requests.JSONDecodeError("", "", 0)]

@@ -1,20 +1,23 @@
 """Where registries differ: the form of a Protobuf schema, the answer to a missing right, and schema contexts."""
 
+import json
 import tempfile
 from base64 import b64encode
 from pathlib import Path
 
 import grpc_tools
 import pytest
+from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from google.protobuf import descriptor_pb2, text_format
 
 from adbandit._errors import CannotDecodeYet
 from consumer.config.settings import Settings
 from consumer.decoding.decoder import decoders
-from tests.consumer.decoding.test_registry import WHEN, as_json, batch, framed, message_class
+from consumer.decoding.registry import catalog
+from tests.consumer.decoding.test_registry import EVENT, WHEN, as_json, batch, event, framed, message_class, record
 from tests.support.registry_kinds import Apicurio3, AsRegistered, Karapace, NewerKarapace
-from tests.support.registry_stand_in import StandIn
+from tests.support.registry_stand_in import NO_SUCH_PATH, StandIn
 from tests.support.rigs import T0, ManualClock, impression
 
 KINDS = [StandIn, Karapace, NewerKarapace, Apicurio3, AsRegistered]
@@ -159,3 +162,60 @@ def test_compiling_needs_no_writable_disk(registry, decoder, monkeypatch, tmp_pa
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
     id = register_proto(registry, "impressions-value", f'syntax = "proto3"; message E {{ {FLAT_FIELDS} }}')
     assert decoder()(framed(id, b"\0" + FLAT_BYTES)).rejects == []
+
+
+@pytest.mark.parametrize("registry", [Karapace, NewerKarapace], indirect=True)
+@pytest.mark.parametrize("topic", ["impressions", "named-after-the-record"])
+@pytest.mark.parametrize("sees_others", [False, True])
+def test_reading_waits_for_a_missing_right(registry, decoder, clock, topic, sees_others):
+    if sees_others:
+        registry.register("other", {"schema": '"string"'})
+    good, decode = registry.writer(AvroSerializer, EVENT, topic=topic)(event(1)), decoder()
+    registry.forbidden = {"impressions-value", f"{topic}-value"}
+    assert_keeps_waiting(decode, good, clock, "right to read.*impressions-value")
+    registry.forbidden = set()
+    assert decode(good).rows.tolist() == as_json(impression(1))
+
+
+@pytest.mark.parametrize("registry", [Karapace, NewerKarapace], indirect=True)
+def test_reading_waits_for_the_right_to_a_reference(registry, decoder, clock):
+    registry.register("ad", {"schema": json.dumps({"type": "enum", "name": "Ad", "symbols": ["A"]})})
+    schema = json.dumps(record("Event", impression_id="long", campaign="string", ad="Ad"))
+    references = [{"name": "Ad", "subject": "ad", "version": 1}]
+    id = registry.register("impressions-value", {"schema": schema, "references": references})["id"]
+    good, decode = framed(id, b"\2\x0csummer\0"), decoder()
+    registry.forbidden = {"ad"}
+    assert_keeps_waiting(decode, good, clock, "right to read.*'ad'")
+    registry.forbidden = set()
+    assert decode(good).rows.tolist() == as_json(impression(1))
+
+
+def test_reading_waits_for_a_registry_that_has_lost_everything(registry, decoder, clock):
+    assert_keeps_waiting(decoder(), framed(1), clock, "impressions-value")
+
+
+@pytest.mark.parametrize("answer", [(400, {"error_code": 400}), (422, {"error_code": 42201}), (407, {}), NO_SUCH_PATH])
+def test_reading_waits_when_only_the_look_up_fails(registry, decoder, clock, answer):
+    good = registry.writer(AvroSerializer, EVENT)(event(1))
+    registry.by_id = lambda *_: answer
+    assert_keeps_waiting(decoder(), good, clock, f"HTTP {answer[0]}")
+
+
+@pytest.mark.parametrize("registry", KINDS, indirect=True)
+@pytest.mark.parametrize("subject", ["impressions-value", "other"])
+def test_an_id_that_was_never_given_out_stops_nothing(registry, decoder, clock, subject):
+    registry.register(subject, {"schema": EVENT})
+    junk, decode = [framed(0), framed(2), (b"\1" * 20, [])], decoder()
+    with pytest.raises(CannotDecodeYet, match="lagging"):
+        decode(*junk)
+    clock.sleep(catalog.LAG_SECONDS)
+    assert [reason for _, reason in decode(*junk).rejects] == [catalog.UNKNOWN.problem] * 3
+
+
+def test_an_id_and_its_references_are_found_in_the_topics_context(registry, decoder):
+    for context, subject, symbol in (("", "other", "B"), (":.eu:", "impressions-value", "A")):
+        registry.register(f"{context}ad", {"schema": json.dumps({"type": "enum", "name": "Ad", "symbols": [symbol]})})
+        schema = json.dumps(record("Event", impression_id="long", campaign="string", ad="Ad"))
+        references = [{"name": "Ad", "subject": "ad", "version": 1}]
+        assert registry.register(context + subject, {"schema": schema, "references": references})["id"] == 2
+    assert decoder()(framed(2, b"\2\x0csummer\0")).rows.tolist() == as_json(impression(1, "A"))
