@@ -4,6 +4,7 @@ import difflib
 import errno
 import json
 import os
+import re
 import secrets
 import stat
 import sys
@@ -12,14 +13,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TextIO
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from adbandit._errors import AdbanditError
 
 MAX_FILE_BYTES = 1 << 30
+PIECE_CHARACTERS = 1 << 20
 STDIN = Path("-")
+STANDARD_STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 LINUX_ACL = "system.posix_acl_access"
 
 
@@ -62,14 +65,33 @@ def _name(path: Path) -> str:
     return "Standard input" if path == STDIN else str(path)
 
 
+def _descriptor(path: Path) -> int | None:
+    """Of the open stream that the path names. Opening it again fails for a socket, or for another user's pipe."""
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", str(path))
+    return int(numbered[1]) if numbered else STANDARD_STREAMS.get(str(path))
+
+
+def open_text(path: Path) -> TextIO:
+    """For reading. `-` is standard input."""
+    descriptor = 0 if path == STDIN else _descriptor(path)
+    if descriptor is None:
+        return path.open(encoding="utf-8-sig")
+    if path != STDIN and stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.lseek(descriptor, 0, os.SEEK_SET)  # A secret's file may be read more than once.
+    return open(descriptor, encoding="utf-8-sig", closefd=False)
+
+
 def read_text(path: Path) -> str:
-    with readable(path):
-        if path == STDIN:
-            with open(0, encoding="utf-8-sig", closefd=False) as stream:
-                if len(text := stream.read(MAX_FILE_BYTES + 1)) <= MAX_FILE_BYTES:
-                    return text
-        elif path.stat().st_size <= MAX_FILE_BYTES:
-            return path.read_text(encoding="utf-8-sig")
+    pieces: list[str] = []
+    length = 0
+    with readable(path), open_text(path) as stream:
+        size = os.fstat(stream.fileno()).st_size  # Zero for a pipe, which shows its length only as it is read.
+        while max(size, length) <= MAX_FILE_BYTES:
+            piece = stream.read(PIECE_CHARACTERS)
+            if not piece:
+                return "".join(pieces)
+            pieces.append(piece)
+            length += len(piece)
     raise AdbanditError(f"{_name(path)} is over the limit of 1 GiB.")
 
 
@@ -79,7 +101,12 @@ def write_text(path: Path, text: str) -> None:
 
 def write_bytes(path: Path, data: bytes) -> None:
     """Writes the whole file or changes nothing. A file that is replaced keeps who may read it, and a link stays."""
+    descriptor = _descriptor(path)
     try:
+        if descriptor is not None:
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+            return
         try:
             old = path.stat()
         except FileNotFoundError:
