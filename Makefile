@@ -4,7 +4,7 @@ ON_OLD_KAFKA := tests/kafka/test_broker_contract.py tests/kafka/test_end_to_end.
 
 PYTEST := $(BIN)/pytest --dist worksteal
 
-.PHONY: demo test test-fast test-slow test-old-kafka lint
+.PHONY: demo test test-fast test-slow test-old-kafka test-image lint
 
 demo: .venv/.sim
 	@$(BIN)/adbandit-sim demo $(if $(FILE),"$(FILE)")
@@ -21,6 +21,11 @@ test-slow: .venv/.dev
 test-old-kafka: .venv/.dev
 	$(PYTEST) --numprocesses 2 -m "not slow" --kafka 2.8.2 $(ON_OLD_KAFKA)
 	$(PYTEST) --numprocesses 2 -m "not slow" --kafka 3.6.2 $(ON_OLD_KAFKA)
+
+test-image: .venv/.dev
+	@test "$$(id -u)" = 0 && command -v buildah && command -v debootstrap \
+		|| { echo "make test-image needs root, and Debian's packages buildah and debootstrap." >&2; exit 1; }
+	CI=1 $(BIN)/pytest tests/deploy/image_run.py $(ARGS)  # With CI set, a missing Kafka fails the test.
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
