@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f deploy/Dockerfile -t adbandit:0.1.0 .
-#   docker build -f deploy/Dockerfile --build-arg EXTRAS='[sim]' -t adbandit-sim:0.1.0 .
+#   docker build -f deploy/Dockerfile -t adbandit:0.3.0 .
+#   docker build -f deploy/Dockerfile --build-arg EXTRAS='[sim]' -t adbandit-sim:0.3.0 .
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build

@@ -1,6 +1,5 @@
 """The commands that move an app's whole state."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +12,7 @@ from consumer.cli.announce import DryRun, announce
 from consumer.cli.flags import Connection, connection_flags
 from consumer.cli.terminal import note, say
 from consumer.clock import Clock
-from consumer.config.files import STDIN, explained, readable, write_text
+from consumer.config.files import STDIN, explained, open_text, readable, write_text
 from consumer.config.settings import Settings
 
 app = Typer()
@@ -22,7 +21,9 @@ app = Typer()
 @app.command("export")
 @connection_flags()
 def export_command(
-    file: Annotated[Path, Argument(help="Default: -, which is standard output.", show_default=False)] = STDIN,
+    file: Annotated[
+        Path, Argument(readable=False, help="Default: -, which is standard output.", show_default=False)
+    ] = STDIN,
     from_snapshots: Annotated[
         bool, Option("--from-snapshots", help="For when the journal is lost or damaged.")
     ] = False,
@@ -47,7 +48,7 @@ def export_command(
 @app.command("import")
 @connection_flags()
 def import_command(
-    file: Annotated[Path, Argument(help="What `adbandit export` wrote. - reads standard input.")],
+    file: Annotated[Path, Argument(readable=False, help="What `adbandit export` wrote. - reads standard input.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace campaigns that exist. Pauses stay.")] = False,
     campaign: Annotated[list[str] | None, Option(metavar="NAME", help="Only this one. May be repeated.")] = None,
     dry_run: DryRun = False,
@@ -61,9 +62,8 @@ def import_command(
     """Bring in campaigns and counts from an export."""
     with explained("--resume-from"):
         start = None if resume_from is None else Settings.model_validate({"start_from": resume_from}).start_from
-    with explained(str(file)), readable(file):  # No limit on its size, since `export` has none.
-        data = sys.stdin.buffer.read() if file == STDIN else file.read_bytes()
-        contents = Export.model_validate_json(data.decode("utf-8-sig"))
+    with explained(str(file)), readable(file), open_text(file) as stream:
+        contents = Export.model_validate_json(stream.read())  # No limit on its size, since `export` has none.
     with connection.open() as (cluster, settings):
         change = import_(cluster, settings, contents, Options(overwrite, campaign or (), dry_run, start), Clock())
         announce(cluster, settings, change, dry_run)

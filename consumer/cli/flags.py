@@ -29,7 +29,9 @@ class Connection:
     client: Annotated[
         str | None, Option("--client", metavar="kafka-python|confluent", help="Default: kafka-python.")
     ] = None
-    config: Annotated[Path | None, Option("--config", envvar="ADBANDIT_CONFIG", help="A TOML settings file.")] = None
+    config: Annotated[
+        Path | None, Option("--config", envvar="ADBANDIT_CONFIG", readable=False, help="A TOML settings file.")
+    ] = None
 
     def settings(self, **own_flags: Any) -> Settings:
         return load_settings(**vars(self) | own_flags)

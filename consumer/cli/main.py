@@ -52,7 +52,7 @@ def run(
 @app.command()
 @connection_flags()
 def apply(
-    file: Annotated[Path, Argument(help="The campaigns, as TOML or JSON. - reads standard input.")],
+    file: Annotated[Path, Argument(readable=False, help="The campaigns, as TOML or JSON. - reads standard input.")],
     dry_run: DryRun = False,
     prune: Annotated[bool, Option("--prune", help="Stop serving campaigns that are not in the file.")] = False,
     *,

@@ -20,9 +20,12 @@ DEFAULT_FILE = Path("adbandit-report.html")
 def report(
     campaign: str,
     html: Annotated[
-        Path | None, Option(metavar="FILE", help=f"One self-contained page. Without --csv, default: {DEFAULT_FILE}.")
+        Path | None,
+        Option(
+            metavar="FILE", readable=False, help=f"One self-contained page. Without --csv, default: {DEFAULT_FILE}."
+        ),
     ] = None,
-    csv: Annotated[Path | None, Option(metavar="FILE", help="A row for each day and ad.")] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", readable=False, help="A row for each day and ad.")] = None,
     first: Annotated[str | None, Option("--from", metavar="DAY", help="The first UTC day, as 2026-06-01.")] = None,
     last: Annotated[str | None, Option("--to", metavar="DAY", help="The last UTC day, which is included.")] = None,
     *,

@@ -36,7 +36,9 @@ def topics(
 @app.command()
 @connection_flags()
 def check(
-    campaigns: Annotated[Path | None, Option(help="Take this file's campaigns as declared too.")] = None,
+    campaigns: Annotated[
+        Path | None, Option(readable=False, help="Take this file's campaigns as declared too.")
+    ] = None,
     sample: Annotated[int, Option(min=1, max=10_000_000, metavar="N", help="Records per topic.")] = 100_000,
     *,
     connection: Connection,

@@ -101,6 +101,8 @@ def write_text(path: Path, text: str) -> None:
 
 def write_bytes(path: Path, data: bytes) -> None:
     """Writes the whole file or changes nothing. A file that is replaced keeps who may read it, and a link stays."""
+    if path == STDIN:
+        raise AdbanditError("This cannot be written to standard output. Give a file's name in place of -.")
     descriptor = _descriptor(path)
     try:
         if descriptor is not None:

@@ -210,8 +210,8 @@ def decoders(
         for role, format in settings.inputs.items()
     ]
     names: set[str] = set()
-    catalog = open_catalog(settings, clock or Clock(), names) if settings.schema_registry_url else None
-    return {
-        topic: Decoder([r for own, r in readers if own == topic], watch, catalog, names)
-        for topic in settings.input_topics
-    }
+    by_topic = {}
+    for topic in settings.input_topics:
+        catalog = open_catalog(settings, clock or Clock(), names, topic) if settings.schema_registry_url else None
+        by_topic[topic] = Decoder([reader for source, reader in readers if source == topic], watch, catalog, names)
+    return by_topic

@@ -113,7 +113,8 @@ def test_events_are_counted_through_the_image(app, image, registry):
     assert image.config["User"] == "10001:10001"
     # The image listens on every interface, which here would be this machine's.
     env = app.env | {"ADBANDIT_BOOTSTRAP_SERVERS": app.settings.bootstrap_servers, "ADBANDIT_HTTP_HOST": "127.0.0.1"}
-    output(*image.command(env, "apply", "-"), input=CAMPAIGNS)
+    for file in ("-", "/dev/stdin"):
+        output(*image.command(env, "apply", file), input=CAMPAIGNS)
 
     worker = ImageWorker(app, image, env).wait_until_ready()
     app.send([impression(n, "AB"[n % 2]) for n in range(1000)], [protobuf_click(n) for n in range(1, 200, 2)])
@@ -123,6 +124,7 @@ def test_events_are_counted_through_the_image(app, image, registry):
     assert {ad: (row["impressions"], row["clicks"]) for ad, row in ads.items()} == {"A": (500, 0), "B": (500, 100)}
     assert status["ledger"]["read"] == status["ledger"]["counted"] == 1100
     assert "summer" in json.loads(output(*image.command(env, "export")))["campaigns"]
+    assert ",500,100" in output(*image.command(env, "report", "summer", "--csv", "/dev/stdout"))
     worker.stop()
     assert worker.get("/healthz") == (None, "")
     assert "Traceback" not in worker.log

@@ -8,7 +8,7 @@ from consumer.config.settings import Settings
 from consumer.decoding.registry.catalog import Catalog
 
 
-def open_catalog(settings: Settings, clock: Clock, names: Set[str], topic: str | None = None) -> Catalog:
+def open_catalog(settings: Settings, clock: Clock, names: Set[str], topic: str) -> Catalog:
     """For one topic, since an id may mean another schema in another. Asks the registry nothing, so it may be down."""
     try:
         from consumer.decoding.registry.client import RegistryClient
@@ -16,5 +16,5 @@ def open_catalog(settings: Settings, clock: Clock, names: Set[str], topic: str |
         raise AdbanditError(
             f"schema_registry_url needs the extra `registry` ({error}). In a clone, run: pip install '.[registry]'"
         ) from None
-    client = RegistryClient(settings, clock, names, topic or settings.impressions_topic)
+    client = RegistryClient(settings, clock, names, topic)
     return Catalog(client.fetch, clock)

@@ -1,12 +1,15 @@
 import json
+from pathlib import Path
 
 import pytest
 from typer import Typer
 from typer.main import get_command
 from typer.testing import CliRunner
 
+from adbandit._errors import AdbanditError
 from consumer.cli.flags import Connection, Json, connection_flags
 from consumer.cli.main import app
+from consumer.config.files import write_bytes
 from tests.support.rigs import MemoryApp, click, impression
 
 FLAGS = ["--bootstrap-servers", "--app-id", "--client", "--config"]
@@ -43,14 +46,18 @@ def test_a_flag_is_not_taken_for_the_value_of_the_one_before(words):
     assert (result.exit_code, "needs a value" in result.output) == (2, True)
 
 
-def test_a_dash_is_standard_output_or_input_for_a_backup(memory, monkeypatch, tmp_path):
+def test_a_dash_is_never_the_name_of_a_file(memory, monkeypatch, tmp_path):
     monkeypatch.setattr("consumer.cli.flags.connect", lambda connection: memory.cluster)
     monkeypatch.chdir(tmp_path)
     memory.apply()
     memory.feed([impression(1)])
     exported = CliRunner().invoke(app, ["export", "-"], catch_exceptions=False).stdout
     assert not json.loads(CliRunner().invoke(app, ["export", "--without-ids"]).stdout)["ids"]
-    CliRunner().invoke(app, ["import", "-", "--app-id", "new"], input=exported, catch_exceptions=False)
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "backup.json").write_text(exported)
+    CliRunner().invoke(app, ["import", "backup.json", "--app-id", "new"], catch_exceptions=False)
     new = MemoryApp(memory.cluster, app_id="new")
     new.feed(clicks=[click(1)])
-    assert (new.counts()["A"], list(tmp_path.iterdir())) == ((1, 1), [])
+    assert new.counts()["A"] == (1, 1)
+    with pytest.raises(AdbanditError, match="cannot be written to standard output"):
+        write_bytes(Path("-"), b"a chart")

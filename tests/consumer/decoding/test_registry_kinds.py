@@ -219,3 +219,12 @@ def test_an_id_and_its_references_are_found_in_the_topics_context(registry, deco
         references = [{"name": "Ad", "subject": "ad", "version": 1}]
         assert registry.register(context + subject, {"schema": schema, "references": references})["id"] == 2
     assert decoder()(framed(2, b"\2\x0csummer\0")).rows.tolist() == as_json(impression(1, "A"))
+
+
+def test_one_id_means_another_schema_in_each_topics_context(registry):
+    registry.register(":.eu:impressions-value", {"schema": EVENT})
+    registry.register(":.us:clicks-value", {"schema": json.dumps(record("C", campaign="string", impression_id="long"))})
+    by_topic = decoders(Settings(schema_registry_url=registry.url))
+    shown = by_topic["impressions"](batch([framed(1, b"\2\x0csummer\2\2A")]))
+    clicked = by_topic["clicks"](batch([framed(1, b"\x0csummer\2")]))
+    assert (shown.rows.tolist(), clicked.rejects) == (as_json(impression(1)), [])
