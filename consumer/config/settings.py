@@ -49,6 +49,8 @@ class Settings(Strict):
 
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Field(ge=0, le=65535)] = 9464
+    metrics_token: SecretStr | None = None
+    metrics_token_file: Path | None = None
     serve_http_port: Annotated[int, Field(ge=0, le=65535)] = 9465
     http_token: SecretStr | None = None
     http_token_file: Path | None = None

@@ -11,8 +11,8 @@ from xxhash import xxh3_128_hexdigest
 
 from adbandit import Client
 from consumer.config.settings import Settings
+from consumer.http.access import Gate, read_token
 from consumer.web import server
-from consumer.web.access import Gate, read_token
 from consumer.web.metrics import ServeCollector
 from consumer.web.ofrep import Failure, Question, evaluate, read_question, require_ready
 

@@ -8,11 +8,11 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from adbandit._errors import AdbanditError
-from consumer.web.access import MAKE_A_TOKEN, is_loopback
+from consumer.http.access import MAKE_A_TOKEN, is_loopback
+from consumer.http.limits import IDLE_SECONDS
 from consumer.web.parsers import ByFirstRequest
 
 STOP_SECONDS = 5
-IDLE_SECONDS = 120  # Above the 60 to 90 s of proxies and HTTP clients, so that they close a connection first.
 
 
 def listen(host: str, port: int, token: str | None, setting: str = "http_token") -> socket.socket:

@@ -12,12 +12,12 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.types import Receive, Scope, Send
 
 from adbandit._errors import AdbanditError
+from consumer.http.access import Gate
 from consumer.pages import listing, sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.links import CAMPAIGNS, Page, campaign_url, url
 from consumer.pages.rendering import content_policy, render
 from consumer.pages.span import Span
-from consumer.web.access import Gate
 from consumer.web.briefs import Briefs
 from consumer.web.follower import Follower
 

@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from adbandit._errors import AdbanditError
 from adbandit._kafka import connect
 from consumer.clock import Clock
 from consumer.config.settings import Settings
+from consumer.http.access import MAKE_A_TOKEN, read_results_token
 from consumer.web import server
-from consumer.web.access import read_token
 from consumer.web.follower import Follower
 from consumer.web.site import Site
 
@@ -44,8 +45,14 @@ def renew_between_pages(site: Site) -> float:
 
 
 def read_ui_token(settings: Settings) -> str | None:
-    """Ad servers hold `http_token`, so the pages take it only while they have none of their own."""
-    return read_token(settings, "ui_token") or read_token(settings)
+    """Where `http_token` is set, pages without a password would be open to the ad servers that hold it."""
+    token = read_results_token(settings, "ui_token")
+    if token is None and (settings.http_token or settings.http_token_file):
+        raise AdbanditError(
+            "http_token is for ad servers, and does not open the results pages. "
+            f"Give the pages their own in ADBANDIT_UI_TOKEN or ui_token_file. {MAKE_A_TOKEN}"
+        )
+    return token
 
 
 def serve(settings: Settings) -> None:

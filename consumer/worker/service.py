@@ -3,23 +3,22 @@
 import logging
 import os
 import signal
-import socket
 import threading
 from collections.abc import Iterable
-from socketserver import ThreadingMixIn
-from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
+from http import HTTPStatus
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
 
-from adbandit._errors import AdbanditError, Unavailable
+from adbandit._errors import Unavailable
 from adbandit._kafka import connect
 from adbandit._retry import Backoff
 from consumer.clock import Clock
 from consumer.config.settings import Settings
+from consumer.http.access import Gate, Refusal, read_results_token
 from consumer.worker.loop import Worker
 from consumer.worker.metrics import WorkerCollector
+from consumer.worker.port import Port, headers_of
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +28,13 @@ MAX_BACKOFF_SECONDS = 10
 SETTLED_SECONDS = (
     30  # Without a failure. A worker that fails soon after each start must not keep the group rebalancing.
 )
+PLAIN_TEXT = ("Content-Type", "text/plain; charset=utf-8")
 
 
 class Service:
-    def __init__(self, worker: Worker, clock: Clock) -> None:
+    def __init__(self, worker: Worker, clock: Clock, gate: Gate | None = None) -> None:
         self._worker, self._clock = worker, clock
+        self._gate = gate or Gate(token=None)
         self._stepped_at = clock.monotonic()
         self.stopping = threading.Event()
         registry = CollectorRegistry()
@@ -60,8 +61,12 @@ class Service:
             self._worker.disconnect()
 
     def respond(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        """The probes give nothing away, so they answer anyone."""
         match environ["PATH_INFO"]:
             case "/metrics":
+                refusal = self._gate.refusal("/metrics", headers_of(environ))
+                if refusal:
+                    return _refuse(refusal, start_response)
                 return self._metrics(environ, start_response)
             case "/healthz":
                 stuck = self._clock.monotonic() - self._stepped_at > STUCK_SECONDS
@@ -71,26 +76,17 @@ class Service:
                 status, text = ("200 OK", "ready") if ready else ("503 Service Unavailable", "not ready")
             case _:
                 status, text = "404 Not Found", "See /metrics, /healthz and /readyz."
-        start_response(status, [("Content-Type", "text/plain; charset=utf-8")])
+        start_response(status, [PLAIN_TEXT])
         return [f"{text}\n".encode()]
 
 
-class QuietHandler(WSGIRequestHandler):
-    timeout = 30
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
-
-
-def listen(host: str, port: int) -> WSGIServer:
-    class Server(ThreadingMixIn, WSGIServer):
-        daemon_threads = True
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-
-    try:
-        return Server((host, port), QuietHandler)
-    except OSError as error:
-        raise AdbanditError(f"Cannot listen on {host}:{port}: {error.strerror}. Set --http-port.") from error
+def _refuse(refusal: Refusal, start_response: StartResponse) -> list[bytes]:
+    status = HTTPStatus(refusal.status)
+    headers = [PLAIN_TEXT]
+    if status is HTTPStatus.UNAUTHORIZED:
+        headers.append(("WWW-Authenticate", "Bearer"))
+    start_response(f"{status.value} {status.phrase}", headers)
+    return [f"{refusal.text} A worker's token is the setting metrics_token.\n".encode()]
 
 
 def serve(settings: Settings) -> None:
@@ -111,9 +107,10 @@ def serve(settings: Settings) -> None:
 
     signal.signal(signal.SIGTERM, on_signal)
     signal.signal(signal.SIGINT, on_signal)
-    with listen(settings.http_host, settings.http_port) as server:
+    token = read_results_token(settings, "metrics_token")
+    with Port(settings.http_host, settings.http_port) as server:
         clock = Clock()
-        service = Service(Worker(connect(settings.connection()), settings, clock), clock)
+        service = Service(Worker(connect(settings.connection()), settings, clock), clock, server.gate(token))
         server.set_app(service.respond)
         threading.Thread(target=server.serve_forever, args=[3600], daemon=True).start()
         log.info("Serving http://%s:%d/metrics", settings.http_host, server.server_port)

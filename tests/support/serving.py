@@ -13,6 +13,7 @@ from tests.support.rigs import WorkerProcess, clean_environment
 FLAGS = "/ofrep/v1/evaluate/flags"
 TOKEN = "a-token-for-the-tests"
 SERVE = (sys.executable, "-m", "consumer", "serve")
+WORKER = (sys.executable, "-m", "consumer", "run")
 
 
 class ServeProcess(WorkerProcess):

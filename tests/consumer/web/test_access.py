@@ -2,8 +2,9 @@ import pytest
 
 from adbandit import AdbanditError
 from consumer.config.settings import Settings
-from consumer.web.access import read_token
+from consumer.http.access import read_results_token, read_token
 from consumer.web.server import listen
+from tests.support.rigs import run_command
 from tests.support.serving import TOKEN
 
 
@@ -25,3 +26,25 @@ def test_a_token_that_is_weak_or_cannot_be_sent_is_refused(token, tmp_path):
     (file := tmp_path / "token").write_text(token)
     with pytest.raises(AdbanditError, match="at least 16 ASCII"):
         read_token(Settings(http_token_file=file))
+
+
+def test_the_pages_do_not_start_on_the_ad_servers_token():
+    """Starting without a password would silently open pages that had one."""
+    done = run_command("adbandit", "ui", "--http-port", "0", env={"ADBANDIT_HTTP_TOKEN": TOKEN}, code=1, timeout=60)
+    assert "ADBANDIT_UI_TOKEN" in done.stderr
+    assert TOKEN not in done.stderr
+
+
+@pytest.mark.parametrize(("command", "setting"), [("ui", "ui_token"), ("run", "metrics_token")])
+def test_a_token_for_results_must_differ_from_the_ad_servers(command, setting, tmp_path):
+    file = tmp_path / "token"
+    file.write_text(f"{TOKEN}\n")
+    env = {"ADBANDIT_HTTP_TOKEN_FILE": str(file), f"ADBANDIT_{setting.upper()}": TOKEN}
+    done = run_command("adbandit", command, "--http-port", "0", env=env, code=1, timeout=60)
+    assert f"{setting} is the same as http_token" in done.stderr
+    assert TOKEN not in done.stderr
+
+
+def test_the_pages_do_not_need_the_ad_servers_token_on_their_machine(tmp_path):
+    settings = Settings(ui_token=TOKEN, http_token_file=tmp_path / "absent")
+    assert read_results_token(settings, "ui_token") == TOKEN
