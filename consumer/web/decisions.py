@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from time import perf_counter
 
 from msgspec.json import encode
 from prometheus_client import CollectorRegistry, ProcessCollector, make_asgi_app
@@ -9,27 +10,26 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 from xxhash import xxh3_128_hexdigest
 
-from adbandit import Client
 from consumer.config.settings import Settings
 from consumer.http.access import Gate, read_token
 from consumer.web import server
+from consumer.web.bulk import Chooser, evaluate_each
 from consumer.web.metrics import ServeCollector
-from consumer.web.ofrep import Failure, Question, evaluate, read_question, require_ready
+from consumer.web.ofrep import ALL_FLAGS, ONE_FLAG, Failure, Question, evaluate, read_question, require_ready
+from consumer.web.providers import campaign_with_plus, for_ruby, is_ruby
 
 log = logging.getLogger(__name__)
 
-ALL_FLAGS = "/ofrep/v1/evaluate/flags"
-ONE_FLAG = f"{ALL_FLAGS}/"
 OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
 MAX_BODY_BYTES = 256 * 1024
-CAMPAIGNS_PER_TURN = 20  # A bulk evaluation lets other requests in between.
+TURN_SECONDS = 0.001  # After this long, a bulk evaluation lets other requests in.
 Header = tuple[bytes, bytes]
 JSON = (b"content-type", b"application/json")
 EXPLAINING_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 405: [(b"allow", b"POST")]}
 
 
 class Decisions:
-    def __init__(self, client: Client, token: str | None) -> None:
+    def __init__(self, client: Chooser, token: str | None) -> None:
         self._client, self._gate = client, Gate(token, OPEN_PATHS)
         registry, collector = CollectorRegistry(), ServeCollector(client)
         registry.register(collector)
@@ -50,20 +50,29 @@ class Decisions:
             require_ready(self._client)
             if campaign is None:
                 return await self._evaluate_all(question, headers.get(b"if-none-match", b""), send)
+            if b"+" in scope["raw_path"]:
+                campaign = campaign_with_plus(self._client, campaign, scope["raw_path"], headers)
             answer = evaluate(self._client, campaign, question)
-            self._requests["ad" if "value" in answer else "default"] += 1
-            await _respond(send, 200, encode(answer))
+            if "value" in answer:
+                self._requests["ad"] += 1
+                return await _respond(send, 200, encode(answer))
+            self._requests["default"] += 1
+            status = 200
         except Failure as failure:
             self._requests[failure.outcome] += 1
-            explaining = EXPLAINING_HEADERS.get(failure.status, [])
-            await _respond(send, failure.status, encode(failure.answer(campaign)), *explaining)
+            status, answer = failure.status, failure.answer(campaign)
+        if is_ruby(headers):
+            answer = for_ruby(answer)
+        await _respond(send, status, encode(answer), *EXPLAINING_HEADERS.get(status, []))
 
     async def _evaluate_all(self, question: Question, known_tags: bytes, send: Send) -> None:
         flags = []
-        for number, campaign in enumerate(sorted(self._client.campaigns), 1):
-            flags.append(evaluate(self._client, campaign, question))
-            if number % CAMPAIGNS_PER_TURN == 0:
+        turn_ends = perf_counter() + TURN_SECONDS
+        for answer in evaluate_each(self._client, question):
+            flags.append(answer)
+            if perf_counter() >= turn_ends:
                 await asyncio.sleep(0)
+                turn_ends = perf_counter() + TURN_SECONDS
         self._requests["bulk"] += 1
         body = encode({"flags": flags})
         if question.key is None:  # Each draw is new, so none may be kept.
@@ -108,8 +117,8 @@ async def _respond(send: Send, status: int, body: bytes, *more: Header) -> None:
     await send({"type": "http.response.body", "body": body})
 
 
-def open_client(settings: Settings) -> Client:
-    return Client(topic=settings.topic("recommendations"), **vars(settings.connection()))
+def open_client(settings: Settings) -> Chooser:
+    return Chooser(topic=settings.topic("recommendations"), **vars(settings.connection()))
 
 
 def serve(settings: Settings) -> None:

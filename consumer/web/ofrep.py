@@ -1,13 +1,20 @@
 """The requests and answers of OFREP, OpenFeature's remote evaluation protocol. docs/http.md describes them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import msgspec
 
 from adbandit import Choice, Client
 
 Answer = dict[str, Any]
+ALL_FLAGS = "/ofrep/v1/evaluate/flags"
+ONE_FLAG = f"{ALL_FLAGS}/"
 ID_TYPES = frozenset({str, int})
+# A bulk evaluation hashes the key and copies the attributes once for each campaign.
+MAX_KEY_LENGTH = 4096
+MAX_ATTRIBUTES = 1000
 
 
 class Failure(Exception):
@@ -22,8 +29,8 @@ class Failure(Exception):
 
 
 class Question(NamedTuple):
-    key: str | int | None
-    eligible: list[str | int] | None
+    key: str | None
+    eligible: Sequence[str | int] | None
     attributes: dict[str, Any]  # The rest of the evaluation context.
 
 
@@ -44,15 +51,21 @@ def read_question(body: bytes) -> Question:
     elif type(context) is not dict:
         raise _invalid("context must be an object.")
     key = context.pop("targetingKey", None)
-    if key is not None and type(key) not in ID_TYPES:
-        raise _invalid("targetingKey must be text or an integer.")
+    if key is not None:
+        if type(key) not in ID_TYPES:
+            raise _invalid("targetingKey must be text or an integer.")
+        key = str(key)
+        if len(key) > MAX_KEY_LENGTH:
+            raise _invalid(f"targetingKey is over the limit of {MAX_KEY_LENGTH:,} characters.")
     eligible = None
     if "eligible" in context:
         # Go writes an empty slice as null, so null must not stand for every ad.
         eligible = context.pop("eligible")
         if type(eligible) is not list or not ID_TYPES.issuperset(map(type, eligible)):
             raise _invalid("eligible must be a list of ads, each text or an integer. Leave it out to allow every ad.")
-    return Question(None if key == "" else key, eligible, context)
+    if len(context) > MAX_ATTRIBUTES:
+        raise _invalid(f"context is over the limit of {MAX_ATTRIBUTES:,} attributes.")
+    return Question(key or None, eligible, context)
 
 
 def draw(client: Client, campaign: str, question: Question) -> Choice | None:
@@ -72,9 +85,16 @@ def evaluate(client: Client, campaign: str, question: Question) -> Answer:
             metadata["visitor"] = visitor
         return {"key": campaign, "value": choice.ad, "reason": "SPLIT", "variant": choice.ad, "metadata": metadata}
     if client.age_seconds(campaign) is None:
-        raise Failure(404, "FLAG_NOT_FOUND", "unknown_campaign", f"No worker has published a campaign {campaign!r}.")
+        raise _not_found(client, campaign)
     # No value means the caller's default. Go's provider also needs this reason, and Python's needs a variant.
     return {"key": campaign, "reason": "DISABLED", "variant": ""}
+
+
+def _not_found(client: Client, campaign: str) -> Failure:
+    details = f"No worker has published a campaign {campaign!r}."
+    if client.age_seconds(unquote(campaign)) is not None:
+        details += " The name seems to be encoded twice. If your provider encodes it, pass it as it is."
+    return Failure(404, "FLAG_NOT_FOUND", "unknown_campaign", details)
 
 
 def _invalid(details: str) -> Failure:

@@ -8,12 +8,19 @@ from contextlib import closing
 from urllib.parse import quote
 
 from producer_sim.brokers.local import free_ports
-from tests.support.rigs import WorkerProcess, clean_environment
+from tests.support.rigs import WorkerProcess, clean_environment, recommendation
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 TOKEN = "a-token-for-the-tests"
 SERVE = (sys.executable, "-m", "consumer", "serve")
 WORKER = (sys.executable, "-m", "consumer", "run")
+
+
+def publish(app, campaign, weights, **more):
+    with closing(app.cluster.writer()) as writer:
+        value = recommendation(weights, campaign=campaign, **more)
+        writer.send(app.settings.topic("recommendations"), value, campaign.encode(), 0)
+        writer.flush()
 
 
 class ServeProcess(WorkerProcess):

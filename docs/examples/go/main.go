@@ -30,9 +30,10 @@ func main() {
 	if len(eligible) > 0 {
 		attributes["eligible"] = eligible
 	}
-	// The provider puts the flag key into the URL as it is.
+	// The provider puts the flag key into the URL as it is. PathEscape would leave a plus unencoded.
+	flagKey := strings.ReplaceAll(url.QueryEscape(campaign), "+", "%20")
 	choice, err := openfeature.NewDefaultClient().StringValueDetails(
-		ctx, url.PathEscape(campaign), "house ad", openfeature.NewEvaluationContext(visitor, attributes))
+		ctx, flagKey, "house ad", openfeature.NewEvaluationContext(visitor, attributes))
 	fmt.Println(choice.Value)
 	if err != nil {
 		log.Print(err)

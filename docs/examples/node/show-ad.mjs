@@ -14,7 +14,7 @@ await OpenFeature.setProviderAndWait(
   }),
 );
 
-// The provider puts the flag key into the URL as it is.
+// This provider puts the flag key into the URL as it is. With ofrep-core 2.2.1 or newer, pass the name unencoded.
 const context = { targetingKey: visitor, ...(eligible.length ? { eligible } : {}) };
 const choice = await OpenFeature.getClient().getStringDetails(encodeURIComponent(campaign), "house ad", context);
 console.log(choice.value);

@@ -15,20 +15,13 @@ from consumer.config.settings import Settings
 from consumer.web.decisions import MAX_BODY_BYTES
 from consumer.web.metrics import OUTCOMES
 from tests.support.data import ROOT
-from tests.support.rigs import KafkaApp, recommendation, wait_for
-from tests.support.serving import FLAGS, TOKEN, ServeProcess
+from tests.support.rigs import KafkaApp, wait_for
+from tests.support.serving import FLAGS, TOKEN, ServeProcess, publish
 
 WEIGHTS = {"7": 0.1, "A": 0.6, "B": 0.3}
 NAMES = ["a/b", "/", "50%", "%2F", "a b+c?#", "夏 été"]
 SUMMER = f"{FLAGS}/summer"
 H2C = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
-
-
-def publish(app, campaign, weights, **more):
-    with closing(app.cluster.writer()) as writer:
-        value = recommendation(weights, campaign=campaign, **more)
-        writer.send(app.settings.topic("recommendations"), value, campaign.encode(), 0)
-        writer.flush()
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +94,8 @@ def test_with_nothing_to_show_there_is_no_value(server):
         ({"context": {"eligible": "A"}}, "INVALID_CONTEXT", "eligible"),
         ({"context": {"eligible": None}}, "INVALID_CONTEXT", "eligible"),
         ({"context": {"eligible": [["A"]]}}, "INVALID_CONTEXT", "eligible"),
+        pytest.param({"context": {"targetingKey": "k" * 4097}}, "INVALID_CONTEXT", "4,096", id="long key"),
+        pytest.param({"context": dict.fromkeys(range(1001))}, "INVALID_CONTEXT", "1,000", id="many attributes"),
     ],
 )
 def test_a_bad_request_is_told_its_cause(server, body, code, cause):
