@@ -13,6 +13,7 @@ services:
   kafka:
     image: apache/kafka:4.1.0
     ports: ["127.0.0.1:9092:9092"]
+    networks: [default, workers]
     environment:
       KAFKA_NODE_ID: "1"
       KAFKA_PROCESS_ROLES: broker,controller
@@ -42,6 +43,7 @@ services:
       dockerfile: deploy/Dockerfile
     depends_on:
       kafka: {condition: service_healthy}
+    networks: [workers]
     stop_grace_period: 15s
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz', timeout=4)"]
@@ -65,6 +67,7 @@ services:
       ADBANDIT_BOOTSTRAP_SERVERS: kafka:29092
       ADBANDIT_UI_TOKEN_FILE: /tmp/token
       GIVEN_TOKEN: ${ADBANDIT_UI_TOKEN:-}
+      ADBANDIT_HTTP_TOKEN: ${ADBANDIT_HTTP_TOKEN:-}  # Only so that it can refuse the same value as its password.
     ports: ["127.0.0.1:9466:9466"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9466/healthz', timeout=4)"]
@@ -106,6 +109,7 @@ services:
   prometheus:
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]
+    networks: [default, workers]
     volumes:
       - ./prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
@@ -129,6 +133,10 @@ services:
       - ./grafana/dashboard.json:/etc/grafana/dashboards/adbandit.json:ro
     depends_on: [prometheus]
     restart: unless-stopped
+
+networks:
+  # The workers' metrics hold revenue and verdicts, so only Kafka and Prometheus share their network.
+  workers: {}
 
 volumes:
   kafka:

@@ -12,3 +12,5 @@ data:
     sasl_mechanism = "SCRAM-SHA-512"
     sasl_username = "adbandit"
     sasl_password_file = "/etc/adbandit/kafka/password"
+    # To make Prometheus send a token, put one in the Secret adbandit-metrics under the key `token`, and set:
+    # metrics_token_file = "/etc/adbandit/metrics/token"

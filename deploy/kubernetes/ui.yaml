@@ -32,7 +32,9 @@ spec:
           args: [ui]
           env:
             - {name: ADBANDIT_CONFIG, value: /etc/adbandit/settings/settings.toml}
-            - {name: ADBANDIT_UI_TOKEN_FILE, value: /etc/adbandit/http/token}
+            - {name: ADBANDIT_UI_TOKEN_FILE, value: /etc/adbandit/ui/token}
+            # Only so that it can refuse the ad servers' token as its password.
+            - {name: ADBANDIT_HTTP_TOKEN_FILE, value: /etc/adbandit/http/token}
           ports:
             - {name: http, containerPort: 9466}
           startupProbe:
@@ -59,6 +61,7 @@ spec:
           volumeMounts:
             - {name: settings, mountPath: /etc/adbandit/settings, readOnly: true}
             - {name: kafka, mountPath: /etc/adbandit/kafka, readOnly: true}
+            - {name: ui, mountPath: /etc/adbandit/ui, readOnly: true}
             - {name: http, mountPath: /etc/adbandit/http, readOnly: true}
       volumes:
         - name: settings
@@ -67,9 +70,14 @@ spec:
           secret:
             secretName: adbandit-kafka
             defaultMode: 288  # 0440
-        - name: http
+        - name: ui
           secret:
             secretName: adbandit-ui
+            defaultMode: 288
+        - name: http
+          secret:
+            secretName: adbandit-http
+            optional: true
             defaultMode: 288
 ---
 apiVersion: v1

@@ -66,6 +66,7 @@ spec:
           volumeMounts:
             - {name: settings, mountPath: /etc/adbandit/settings, readOnly: true}
             - {name: kafka, mountPath: /etc/adbandit/kafka, readOnly: true}
+            - {name: metrics, mountPath: /etc/adbandit/metrics, readOnly: true}
       volumes:
         - name: settings
           configMap: {name: adbandit}
@@ -73,6 +74,11 @@ spec:
           secret:
             secretName: adbandit-kafka
             defaultMode: 288  # 0440
+        - name: metrics
+          secret:
+            secretName: adbandit-metrics
+            optional: true
+            defaultMode: 288
 ---
 apiVersion: v1
 kind: Service
@@ -88,6 +94,31 @@ spec:
     app.kubernetes.io/name: adbandit
   ports:
     - {name: http, port: 9464, targetPort: http}
+---
+# The metrics hold revenue and verdicts, so only Prometheus may connect. A node's probes of its own pods always pass.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: adbandit
+  labels:
+    app.kubernetes.io/name: adbandit
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: adbandit
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - {protocol: TCP, port: 9464}
+      # Pods with either label, in any namespace. Change these if your scraper has other labels.
+      from:
+        - namespaceSelector: {}
+          podSelector:
+            matchExpressions:
+              - {key: app.kubernetes.io/name, operator: In, values: [prometheus, prometheus-agent]}
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {app: prometheus}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -448,6 +448,43 @@ def test_serve_finds_its_token_in_kubernetes_and_is_not_taken_for_a_worker():
     assert not workers["matchLabels"].items() <= labels.items()
 
 
+def test_the_pages_in_kubernetes_have_their_own_secret_and_can_compare_it_with_the_ad_servers():
+    def secret_behind(file, variable):
+        pod = next(yaml.safe_load_all((DEPLOY / "kubernetes" / file).read_text()))["spec"]["template"]["spec"]
+        [container] = pod["containers"]
+        [path] = [each["value"] for each in container["env"] if each["name"] == variable]
+        [name] = [mount["name"] for mount in container["volumeMounts"] if f"{mount['mountPath']}/token" == path]
+        [secret] = [volume["secret"] for volume in pod["volumes"] if volume["name"] == name]
+        return secret["secretName"], secret.get("optional", False)
+
+    assert secret_behind("serve.yaml", "ADBANDIT_HTTP_TOKEN_FILE") == ("adbandit-http", False)
+    assert secret_behind("ui.yaml", "ADBANDIT_HTTP_TOKEN_FILE") == ("adbandit-http", True)
+    assert secret_behind("ui.yaml", "ADBANDIT_UI_TOKEN_FILE") == ("adbandit-ui", False)
+
+
+def test_in_kubernetes_only_prometheus_reaches_the_workers():
+    manifests = {each["kind"]: each for each in yaml.safe_load_all((DEPLOY / "kubernetes/worker.yaml").read_text())}
+    policy = manifests["NetworkPolicy"]["spec"]
+    assert policy["podSelector"] == manifests["Deployment"]["spec"]["selector"]
+    assert policy["policyTypes"] == ["Ingress"]
+    [rule] = policy["ingress"]
+    assert rule["ports"] == [{"protocol": "TCP", "port": load_settings().http_port}]
+    assert ["prometheus" in str(peer["podSelector"]) for peer in rule["from"]] == [True, True]
+
+
+def test_in_compose_only_prometheus_and_kafka_share_a_network_with_the_workers():
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    networks = {name: set(service.get("networks", ["default"])) for name, service in services.items()}
+
+    def neighbours(service):
+        return {name for name in services if networks[name] & networks[service]}
+
+    assert neighbours("worker") == {"worker", "kafka", "prometheus"}
+    assert neighbours("kafka") == neighbours("prometheus") == services.keys()
+    assert "ports" not in services["worker"]
+    assert services["ui"]["environment"]["ADBANDIT_HTTP_TOKEN"] == "${ADBANDIT_HTTP_TOKEN:-}"
+
+
 @pytest.mark.parametrize("given", ["", "a-password-of-my-own"])
 def test_the_pages_in_compose_start_with_a_password_and_do_not_print_it(tmp_path, given):
     service = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["ui"]
