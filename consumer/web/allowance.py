@@ -37,6 +37,10 @@ class Allowance:
             self._in_request = True
             self._deadline = self._now() + REQUEST_SECONDS
 
+    def count_again(self) -> None:
+        """Everything received so far is about to be reported once more."""
+        self._head_bytes = 0
+
     def found_body(self, size: int) -> None:
         self._head_bytes -= size
         self._body_pieces += 1

@@ -33,46 +33,48 @@ class ByFirstRequest(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         searched = max(0, len(self._received) - len(END_OF_HEAD))
         self._received += data
-        self._allowance.received(len(data))
         head_size = self._received.find(END_OF_HEAD, searched)
         if head_size < 0:
+            self._allowance.received(len(data))
             self._allowance.check_head()
             return
         offers_upgrade = b"\r\nupgrade:" in self._received[:head_size].lower()
         parser = (_DecliningParser if offers_upgrade else _FastParser)(self._allowance, **self._options)
         self._transport.set_protocol(parser)
         parser.connection_made(self._transport)
-        parser.parse(bytes(self._received))
+        self._allowance.count_again()
+        parser.data_received(bytes(self._received))
 
 
 class _FastParser(HttpToolsProtocol):
-    """It names its base class in each call, because `super()` is slow enough to show in every request."""
+    """Every call here shows in the requests a second, so it makes few, and none through `super()`."""
+
+    __slots__ = ("_allowance", "_ended")  # In the instance's dict, two more names would slow every look-up there.
 
     def __init__(self, allowance: Allowance, **options: Any) -> None:
-        super().__init__(**options)
+        HttpToolsProtocol.__init__(self, **options)
         self._allowance = allowance
+        self._ended: object = None  # The scope of the last request that ended in the current read.
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._allowance.connection_lost()
         HttpToolsProtocol.connection_lost(self, exc)
 
     def data_received(self, data: bytes) -> None:
-        self._allowance.received(len(data))
-        self.parse(data)
-
-    def parse(self, data: bytes) -> None:
+        self._ended = None
         HttpToolsProtocol.data_received(self, data)
-        self._allowance.check_head()
-
-    def on_message_begin(self) -> None:
-        self._allowance.received(0)  # It may have come along with the end of the request before it.
-        HttpToolsProtocol.on_message_begin(self)
+        if self._ended is None:
+            self._allowance.received(len(data))
+            self._allowance.check_head()
+        elif self._ended is not self.scope:  # The next request has begun in the same read.
+            self._allowance.received(0)
 
     def on_body(self, body: bytes) -> None:
         self._allowance.found_body(len(body))
         HttpToolsProtocol.on_body(self, body)
 
     def on_message_complete(self) -> None:
+        self._ended = self.scope
         self._allowance.request_ended()
         HttpToolsProtocol.on_message_complete(self)
 
@@ -89,9 +91,6 @@ class _DecliningParser(H11Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._allowance.received(len(data))
-        self.parse(data)
-
-    def parse(self, data: bytes) -> None:
         super().data_received(data)
         self._allowance.check_head()
 

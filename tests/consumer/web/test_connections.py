@@ -72,9 +72,23 @@ def until_closed(server, first, drip=b"", most_drips=None):
     return None
 
 
+def never_read(server):
+    """Asks for more than the sockets can hold. Gives None if the server kept the connection open."""
+    long_answer = f"POST {FLAGS}/{'x' * 30_000} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+    with socket.create_connection(("127.0.0.1", server.port), PATIENCE_SECONDS) as connection:
+        try:
+            while True:
+                connection.sendall(long_answer)
+        except ConnectionError:
+            return b""
+        except TimeoutError:
+            return None
+
+
 def test_every_stalled_connection_is_closed(servers):
     answers = {}
     with ThreadPoolExecutor(80) as pool:
+        answers["serve", "answers that are never read", b""] = pool.submit(never_read, servers["serve"])
         for name, server in servers.items():
             for offer in (b"", UPGRADE):
                 for stall, (first, drip) in stalls(offer).items():
