@@ -44,6 +44,7 @@ class Row(NamedTuple):
     brief: Brief
 
 
+LONGEST_SEARCH = 500  # Characters.
 UNKNOWN, UNSEEN = Brief(verdicts.PENDING), Brief(verdicts.NO_EVENTS)
 # Each key gives the order that a first click on its column should give.
 SORTS: dict[str, Callable[[Overview, Brief], Any]] = {
@@ -70,6 +71,8 @@ class Choice:
     show: str = ""
 
     def __post_init__(self) -> None:
+        if len(self.search) > LONGEST_SEARCH:
+            raise AdbanditError(f"The search is over the limit of {LONGEST_SEARCH} characters.")
         if self.column not in SORTS:
             raise AdbanditError(f"`sort` must be one of {', '.join(SORTS)}, and not {self.sort!r}.")
         if self.show not in FILTERS:
@@ -84,7 +87,7 @@ class Choice:
 
     def searched(self, rows: Iterable[Row]) -> list[Row]:
         found = list(rows)
-        for word in self.search.casefold().split():
+        for word in set(self.search.casefold().split()):
             found = [row for row in found if word in row.entry.overview.name.casefold()]
         return found
 

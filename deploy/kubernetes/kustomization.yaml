@@ -4,4 +4,4 @@ resources: [settings.yaml, worker.yaml]  # Add serve.yaml for decisions over HTT
 images:
   - name: adbandit
     newName: adbandit  # Where you pushed the image.
-    newTag: 0.1.0
+    newTag: 0.3.0

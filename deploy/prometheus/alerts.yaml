@@ -135,6 +135,18 @@ groups:
             {{ $value | humanizePercentage }} of the records that {{ $labels.job }} read in 30 minutes are undeclared.
           runbook_url: docs/runbook.md#adbanditundeclaredrecords
 
+      - alert: AdbanditCampaignFault
+        expr: max by (job, campaign, part) (adbandit_campaign_fault) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A campaign's weights or answers cannot be worked out.
+          description: >-
+            The {{ $labels.part }} of {{ $labels.campaign }} in {{ $labels.job }} fail. It is still counted and served,
+            and the other campaigns are not affected.
+          runbook_url: docs/runbook.md#adbanditcampaignfault
+
       - alert: AdbanditEvictingIds
         expr: increase(job_shard:adbandit_evicted_ids:total[10m]) > 0
         for: 15m

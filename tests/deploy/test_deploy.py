@@ -166,6 +166,11 @@ CASES = {
     ),
     "no worker was ever up": ({}, "NoWorker"),
     "the only worker restarts": (HEALTHY | series("shards", "2x30 stale _ 2x57"), None),
+    "a policy fails": (HEALTHY | series("campaign_fault", "1x90", campaign="summer", part="weights"), "CampaignFault"),
+    "a policy fails once": (
+        HEALTHY | series("campaign_fault", "_x30 1 stale", campaign="summer", part="weights"),
+        None,
+    ),
     "invalid records": (HEALTHY | outcome("invalid", "0+20x90"), "InvalidRecords"),
     "undeclared records": (HEALTHY | outcome("undeclared", "0+100x90"), "UndeclaredRecords"),
     "evictions": (HEALTHY | of_shard("evicted_ids_total", "0+50x90"), "EvictingIds"),
