@@ -13,6 +13,7 @@ from collections import deque
 from contextlib import closing
 from queue import SimpleQueue
 
+from adbandit._child_exit import ChildExit
 from adbandit._errors import Unavailable
 from adbandit._kafka import Connection, connect
 from adbandit._kafka.api import Cluster
@@ -39,10 +40,20 @@ class Sender:
     def __init__(self, connection: Connection, topic: str, max_events: int) -> None:
         self._connection, self._topic, self._max_events = connection, topic, max_events
         self._closed = False
-        self.start_afresh()
+        self._start_afresh()
         _open.add(self)
 
-    def start_afresh(self) -> None:
+    def move_here(self) -> None:
+        """After a fork, the parent sends what was buffered. The child must not use the parent's connections."""
+        if not self.is_here:
+            self._start_afresh()
+
+    @property
+    def is_here(self) -> bool:
+        return self._process_id == os.getpid()
+
+    def _start_afresh(self) -> None:
+        self._process_id = os.getpid()
         self._lock, self._stopping = threading.RLock(), threading.Event()
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._events: deque[bytes] = deque()  # Until Kafka has confirmed them.
@@ -67,8 +78,9 @@ class Sender:
     def _start(self) -> None:
         self._thread = threading.Thread(target=self._run, name="adbandit-sender", daemon=True)
         try:
+            _child_exit.prepare()
             self._thread.start()
-        except RuntimeError:  # The process may have no more threads. The next event or `close` tries again.
+        except (RuntimeError, OSError):  # It may have no more threads or files. The next event or `close` tries again.
             self._thread = None
 
     def flush(self, deadline: float) -> None:
@@ -133,10 +145,9 @@ class Sender:
                 self._report_drops("the buffer was full")
 
 
-def _after_fork() -> None:
-    """The parent sends what was buffered. The child has none of its threads, and must not use its connections."""
-    for sender in list(_open):
-        sender.start_afresh()
+def _open_here() -> list[Sender]:
+    """Any other was copied by a fork, and holds the parent's events."""
+    return [sender for sender in list(_open) if sender.is_here]
 
 
 def _flush_first_at_exit() -> None:
@@ -149,7 +160,7 @@ def _flush_before_producers() -> None:
     """It closes nothing, since the program's own exit handlers may still send."""
     global _waited_at_exit
     started = time.monotonic()
-    for sender in list(_open):
+    for sender in _open_here():
         sender.flush(started + FLUSH_SECONDS - _waited_at_exit)
     _waited_at_exit += time.monotonic() - started
 
@@ -157,9 +168,16 @@ def _flush_before_producers() -> None:
 @atexit.register
 def _flush_at_exit() -> None:
     deadline = time.monotonic() + FLUSH_SECONDS - _waited_at_exit
-    for sender in list(_open):
+    for sender in _open_here():
         sender.close(deadline)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+def _flush_in_child() -> None:
+    """No later handler may run to report what is left."""
+    _flush_before_producers()
+    for sender in _open_here():
+        if sender._events:
+            sender.close(deadline=0)
+
+
+_child_exit = ChildExit(_flush_in_child)

@@ -1,40 +1,24 @@
 """Chooses ads from memory and queues their events, while threads talk to Kafka."""
 
-import json
-import logging
-import math
 import os
 import time
 from collections.abc import Iterable, Mapping
-from datetime import datetime
 from decimal import Decimal
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from adbandit import _events
-from adbandit._context import Rule
+from adbandit import _events, _uwsgi
+from adbandit._background import Background
 from adbandit._draw import Choice, Menu
-from adbandit._follower import Follower
-from adbandit._kafka import Connection
+from adbandit._kafka import Connection, check_installation
+from adbandit._recommendations import Recommendations
 from adbandit._sender import FLUSH_SECONDS, Sender
-
-log = logging.getLogger("adbandit")
-
-STALE_SECONDS = 120  # Workers repeat every recommendation each 30 s.
-ROLLBACK_SECONDS = 60
-
-
-class _Recommendation(NamedTuple):
-    sequence: int
-    published: float
-    menu: Menu
-    rule: Rule | None
 
 
 class Client:
     """Safe to share between threads, and to create before a fork.
 
-    It waits up to `wait_seconds` for the current recommendations. If Kafka is down it goes on without them and
-    keeps trying; wrong settings or credentials raise `AdbanditError`. Once a recommendation is older than
+    It waits up to `wait_seconds` for the current recommendations. If Kafka is down it keeps trying, and chooses
+    nothing until it is `ready`. Any other failure raises `AdbanditError`. Once a recommendation is older than
     `max_age_seconds`, `choose` returns None for it. Other keywords are the connection settings of the commands.
     """
 
@@ -54,15 +38,16 @@ class Client:
     ) -> None:
         if max_buffered_events < 1:
             raise ValueError("max_buffered_events must be at least 1")
-        self._recommendations: dict[str, _Recommendation] = {}
-        self._max_age_seconds = max_age_seconds
-        self._stale = False
+        _uwsgi.require_threads()
         kafka = Connection(bootstrap_servers=bootstrap_servers, **connection)
+        check_installation(kafka)
+        self._recommendations = Recommendations()
+        self._max_age_seconds = max_age_seconds
         topics = impressions_topic, clicks_topic, conversions_topic
         self._senders = [Sender(kafka, name, max_buffered_events) for name in topics]
         self._impressions, self._clicks, self._conversions = self._senders
-        self._follower = Follower(kafka, topic or f"{app_id}.recommendations", self._accept, self._warn_if_stale)
-        self._follower.start(wait_seconds)
+        self._background = Background(kafka, topic or f"{app_id}.recommendations", self._recommendations, self._senders)
+        self._background.wait_until_started(wait_seconds)
 
     def choose(
         self,
@@ -71,7 +56,7 @@ class Client:
         eligible: Iterable[str | int] | None = None,
         context: Mapping[str, Any] | None = None,
     ) -> Choice | None:
-        """Draws an ad, or returns None if there is nothing to show. It never waits for Kafka.
+        """Draws an ad, or returns None if there is nothing to show or it is not `ready`. It never waits for Kafka.
 
         A `key` keeps its ad unless a change of the weights needs it to move. With `eligible`, only those ads
         are drawn: in proportion to their weights, or evenly if these are all zero. A campaign's holdout is drawn
@@ -106,11 +91,13 @@ class Client:
     def impression(self, choice: Choice, impression_id: str | int | None = None) -> str:
         """Reports that the ad was shown, and returns the id for its click. It never waits for Kafka."""
         impression_id = os.urandom(16).hex() if impression_id is None else impression_id
+        self._background.notice_fork()
         self._impressions.send(_events.impression(choice, impression_id))
         return str(impression_id)
 
     def click(self, campaign: str | int | None, impression_id: str | int) -> None:
         """It never waits for Kafka. The campaign may be None if the workers are set to do without it."""
+        self._background.notice_fork()
         self._clicks.send(_events.click(campaign, impression_id))
 
     def conversion(
@@ -122,34 +109,36 @@ class Client:
         currency: str | None = None,
     ) -> None:
         """Reports an order that followed a click, or with a negative value a refund. It never waits for Kafka."""
+        self._background.notice_fork()
         self._conversions.send(_events.conversion(campaign, impression_id, conversion_id, value, currency))
 
     @property
     def dropped_events(self) -> int:
         """How many this process has given up on, because the buffer was full or the client was closed."""
+        self._background.notice_fork()
         return sum(sender.dropped for sender in self._senders)
 
     @property
     def campaigns(self) -> list[str]:
         """Those that it has a recommendation for, even one with nothing to show."""
-        return list(self._recommendations)
+        self._background.notice_fork()
+        return list(self._recommendations.served)
 
     @property
     def ready(self) -> bool:
-        """Whether it has read the recommendations that existed when it connected."""
-        return self._follower.caught_up.is_set()
+        """Whether it has read the recommendations that existed when it connected. An outage does not undo it."""
+        self._background.notice_fork()
+        return self._recommendations.ready
 
     def age_seconds(self, campaign: str | int) -> float | None:
         """Time since the campaign's recommendation was published, or None without one."""
-        held = self._recommendations.get(str(campaign))
+        self._background.notice_fork()
+        held = self._recommendations.served.get(str(campaign))
         return None if held is None else max(0, time.time() - held.published)
 
     def close(self, timeout_seconds: float = FLUSH_SECONDS) -> None:
         """Sends the buffered events first. Those that Kafka has not taken in time are dropped."""
-        deadline = time.monotonic() + timeout_seconds
-        for sender in self._senders:
-            sender.close(deadline)
-        self._follower.stop()
+        self._background.close(time.monotonic() + timeout_seconds)
 
     def __enter__(self) -> Self:
         return self
@@ -162,37 +151,12 @@ class Client:
     ) -> Menu | None:
         if context is not None and type(context) is not dict and not isinstance(context, Mapping):
             raise TypeError("context must map each feature to its value")
-        if (held := self._recommendations.get(str(campaign))) is None:
+        if time.monotonic() > self._background.look_again_at:  # Asking for the process id each time would slow it.
+            self._background.notice_fork()
+        held = self._recommendations.served.get(str(campaign))
+        if held is None:
             return None
         if self._max_age_seconds is not None and time.time() - held.published > self._max_age_seconds:
             return None
         menu = held.rule.menu(context) if context and held.rule else held.menu
         return menu if eligible is None else menu.among(eligible)
-
-    def _accept(self, value: bytes) -> None:
-        try:
-            message = json.loads(value)
-            campaign, sequence = message["campaign"], int(message["sequence"])
-            published = datetime.fromisoformat(message["timestamp"]).timestamp()
-            # A lower sequence is a stalled worker's last word, unless the higher one has stopped being repeated.
-            held = self._recommendations.get(campaign)
-            if held and sequence < held.sequence and published - held.published < ROLLBACK_SECONDS:
-                return
-            weights = {ad: float(weight) for ad, weight in sorted((message.get("weights") or {}).items())}
-            holdout = float(message.get("holdout", 0))
-            if not (0 <= holdout <= 1 and min(weights.values(), default=0) >= 0 and sum(weights.values()) < math.inf):
-                raise ValueError
-            "".join([campaign, *weights]).encode()  # Each must be text that can be hashed.
-            menu = Menu(campaign, weights, holdout)
-            rule = Rule(message["context"], menu) if message.get("context") else None
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-            log.warning("Skipping a record that is not a recommendation.")
-            return
-        self._recommendations[campaign] = _Recommendation(sequence, published, menu, rule)
-
-    def _warn_if_stale(self) -> None:
-        oldest = time.time() - STALE_SECONDS
-        stale = [name for name, held in self._recommendations.items() if held.menu.ads and held.published < oldest]
-        if stale and not self._stale:
-            log.warning("%d recommendations are over %d s old, such as %r.", len(stale), STALE_SECONDS, stale[0])
-        self._stale = bool(stale)

@@ -126,6 +126,13 @@ class Connection:
         login = str(self.oauth_token_url), str(self.oauth_client_id), str(self.oauth_client_secret)
         return ClientCredentials(*login, self.oauth_scope, trusting(self.oauth_ca_file, "oauth_ca_file"))
 
+    def load_credentials(self) -> None:
+        """Raises if a file or a function that the settings name cannot be loaded."""
+        if self.uses_tls:
+            self.tls_context()
+        if self.uses_oauth:
+            _ = self._tokens
+
     def token_source(self) -> Callable[[], Token] | None:
         """The clients swallow what this raises, so the first token is fetched here, where a failure can be named."""
         if self.oauth_token_url:

@@ -2,6 +2,8 @@ import pytest
 
 from adbandit import Client, _follower, _sender
 
+collect_ignore = ["children.py", "wsgi_app.py"]  # Importing one of these programs starts a client.
+
 
 @pytest.fixture
 def connected(memory, monkeypatch):
