@@ -2,7 +2,6 @@
 
 import re
 import ssl
-import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,8 +9,9 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from adbandit._errors import AdbanditError, Denied, Unavailable
-from adbandit._kafka.oauth import ASSUMED_SECONDS, ClientCredentials, Token
+from adbandit._kafka.oauth import ClientCredentials, Token
 from adbandit._kafka.tls import trusting
+from adbandit._kafka.token_provider import ProvidedTokens, Provider
 from adbandit._plugins import load_function
 
 ClientName = Literal["kafka-python", "confluent"]
@@ -58,7 +58,7 @@ class Connection:
     oauth_client_secret: str | None = field(default=None, repr=False)
     oauth_scope: str | None = None
     oauth_ca_file: Path | str | None = None
-    oauth_token_provider: Callable[[], str] | str | None = None
+    oauth_token_provider: Provider | str | None = None
     client_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
@@ -122,7 +122,7 @@ class Connection:
     def _tokens(self) -> Callable[[], Token]:
         if provider := self.oauth_token_provider:
             function = load_function(provider, "oauth_token_provider") if isinstance(provider, str) else provider
-            return lambda: Token(function(), time.time() + ASSUMED_SECONDS)
+            return ProvidedTokens(function)
         login = str(self.oauth_token_url), str(self.oauth_client_id), str(self.oauth_client_secret)
         return ClientCredentials(*login, self.oauth_scope, trusting(self.oauth_ca_file, "oauth_ca_file"))
 
@@ -135,9 +135,10 @@ class Connection:
 
     def token_source(self) -> Callable[[], Token] | None:
         """The clients swallow what this raises, so the first token is fetched here, where a failure can be named."""
-        if self.oauth_token_url:
-            self._tokens()
-        return self._tokens if self.uses_oauth else None
+        if not self.uses_oauth:
+            return None
+        self._tokens()
+        return self._tokens
 
     def tls_context(self) -> ssl.SSLContext:
         context = trusting(self.ssl_ca_file, "ssl_ca_file")
@@ -154,6 +155,8 @@ class Connection:
         text = " ".join(complaints).lower()
         where = f"Kafka at {self.bootstrap_servers}"
         login = "the token's scope and sasl_extensions" if self.uses_oauth else "sasl_username and the password"
+        if self.oauth_token_provider:
+            login = "the rights of oauth_token_provider's token, and sasl_extensions"
         if re.search(r"unsupported.?sasl|mechanism.* not enabled|does not support .*sasl", text):
             return Denied(f"{where} does not offer SASL {self.sasl_mechanism}. Check sasl_mechanism.")
         if re.search(r"authentication.?(failed|error)", text):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from http.client import HTTPException
 from typing import NamedTuple
 from urllib.error import HTTPError
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 from urllib.request import Request, urlopen
 
 from adbandit._errors import AdbanditError, Denied, Unavailable
@@ -31,8 +31,11 @@ class ClientCredentials:
     def __init__(self, url: str, client_id: str, secret: str, scope: str | None, tls: ssl.SSLContext) -> None:
         form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
         self._url, self._form, self._tls = url, urlencode(form).encode(), tls
-        # As in Kafka's own clients, the two are not form-encoded first.
-        self._login = "Basic " + base64.b64encode(f"{client_id}:{secret}".encode()).decode()
+        # Section 2.3.1 has both form-encoded. Some servers do not decode them, and Kafka's own client suits those.
+        encoded = _basic(quote(client_id, safe=""), quote(secret, safe=""))
+        as_written = _basic(client_id, secret)
+        self._login = encoded
+        self._other_login = None if as_written == encoded else as_written
         self._token, self._renew_at = Token("", 0), 0.0
 
     def __call__(self) -> Token:
@@ -46,8 +49,20 @@ class ClientCredentials:
         return self._token
 
     def _fetch(self) -> Token:
+        login, other_login = self._login, self._other_login
+        try:
+            return self._request(login)
+        except Denied:
+            if other_login:
+                with suppress(AdbanditError):  # The first refusal is the one to report.
+                    token = self._request(other_login)
+                    self._login, self._other_login = other_login, login
+                    return token
+            raise
+
+    def _request(self, login: str) -> Token:
         request = Request(self._url, self._form, {"Accept": "application/json"})
-        request.add_unredirected_header("Authorization", self._login)
+        request.add_unredirected_header("Authorization", login)
         try:
             with urlopen(request, timeout=TIMEOUT_SECONDS, context=self._tls) as response:
                 body = response.read(MAX_ANSWER_BYTES)
@@ -64,6 +79,10 @@ class ClientCredentials:
             if isinstance(value := answer["access_token"], str):
                 return Token(value, time.time() + float(answer.get("expires_in") or ASSUMED_SECONDS))
         raise AdbanditError("oauth_token_url answered without an access_token. Check that it is the token endpoint.")
+
+
+def _basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 def _refusal(error: HTTPError) -> AdbanditError:

@@ -116,6 +116,8 @@ def open_client(kind: Any, connection: Connection, networks: repairs.Networks, *
     known = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaAdminClient.DEFAULT_CONFIG
     if unknown := sorted(options.keys() - known.keys()):
         raise AdbanditError(f"client_options: kafka-python has no option {unknown[0].replace('_', '.')}.")
+    if connection.uses_sasl:
+        repairs.keep_logins_out_of_logs()
     tokens = connection.token_source()
     config |= {
         "bootstrap_servers": connection.servers,

@@ -4,6 +4,7 @@ Each repair has a test in tests/kafka/, which shows when a new release
 breaks it or makes it needless.
 """
 
+import logging
 import traceback
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -59,6 +60,23 @@ def _release_failed_sockets(manager: Any) -> None:
             raise
 
     manager._build_transport = build_transport
+
+
+def keep_logins_out_of_logs() -> None:
+    """At the debug level, it logs its settings and its requests, with the password or token in them.
+
+    Loggers are shared, so the program's other kafka-python clients lose these lines too.
+    """
+    for name in ("kafka.admin.client", "kafka.net.connection", "kafka.protocol.parser"):
+        logging.getLogger(name).addFilter(_holds_no_login)
+
+
+def _holds_no_login(record: logging.LogRecord) -> bool:
+    if record.levelno > logging.DEBUG:
+        return True
+    if "with configuration" in str(record.msg) or "Send: " in str(record.msg):
+        return False
+    return not any(type(argument).__name__.startswith("Sasl") for argument in record.args or ())
 
 
 def close_consumer(consumer: Any) -> None:

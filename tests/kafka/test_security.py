@@ -1,9 +1,11 @@
 import json
+import logging
 import subprocess
 import sys
 import time
+import traceback
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +20,7 @@ from producer_sim.brokers.find import Broker
 from tests.support.data import ROOT
 from tests.support.needs import unavailable
 from tests.support.rigs import KafkaApp, impression, wait_for
-from tests.support.secure_kafka import PASSWORD, secure_kafka, token_server
+from tests.support.secure_kafka import PASSWORD, secure_kafka, token, token_server
 
 OTHER_WAYS = ("tls", "mutual tls", "plain", "oauth", "client credentials")
 
@@ -36,6 +38,7 @@ def tokens(secure):
     (server := secure[-1]).forms.clear()
     yield server
     server.status, server.seconds = None, 3600
+    server.login, server.decodes = ("adbandit", PASSWORD), True
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +147,57 @@ def test_a_token_is_shared_renewed_and_kept_while_its_server_is_down(ways, token
         source()
     tokens.status = None
     assert source().expires > first.expires
+
+
+@pytest.mark.parametrize(
+    ("decodes", "client_id", "requests"), [(True, "urn:ads:bandit", 1), (False, "ads@example.org", 2)]
+)
+def test_the_id_and_secret_reach_a_server_whether_or_not_it_decodes_them(ways, tokens, decodes, client_id, requests):
+    secret = "a+b/c= %41:é"
+    tokens.login, tokens.decodes = (client_id, secret), decodes
+    login = {"oauth_client_id": client_id, "oauth_client_secret": secret, "oauth_client_secret_file": None}
+    with closing(connect(Settings(**ways["client credentials"] | login).connection())) as cluster:
+        assert cluster.brokers() == [1]
+    assert len(tokens.forms) == requests
+
+
+def with_provider(ways, client, provider):
+    return replace(Settings(**ways["oauth"], client=client).connection(), oauth_token_provider=provider)
+
+
+def test_a_provider_may_return_a_token_with_its_expiry_in_milliseconds(ways, client):
+    connection = with_provider(ways, client, lambda: (token(), int(time.time() + 900) * 1000))
+    with closing(connect(connection)) as cluster:
+        assert cluster.brokers() == [1]
+
+
+def raising_provider():
+    raise ValueError("the key hunter2 is wrong")
+
+
+@pytest.mark.parametrize(
+    ("provider", "cause"),
+    [
+        (raising_provider, r"oauth_token_provider raised ValueError at .*test_security.py, line \d+"),
+        (lambda: {"token": "hunter2"}, "oauth_token_provider returned dict"),
+    ],
+    ids=["raises", "returns no token"],
+)
+def test_a_failing_provider_is_named_and_its_words_are_not_repeated(ways, client, provider, cause, caplog):
+    with pytest.raises(AdbanditError, match=cause) as error:
+        Client(**asdict(with_provider(ways, client, provider)))
+    assert "hunter2" not in caplog.text + "".join(traceback.format_exception(error.value, limit=0))
+
+
+@pytest.mark.parametrize("way", ["plain", "oauth"])
+def test_a_program_that_logs_everything_logs_no_secret(ways, client, way, caplog):
+    secret = PASSWORD if way == "plain" else token()
+    connection = Settings(**ways[way], client=client).connection()
+    if way == "oauth":
+        connection = replace(connection, oauth_token_provider=lambda: secret)
+    with caplog.at_level(logging.DEBUG), closing(connect(connection)) as cluster:
+        assert cluster.brokers() == [1]
+    assert secret[:30] not in caplog.text
 
 
 @pytest.mark.slow

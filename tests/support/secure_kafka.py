@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote_plus
 
 from producer_sim.brokers.local import LocalKafka, free_ports
 
@@ -29,13 +29,19 @@ def make_certificate(folder, name, *options):
 
 @contextmanager
 def token_server(folder):
-    """An OAuth token endpoint over TLS. It notes each form that it is sent, and fails while `status` is set."""
+    """An OAuth token endpoint over TLS. It notes each form that it is sent, and fails while `status` is set.
+
+    As Keycloak does, it splits the login at the first colon and form-decodes both halves, unless `decodes` is false.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.forms.append(dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode())))
             login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
-            status = server.status or (200 if login == f"adbandit:{PASSWORD}" else 401)
+            halves = login.split(":", 1)
+            if server.decodes:
+                halves = [unquote_plus(half) for half in halves]
+            status = server.status or (200 if tuple(halves) == server.login else 401)
             granted = {"access_token": token(server.seconds), "expires_in": server.seconds}
             self.send_response(status)
             self.end_headers()
@@ -50,6 +56,7 @@ def token_server(folder):
         context.load_cert_chain(folder / "store.pem")
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.forms, server.status, server.seconds = [], None, 3600
+        server.login, server.decodes = ("adbandit", PASSWORD), True
         server.url = f"https://127.0.0.1:{server.server_port}/token"
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server
