@@ -109,6 +109,7 @@ class Writer(Protocol):
     def flush(self) -> dict[Partition, int]:
         """Waits until all in-sync replicas hold everything sent. After a failure the writer is spent.
 
+        A quota may make that take any time, so it gives up only once Kafka has stopped confirming records.
         Returns the offset of the last record sent to each partition since the flush before.
         """
 

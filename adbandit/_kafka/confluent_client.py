@@ -18,8 +18,10 @@ from adbandit._errors import AdbanditError, Denied, NotYet, Refused, TooFewBroke
 from adbandit._kafka.api import NOTE_END, Batch, Commit, Headers, OffsetGone, Partition, Topic, TopicPlan
 from adbandit._kafka.connection import (
     CONNECT_SECONDS,
+    DELIVERY_MS,
     HEARTBEAT_MS,
     MAX_RESPONSE_BYTES,
+    PARTITION_FETCH_BYTES,
     REQUEST_SECONDS,
     SESSION_TIMEOUT_MS,
     Connection,
@@ -38,6 +40,7 @@ CONSUMER = {
     "isolation.level": "read_committed",
     "check.crcs": True,
     "fetch.max.bytes": 8 << 20,
+    "max.partition.fetch.bytes": PARTITION_FETCH_BYTES,
     "fetch.queue.backoff.ms": 20,
     "queued.max.messages.kbytes": 16_384,
     "receive.message.max.bytes": MAX_RESPONSE_BYTES,
@@ -46,6 +49,7 @@ CONSUMER = {
 PRODUCER = {
     "enable.idempotence": True,
     "allow.auto.create.topics": False,
+    "delivery.timeout.ms": DELIVERY_MS,
     "linger.ms": 0,
     "batch.size": 256 << 10,  # The client underestimates a batch of small records, so leave room below the limit.
     "message.max.bytes": 1_048_576,
@@ -256,12 +260,17 @@ class ConfluentWriter:
             self._producer.produce(topic, value, key, -1 if partition is None else partition)
 
     def flush(self) -> dict[Partition, int]:
-        with translated("write"):
-            unconfirmed = self._producer.flush(REQUEST_SECONDS)
-        if self._failures:
-            raise self._failures[0]
-        if unconfirmed:
-            raise Unavailable("Kafka did not confirm a write.")
+        unconfirmed = len(self._producer)
+        while True:
+            unconfirmed_before = unconfirmed
+            with translated("write"):
+                unconfirmed = self._producer.flush(REQUEST_SECONDS)
+            if self._failures:
+                raise self._failures[0]
+            if not unconfirmed:
+                break
+            if unconfirmed >= unconfirmed_before:
+                raise Unavailable("Kafka did not confirm a write.")
         offsets = self._offsets.copy()
         self._offsets.clear()
         return offsets

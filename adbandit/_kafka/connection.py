@@ -19,9 +19,12 @@ SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 
 CONNECT_SECONDS = 8.0
 REQUEST_SECONDS = 15.0
+DELIVERY_MS = 2**31 - 1  # The clients count it from the send, however much is ahead. A flush has a better limit.
 SESSION_TIMEOUT_MS = 8_000
 HEARTBEAT_MS = 1_000
 MAX_RESPONSE_BYTES = 2**31 - 1  # The protocol's own limit, so that no record is too large to be read past.
+# Two parts of a snapshot and their framing. A quota also counts the cut-off record at the end of an answer.
+PARTITION_FETCH_BYTES = (1 << 20) + 4096
 
 # Client options that the guarantees rest on.
 RESERVED_OPTIONS = {

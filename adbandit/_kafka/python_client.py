@@ -18,8 +18,10 @@ from adbandit._kafka import python_repairs as repairs
 from adbandit._kafka.api import NOTE_END, Batch, Commit, OffsetGone, Partition, Topic, TopicPlan
 from adbandit._kafka.connection import (
     CONNECT_SECONDS,
+    DELIVERY_MS,
     HEARTBEAT_MS,
     MAX_RESPONSE_BYTES,
+    PARTITION_FETCH_BYTES,
     REQUEST_SECONDS,
     SESSION_TIMEOUT_MS,
     Connection,
@@ -38,6 +40,7 @@ CONSUMER = {
     # next fetch, which then waits on the idle ones.
     "max_poll_records": 500_000,
     "fetch_max_bytes": 8 << 20,
+    "max_partition_fetch_bytes": PARTITION_FETCH_BYTES,
     "receive_message_max_bytes": MAX_RESPONSE_BYTES,
     "metadata_max_age_ms": 30_000,
     "metrics_enabled": False,
@@ -46,6 +49,7 @@ PRODUCER = {
     "acks": "all",
     "allow_auto_create_topics": False,
     "batch_size": 256 << 10,
+    "delivery_timeout_ms": DELIVERY_MS,
     "max_block_ms": REQUEST_MS,
     "metrics_enabled": False,
 }
@@ -245,9 +249,22 @@ class PythonWriter:
         for topic, future in self._unconfirmed:
             if not future.succeeded():
                 with translated(f"write to {topic}"):
-                    future.get(timeout=REQUEST_SECONDS)
+                    self._wait_for(future)
         confirmed, self._unconfirmed = self._unconfirmed, []
         return {Partition(topic, future.value.partition): future.value.offset for topic, future in confirmed}
+
+    def _wait_for(self, future: Any) -> None:
+        """Other partitions' records may go first, and it waits for as long as Kafka confirms any of them."""
+        confirmed = 0
+        while True:
+            try:
+                future.get(timeout=REQUEST_SECONDS)
+                return
+            except errors.KafkaTimeoutError:
+                confirmed_before = confirmed
+                confirmed = sum(each.succeeded() for _, each in self._unconfirmed)
+                if future.failed() or confirmed == confirmed_before:
+                    raise
 
     def close(self) -> None:
         repairs.close_producer(self._producer)

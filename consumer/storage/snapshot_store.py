@@ -97,7 +97,7 @@ class Keeper:
         for key, part in parts_of(snapshot).items():
             self.keys.add(key)
             link.writer.send(topic, part, key, number)
-        link.writer.flush()
+            link.writer.flush()  # Under a quota, a request would time out in the queue behind other parts.
         # 2. It is acknowledged. Keep it and the one before, and tombstone anything else that is older.
         self.kept = [Receipt.of(snapshot), *self.kept[:1]]
         spare = self.keys.difference(*(receipt.keys for receipt in self.kept))
