@@ -111,7 +111,7 @@ def test_every_worker_follows_a_pause_and_sends_its_events(app, name, client):
             for pid in pids:
                 os.kill(pid, signal.SIGKILL)
             assert {server.ask()["ad"] for _ in range(10)} <= {"B", None if "hook replaced" in name else "B"}
-            assert not server.wait_until_all_show("B", 1) & pids
+            assert not server.wait_until_all_show("B", workers) & pids
 
         server.process.terminate()
         server.process.wait(60)
