@@ -19,12 +19,13 @@ from tests.support.rigs import recommendation, wait_for
 
 MODULE = "tests.adbandit.wsgi_app"
 UWSGI = [Path(sys.executable).with_name("pyuwsgi"), "--module", MODULE, "--need-app", "--http-socket", "fd://{fd}"]
+MASTER = ["--master", "--hook-master-start", "unix_signal:15 gracefully_kill_them_all"]
 GUNICORN = [sys.executable, "-m", "gunicorn", MODULE, "--bind", "fd://{fd}", "--no-control-socket"]
 SERVERS = {
-    "uwsgi": [*UWSGI, "--master", "--die-on-term", "--processes", "2"],
-    "uwsgi, hook replaced": [*UWSGI, "--master", "--die-on-term", "--threads", "2"],
-    "uwsgi, lazy": [*UWSGI, "--master", "--die-on-term", "--lazy-apps"],
-    "uwsgi, no master": [*UWSGI, "--die-on-term"],
+    "uwsgi": [*UWSGI, *MASTER, "--processes", "2"],
+    "uwsgi, hook replaced": [*UWSGI, *MASTER, "--threads", "2"],
+    "uwsgi, lazy": [*UWSGI, *MASTER, "--lazy-apps"],
+    "uwsgi, no master": UWSGI,
     "gunicorn": GUNICORN,
     "gunicorn, preload": [*GUNICORN, "--preload", "--workers", "2"],
 }
@@ -113,7 +114,7 @@ def test_every_worker_follows_a_pause_and_sends_its_events(app, name, client):
             assert {server.ask()["ad"] for _ in range(10)} <= {"B", None if "hook replaced" in name else "B"}
             assert not server.wait_until_all_show("B", workers) & pids
 
-        server.process.terminate()
+        server.process.send_signal(signal.SIGHUP if name == "uwsgi, no master" else signal.SIGTERM)
         server.process.wait(60)
     assert impressions(app) == server.ads_shown
 
