@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -90,14 +90,15 @@ class Keeper:
     def newest(self) -> Receipt | None:
         return self.kept[0] if self.kept else None
 
-    def store(self, link: Link, snapshot: Snapshot, read_to: int) -> None:
-        """The journal is still needed from `read_to`, whatever the snapshots need."""
+    def store(self, link: Link, snapshot: Snapshot, read_to: int) -> Generator[None, None, None]:
+        """Yields after each part. The journal is still needed from `read_to`, whatever the snapshots need."""
         topic, number = link.layout.snapshots.name, snapshot.shard
         # 1. Write the parts. A crash here leaves an incomplete snapshot, which restore skips.
         for key, part in parts_of(snapshot).items():
             self.keys.add(key)
             link.writer.send(topic, part, key, number)
             link.writer.flush()  # Under a quota, a request would time out in the queue behind other parts.
+            yield
         # 2. It is acknowledged. Keep it and the one before, and tombstone anything else that is older.
         self.kept = [Receipt.of(snapshot), *self.kept[:1]]
         spare = self.keys.difference(*(receipt.keys for receipt in self.kept))

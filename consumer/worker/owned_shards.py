@@ -20,6 +20,8 @@ from consumer.storage.topics import of_one_journal
 
 log = logging.getLogger(__name__)
 
+STORING_SECONDS = 1  # In one step. Under a quota, a whole snapshot may take minutes.
+
 
 class Phase(Enum):
     WAITING = "There is no connection, or its partitions have no leader. It keeps whatever state it has."
@@ -58,6 +60,7 @@ class OwnedShards:
         self.owned: dict[int, Owned] = {}
         self.lock = threading.Lock()  # Held while shards change, since scrapes run on other threads.
         self._loading: Generator[None, None, None] | None = None
+        self._storing: Generator[None, None, None] | None = None
 
     def having(self, phase: Phase) -> list[Owned]:
         return [each for each in self.owned.values() if each.phase is phase]
@@ -75,6 +78,7 @@ class OwnedShards:
         if self._loading:
             self._loading.close()
             self._loading = None
+        self._storing = None  # Its parts are removed along with a later snapshot's predecessors.
         for each in self.owned.values():
             each.move(Phase.WAITING)
 
@@ -156,7 +160,11 @@ class OwnedShards:
                 each.shard.feed(written)
 
     def snapshot(self, link: Link, everything: bool = False) -> None:
-        """Saves one shard that is due, or all that have changed."""
+        """Works on the snapshot of one shard that is due, or saves all that have changed."""
+        if self._storing:
+            self._go_on_storing(to_the_end=everything)
+            if not everything:
+                return
         for number in link.layout.readable_shards:
             if not (each := self.owned.get(number)) or not (shard := each.shard) or not shard.whole:
                 continue
@@ -167,6 +175,14 @@ class OwnedShards:
             ):
                 with self.lock:
                     snapshot = Snapshot.of(shard, link.layout.journal.id, self._clock.now_ms())
-                each.keeper.store(link, snapshot, each.read_to)
+                self._storing = each.keeper.store(link, snapshot, each.read_to)
+                self._go_on_storing(to_the_end=everything)
                 if not everything:
                     return
+
+    def _go_on_storing(self, to_the_end: bool) -> None:
+        deadline = self._clock.monotonic() + STORING_SECONDS
+        for _ in self._storing or ():
+            if not to_the_end and self._clock.monotonic() > deadline:
+                return
+        self._storing = None
