@@ -14,8 +14,10 @@ from tempfile import TemporaryDirectory
 from adbandit._kafka.api import TopicPlan
 from benchmarks.journals import fill_journal
 from benchmarks.lab import CLIENTS, Lab, Workload, cpu_seconds, report, wait_until_learned
-from tests.support.release import RELEASE, unpack_release
+from tests.support.release import RELEASES, unpack_release
 from tests.support.rigs import KafkaApp, wait_for
+
+RELEASE = RELEASES["0.1.0"]
 
 
 def worker_cpu(
@@ -102,7 +104,7 @@ def against_quix(lab: Lab) -> None:
 def against_release(lab: Lab) -> None:
     workload = Workload.of(lab.events)
     with lab.loaded(workload) as inputs, TemporaryDirectory() as folder:
-        versions = {"now": None, RELEASE: unpack_release(Path(folder))}
+        versions = {"now": None, RELEASE: unpack_release(Path(folder), RELEASE)}
         runs = {
             f"{client}, {version}": lambda c=client, at=code: (
                 lab.events / worker_cpu(lab, inputs, workload, c, code=at)[0]

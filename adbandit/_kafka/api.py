@@ -139,6 +139,9 @@ class Cluster(Protocol):
 
     def delete(self, topics: Collection[str], group: str | None = None) -> None: ...
 
+    def delete_by_id(self, topic: Topic) -> None:
+        """Does nothing if it is gone, even if another topic has taken its name."""
+
     def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
 
     def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:

@@ -381,6 +381,11 @@ class ConfluentCluster:
         if group:
             self._send("delete_consumer_groups", [group])  # It may never have existed.
 
+    def delete_by_id(self, topic: Topic) -> None:
+        """librdkafka deletes only by name, so a moment lies between the look at the id and the deletion."""
+        if any(found.id == topic.id for found in self.describe([topic.name]).values()):
+            self._ask(f"delete topic {topic.name}", "delete_topics", [topic.name])
+
     def _offsets(
         self, partitions: Collection[Partition], spec: Any, level: str = "READ_COMMITTED"
     ) -> dict[Partition, int]:

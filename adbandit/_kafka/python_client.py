@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -366,6 +366,10 @@ class PythonCluster:
                 self._admin.delete_topics(existing)
         if group:
             self._ask(f"delete group {group}", lambda: self._admin.delete_groups([group]))
+
+    def delete_by_id(self, topic: Topic) -> None:
+        with translated(f"delete topic {topic.name}"), suppress(errors.UnknownTopicIdError):
+            self._admin.delete_topics([UUID(topic.id)])
 
     def _offsets(
         self, partitions: Collection[Partition], spec: Any, level: str = "read_committed"

@@ -4,6 +4,7 @@ import json
 import struct
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -66,8 +67,7 @@ class Snapshot:
         facts = table.pop("facts")
         if self.header.version == format1.VERSION:
             facts, groups = format1.snapshot(facts, groups)
-        # An empty shard has every array that is known, and so also those that were left out for being empty.
-        known = Shard(self.shard, self.header.shards).save().arrays
+        known = _empty_arrays()
         if unknown := [*table, *(f"{g}.{name}" for g in groups for name in groups[g] if name not in known.get(g, ()))]:
             raise self._refusal(TooNew(f"the part {unknown[0]}"))
         try:
@@ -77,3 +77,9 @@ class Snapshot:
 
     def _refusal(self, error: TooNew) -> AdbanditError:
         return AdbanditError(f"The snapshot of shard {self.shard} {error}.")
+
+
+@cache
+def _empty_arrays() -> dict[str, Arrays]:
+    """An empty shard has every array that is known, and so also those that a snapshot leaves out for being empty."""
+    return Shard(0, 1).save().arrays

@@ -73,7 +73,7 @@ def draw(client: Client, campaign: str, question: Question) -> Choice | None:
 
 
 def require_ready(client: Client) -> None:
-    """Until then, the client may hold an old recommendation with an ad that has since been paused."""
+    """Until then, the client knows no campaign, and each would be reported as not found."""
     if not client.ready:
         raise Failure(500, "GENERAL", "not_ready", "The server has not read the recommendations from Kafka yet.")
 

@@ -61,6 +61,17 @@ def test_topics_are_described_and_get_a_new_id_when_made_again(cluster, topic):
     assert cluster.describe([topic])[topic].id != first[topic].id
 
 
+def test_deleting_by_id_spares_a_later_topic_of_that_name(cluster, topic):
+    first = cluster.describe([topic])[topic]
+    cluster.delete_by_id(first)
+    wait_for(lambda: not cluster.describe([topic]))
+    cluster.delete_by_id(first)
+    cluster.create(TopicPlan(topic, 1, 1, {}))
+    cluster.delete_by_id(first)
+    write(cluster, topic, [b"kept"])
+    assert cluster.end_offsets([Partition(topic, 0)]) == {Partition(topic, 0): 1}
+
+
 def test_the_brokers_and_the_replicas_are_known(cluster, topic):
     brokers, described = cluster.brokers(), cluster.describe([topic])[topic]
     assert (described.replicas, described.led) == (1, described.partitions)

@@ -1,16 +1,19 @@
-"""Upgrading a running installation of the last release, on real Kafka."""
+"""Upgrading a running installation of each release, on real Kafka."""
 
 import random
 from collections import Counter
 
+import pytest
+
 from tests.faults import chaos
 from tests.support import oracle
-from tests.support.release import unpack_release
+from tests.support.release import RELEASES, unpack_release
 from tests.support.rigs import click, conversion, impression, wait_for
 
 
-def test_old_workers_stop_when_a_new_one_joins_and_nothing_is_miscounted(app, tmp_path):
-    release = unpack_release(tmp_path)
+@pytest.mark.parametrize("version", [pytest.param("0.1.0", marks=pytest.mark.slow), "0.2.0"])
+def test_old_workers_stop_when_a_new_one_joins_and_nothing_is_miscounted(app, tmp_path, version):
+    release = unpack_release(tmp_path, RELEASES[version])
     records = chaos.traffic(random.Random(0), 9_000)
     by_kind = [[value for is_click, value in records if is_click == kind] for kind in (False, True)]
 
@@ -29,8 +32,8 @@ def test_old_workers_stop_when_a_new_one_joins_and_nothing_is_miscounted(app, tm
     new = app.start()
     send(1)
     wait_for(lambda: all(worker.process.poll() for worker in old), 90)
-    assert all("format version 2" in worker.log for worker in old)
-    assert "format version 2" in app.run("reset", "c0", cwd=release, code=1).stderr
+    assert all("format version 3" in worker.log for worker in old)
+    assert "format version 3" in app.run("reset", "c0", cwd=release, code=1).stderr
     send(2)
     wait_for(lambda: new.metric("adbandit_records_read_total") == len(records), 90)
 

@@ -1,17 +1,18 @@
-"""The code of the last release, to run beside today's."""
+"""The code of an earlier release, to run beside today's."""
 
 import subprocess
 
 from tests.support.data import ROOT
 from tests.support.needs import unavailable
 
-RELEASE = "52362eb"
+RELEASES = {"0.1.0": "52362eb", "0.2.0": "3caff1c"}
+LAST_RELEASE = RELEASES["0.2.0"]
 
 
-def unpack_release(folder):
+def unpack_release(folder, commit):
     """Python finds that code first in a process that starts in the folder."""
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        unavailable(f"this checkout lacks commit {RELEASE}")
+        unavailable(f"this checkout lacks commit {commit}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
