@@ -12,12 +12,12 @@ import numpy as np
 import typer
 
 from benchmarks.tables import row
-from policies import POLICIES
-from policies.analysis.answers import find_for_campaign, rate_intervals
-from producer_sim.simulation import worlds
-from producer_sim.simulation.arena import World
-from producer_sim.simulation.trials import Audience, Look, looks, until_named
-from producer_sim.simulation.worlds import CLASSIC_RATES, CONDITIONS, known_rates
+from policies.answers.answer import find_for_campaign, rate_intervals
+from policies.serving.registry import POLICIES
+from producer_sim.worlds import drifting as worlds
+from producer_sim.worlds.arena import World
+from producer_sim.worlds.drifting import CLASSIC_RATES, CONDITIONS, known_rates
+from tests.worlds.trials import Audience, Look, looks, until_named
 
 RUNS = 100
 FIRST_SEED = 1_000_000  # The constants were chosen on lower ones.

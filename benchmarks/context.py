@@ -18,11 +18,11 @@ import pandas as pd
 from benchmarks.lab import peers_python
 from benchmarks.tables import print_tables, ratio, row
 from policies.context.advice import advise
-from policies.history import NO_CLICK, History
-from policies.segments import PLACES
-from producer_sim.simulation import audiences, visits
-from producer_sim.simulation.arena import START_MS
+from policies.counts.history import NO_CLICK, History
+from policies.counts.segments import PLACES
+from producer_sim.worlds.arena import START_MS
 from tests.support.data import DATA
+from tests.worlds import audiences, visits
 
 RUNS = dict.fromkeys(audiences.NAMES, 40) | {"irrelevant": 300, "base": 300, "simpson": 100, "adult": 10}
 PEER_RUNS = 3

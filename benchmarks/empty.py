@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from consumer.web import server
+from consumer.web.http import server
 
 
 async def bare(scope: Scope, receive: Receive, send: Send) -> None:

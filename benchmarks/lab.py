@@ -22,8 +22,8 @@ from platformdirs import user_cache_path
 from adbandit._kafka.api import TopicPlan
 from consumer.clock import iso_time
 from producer_sim.brokers.find import Broker
-from producer_sim.simulation.audiences import MIXES
 from tests.support.rigs import KafkaApp, WorkerProcess, wait_for
+from tests.worlds.audiences import MIXES
 
 CLIENTS = ("kafka-python", "confluent")
 CLICK_RATE = 0.02

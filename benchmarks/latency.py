@@ -21,7 +21,7 @@ from adbandit._kafka import Connection, connect
 from adbandit._kafka.api import Reader
 from benchmarks.lab import CLICK_RATE, CLIENTS, Lab, Workload, report, resident_bytes, wait_until_learned
 from policies.context.advice import Advice, Departure
-from policies.context.published import rule
+from policies.serving.published import rule
 from tests.support.rigs import KafkaApp, WorkerProcess, click, impression, recommendation, wait_for
 
 WINDOW_SECONDS = 5

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from benchmarks.lab import Lab, Workload, report, wait_until_learned
-from consumer.web.ui import repeating
-from policies.days import DAY_MS
+from consumer.web.ui.service import repeating
+from policies.counts.days import DAY_MS
 from tests.support.rigs import click, impression, wait_for
 from tests.support.serving import ServeProcess
 

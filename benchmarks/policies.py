@@ -10,10 +10,11 @@ import numpy as np
 
 from benchmarks import worlds
 from benchmarks.tables import print_tables, ratio, row
-from policies import POLICIES, adaptive
-from policies.evidence import Policy
-from producer_sim.simulation.arena import Learner, play
-from producer_sim.simulation.worlds import few_ads
+from policies.bandits import adaptive
+from policies.counts.evidence import Policy
+from policies.serving.registry import POLICIES
+from producer_sim.worlds.arena import Learner, play
+from producer_sim.worlds.drifting import few_ads
 
 RIVALS = ("thompson", "adaptive")
 PAPER = {100: 11_550, 316: 21_594, 1000: 59_256}  # Chapelle and Li (2011), Table 1: regret by feedback interval.

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from benchmarks.tables import print_tables, ratio, row
-from policies.analysis.rewards import sum_of_squares
-from policies.evidence import Floats, Timeline
-from producer_sim.simulation import shops
+from policies.counts.evidence import Floats, Timeline
+from policies.inference.as_clicks import sum_of_squares
+from producer_sim.worlds import shops
 
 RUNS, DRAWS, LEAST_ORDERS = 200, 300, 10
 

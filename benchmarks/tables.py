@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from policies.evidence import Floats
+from policies.counts.evidence import Floats
 
 
 def row(*cells: object) -> None:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from producer_sim.datasets.matrix import read_rounds
-from producer_sim.simulation import worlds
-from producer_sim.simulation.arena import World
+from producer_sim.compare.reading.matrix import read_rounds
+from producer_sim.worlds import drifting as worlds
+from producer_sim.worlds.arena import World
 from tests.support.data import DATA
 
 

@@ -1,15 +1,1 @@
-"""Policies turn a campaign's statistics into weights. They do no I/O and keep no state."""
-
-from policies import adaptive, prove, thompson, ucb, uniform
-from policies.evidence import Policy
-
-POLICIES: dict[str, Policy] = {
-    "adaptive": adaptive.weights,
-    "prove": prove.weights,
-    "thompson": thompson.weights,
-    "ucb": ucb.weights,
-    "uniform": uniform.weights,
-}
-DEFAULT_POLICY = "adaptive"
-EARNERS = [name for name in POLICIES if name != "prove"]  # What the simulator plays unless told otherwise.
-WITH_HISTORY = ("adaptive", "prove")  # The others look only at totals.
+"""From a campaign's counts to its weights and its answers. Nothing here does I/O or keeps state."""

@@ -21,22 +21,22 @@ from consumer.cli.web import require_web
 from consumer.config.event_format import EventFormat
 from consumer.config.files import suggest, write_text
 from consumer.config.settings import Settings
-from policies import DEFAULT_POLICY, EARNERS, POLICIES
-from policies.evidence import Reward
+from policies.counts.evidence import Reward
+from policies.serving.registry import DEFAULT_POLICY, EARNERS, POLICIES
 from producer_sim.brokers.local import KAFKA_VERSION, LocalKafka
+from producer_sim.compare.judging.runs import Plan
 from producer_sim.compare.printout import print_comparison
+from producer_sim.compare.reading.dataset import read_dataset
+from producer_sim.compare.reading.matrix import read_rounds, synthetic
 from producer_sim.compare.report import page
 from producer_sim.compare.result import compare
-from producer_sim.compare.runs import Plan
-from producer_sim.datasets.dataset import read_dataset
-from producer_sim.datasets.matrix import read_rounds, synthetic
-from producer_sim.demo import run_context_demo, run_demo
-from producer_sim.replay.ad_server import Replay, refuse_real_traffic
-from producer_sim.replay.realtime import serve_steadily
-from producer_sim.replay.runners import play_in_process, play_with_progress
-from producer_sim.replay.sales import NO_TOPIC, print_sales, sell, sell_in_process
-from producer_sim.replay.shoppers import Shoppers
-from producer_sim.simulation.shops import SHAPES, shop
+from producer_sim.demo.run import run_context_demo, run_demo
+from producer_sim.drivers.ad_server import Replay, refuse_real_traffic
+from producer_sim.drivers.realtime import serve_steadily
+from producer_sim.drivers.runners import play_in_process, play_with_progress
+from producer_sim.drivers.sales import NO_TOPIC, print_sales, sell, sell_in_process
+from producer_sim.drivers.shoppers import Shoppers
+from producer_sim.worlds.shops import SHAPES, shop
 
 app = new_app("adbandit-sim", "Tries adbandit on a CSV file.")
 
@@ -96,7 +96,7 @@ def demo(
     settings = connection.settings(bootstrap_servers=servers, ui_http_port=http_port)
     if live:
         require_web("adbandit-sim demo --live")
-        from producer_sim.live import run_live_demo
+        from producer_sim.demo.live import run_live_demo
 
         run_live_demo(settings, seed)
     elif context:

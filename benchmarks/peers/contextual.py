@@ -53,7 +53,7 @@ class LinUcb:
 def main(paths, name, run, peer, setting):
     sys.path += paths  # The worlds are adbandit's, which is not installed beside the peers.
     from benchmarks.context import world
-    from producer_sim.simulation.visits import visits
+    from tests.worlds.visits import visits
 
     population, regret = world(name, run), 0.0
     learner = {"Vowpal Wabbit": Wabbit, "LinUCB": LinUcb}[peer](population, setting)

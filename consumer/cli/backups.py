@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from consumer.admin.export import Export, export
-from consumer.admin.import_ import Options, import_
+from consumer.admin.backup.export import Export, export
+from consumer.admin.backup.import_ import Options, import_
 from consumer.admin.reshard import reshard
 from consumer.cli.announce import DryRun, announce
 from consumer.cli.flags import Connection, connection_flags

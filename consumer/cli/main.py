@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from consumer.admin import campaigns
-from consumer.admin.status import read_status
+from consumer.admin.campaigns import commands as campaigns
+from consumer.admin.status.read import read_status
 from consumer.cli import backups, report, setup, web
 from consumer.cli.announce import DryRun, announce
 from consumer.cli.flags import Connection, Json, connection_flags

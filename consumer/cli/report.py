@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option, Typer
 
-from consumer.admin.results import read_subject
+from consumer.admin.status.subject import read_subject
 from consumer.cli.flags import Connection, connection_flags
 from consumer.cli.terminal import note
 from consumer.clock import Clock

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from consumer.admin import acls, recent_records
-from consumer.admin.check import check as run_check
+from consumer.admin.check import acls, recent_records
+from consumer.admin.check.run import check as run_check
 from consumer.cli.flags import Connection, Json, connection_flags
 from consumer.cli.terminal import print_json, print_table, say
 from consumer.config.campaigns_file import CampaignsFile

@@ -2,14 +2,14 @@
 
 import math
 
-from consumer.admin.ads_table import ads_table
-from consumer.admin.status import Status
-from consumer.admin.undeclared import Undeclared
+from consumer.admin.status.read import Status
+from consumer.admin.status.undeclared import Undeclared
 from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import some_of
-from consumer.learner.result import Result
-from policies.analysis.segment_rows import FeatureFinding
-from policies.analysis.wording import context_in_words, decimals, gain_in_words, headline, verdict_in_words
+from consumer.results.ads_table import ads_table
+from consumer.results.result import Result
+from policies.answers.segment_rows import FeatureFinding
+from policies.answers.wording import context_in_words, decimals, gain_in_words, headline, verdict_in_words
 
 MOST_LINES, MOST_LISTED, MOST_SHARDS = 100, 20, 12
 MOST_SEGMENTS, FEW_SEGMENTS = 25, 5

@@ -29,7 +29,7 @@ def serve(
 ) -> None:
     """Give decisions over HTTP, to OpenFeature's OFREP providers. Changes nothing, so any number can run."""
     require_web("adbandit serve")
-    from consumer.web import decisions
+    from consumer.web.decisions import app as decisions
 
     settings = connection.settings(http_host=http_host, serve_http_port=http_port)
     logging.getLogger("consumer").setLevel(logging.INFO)
@@ -47,7 +47,7 @@ def ui(
 ) -> None:
     """Serve the results as web pages. Changes nothing, and costs the workers nothing."""
     require_web("adbandit ui")
-    from consumer.web import ui as pages
+    from consumer.web.ui import service as pages
 
     settings = connection.settings(http_host=http_host, ui_http_port=http_port)
     logging.getLogger("consumer").setLevel(logging.INFO)

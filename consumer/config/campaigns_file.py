@@ -9,9 +9,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from consumer.config.files import Strict, suggest
-from policies import DEFAULT_POLICY, POLICIES
-from policies.evidence import Reward
-from policies.segments import MAX_FEATURES
+from policies.counts.evidence import Reward
+from policies.counts.segments import MAX_FEATURES
+from policies.serving.registry import DEFAULT_POLICY, POLICIES
 
 MAX_NAME_LENGTH = 256
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from consumer.config.event_format import UNITS_PER_SECOND
-from policies.evidence import Floats
+from policies.counts.evidence import Floats
 
 LARGEST_SECONDS = 2e10  # Under `auto`, a larger number is milliseconds.
 LARGEST_INTEGER = 10**300  # Far beyond any time, and within what a float holds.

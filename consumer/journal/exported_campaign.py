@@ -13,11 +13,11 @@ from adbandit._money import as_decimal
 from consumer.config.campaigns_file import CampaignSpec, Name
 from consumer.config.files import Strict
 from consumer.journal.feature import VACANT, Feature
-from policies.draws import SLOTS
-from policies.evidence import Counts, Draws
-from policies.history import CLOCK_QUORUM, DELAY_SPANS_MS, History
-from policies.sales import exact_micros
-from policies.segments import MAX_FEATURES
+from policies.counts.evidence import Counts, Draws
+from policies.counts.history import CLOCK_QUORUM, DELAY_SPANS_MS, History
+from policies.counts.sales import exact_micros
+from policies.counts.segments import MAX_FEATURES
+from policies.counts.tags import SLOTS
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 BySlot = Annotated[list[Count], Field(min_length=SLOTS, max_length=SLOTS)]

@@ -26,11 +26,11 @@ from consumer.journal.entry import Entry, Events
 from consumer.journal.header import ANY_JOURNAL
 from consumer.journal.inheritance import Retired
 from consumer.journal.stored import Damaged, TooNew
-from consumer.learner.catalog import Catalog
-from consumer.learner.changes import Changes
-from consumer.learner.imports import Imports
+from consumer.learner.campaigns.catalog import Catalog
+from consumer.learner.campaigns.changes import Changes
+from consumer.learner.campaigns.imports import Imports
+from consumer.learner.progress.watermarks import Watermarks
 from consumer.learner.saved import Saved
-from consumer.learner.watermarks import Watermarks
 
 RECOVER = (
     "To recover, stop the workers, run `adbandit export --from-snapshots`, delete the journal and snapshots "

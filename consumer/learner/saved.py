@@ -7,14 +7,14 @@ from pydantic import Field
 from consumer.journal.commands import Features, Lock, Piece
 from consumer.journal.feature import Feature
 from consumer.journal.stored import Stored
-from consumer.learner.catalog import CatalogFacts
-from consumer.learner.changes import Changes
-from consumer.learner.columns import Arrays
-from consumer.learner.conversions import ConversionFacts
-from consumer.learner.imports import Imports
-from consumer.learner.ledger import Delays, Ledger
-from consumer.learner.strays import Strays
-from consumer.learner.watermarks import Watermarks
+from consumer.learner.campaigns.catalog import CatalogFacts
+from consumer.learner.campaigns.changes import Changes
+from consumer.learner.campaigns.imports import Imports
+from consumer.learner.join.conversions import ConversionFacts
+from consumer.learner.join.ledger import Delays, Ledger
+from consumer.learner.join.strays import Strays
+from consumer.learner.progress.watermarks import Watermarks
+from consumer.learner.tables.columns import Arrays
 
 
 class Facts(Stored):

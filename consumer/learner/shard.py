@@ -11,13 +11,13 @@ from consumer.journal.carried import Carried
 from consumer.journal.commands import CampaignChange, Delete, EraseFeature, Import, Reset, Undo
 from consumer.journal.entry import Entry, Events
 from consumer.journal.stored import Damaged
-from consumer.learner.counts import Counts
-from consumer.learner.id_store import Origin, Refill
-from consumer.learner.join import Join
+from consumer.learner.counts.totals import Counts
+from consumer.learner.counts.vocabulary import Vocabulary
+from consumer.learner.join.clicks import Join
+from consumer.learner.join.strays import Strays
 from consumer.learner.outline import Outline, campaigns_in
 from consumer.learner.saved import Facts, Saved
-from consumer.learner.strays import Strays
-from consumer.learner.vocabulary import Vocabulary
+from consumer.learner.tables.id_store import Origin, Refill
 
 HOUR_MS = 3_600_000
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from datetime import date
 from functools import cached_property
 
-from consumer.admin.results import Subject
-from consumer.learner.ledger import as_shown
+from consumer.admin.status.subject import Subject
+from consumer.learner.join.ledger import as_shown
 from consumer.pages import formats, verdicts
-from consumer.pages.ads import ad_rows, total
 from consumer.pages.charts import LETTERS, Plot
 from consumer.pages.freshness import Freshness
-from consumer.pages.holdout import holdout_groups
 from consumer.pages.links import Page
 from consumer.pages.rendering import render
 from consumer.pages.span import Span, presets
 from consumer.pages.trend import LEAST_IMPRESSIONS, Trend
-from policies.analysis import wording
+from consumer.results.ad_rows import ad_rows, total
+from consumer.results.holdout import holdout_groups
+from policies.answers import wording
 
 OUTCOMES = {
     "counted": "In an ad's counts.",

@@ -15,7 +15,7 @@ from pygal.etree import etree
 from pygal.style import Style
 
 from consumer.pages import formats
-from policies.evidence import Floats
+from policies.counts.evidence import Floats
 
 etree.to_etree()  # Otherwise it takes lxml wherever that is installed.
 LETTERS = "ABCDEF"

@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-from policies.evidence import Reward
+from policies.counts.evidence import Reward
 
 MINUS = "\N{MINUS SIGN}"
 RATE_NAMES = {"clicks": "Click rate", "conversions": "Conversion rate", "revenue": "Revenue per 1,000"}

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from adbandit._errors import AdbanditError
-from consumer.learner.overview import Overview
-from consumer.learner.result import Result
 from consumer.pages import verdicts
 from consumer.pages.links import url
-from policies.analysis.gain import Estimate
-from policies.analysis.wording import too_early
-from policies.evidence import Reward
+from consumer.results.overview import Overview
+from consumer.results.result import Result
+from policies.answers.gain import Estimate
+from policies.answers.wording import too_early
+from policies.counts.evidence import Reward
 
 
 class Brief(NamedTuple):

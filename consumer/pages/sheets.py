@@ -5,10 +5,10 @@ import io
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from consumer.learner.result import Case, Counted
-from consumer.pages.ads import ad_rows
 from consumer.pages.listing import Row
 from consumer.pages.span import Span
+from consumer.results.ad_rows import ad_rows
+from consumer.results.result import Case, Counted
 
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # Some spreadsheets also take the full-width forms.
 

@@ -5,11 +5,11 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from consumer.learner.result import EPOCH, Case, Counted
 from consumer.pages.span import Span
-from policies.days import CLICKS, CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
-from policies.evidence import Counts, Floats, Reward
-from policies.sales import MICROS
+from consumer.results.result import EPOCH, Case, Counted
+from policies.counts.days import CLICKS, CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
+from policies.counts.evidence import Counts, Floats, Reward
+from policies.counts.sales import MICROS
 
 MOST_LINES, LEAST_IMPRESSIONS = 6, 30
 

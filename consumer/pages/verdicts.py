@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from policies.analysis.answers import Finding
-from policies.analysis.wording import headline, is_level, needs_events, too_early, verdict_in_words
+from policies.answers.answer import Finding
+from policies.answers.wording import headline, is_level, needs_events, too_early, verdict_in_words
 
 EARNS = {"clicks": "gets {} more clicks", "conversions": "gets {} more conversions", "revenue": "earns {} more"}
 

@@ -5,7 +5,7 @@
 
 from collections.abc import Collection
 
-from consumer.learner.catalog import Catalog
+from consumer.learner.campaigns.catalog import Catalog
 
 PREFIX = "failing:"
 MOST_CAMPAIGNS = 200  # Kafka allows a note 4,096 bytes.

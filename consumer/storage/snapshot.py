@@ -15,9 +15,9 @@ from pydantic_core import to_json
 from adbandit._errors import AdbanditError
 from consumer.journal import format1, format2
 from consumer.journal.stored import VERSION, TooNew
-from consumer.learner.columns import Arrays
 from consumer.learner.saved import Facts, Saved
 from consumer.learner.shard import Shard
+from consumer.learner.tables.columns import Arrays
 
 MAGIC = b"ADBS"
 HEADER = struct.Struct("<4sH16sHqqI")

@@ -8,10 +8,10 @@ import threading
 from collections.abc import Callable, Mapping
 
 from consumer.clock import Clock
-from consumer.learner.report import CampaignReport
-from consumer.learner.result import Case
+from consumer.results.report import CampaignReport
+from consumer.results.result import Case
 from consumer.worker.faults import Faults
-from policies.analysis.answers import Answers
+from policies.answers.answer import Answers
 
 RENEW_SECONDS = 0.25
 

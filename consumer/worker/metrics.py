@@ -8,20 +8,20 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from consumer.clock import Clock
-from consumer.learner.ledger import DELAY_BOUNDS_SECONDS, as_shown
-from consumer.learner.overview import Overview, overviews
-from consumer.learner.report import (
+from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, as_shown
+from consumer.results.overview import Overview, overviews
+from consumer.results.report import (
     CampaignReport,
     ShardReport,
     report_campaign,
     report_shard,
 )
-from consumer.learner.result import Case
+from consumer.results.result import Case
 from consumer.worker.answer_cache import AnswerCache
 from consumer.worker.loop import Worker
 from consumer.worker.owned_shards import Owned, Phase
-from policies.analysis.answers import Answers
-from policies.analysis.gain import Gain
+from policies.answers.answer import Answers
+from policies.answers.gain import Gain
 
 AD, CAMPAIGN, SHARD = ("campaign", "ad"), ("campaign",), ("shard",)
 COUNTERS = {

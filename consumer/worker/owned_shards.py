@@ -10,7 +10,7 @@ from adbandit._kafka.api import Batch, Partition
 from consumer.clock import Clock, Every
 from consumer.journal import record
 from consumer.journal.entry import Entry
-from consumer.learner import carrying
+from consumer.learner.join import carrying
 from consumer.learner.shard import Shard
 from consumer.storage.link import Link
 from consumer.storage.restore import find_origins

@@ -10,8 +10,8 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from wsgiref.types import WSGIEnvironment
 
 from adbandit._errors import AdbanditError
-from consumer.http.access import Gate, is_loopback
-from consumer.http.limits import REQUEST_SECONDS
+from consumer.ports.access import Gate, is_loopback
+from consumer.ports.limits import REQUEST_SECONDS
 
 GATE_HEADERS = {b"host": "HTTP_HOST", b"authorization": "HTTP_AUTHORIZATION", b"x-api-key": "HTTP_X_API_KEY"}
 

@@ -9,9 +9,9 @@ from pydantic_core import to_json
 
 from adbandit._kafka.api import Writer
 from consumer.clock import Clock, Every, iso_time
-from consumer.learner.catalog import Campaign
-from consumer.learner.recommendation import Decision, decide_or_fall_back
+from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
+from consumer.results.recommendation import Decision, decide_or_fall_back
 from consumer.worker.faults import Faults
 
 REPEAT_SECONDS = 30

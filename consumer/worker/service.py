@@ -15,7 +15,7 @@ from adbandit._kafka import connect
 from adbandit._retry import Backoff
 from consumer.clock import Clock
 from consumer.config.settings import Settings
-from consumer.http.access import Gate, Refusal, read_results_token
+from consumer.ports.access import Gate, Refusal, read_results_token
 from consumer.worker.loop import Worker
 from consumer.worker.metrics import WorkerCollector
 from consumer.worker.port import Port, headers_of

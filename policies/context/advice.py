@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.adaptive.parameters import TINY
-from policies.adaptive.policy import from_chances, posterior
-from policies.analysis.observations import Observations
+from policies.bandits.adaptive.parameters import TINY
+from policies.bandits.adaptive.policy import from_chances, posterior
+from policies.bandits.thompson import chance_of_highest
 from policies.context.fit import Fit
 from policies.context.margins import Margins
-from policies.evidence import Flags, Floats, Term, Timeline
-from policies.thompson import chance_of_highest
+from policies.counts.evidence import Flags, Floats, Term, Timeline
+from policies.inference.observations import Observations
 
 
 class Departure(NamedTuple):

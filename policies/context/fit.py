@@ -13,12 +13,12 @@ from math import log
 
 import numpy as np
 
-from policies.adaptive.parameters import TINY
-from policies.analysis.fit import Curvature
+from policies.bandits.adaptive.parameters import TINY
 from policies.context.effects import AD_PRIOR_WINS, improve, scores_of, weigh
 from policies.context.margins import Margins, as_in_pairs, paired_size
-from policies.evidence import Floats, Term
-from policies.segments import PAGE_SLOT
+from policies.counts.evidence import Floats, Term
+from policies.counts.segments import PAGE_SLOT
+from policies.inference.fit import Curvature
 
 LOG_ODDS_AGAINST = {1: log(4), 2: log(50)}  # That a feature, or a pair, matters.
 BASE_PRIOR_WINS, SLOT_PRIOR_WINS = 10, 1  # What the belief that a segment is like the others is worth.
@@ -259,7 +259,7 @@ def _mean(factors: Floats, weights: Floats, axis: int | tuple[int, ...]) -> Floa
 
 
 def _since_jumps(table: Floats, time: Floats) -> Floats | None:
-    """Which epochs come after each segment's clearest sudden change, by the test that adaptive/jumps.py derives."""
+    """Which epochs come after each segment's clearest sudden change, by the test that `adaptive` has for jumps."""
     if table.shape[1] < 2:
         return None
     exposure, wins = (table[0] * time[:, None]).cumsum(axis=0), table[1].cumsum(axis=0)

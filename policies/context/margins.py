@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.evidence import Floats, Segmented, Term
-from policies.segments import IMPRESSIONS, PAIRED_VALUES
-from policies.tables import grown
+from policies.counts.evidence import Floats, Segmented, Term
+from policies.counts.segments import IMPRESSIONS, PAIRED_VALUES
+from policies.counts.tables import grown
 
 
 class Margins(NamedTuple):

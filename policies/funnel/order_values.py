@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.analysis.rewards import sum_of_squares
-from policies.evidence import Floats, Funnel
+from policies.counts.evidence import Floats, Funnel
+from policies.inference.as_clicks import sum_of_squares
 
 LEAST_WITNESSES = 3
 LEAST_SPREAD, FIRST_SPREAD, FIRST_ORDERS = 0.05, 1.0, 5  # Relative variances, and what the first is worth in orders.

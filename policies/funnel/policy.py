@@ -6,19 +6,19 @@ Each stage allows for context. The first two also allow for delays, outages and 
 
 import numpy as np
 
-from policies.adaptive.drift import Belief, current_belief
-from policies.adaptive.parameters import DEFAULTS, TINY
-from policies.adaptive.policy import corrected_counts, from_chances, posterior
-from policies.analysis.rewards import sum_of_squares
+from policies.bandits.adaptive.drift import Belief, current_belief
+from policies.bandits.adaptive.parameters import DEFAULTS, TINY
+from policies.bandits.adaptive.policy import corrected_counts, from_chances, posterior
+from policies.bandits.thompson import chance_of_highest
 from policies.context.advice import Advice, adjusted, departures, fit_clicks
 from policies.context.fit import Fit
 from policies.context.margins import Margins
-from policies.evidence import Floats, Funnel, Reward, Timeline
+from policies.counts.evidence import Floats, Funnel, Reward, Timeline
+from policies.counts.sales import THOUSANDTHS
+from policies.counts.segments import CLICKS, CONVERSIONS, REVENUE
 from policies.funnel.order_values import LEAST_SPREAD, capped_values
 from policies.funnel.pooling import Factor, pooled
-from policies.sales import THOUSANDTHS
-from policies.segments import CLICKS, CONVERSIONS, REVENUE
-from policies.thompson import chance_of_highest
+from policies.inference.as_clicks import sum_of_squares
 
 SHARPNESS = 2.0
 FAINT_PRIOR = 0.5  # In conversions. It lets drift be followed, and is taken out again before the ads are pooled.

@@ -2,7 +2,7 @@
 
 Under a hypothesis, an ad's factor is Gamma distributed with a given strength, around the campaign's mean times
 exp(slope * appeal). A negative slope says that the ads which are clicked most sell least. The hypotheses are averaged
-by how well they explain the wins, which are Poisson; adaptive/prior.py has that likelihood.
+by how well they explain the wins, which are Poisson; bandits/adaptive/prior.py has that likelihood.
 """
 
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, softmax
 
-from policies.adaptive.parameters import TINY
-from policies.evidence import Floats
+from policies.bandits.adaptive.parameters import TINY
+from policies.counts.evidence import Floats
 
 STRENGTHS = np.array([1.0, 3, 8, 25, 100, 1000])  # The ads differ by about 1 / sqrt of this.
 STRENGTH_ODDS = np.array([0.3, 1, 1, 1, 1, 1.5])

@@ -8,7 +8,7 @@ from jinja2 import PackageLoader
 from matplotlib.figure import Figure
 
 from consumer.pages.rendering import environment
-from producer_sim import charts
+from producer_sim.compare import charts
 from producer_sim.compare.segments import segment_tables, segments_in_words
 from producer_sim.compare.summary import ads_table, fair_rates, is_revenue, method, next_step, policies_table, roles
 

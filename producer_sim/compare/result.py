@@ -5,9 +5,9 @@ from typing import Any
 
 from adbandit._errors import AdbanditError
 from consumer.config.files import suggest
-from producer_sim.compare.findings import from_counts, from_rates
-from producer_sim.compare.runs import Plan, replayed, simulated
-from producer_sim.datasets.dataset import Dataset
+from producer_sim.compare.judging.findings import from_counts, from_rates
+from producer_sim.compare.judging.runs import Plan, replayed, simulated
+from producer_sim.compare.reading.dataset import Dataset
 
 
 def compare(dataset: Dataset, plan: Plan, only: str | None = None) -> dict[str, Any]:

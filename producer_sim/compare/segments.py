@@ -3,8 +3,8 @@
 from typing import Any
 
 from consumer.cli.status_text import MOST_SEGMENTS, rate
-from policies.analysis.segment_rows import FeatureFinding
-from policies.analysis.wording import context_in_words, decimals
+from policies.answers.segment_rows import FeatureFinding
+from policies.answers.wording import context_in_words, decimals
 from producer_sim.compare.summary import Table, is_revenue, per_thousand
 
 

@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from consumer.config.files import some_of
-from policies.analysis.wording import decimals
-from producer_sim.simulation.arena import AB_TEST, AB_TEST_SHARE
+from policies.answers.wording import decimals
+from producer_sim.worlds.arena import AB_TEST, AB_TEST_SHARE
 
 ONE_TEST = "To play the policies on one of them, add --test NAME."
 NO_CONTEXT = " The policies are played without context, so they leave out what an ad for each segment would add."

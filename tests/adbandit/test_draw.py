@@ -11,7 +11,7 @@ import pytest
 from scipy.stats import chisquare
 from xxhash import xxh3_64_intdigest
 
-from policies.floors import with_floors
+from policies.serving.floors import with_floors
 from tests.support.data import ROOT
 from tests.support.rigs import recommendation
 

@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from consumer.config.settings import load_settings
-from consumer.http.access import read_token
+from consumer.ports.access import read_token
 from consumer.worker.metrics import COUNTERS, GAUGES, WorkerCollector
 from producer_sim.brokers.local import free_ports
 from tests.support.data import ROOT

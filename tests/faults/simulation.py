@@ -27,12 +27,12 @@ from consumer.config.event_format import EventFormat
 from consumer.intake.common_values import LEAST_VISITORS
 from consumer.journal import record
 from consumer.journal.header import Header, address_of
-from consumer.learner import carrying
-from consumer.learner.id_store import FIRSTS
-from consumer.learner.recommendation import decide
-from consumer.learner.report import campaign_ledgers
+from consumer.learner.join import carrying
+from consumer.learner.progress.steady_clock import LONGEST_STEP_MS, PATIENCE
 from consumer.learner.shard import Shard
-from consumer.learner.steady_clock import LONGEST_STEP_MS, PATIENCE
+from consumer.learner.tables.id_store import FIRSTS
+from consumer.results.recommendation import decide
+from consumer.results.report import campaign_ledgers
 from consumer.worker.loop import Worker
 from consumer.worker.schedule import WEIGHTS_SECONDS
 from producer_sim.brokers.memory import MemoryCluster

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from adbandit._errors import AdbanditError
-from consumer.admin import campaigns
-from consumer.admin.export import export
-from consumer.admin.import_ import Options, import_
+from consumer.admin.backup.export import export
+from consumer.admin.backup.import_ import Options, import_
+from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.reshard import reshard
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.worker.loop import Worker

@@ -10,9 +10,9 @@ from adbandit._errors import Unavailable
 from consumer.intake import intake
 from consumer.journal import record
 from consumer.journal.entry import Events
-from consumer.learner.join import Join
+from consumer.learner.join.clicks import Join
+from consumer.learner.progress.watermarks import Watermarks
 from consumer.learner.shard import Shard
-from consumer.learner.watermarks import Watermarks
 from tests.faults.simulation import run_histories, run_history
 
 

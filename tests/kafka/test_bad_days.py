@@ -15,8 +15,8 @@ from kafka import KafkaProducer
 from adbandit import Client
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Partition, TopicPlan
-from consumer.admin import campaigns
-from consumer.admin.check import check
+from consumer.admin.campaigns import commands as campaigns
+from consumer.admin.check.run import check
 from consumer.journal.hashing import shard_of
 from consumer.storage.topic_plans import plans
 from producer_sim.brokers.find import Broker

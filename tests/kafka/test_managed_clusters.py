@@ -8,7 +8,7 @@ import pytest
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import TopicPlan
-from consumer.admin.check import check
+from consumer.admin.check.run import check
 from consumer.storage.topics import all_topics
 from producer_sim.brokers import local
 from producer_sim.brokers.find import Broker

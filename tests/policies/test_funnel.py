@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from policies.sales import MICROS, Orders
-from producer_sim.simulation import shops
+from policies.counts.sales import MICROS, Orders
+from producer_sim.worlds import shops
 
 REVENUE = shops.by_policy("adaptive", "revenue")
 

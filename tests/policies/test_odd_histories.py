@@ -10,13 +10,13 @@ import pytest
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.feature import Feature
-from policies import POLICIES
-from policies.analysis.answers import answer
-from policies.analysis.ranges import Range
-from policies.analysis.wording import gain_in_words, verdict_in_words
-from policies.context.published import rule
-from policies.evidence import Evidence
-from policies.serving import weights_and_advice
+from policies.answers.answer import answer
+from policies.answers.ranges import Range
+from policies.answers.wording import gain_in_words, verdict_in_words
+from policies.counts.evidence import Evidence
+from policies.serving.published import rule
+from policies.serving.registry import POLICIES
+from policies.serving.weights import weights_and_advice
 from tests.support.odd_histories import OddCampaign
 from tests.support.seeds import seeds
 

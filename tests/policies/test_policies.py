@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from policies import POLICIES, thompson
-from policies.draw import recommend
-from policies.evidence import Evidence
-from producer_sim.datasets.matrix import synthetic
+from policies.bandits import thompson
+from policies.counts.evidence import Evidence
+from policies.serving.draw import recommend
+from policies.serving.registry import POLICIES
+from producer_sim.compare.reading.matrix import synthetic
 from tests.support import textbook
 from tests.support.seeds import seed, seeds
 

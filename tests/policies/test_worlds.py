@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from producer_sim.simulation.arena import World, play, steps
+from producer_sim.worlds.arena import World, play, steps
 
 
 def test_clicks_in_an_outage_happen_but_are_not_reported():

@@ -23,7 +23,7 @@ from adbandit._kafka.api import TopicPlan
 from consumer.config.files import LINUX_ACL, write_text
 from consumer.config.settings import Settings
 from producer_sim.brokers import find, java, local
-from producer_sim.demo import run_demo
+from producer_sim.demo.run import run_demo
 from tests.support.data import write_csv
 from tests.support.rigs import clean_environment
 

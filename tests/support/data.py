@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from producer_sim.datasets.matrix import synthetic
+from producer_sim.compare.reading.matrix import synthetic
 
 ROOT = Path(__file__).parents[2]
 CASES = ROOT / "tests" / "producer_sim" / "cases"  # Invented numbers, in the layouts of real reports and logs.

@@ -4,11 +4,11 @@ import random
 
 import numpy as np
 
-from policies.days import DAY_MS
-from policies.draws import SLOTS, TRACKED, group_of, tag
-from policies.history import NO_CLICK, History
-from policies.sales import Orders
-from policies.segments import PAGE_SLOT, PLACES
+from policies.counts.days import DAY_MS
+from policies.counts.history import NO_CLICK, History
+from policies.counts.sales import Orders
+from policies.counts.segments import PAGE_SLOT, PLACES
+from policies.counts.tags import SLOTS, TRACKED, group_of, tag
 from tests.support.rigs import T0
 
 VALUES = ["a", "b", "c"]

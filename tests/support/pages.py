@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.datastructures import QueryParams
 
-from consumer.web import server
-from consumer.web.follower import Follower
-from consumer.web.site import Site
+from consumer.web.http import server
+from consumer.web.ui.follower import Follower
+from consumer.web.ui.site import Site
 from tests.support.needs import unavailable
 from tests.support.rigs import click, conversion, impression, wait_for
 

@@ -1,6 +1,6 @@
 """Reads a file as `compare` does, without the simulations."""
 
-from producer_sim.datasets.dataset import read_dataset
+from producer_sim.compare.reading.dataset import read_dataset
 
 
 def read(path, sheet=None, **columns):

@@ -15,10 +15,10 @@ from pydantic import SecretStr
 
 from adbandit._kafka import connect
 from adbandit._kafka.scan import scan
-from consumer.admin import campaigns
-from consumer.admin.export import Export, export
-from consumer.admin.import_ import Options, import_
-from consumer.admin.status import case_of, read_status
+from consumer.admin.backup.export import Export, export
+from consumer.admin.backup.import_ import Options, import_
+from consumer.admin.campaigns import commands as campaigns
+from consumer.admin.status.read import case_of, read_status
 from consumer.clock import Clock, iso_time
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.config.settings import Settings, load_settings

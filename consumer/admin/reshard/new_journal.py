@@ -6,17 +6,17 @@ from dataclasses import asdict
 import numpy as np
 
 from adbandit._errors import AdbanditError
-from consumer.admin.campaigns import check_room
-from consumer.admin.export import exported_campaigns
+from consumer.admin.backup.export import exported_campaigns
+from consumer.admin.campaigns.commands import check_room
 from consumer.journal.carried import Carried
 from consumer.journal.commands import Command, Import, Start
 from consumer.journal.hashing import ROUTE_MASK, for_shard, shard_of
 from consumer.journal.inheritance import Inheritance
 from consumer.journal.rows import Kind, Rows
-from consumer.learner import offers
-from consumer.learner.carrying import arriving, departing
-from consumer.learner.changes import COUNTING
-from consumer.learner.ledger import Ledger
+from consumer.learner.campaigns.changes import COUNTING
+from consumer.learner.join import nameless as offers
+from consumer.learner.join.carrying import arriving, departing
+from consumer.learner.join.ledger import Ledger
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 

@@ -7,8 +7,8 @@ import pytest
 
 from adbandit import Client
 from adbandit._kafka.api import TopicPlan
-from consumer.admin import campaigns
-from consumer.admin.check import check
+from consumer.admin.campaigns import commands as campaigns
+from consumer.admin.check.run import check
 from consumer.worker import answer_cache
 from consumer.worker.metrics import WorkerCollector
 from tests.support.rigs import MemoryApp, click, impression, wait_for

@@ -8,11 +8,11 @@ import pytest
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import TopicPlan
-from consumer.admin.export import Export
+from consumer.admin.backup.export import Export
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal import record
 from consumer.journal.exported_campaign import ExportedCampaign
-from policies.history import History
+from policies.counts.history import History
 from producer_sim.brokers.memory import MemoryCluster
 from tests.support.rigs import MemoryApp, click, impression
 

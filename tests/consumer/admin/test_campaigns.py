@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adbandit._errors import AdbanditError
-from consumer.admin import campaigns, status
+from consumer.admin.campaigns import commands as campaigns
+from consumer.admin.status import read as status
 from consumer.config.campaigns_file import CampaignsFile, CampaignSpec
-from policies import POLICIES
-from policies.floors import with_floors
+from policies.serving.floors import with_floors
+from policies.serving.registry import POLICIES
 from tests.support.rigs import SUMMER, MemoryApp, click, impression
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from consumer.admin.status import read_status
+from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_summary
 from consumer.worker.metrics import WorkerCollector
 from tests.support.rigs import MemoryApp, click, conversion, impression

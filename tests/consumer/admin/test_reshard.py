@@ -6,10 +6,10 @@ import pytest
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import TopicPlan
-from consumer.admin import campaigns
+from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.reshard import reshard
 from consumer.config.settings import INTERNAL_TOPICS
-from consumer.learner.report import report_shard
+from consumer.results.report import report_shard
 from consumer.storage.topics import spare_topic
 from tests.support.rigs import MemoryApp, click, conversion, impression
 
@@ -130,7 +130,7 @@ def test_waiting_clicks_for_one_id_may_arrive_in_two_records(memory, monkeypatch
     now = memory.clock.ms
     memory.feed([], [click(1, timestamp=now - 600_000), click(1, timestamp=now)], partition=0)
     memory.kill()
-    monkeypatch.setattr("consumer.learner.carrying.MAX_CARRIED", 1)
+    monkeypatch.setattr("consumer.learner.join.carrying.MAX_CARRIED", 1)
     reshard(memory.cluster, memory.settings, 2, memory.clock)
     memory.feed([impression(1, timestamp=now)])
     assert memory.ledger() == {"counted": 2, "late": 1}

@@ -5,7 +5,8 @@ from contextlib import suppress
 import pytest
 
 from adbandit._errors import AdbanditError
-from consumer.admin import campaigns, lock
+from consumer.admin.campaigns import commands as campaigns
+from consumer.admin.campaigns import lock
 from consumer.journal.commands import Lock, Undo
 from consumer.storage.state import append_commands, read_outlines
 from consumer.storage.topics import existing_layout

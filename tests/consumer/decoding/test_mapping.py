@@ -9,8 +9,8 @@ import pytest
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import TopicPlan
-from consumer.admin.check import check
-from consumer.admin.recent_records import dead_letters
+from consumer.admin.check.recent_records import dead_letters
+from consumer.admin.check.run import check
 from consumer.config.settings import load_settings
 from docs.examples.avro_decoder import SCHEMAS
 from tests.support.rigs import T0, MemoryApp, click, impression

@@ -7,7 +7,7 @@ import zstandard
 
 from adbandit._errors import AdbanditError
 from consumer.admin.reshard import reshard
-from consumer.admin.status import read_status
+from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_status
 from consumer.journal import header, record
 from consumer.storage import snapshot

@@ -7,10 +7,10 @@ import pytest
 
 from adbandit import Client, _follower, _sender
 from adbandit._errors import AdbanditError
-from consumer.admin.check import check
-from consumer.admin.export import Export
+from consumer.admin.backup.export import Export
+from consumer.admin.check.run import check
 from consumer.admin.reshard import reshard
-from consumer.admin.status import read_status
+from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_status
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.intake.common_values import Candidates

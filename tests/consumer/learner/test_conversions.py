@@ -10,11 +10,11 @@ import pytest
 from adbandit import Client
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Partition, TopicPlan
-from consumer.admin import acls
-from consumer.admin.check import check
-from consumer.admin.export import Export
+from consumer.admin.backup.export import Export
+from consumer.admin.check import acls
+from consumer.admin.check.run import check
 from consumer.admin.reshard import reshard
-from consumer.admin.status import read_status
+from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_status
 from consumer.config.settings import Settings
 from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from adbandit._kafka.api import TopicPlan
 from consumer.intake.linger import Linger
 from consumer.journal.rows import ROW
-from consumer.learner.id_store import IdStore, Origin
+from consumer.learner.tables.id_store import IdStore, Origin
 from tests.support.rigs import SUMMER, T0, MemoryApp, click, impression
 
 HOUR = 3_600_000

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from consumer.admin.reshard import reshard
-from policies.days import DAY_MS, Days
-from policies.history import History
+from policies.counts.days import DAY_MS, Days
+from policies.counts.history import History
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 
 TODAY = datetime.fromtimestamp(T0 / 1000, UTC).date()

@@ -3,11 +3,11 @@
 import pytest
 
 from adbandit._kafka.api import TopicPlan
-from consumer.admin.status import read_status
-from consumer.admin.undeclared import nearest
+from consumer.admin.status.read import read_status
+from consumer.admin.status.undeclared import nearest
 from consumer.cli.status_text import print_status
 from consumer.config.event_format import EventFormat
-from consumer.learner import carrying, strays
+from consumer.learner.join import carrying, strays
 from consumer.worker.loop import Worker
 from tests.support.rigs import T0, MemoryApp, WrongClock, click, impression
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from consumer.admin.check import check
+from consumer.admin.check.run import check
 from consumer.admin.reshard import reshard
 from consumer.config.settings import Settings
 from consumer.journal.hashing import shard_of
@@ -73,7 +73,7 @@ def test_clicks_in_flight_count_after_a_move(nameless, move):
 @pytest.mark.parametrize("conversions", [{}, NAMELESS], ids=["named", "nameless"])
 @pytest.mark.parametrize("move", ["reshard", "import"])
 def test_an_order_meets_a_click_that_only_another_shard_had_read(monkeypatch, move, conversions, ids_per_record):
-    monkeypatch.setattr("consumer.learner.carrying.MAX_CARRIED", ids_per_record)
+    monkeypatch.setattr("consumer.learner.join.carrying.MAX_CARRIED", ids_per_record)
     settings = {"shards": 2, "clicks": NAMELESS, "conversions_topic": "orders", "conversions": conversions}
     app = MemoryApp(**settings)
     app.apply()

@@ -11,7 +11,7 @@ import pytest
 from consumer.pages import sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span, presets
-from policies.days import DAY_MS, Days
+from policies.counts.days import DAY_MS, Days
 from tests.support.pages import Pages
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 

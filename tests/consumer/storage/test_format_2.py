@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from adbandit._kafka.api import Partition, TopicPlan
-from consumer.admin.export import Export
+from consumer.admin.backup.export import Export
 from consumer.admin.reshard import reshard
 from consumer.config.event_format import EventFormat
 from consumer.storage.topics import prepare_topics

@@ -14,7 +14,7 @@ import zstandard
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Batch, Partition
-from consumer.admin.export import Export
+from consumer.admin.backup.export import Export
 from consumer.journal import format1, format2, header, record
 from consumer.journal.entry import Entry, Events, Section
 from consumer.journal.rows import ROW

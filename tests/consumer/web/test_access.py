@@ -2,8 +2,8 @@ import pytest
 
 from adbandit import AdbanditError
 from consumer.config.settings import Settings
-from consumer.http.access import read_results_token, read_token
-from consumer.web.server import listen
+from consumer.ports.access import read_results_token, read_token
+from consumer.web.http.server import listen
 from tests.support.rigs import run_command
 from tests.support.serving import TOKEN
 

@@ -7,7 +7,7 @@ import pytest
 
 from adbandit._draw import Menu
 from adbandit._kafka.api import TopicPlan
-from consumer.web import decisions
+from consumer.web.decisions import app as decisions
 from tests.support.rigs import KafkaApp, wait_for
 from tests.support.serving import FLAGS, publish
 

@@ -12,8 +12,8 @@ import pytest
 from adbandit._draw import Menu
 from adbandit._kafka.api import TopicPlan
 from consumer.config.settings import Settings
-from consumer.web.decisions import MAX_BODY_BYTES
-from consumer.web.metrics import OUTCOMES
+from consumer.web.decisions.app import MAX_BODY_BYTES
+from consumer.web.decisions.metrics import OUTCOMES
 from tests.support.data import ROOT
 from tests.support.rigs import KafkaApp, wait_for
 from tests.support.serving import FLAGS, TOKEN, ServeProcess, publish

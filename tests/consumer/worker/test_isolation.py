@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from consumer.admin.results import read_subject
-from consumer.admin.status import read_status
+from consumer.admin.status.read import read_status
+from consumer.admin.status.subject import read_subject
 from consumer.cli.status_text import print_status, print_summary
-from consumer.learner import recommendation, result
 from consumer.pages import listing, sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
+from consumer.results import recommendation, result
 from consumer.worker.metrics import WorkerCollector
 from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for
 

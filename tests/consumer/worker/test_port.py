@@ -2,7 +2,7 @@
 
 import pytest
 
-from consumer.http.access import Gate
+from consumer.ports.access import Gate
 from tests.support.rigs import wait_for
 from tests.support.serving import TOKEN, WORKER, ServeProcess
 

@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from consumer.admin import campaigns
+from consumer.admin.campaigns import commands as campaigns
 from consumer.intake.intake import Intake
 from consumer.worker import publisher
 from consumer.worker.metrics import WorkerCollector
 from consumer.worker.schedule import BACKLOG_RECORDS, WEIGHTS_SECONDS
-from policies import POLICIES
-from policies.evidence import PolicyFault
+from policies.counts.evidence import PolicyFault
+from policies.serving.registry import POLICIES
 from tests.support.rigs import MemoryApp, click, impression
 
 NAMES = [f"c{number}" for number in range(100)]

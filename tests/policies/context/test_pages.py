@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from policies.analysis.answers import answer
-from policies.draws import tag
-from policies.history import NO_CLICK, History
-from policies.segments import PAGE_SLOT, PLACES
-from policies.serving import weights_and_advice
-from producer_sim.simulation.arena import BATCH_MS, START_MS
+from policies.answers.answer import answer
+from policies.counts.history import NO_CLICK, History
+from policies.counts.segments import PAGE_SLOT, PLACES
+from policies.counts.tags import tag
+from policies.serving.weights import weights_and_advice
+from producer_sim.worlds.arena import BATCH_MS, START_MS
 
 PAGES = 3000
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from policies.context.advice import advise
-from policies.context.published import rule
-from producer_sim.simulation import audiences, visits
+from policies.serving.published import rule
+from tests.worlds import audiences, visits
 
 
 def short(name, run, batches=30, batch=10_000, **options):

@@ -1,0 +1,171 @@
+"""Brings campaigns and counts in from an export."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from adbandit._errors import AdbanditError
+from adbandit._kafka.api import Cluster
+from consumer.admin.backup.export import Export
+from consumer.admin.campaigns import features
+from consumer.admin.campaigns.commands import Change, check_room, send_planned
+from consumer.admin.campaigns.lock import locked
+from consumer.clock import Clock, iso_time
+from consumer.config.files import some_of, suggest
+from consumer.config.settings import DEFAULT_SHARDS, Settings
+from consumer.journal.commands import Import
+from consumer.journal.entry import source_name
+from consumer.journal.exported_campaign import ExportedCampaign
+from consumer.journal.hashing import ad_target, campaign_target, for_shard, shard_of
+from consumer.journal.inheritance import Cut
+from consumer.journal.rows import Rows, is_nameless
+from consumer.learner.campaigns.changes import describe, differences
+from consumer.learner.join.carrying import arriving, departing
+from consumer.learner.outline import Outline
+from consumer.learner.shard import Shard
+from consumer.storage.state import append_commands, read_shards
+from consumer.storage.topics import existing_layout, find_topics, prepare_topics
+
+
+class Options(NamedTuple):
+    overwrite: bool = False
+    only: Sequence[str] = ()
+    dry_run: bool = False
+    resume_from: Literal["earliest", "latest"] | datetime | None = None
+
+
+def import_(cluster: Cluster, settings: Settings, file: Export, options: Options, clock: Clock) -> Change:
+    for name in set(options.only) - file.campaigns.keys():
+        raise AdbanditError(f"The file has no campaign {name!r}. {suggest(name, list(file.campaigns))}")
+    if options.only:
+        file = file.model_copy(update={"campaigns": {n: file.campaigns[n] for n in options.only}, "counting": None})
+    if options.dry_run and not cluster.describe([settings.topic("journal")]):
+        count = settings.shards or DEFAULT_SHARDS
+        return Change(_plan(cluster, settings, [Outline(n, count) for n in range(count)], file, options)[1], {})
+    layout = existing_layout(cluster, settings) if options.dry_run else prepare_topics(cluster, settings)
+    shards = read_shards(cluster, layout, lambda origin: origin.open(Shard if options.overwrite else Outline))
+    commands, lines = _plan(cluster, settings, shards, file, options)
+    if options.dry_run:
+        return Change(lines, {})
+    with locked(cluster, layout, shards, clock):
+        commands, lines = _plan(cluster, settings, shards, file, options)
+        planned = {name: each.definition for name, each in file.campaigns.items()}
+        features.tell_shards(cluster, layout, shards, planned, clock)
+        if _is_new(shards) and len(ids := _of_its_campaigns(file, file.remembered())):
+            # `more` keeps workers from reading input until the ids are there.
+            first_parts = {number: command.model_copy(update={"more": True}) for number, command in commands.items()}
+            send_planned(cluster, settings, layout, shards, first_parts, clock)
+            commands = dict.fromkeys(commands, Import())
+            for number in commands:
+                for carried in arriving(ids[for_shard(ids, number, layout.shards)]):
+                    append_commands(cluster, layout, {number: carried}, clock.now_ms())
+        return Change(lines, send_planned(cluster, settings, layout, shards, commands, clock))
+
+
+def _plan(
+    cluster: Cluster, settings: Settings, shards: Sequence[Outline], file: Export, options: Options
+) -> tuple[dict[int, Import], list[str]]:
+    existing = sorted(name for shard in shards for name in filter(shard.catalog.existing, file.campaigns))
+    if existing and not options.overwrite:
+        names = some_of(existing, 5)
+        raise AdbanditError(f"These campaigns exist: {names}. Nothing was imported. --overwrite replaces them.")
+    if _is_new(shards):
+        _refuse_other_ids(shards, file)
+    resumed = _resume_in_other_topics(cluster, settings, shards, file, options)
+    if resumed and not file.cuts:  # Counts from elsewhere.
+        campaigns = {name: campaign.model_copy(update={"cut": 0}) for name, campaign in file.campaigns.items()}
+        file = file.model_copy(update={"campaigns": campaigns, "cuts": [{}]})
+    cuts = [resumed | cut for cut in file.cuts]
+    # Counting settings belong to the whole app, so they are taken over only by a new one.
+    counting = file.counting if options.overwrite or not any(shard.prepared for shard in shards) else None
+    commands, lines, passed = {}, list[str](), False
+    for shard in shards:
+        own = {n: c for n, c in file.campaigns.items() if shard_of(n, shard.shards) == shard.number}
+        check_room(shard, {name: {*c.definition.ads, *c.ads} for name, c in own.items()})
+        commands[shard.number] = Import(
+            campaigns=own,
+            cuts=cuts,
+            counting=counting,
+            keep_pauses=True,
+            taken_ms=file.time_ms(),
+            with_sales=bool(settings.conversions_topic) and _is_new(shards),
+        )
+        lines += (_describe(shard, name, exported) for name, exported in own.items())
+        for cut in {campaign.cut for campaign in own.values() if campaign.cut is not None}:
+            passed |= any(shard.watermarks.positions.get(source, 0) > at for source, at in cuts[cut].items())
+    if counting and counting != shards[0].catalog.counting:
+        lines.append(f"~ [counting]: {'; '.join(differences(shards[0].catalog.counting, counting))}")
+    lines.sort(key=lambda line: line[2:])
+    warning = "This app has already read past the export. Events in between are not in the imported counts."
+    no_ids = "The file's ids are left out, since this app has begun to read. What follows them will not count."
+    return commands, lines + [warning] * passed + [no_ids] * bool(file.ids and not _is_new(shards))
+
+
+def _is_new(shards: Sequence[Outline]) -> bool:
+    return not any(shard.watermarks.started for shard in shards)
+
+
+def _of_its_campaigns(file: Export, ids: Rows) -> Rows:
+    ads = [ad_target(name, ad) for name, campaign in file.campaigns.items() for ad in campaign.ads]
+    targets = np.array([*ads, *map(campaign_target, file.campaigns)], np.uint64)
+    return ids[np.isin(ids["target"], targets) | is_nameless(ids)]
+
+
+def _refuse_other_ids(shards: Sequence[Outline], file: Export) -> None:
+    """Their impressions would be taken for repeats, though the file's counts may lack them."""
+    held = _of_its_campaigns(file, departing([shard for shard in shards if isinstance(shard, Shard)]))
+    if len(held) and not np.isin(held["key"][~is_nameless(held)], file.remembered()["key"]).all():
+        raise AdbanditError(
+            "This app holds ids from an earlier import that are not in this file. Nothing was imported. "
+            "It has read no input yet, so delete its journal and snapshots topics, and import again."
+        )
+
+
+def _resume_in_other_topics(
+    cluster: Cluster, settings: Settings, shards: Sequence[Outline], file: Export, options: Options
+) -> Cut:
+    """The export's offsets mean nothing in a topic with another id, such as a mirror of the one that was read."""
+    known = {source.split(":")[0] for cut in file.cuts for source in cut}
+    if not known and options.resume_from is None:
+        return {}
+    others = [topic for topic in find_topics(cluster, settings.input_topics).values() if topic.id not in known]
+    names = {p: source_name(topic.id, p.number) for topic in others for p in topic.partitions}
+    starts = cluster.start_offsets(names)
+    match options.resume_from:
+        case "earliest":
+            offsets = starts
+        case "latest":
+            offsets = cluster.end_offsets(names)
+        case datetime() as time:
+            offsets = cluster.offsets_at(names, int(time.timestamp() * 1000))
+        case None:
+            for partition, at in cluster.offsets_at(names, file.time_ms()).items():
+                read = min(shard.watermarks.positions.get(names[partition], 0) for shard in shards)
+                if at > max(starts[partition], read):
+                    raise AdbanditError(
+                        f"{partition.topic} is not the topic that the export was taken from, but it holds events from "
+                        "before the export, which may be counted in it. Nothing was imported.\n"
+                        f"If it is a mirror, add --resume-from {iso_time(file.time_ms())}. "
+                        "If none of its events has been counted, add --resume-from earliest."
+                    )
+            offsets = {}
+    return {names[partition]: at for partition, at in offsets.items()}
+
+
+def _describe(shard: Outline, name: str, exported: ExportedCampaign) -> str:
+    if not (before := shard.catalog.existing(name)):
+        return f"+ {name}: {describe(None, exported.definition)}; {exported.in_words()}"
+    assert isinstance(shard, Shard)
+    impressions, clicks = (int(each.sum()) for each in shard.counts.totals(before.slots_of(before.slots)))
+    parts = [f"{impressions:,} impressions and {clicks:,} clicks -> {exported.in_words()}"]
+    if not exported.declared:
+        parts += ["no longer served"] * before.declared
+    elif (before.spec, before.declared) != (exported.definition, True):
+        parts.append(describe(before, exported.definition))
+    if paused := ["the campaign"] * (before.paused or exported.paused) + sorted(
+        {*before.paused_ads, *exported.paused_ads}
+    ):
+        parts.append(f"paused: {some_of(paused)}")
+    return f"~ {name}: {'; '.join(parts)}"

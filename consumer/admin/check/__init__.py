@@ -1,0 +1,1 @@
+"""Fitting adbandit to a cluster: `check`, `topics` and `dead-letters`."""

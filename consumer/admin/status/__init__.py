@@ -1,0 +1,1 @@
+"""Reading an app's state for `status` and `report`, with no worker's help."""

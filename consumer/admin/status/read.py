@@ -1,0 +1,199 @@
+"""The state of all campaigns, read from the snapshots and the journal, whichever workers own them."""
+
+import logging
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from adbandit._errors import AdbanditError
+from adbandit._kafka.api import Cluster, Commit, Partition
+from consumer.admin.status.undeclared import Undeclared, commonest
+from consumer.clock import Clock
+from consumer.config.files import suggest
+from consumer.config.settings import Settings
+from consumer.intake import mappings
+from consumer.journal.hashing import shard_of
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, Delays, as_shown
+from consumer.learner.shard import Shard, Skimmed
+from consumer.results.overview import Overview, overviews
+from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
+from consumer.results.report import (
+    declared_in,
+    report_shard,
+    whole_ledger,
+)
+from consumer.results.result import NO_ANSWERS, Case, Result
+from consumer.storage import fault_notes
+from consumer.storage.restore import Origin
+from consumer.storage.state import read_shards
+from consumer.storage.topics import all_topics, existing_layout, find_topics, leaderless_in
+from policies.answers.gain import Gain
+from policies.answers.wording import verdict_in_words
+
+log = logging.getLogger(__name__)
+
+# A shard with more to restore than this is shown as of its snapshot.
+QUICK_IDS, QUICK_RECORDS = 1_500_000, 50_000
+FEW_CAMPAIGNS, FEW_ADS = 12, 80
+
+
+@dataclass(frozen=True)
+class ShardHealth:
+    readable: bool = False  # If not, nothing else is known of it.
+    from_snapshot: bool = False
+    data_age_seconds: float | None = None
+    snapshot_age_seconds: float | None = None
+    remembered_ids: int | None = None
+    evicted_ids: int | None = None
+    journal_lag: int | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    campaigns: dict[str, Result]  # Those that were asked for.
+    overviews: list[Overview]  # Of all, the busiest first.
+    ledger: dict[str, int]
+    data_age_seconds: float | None
+    workers: int
+    waiting_workers: list[str]  # Those that read no input, because their mapping is not the one in force.
+    undeclared: list[Undeclared]
+    campaign_ledgers: dict[str, dict[str, int]]
+    input_lag: int | None
+    click_delays: dict[str, int]  # By the most seconds that they took.
+    shards: list[ShardHealth]
+    leaderless: list[str]
+    behind_transactions: dict[str, int]  # Records, by partition.
+
+    def as_json(self) -> dict[str, Any]:
+        """Its keys are a promise to users."""
+        campaigns = {name: _as_json(result) for name, result in self.campaigns.items()}
+        for overview in self.overviews:
+            if overview.name in campaigns:
+                campaigns[overview.name]["attention"] = overview.troubles
+        whole = asdict(replace(self, campaigns={}, overviews=[]))
+        del whole["overviews"]
+        for name, ledger in whole.pop("campaign_ledgers").items():
+            campaigns[name]["ledger"] = ledger
+        return whole | {"campaigns": campaigns}
+
+
+def _as_json(result: Result) -> dict[str, Any]:
+    report, answers = result.campaign, result.answers
+    campaign = asdict(report) | asdict(answers.finding)
+    for ad, row in campaign["ads"].items():
+        row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
+        row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
+    if answers.context:
+        campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
+    del campaign["with_sales"]
+    summary = (
+        NO_ANSWERS if result.answers_fault else verdict_in_words(answers.finding, proving=report.policy == "prove")
+    )
+    return (
+        campaign
+        | {"summary": summary}
+        | _gained("clicks", answers.clicks_gained, 1)
+        | _gained("reward", answers.gain, 2)
+    )
+
+
+def _gained(what: str, gain: Gain | None, places: int) -> dict[str, Any]:
+    amount, *interval = (round(each, places) + 0.0 for each in gain.estimate) if gain else (0.0,)
+    key = f"{what}_gained"
+    return {key: amount, f"{key}_interval": interval or None, f"{key}_method": gain.method if gain else None}
+
+
+def read_status(
+    cluster: Cluster,
+    settings: Settings,
+    clock: Clock,
+    exact: bool = False,
+    only: str | None = None,
+    brief: bool = False,
+) -> Status:
+    """If `brief`, it has the campaigns' results only if these are few."""
+    layout, origins = existing_layout(cluster, settings), dict[int, Origin]()
+    if only is not None:
+        layout.require([shard_of(only, layout.shards)])
+
+    def opener(origin: Origin) -> Shard:
+        origins[origin.number], shard = origin, origin.open(Shard)
+        size = report_shard(shard)
+        # For a summary, all the shards together get the time that one would.
+        share = layout.shards if brief and len(shard.catalog.by_number) > FEW_CAMPAIGNS else 1
+        heavy = size.remembered_ids * share > QUICK_IDS or (origin.end - size.read_from) * share > QUICK_RECORDS
+        return Skimmed.of(shard) if heavy and origin.snapshot and not exact else shard
+
+    shards = read_shards(cluster, layout, opener, layout.readable_shards)
+    declared = {name: (shard, campaign) for shard in shards for name, campaign in declared_in(shard).items()}
+    if only is not None and only not in declared:
+        if any(shard.catalog.existing(only) for shard in shards):
+            raise AdbanditError(
+                f"{only} was pruned, so its events do not count. `adbandit undo` or `apply` brings it back."
+            )
+        raise AdbanditError(f"There is no campaign {only!r}. {suggest(only, list(declared))}")
+    few = len(declared) <= FEW_CAMPAIGNS and sum(len(each.spec.ads) for _, each in declared.values()) <= FEW_ADS
+    shown = [name for name in sorted(declared) if only in (None, name) and (only or few or not brief)]
+    undeclared = commonest(cluster, settings, shards, only)
+    by_name = {each.name: each for shard in shards for each in overviews(shard)}
+    for each in undeclared:
+        if each.campaign in by_name and not each.was_declared:
+            by_name[each.campaign].ledger["undeclared"] += each.records
+
+    topics = find_topics(cluster, all_topics(settings))
+    read = (topics[name] for name in (*settings.input_topics, layout.journal.name) if name in topics)
+    committed = cluster.committed(settings.app_id, [partition for topic in read for partition in topic.partitions])
+    inputs = [p for name in settings.input_topics if name in topics for p in topics[name].led if p in committed]
+    highs = cluster.high_watermarks(inputs)
+    health = [ShardHealth()] * layout.shards
+    for shard in shards:
+        commit = committed.get(Partition(layout.journal.name, shard.number), Commit(0))
+        health[shard.number] = _health(shard, origins[shard.number], commit.offset, clock.now_ms())
+        for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(shown):
+            by_name[name].troubles.append(FALLING_BACK)
+    results = {name: case_of(*declared[name]).result() for name in shown}
+    for name, result in results.items():
+        by_name[name].troubles.extend(result.faults)
+        for fault in filter(None, (result.weights_fault, result.answers_fault)):
+            log.error("Campaign %r cannot be worked out in full: %r", name, fault)
+    reports, ages = list(map(report_shard, shards)), [each.data_age_seconds for each in health]
+    delays = np.sum([Delays().counts, *(report.delays.counts for report in reports)], axis=0)
+    with_sales = any(report.conversions.on for report in reports)
+    return Status(
+        campaigns=results,
+        overviews=sorted(by_name.values(), key=lambda each: each.busiest_first),
+        ledger=as_shown(asdict(whole_ledger(reports)), with_sales),
+        data_age_seconds=None if None in ages else max(age or 0 for age in ages),
+        workers=len(workers := cluster.client_ids(settings.app_id)),
+        waiting_workers=mappings.waiting(workers, committed.values()),
+        undeclared=undeclared,
+        campaign_ledgers={name: as_shown(by_name[name].ledger, with_sales) for name in shown},
+        input_lag=sum(max(0, end - committed[p].offset) for p, end in highs.items()) if highs else None,
+        click_delays=dict(zip([*map(str, DELAY_BOUNDS_SECONDS), "more"], delays.tolist(), strict=True)),
+        shards=health,
+        leaderless=list(map(str, leaderless_in(topics.values()))),
+        behind_transactions={str(p): highs[p] - at for p, at in cluster.end_offsets(inputs).items() if highs[p] > at},
+    )
+
+
+def _health(shard: Shard, origin: Origin, read_to: int, now_ms: int) -> ShardHealth:
+    def age(time_ms: int) -> float | None:
+        return max(0, now_ms - time_ms) / 1000 if time_ms else None
+
+    report, snapshot = report_shard(shard), origin.keeper.newest
+    return ShardHealth(
+        readable=True,
+        from_snapshot=isinstance(shard, Skimmed),
+        data_age_seconds=age(report.complete_until_ms),
+        snapshot_age_seconds=age(snapshot.taken_ms if snapshot else 0),
+        remembered_ids=report.remembered_ids,
+        evicted_ids=report.evicted_ids,
+        journal_lag=max(0, origin.end - read_to),
+    )
+
+
+def case_of(shard: Shard, campaign: Campaign) -> Case:
+    """With the weights that a worker would publish."""
+    return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign))

@@ -1,0 +1,211 @@
+"""A shard's campaigns as the commands have defined them. It holds no counts.
+
+Every ad ever declared has a slot, a number that it keeps when it is removed, so that what was learned of it is
+there if it comes back.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from consumer.config.campaigns_file import CampaignSpec, Counting
+from consumer.journal.commands import Declare, Import, Pause
+from consumer.journal.entry import Events
+from consumer.journal.hashing import ad_target, campaign_target
+from consumer.journal.inheritance import Retired
+from consumer.journal.rows import offsets_of
+from consumer.journal.stored import Stored
+from consumer.learner.tables.columns import Arrays, Columns, Indices, Keys
+
+SLOT_BITS = 21
+MAX_SLOTS = (1 << SLOT_BITS) - 1
+# `place` is the ad's position among its campaign's slots, and its column in the campaign's history.
+SLOT_COLUMNS = {"target": np.uint64, "campaign": np.int64, "place": np.int64}
+
+
+class Campaign(Stored):
+    name: str
+    number: int
+    spec: CampaignSpec
+    slots: dict[str, int] = {}
+    declared: bool = True  # False once pruned.
+    deleted_at: int | None = None  # By the shard's clock. Its names stay, since remembered ids may refer to them.
+    paused: bool = False
+    paused_ads: list[str] = []
+
+    @property
+    def eligible(self) -> list[str]:
+        if self.paused or not self.declared:
+            return []
+        paused = set(self.paused_ads)
+        return [ad for ad in self.spec.ads if ad not in paused]
+
+    @property
+    def seed(self) -> int:
+        return campaign_target(self.name) if self.spec.seed is None else self.spec.seed
+
+    @property
+    def targets(self) -> list[int]:
+        """Of the events that count for it."""
+        return [campaign_target(self.name), *(ad_target(self.name, ad) for ad in self.spec.ads)] * self.declared
+
+    def slots_of(self, ads: Iterable[str]) -> Indices:
+        return np.array([self.slots[ad] for ad in ads], np.intp)
+
+
+class CatalogFacts(Stored):
+    counting: Counting
+    campaigns: list[Campaign]
+    retired: list[Retired] = []
+
+
+class Lookup:
+    """A dictionary from targets to numbers, which is asked many at a time."""
+
+    def __init__(self, targets: Keys, numbers: Indices) -> None:
+        order = np.argsort(targets)
+        self._targets, self._numbers = targets[order], numbers[order]
+
+    def __len__(self) -> int:
+        return len(self._targets)
+
+    def find(self, targets: Keys) -> tuple[Indices, Indices]:
+        """The positions of the targets that it knows, and their numbers."""
+        if not len(self._targets):
+            return np.empty(0, np.intp), np.empty(0, np.intp)
+        at = np.minimum(self._targets.searchsorted(targets), len(self._targets) - 1)
+        [known] = (self._targets[at] == targets).nonzero()
+        return known, self._numbers[at[known]]
+
+
+class Index:
+    """The catalog as arrays, for looking up whole columns of rows. A change to the catalog makes a new one."""
+
+    def __init__(self, catalog: "Catalog") -> None:
+        declared, targets = [c for c in catalog.by_number if c.declared], catalog.slots["target"]
+        declared_slots = np.array([c.slots[ad] for c in declared for ad in c.spec.ads], np.intp)
+        declared_numbers = np.array([c.number for c in declared], np.intp)
+        campaign_targets = np.array([campaign_target(c.name) for c in catalog.by_number], np.uint64)
+        self.slot = Lookup(targets, np.arange(len(targets)))
+        self.declared_slot = Lookup(targets[declared_slots], declared_slots)
+        self.declared_campaign = Lookup(campaign_targets[declared_numbers], declared_numbers)
+        # Of an impression's target or a click's.
+        self.campaign = Lookup(
+            np.append(targets, campaign_targets),
+            np.append(catalog.slots["campaign"], np.arange(len(campaign_targets))),
+        )
+        self.window_ms = np.array([c.spec.window_seconds * 1000 for c in catalog.by_number], np.int64)
+        self.deleted = np.array([c.deleted_at is not None for c in catalog.by_number], np.bool_)
+        self.retention_ms = self.window_ms + catalog.counting.grace_seconds * 1000
+        self.longest_retention_ms = int(self.retention_ms[~self.deleted].max(initial=0))
+        self.shortest_retention_ms = int(self.retention_ms.min(initial=self.longest_retention_ms))
+        windows = [c.spec.conversion_window_seconds * 1000 for c in catalog.by_number]
+        self.conversion_window_ms = np.array(windows, np.int64)
+        longest_ms = int(self.conversion_window_ms[~self.deleted].max(initial=0))
+        self.conversion_retention_ms = longest_ms + catalog.counting.grace_seconds * 1000
+        self.campaign_targets = campaign_targets
+        self.retired = [
+            (Lookup(np.array(each.targets, np.uint64), np.arange(len(each.targets))), each.ends)
+            for each in catalog.retired
+        ]
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self.counting = Counting()
+        self.campaigns: dict[str, Campaign] = {}
+        self.by_number: list[Campaign] = []
+        self.slots = Columns(0, **SLOT_COLUMNS)
+        self.retired: list[Retired] = []
+        self.edited: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self)
+
+    @property
+    def declared(self) -> list[Campaign]:
+        return [campaign for campaign in self.by_number if campaign.declared]
+
+    def existing(self, name: str) -> Campaign | None:
+        campaign = self.campaigns.get(name)
+        return campaign if campaign and campaign.deleted_at is None else None
+
+    def targets_of(self, names: Iterable[str]) -> set[int]:
+        return {target for name in names if name in self.campaigns for target in self.campaigns[name].targets}
+
+    def set_retired(self, retired: list[Retired]) -> None:
+        self.retired = retired
+        self.__dict__.pop("index", None)
+
+    def still_declared(self, events: Events) -> NDArray[np.bool_]:
+        """Which rows are about something that was removed only after they had reached Kafka."""
+        still = np.zeros(len(events.rows), np.bool_)
+        for lookup, ends in self.index.retired:
+            for section, part in events.runs():
+                known, _ = lookup.find(events.rows["target"][part])
+                still[part][known] |= offsets_of(events.rows[part], section.end)[known] < ends.get(section.source, 0)
+        return still
+
+    def declare(self, command: Declare) -> None:
+        self.counting = command.counting or self.counting
+        for name, spec in command.campaigns.items():
+            if name not in self.campaigns:
+                self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
+            campaign = self.campaigns[name]
+            campaign.spec, campaign.declared, campaign.deleted_at = spec, True, None
+            self._give_slots(campaign, spec.ads)
+            self.edited.add(campaign.number)
+        for name in self.campaigns.keys() & command.prune:
+            self.campaigns[name].declared = False
+            self.edited.add(self.campaigns[name].number)
+        self.__dict__.pop("index", None)
+
+    def pause(self, command: Pause) -> None:
+        if not (campaign := self.campaigns.get(command.campaign)):
+            return
+        if command.ad is None:
+            campaign.paused = command.paused
+        else:
+            others = [ad for ad in campaign.paused_ads if ad != command.ad]
+            campaign.paused_ads = [*others, command.ad] if command.paused else others
+        self.edited.add(campaign.number)
+
+    def adopt(self, command: Import) -> None:
+        specs = {name: exported.definition for name, exported in command.campaigns.items()}
+        self.declare(Declare(campaigns=specs, counting=command.counting))
+        for name, exported in command.campaigns.items():
+            campaign = self.campaigns[name]
+            self._give_slots(campaign, exported.ads)
+            campaign.declared = exported.declared
+            campaign.paused = exported.paused or (command.keep_pauses and campaign.paused)
+            campaign.paused_ads = list(dict.fromkeys(campaign.paused_ads * command.keep_pauses + exported.paused_ads))
+
+    def delete(self, campaign: Campaign, now: int) -> None:
+        own = {campaign_target(campaign.name), *(ad_target(campaign.name, ad) for ad in campaign.slots)}
+        campaign.spec, campaign.deleted_at, campaign.paused, campaign.paused_ads = CampaignSpec(ads=[]), now, False, []
+        self.edited.add(campaign.number)
+        self.set_retired([Retired(targets=sorted(set(each.targets) - own), ends=each.ends) for each in self.retired])
+
+    def _enter(self, campaign: Campaign) -> None:
+        self.campaigns[campaign.name] = campaign
+        self.by_number.append(campaign)
+
+    def _give_slots(self, campaign: Campaign, ads: Iterable[str]) -> None:
+        new = [ad for ad in ads if ad not in campaign.slots]
+        places = np.arange(len(new)) + len(campaign.slots)
+        campaign.slots |= {ad: slot for slot, ad in enumerate(new, len(self.slots))}
+        targets = np.array([ad_target(campaign.name, ad) for ad in new], np.uint64)
+        self.slots.append(len(new), target=targets, campaign=campaign.number, place=places)
+
+    def save(self) -> tuple[CatalogFacts, Arrays]:
+        facts = CatalogFacts(counting=self.counting, campaigns=self.by_number, retired=self.retired)
+        return facts, {name: self.slots[name] for name in SLOT_COLUMNS}
+
+    def load(self, facts: CatalogFacts, arrays: Arrays) -> None:
+        self.counting, self.retired = facts.counting, facts.retired
+        for campaign in facts.campaigns:
+            self._enter(campaign)
+        self.slots.append(len(arrays["target"]), **arrays)

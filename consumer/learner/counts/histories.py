@@ -1,0 +1,152 @@
+"""The history of each campaign in a shard.
+
+Adding to a history costs too much to do for every campaign in every journal record. Events therefore queue up
+and are added when the history is next read, which gives the same result.
+"""
+
+import json
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from pydantic_core import to_json
+
+from adbandit._errors import AdbanditError
+from consumer.journal.stored import TooNew
+from consumer.learner.tables.columns import Arrays, Flags, Indices
+from policies.counts.evidence import Counts, Draws
+from policies.counts.history import CLOCK_QUORUM, DELAY_SPANS_MS, History
+from policies.counts.segments import PLACES, Codes
+from policies.counts.tags import Tags
+
+EVENT = np.dtype([("ad", "<i4"), ("delay_s", "<f4"), ("shown_ms", "<i8"), ("tag", "<u2")])
+# By the prefix of their arrays in a snapshot. Events without context do not pay for its codes.
+QUEUES = {"": EVENT, "context_": np.dtype([*EVENT.descr, ("codes", "u1", PLACES)])}
+# A queue is added to its history unasked once it has its share of this, and at least the least.
+QUEUED_BYTES, LEAST_QUEUED_BYTES = 1 << 20, 16 << 10
+
+
+class Shown(NamedTuple):
+    """What is known of some impressions, which their clicks are counted by too."""
+
+    slots: Indices
+    times_ms: Counts
+    tags: Tags | None
+    codes: Codes | None
+
+    def pick(self, chosen: Flags) -> "Shown":
+        tags = None if self.tags is None else self.tags[chosen]
+        codes = None if self.codes is None else self.codes[chosen]
+        return Shown(self.slots[chosen], self.times_ms[chosen], tags, codes)
+
+
+class Histories:
+    def __init__(self) -> None:
+        self._histories: dict[int, History] = defaultdict(History)
+        self._queued: dict[str, dict[int, bytearray]] = {name: defaultdict(bytearray) for name in QUEUES}
+
+    def add(self, campaigns: Indices, ads: Counts, shown: Shown, delays_ms: Counts | int) -> tuple[Indices, Counts]:
+        """Returns the campaigns that it touched, and the number of events of each."""
+        kind = "" if shown.codes is None else "context_"
+        events, queued = np.empty(len(ads), QUEUES[kind]), self._queued[kind]
+        events["ad"], events["shown_ms"], events["delay_s"] = ads, shown.times_ms, delays_ms / 1000
+        events["tag"] = 0 if shown.tags is None else shown.tags
+        if shown.codes is not None:
+            events["codes"] = shown.codes
+        # numpy sorts integers of up to 16 bits by radix, which is linear.
+        order = campaigns.astype(np.min_scalar_type(campaigns.max(initial=0))).argsort(kind="stable")
+        data = events.take(order).tobytes()
+        sizes = np.bincount(campaigns)
+        touched = np.flatnonzero(sizes)
+        start, limit = 0, max(LEAST_QUEUED_BYTES, QUEUED_BYTES // max(len(sizes), 1)) * (3 if kind else 1)
+        for number, end in zip(touched.tolist(), (sizes[touched].cumsum() * events.itemsize).tolist(), strict=True):
+            queue = queued[number]
+            queue += data[start:end]
+            start = end
+            if len(queue) > limit:
+                self.of(number)
+        return touched, sizes[touched]
+
+    def of(self, number: int) -> History:
+        history = self._histories[number]
+        for kind, queued in self._queued.items():
+            if queue := queued.pop(number, None):
+                events = np.frombuffer(queue, QUEUES[kind])
+                delays_ms = np.rint(events["delay_s"].astype(np.float64) * 1000).astype(np.int64)
+                ads, codes = events["ad"].astype(np.int64), events["codes"] if kind else None
+                history.add(ads, events["shown_ms"], delays_ms, tags=events["tag"], codes=codes)
+        return history
+
+    def as_last_added(self, number: int) -> History:
+        """Without the events that are queued, for what does not depend on them."""
+        return self._histories[number]
+
+    def replace(self, number: int, history: History) -> None:
+        for queued in self._queued.values():
+            queued.pop(number, None)
+        self._histories[number] = history
+
+    def keep_set_aside(self, changes: set[int]) -> None:
+        """A negative number holds the counts that a change set aside. Those of other changes go."""
+        for number in [number for number in self._histories if number < 0 and -number not in changes]:
+            del self._histories[number]
+
+    def save(self) -> Arrays:
+        histories, none = self._histories.values(), np.zeros(0, np.int64)
+        draws = [
+            (number, place, table)
+            for number, history in self._histories.items()
+            for place, table in enumerate(history.draws)
+            if table is not None
+        ]
+        tables = [(number, *each) for number, history in self._histories.items() for each in history.tables().items()]
+        contents = [(number, name, table.shape) for number, name, table in tables]
+        arrays = {
+            "table_contents": np.frombuffer(to_json(contents) if contents else b"", np.uint8),
+            "table_values": np.concatenate([none, *(table.ravel() for *_, table in tables)]),
+            "draw_tables": np.array([(number, place) for number, place, _ in draws], np.int64).ravel(),
+            "draw_values": np.concatenate([none, *(table.ravel() for *_, table in draws)]),
+            "shapes": np.array(
+                [(n, h.last_click_ms, h.level, *h.counts.shape[::2]) for n, h in self._histories.items()], np.int64
+            ).ravel(),
+            "values": np.concatenate(
+                [none, *(a for h in histories for a in (h.delays, h.latest, h.starts, h.counts.ravel()))]
+            ),
+        }
+        for kind, queued in self._queued.items():
+            sizes = [(number, len(queue)) for number, queue in queued.items()]
+            arrays[f"{kind}queue_sizes"] = np.array(sizes, np.int64).ravel()
+            arrays[f"{kind}queues"] = np.frombuffer(b"".join(queued.values()), np.uint8)
+        return arrays
+
+    def load(self, arrays: Arrays) -> None:
+        values = arrays["values"]
+        for number, last_click_ms, level, periods, ads in arrays["shapes"].reshape(-1, 5).tolist():
+            sizes = np.cumsum([len(DELAY_SPANS_MS), CLOCK_QUORUM, periods, periods * 2 * ads])
+            *parts, values = np.split(values, sizes)
+            delays, latest, starts, counts = (part.copy() for part in parts)
+            self._histories[number] = History(
+                starts, counts.reshape(periods, 2, ads), delays, latest, last_click_ms, level
+            )
+        values = arrays["draw_values"]
+        for number, place in arrays["draw_tables"].reshape(-1, 2).tolist():
+            history, name = self._histories[number], Draws._fields[place]
+            table, values = np.split(values, [math.prod(shape := history.draw_shapes[place])])
+            history.draws = history.draws._replace(**{name: table.reshape(shape).copy()})
+        self._load_tables(json.loads(arrays["table_contents"].tobytes() or b"[]"), arrays["table_values"])
+        for kind, queued in self._queued.items():
+            queues = arrays[f"{kind}queues"]
+            for number, size in arrays[f"{kind}queue_sizes"].reshape(-1, 2).tolist():
+                queued[number], queues = bytearray(queues[:size]), queues[size:]
+
+    def _load_tables(self, contents: list[tuple[int, str, list[int]]], values: Counts) -> None:
+        tables: dict[int, dict[str, Counts]] = defaultdict(dict)
+        for number, name, shape in contents:
+            size = math.prod(shape)
+            tables[number][name], values = values[:size].reshape(shape), values[size:]
+        try:
+            for number, history in self._histories.items():
+                history.take_tables(tables[number])
+        except ValueError as error:
+            raise AdbanditError(f"A snapshot {TooNew(str(error))}.") from None

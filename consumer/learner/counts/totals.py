@@ -1,0 +1,188 @@
+"""What a shard has counted for the campaigns in its catalog: totals by ad, and each campaign's history."""
+
+from collections.abc import Collection
+from functools import partial
+
+import numpy as np
+
+from consumer.journal.exported_campaign import ExportedCampaign
+from consumer.journal.feature import VACANT
+from consumer.journal.hashing import currency_letters
+from consumer.journal.rows import Rows, ValueNames
+from consumer.learner.campaigns.catalog import Campaign, Catalog
+from consumer.learner.campaigns.changes import Changes, Undoable
+from consumer.learner.counts.histories import Histories, Shown
+from consumer.learner.counts.vocabulary import Vocabulary
+from consumer.learner.tables.columns import Arrays, Columns, Indices, Values
+from policies.counts.evidence import Evidence
+from policies.counts.history import NO_CLICK, History
+from policies.counts.sales import Orders, exact_micros
+from policies.counts.segments import Codes, Names, Segments
+
+SALES = ("conversions", "units", "millionths")  # As policies/counts/sales.py keeps them.
+TOTALS = ("impressions", "clicks", *SALES)
+# `recent` counts impressions, and loses an eighth each hour.
+BY_CAMPAIGN = ("from_id", "recent", "impressions_since_click", "clicks_since_conversion")
+
+
+class Counts:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._by_slot = Columns(0, **dict.fromkeys(TOTALS, np.int64))
+        # `from_id` numbers the first remembered impression that is in a campaign's counts. A reset or an import
+        # raises it, so that clicks on earlier impressions do not count.
+        self.by_campaign = Columns(0, **dict.fromkeys(BY_CAMPAIGN, np.int64))
+        self.histories = Histories()
+        self.vocabulary = Vocabulary({})
+        self.changed: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
+
+    def fit(self) -> None:
+        """Makes room for what the catalog has gained."""
+        self._by_slot.append(len(self._catalog.slots) - len(self._by_slot), **dict.fromkeys(TOTALS, 0))
+        self.by_campaign.append(len(self._catalog.by_number) - len(self.by_campaign), **dict.fromkeys(BY_CAMPAIGN, 0))
+
+    def totals(self, slots: Indices) -> tuple[Values, Values]:
+        """Impressions and clicks."""
+        return self._by_slot["impressions"][slots], self._by_slot["clicks"][slots]
+
+    def sales(self, slots: Indices) -> tuple[list[int], list[int]]:
+        """Conversions, and revenue in millionths."""
+        conversions, units, millionths = (self._by_slot[name][slots].tolist() for name in SALES)
+        return conversions, list(map(exact_micros, units, millionths))
+
+    def currency(self, campaign: Campaign) -> str | None:
+        sales = self.histories.as_last_added(campaign.number).sales
+        return currency_letters(int(sales.currency[0]) if sales else 0) or campaign.spec.currency
+
+    def history(self, campaign: Campaign) -> History:
+        history = self.histories.of(campaign.number)
+        history.widen(len(campaign.slots))
+        return history
+
+    def evidence(self, campaign: Campaign, ads: Collection[str]) -> Evidence:
+        slots = campaign.slots_of(ads)
+        places = self._catalog.slots["place"][slots]
+        return Evidence(*self.totals(slots), lambda: self.history(campaign).timeline(places, self.features(campaign)))
+
+    def features(self, campaign: Campaign) -> Names:
+        return self.vocabulary.names(campaign.number, campaign.spec.context) if campaign.spec.context else {}
+
+    def fit_features(self, campaign: Campaign, next_id: int, changes: Changes) -> None:
+        for place in self.vocabulary.fit(campaign.number, campaign.spec.context, next_id):
+            self._pool(changes, campaign.number, place, None)
+
+    def erase_features(self, campaign: Campaign, names: Collection[str], next_id: int, changes: Changes) -> None:
+        """Their impressions stay in the totals. One that the campaign still lists starts again from nothing."""
+        for place in self.vocabulary.erase(campaign.number, names):
+            self._pool(changes, campaign.number, place, None)
+        self.fit_features(campaign, next_id, changes)
+
+    def stored_features(self, campaign: Campaign) -> list[str]:
+        """Those that it lists, and those that were removed and have not been erased."""
+        features = self.vocabulary.features.get(campaign.number, [])
+        return [feature.name for feature in features if feature.name != VACANT]
+
+    def learn_context(
+        self, rows: Rows, campaigns: Indices, names: ValueNames, next_id: int, changes: Changes
+    ) -> Codes | None:
+        """Takes impressions that are about to be counted."""
+
+        def impressions_by_code(number: int, place: int) -> Values:
+            return (self.histories.of(number).segments or Segments()).impressions_by_code(place)
+
+        return self.vocabulary.learn(rows, campaigns, names, next_id, impressions_by_code, partial(self._pool, changes))
+
+    def _pool(self, changes: Changes, number: int, place: int, code: int | None) -> None:
+        """Also in the counts that an undo would bring back."""
+        undoable = changes.undoable.get(self._catalog.by_number[number].name, [])
+        for own in (number, *(-each.number for each in undoable if each.from_id is not None)):
+            if segments := self.histories.of(own).segments:
+                segments.pool(place, code)
+
+    def add_impressions(self, shown: Shown) -> None:
+        touched, events = self._add("impressions", shown, NO_CLICK)
+        self.by_campaign["recent"][touched] += events
+        self.by_campaign["impressions_since_click"][touched] += events
+
+    def add_clicks(self, shown: Shown, delays_ms: Values) -> None:
+        touched, events = self._add("clicks", shown, delays_ms)
+        self.by_campaign["impressions_since_click"][touched] = 0
+        self.by_campaign["clicks_since_conversion"][touched] += events
+
+    def fade(self) -> None:
+        self.by_campaign["recent"][:] = self.by_campaign["recent"] * 7 // 8
+
+    def sums_by_campaign(self) -> list[Values]:
+        """Of each of TOTALS."""
+        sums = [np.zeros(len(self.by_campaign), np.int64) for _ in TOTALS]
+        for name, own in zip(TOTALS, sums, strict=True):
+            np.add.at(own, self._catalog.slots["campaign"], self._by_slot[name])
+        return sums
+
+    def add_orders(self, shown: Shown, delays_ms: Values, orders: Orders, set_aside_by: Undoable | None) -> None:
+        campaigns, places = self._catalog.slots["campaign"][shown.slots], self._catalog.slots["place"][shown.slots]
+        if set_aside_by:
+            set_aside_by.late_events += len(campaigns)
+        else:
+            for name, amounts in zip(SALES, orders.exact, strict=True):
+                np.add.at(self._by_slot[name], shown.slots, amounts)
+            self.changed.update(campaigns.tolist())
+            self.by_campaign["clicks_since_conversion"][campaigns] = 0
+        for number in set(campaigns.tolist()):
+            history = self.histories.as_last_added(-set_aside_by.number if set_aside_by else number)
+            _, times_ms, tags, codes = shown.pick(own := campaigns == number)
+            assert tags is not None
+            history.add_orders(
+                places[own], times_ms, delays_ms[own], Orders(*(each[own] for each in orders)), tags, codes
+            )
+
+    def _add(self, column: str, shown: Shown, delays_ms: Values | int) -> tuple[Indices, Values]:
+        np.add.at(self._by_slot[column], shown.slots, 1)
+        campaigns, places = self._catalog.slots["campaign"][shown.slots], self._catalog.slots["place"][shown.slots]
+        touched, events = self.histories.add(campaigns, places, shown, delays_ms)
+        self.changed.update(touched.tolist())
+        return touched, events
+
+    def replace(
+        self, campaign: Campaign, exported: ExportedCampaign | None, from_id: int, undoable: Undoable | None
+    ) -> None:
+        """With the exported counts, or with nothing. The difference is set aside, for `restore` to add back."""
+        history = exported.history_of(list(campaign.slots)) if exported else History()
+        if exported and exported.history:
+            moves = self.vocabulary.adopt(campaign.number, exported.history.features, from_id)
+            if history.segments:
+                history.segments.recode(moves)
+        if undoable:
+            undoable.from_id = int(self.by_campaign["from_id"][campaign.number])
+            self.histories.replace(-undoable.number, self.history(campaign).plus(history, -1))
+        self._set(campaign, history, from_id)
+
+    def restore(self, campaign: Campaign, undone: Undoable) -> None:
+        assert undone.from_id is not None
+        self._set(campaign, self.history(campaign).plus(self.histories.of(-undone.number)), undone.from_id)
+
+    def _set(self, campaign: Campaign, history: History, from_id: int) -> None:
+        self.histories.replace(campaign.number, history)
+        slots = campaign.slots_of(campaign.slots)
+        self._by_slot["impressions"][slots], self._by_slot["clicks"][slots] = self.history(campaign).counts.sum(axis=0)
+        for name, totals in zip(SALES, history.sales_by_ad(), strict=True):
+            self._by_slot[name][slots] = totals
+        for name in BY_CAMPAIGN:
+            self.by_campaign[name][campaign.number] = from_id if name == "from_id" else 0
+
+    def set_clicks_aside(self, undoable: Undoable, shown: Shown, delays_ms: Values) -> None:
+        undoable.late_events += len(delays_ms)
+        places = self._catalog.slots["place"][shown.slots]
+        self.histories.of(-undoable.number).add(places, shown.times_ms, delays_ms, tags=shown.tags, codes=shown.codes)
+
+    def export(self, campaign: Campaign) -> ExportedCampaign:
+        features = [feature.for_export() for feature in self.vocabulary.features.get(campaign.number, [])]
+        exported = ExportedCampaign.of(campaign.spec, list(campaign.slots), self.history(campaign), features)
+        return exported.model_copy(update=campaign.model_dump(include={"declared", "paused", "paused_ads"}))
+
+    def save(self) -> Arrays:
+        return {name: self._by_slot[name] for name in TOTALS} | {name: self.by_campaign[name] for name in BY_CAMPAIGN}
+
+    def load(self, arrays: Arrays) -> None:
+        for table, names in ((self._by_slot, TOTALS), (self.by_campaign, BY_CAMPAIGN)):
+            table.append(len(arrays[names[0]]), **{name: arrays[name] if len(arrays[name]) else 0 for name in names})

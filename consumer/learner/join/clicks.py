@@ -1,0 +1,328 @@
+"""The rules of counting: drops repeats, joins clicks to impressions, and keeps the ledger."""
+
+import numpy as np
+
+from consumer.journal.carried import CARRIED, Carried
+from consumer.journal.entry import Events
+from consumer.journal.inheritance import Inheritance
+from consumer.journal.rows import Kind, Rows, row_type
+from consumer.learner.campaigns.catalog import MAX_SLOTS, SLOT_BITS, Catalog
+from consumer.learner.campaigns.changes import Changes
+from consumer.learner.counts.histories import Shown
+from consumer.learner.counts.totals import Counts
+from consumer.learner.join.conversions import ConversionFacts, Conversions
+from consumer.learner.join.ledger import Accounts, Delays, Ledger
+from consumer.learner.join.nameless import Offers, Tally
+from consumer.learner.tables.columns import Indices, Keys, Values
+from consumer.learner.tables.id_store import FIRSTS, IdStore, Origin, extras_of
+from consumer.learner.tables.key_index import earlier_repeats
+from consumer.learner.tables.memo import MOST_PER_KEY
+from policies.counts.evidence import Flags
+from policies.counts.segments import Codes
+from policies.counts.tags import TRACKED
+
+LEAST_OFFER_MS = 10_000  # In a shard without campaigns too, since a reshard may need it.
+MAX_WAITING_SHARE = 0.9  # Of the cap. Clicks that never join must leave room for impressions.
+
+
+def pack(times: Values, slots: Indices) -> Values:
+    """A remembered impression is its time, above its ad's slot. A click has its campaign's number there."""
+    return (times.view(np.uint64) << np.uint64(SLOT_BITS)).view(np.int64) | slots
+
+
+def unpack(values: Values) -> tuple[Values, Indices]:
+    return (values.view(np.uint64) >> np.uint64(SLOT_BITS)).view(np.int64), values & MAX_SLOTS
+
+
+class Join:
+    def __init__(self, catalog: Catalog, counts: Counts) -> None:
+        self._catalog, self._counts = catalog, counts
+        self.impressions = IdStore()  # Flagged once clicked.
+        self.clicks = IdStore()  # Those that came first. Flagged once their impression is here.
+        self.accounts = Accounts()
+        self.conversions = Conversions(catalog, counts, self.accounts)
+        self.offers = {each.kind: each for each in (Offers(Kind.NAMELESS_CLICK), self.conversions.offers)}
+        self.delays = Delays()
+        self.evicted = 0
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.accounts.ledger
+
+    @property
+    def stores(self) -> dict[Kind, IdStore]:
+        return {Kind.IMPRESSION: self.impressions, Kind.CLICK: self.clicks}
+
+    @property
+    def remembered(self) -> int:
+        return self.impressions.size + self.clicks.size
+
+    def impression_values(self, rows: Rows) -> Values:
+        return pack(rows["time"], self._catalog.index.slot.find(rows["target"])[1])
+
+    def impression_codes(self, rows: Rows) -> Codes | None:
+        if rows.dtype == row_type(0):
+            return None
+        return self._counts.vocabulary.codes(rows, self._catalog.index.campaign.find(rows["target"])[1])
+
+    def valid_codes(self, at: Indices) -> Codes | None:
+        if (codes := self.impressions.codes(at)) is None:
+            return None
+        campaigns, numbers = self.campaigns_of(Kind.IMPRESSION, at), self.impressions.origin("number", at)
+        return self._counts.vocabulary.still_valid(codes, campaigns, numbers)
+
+    def click_values(self, rows: Rows) -> Values:
+        return pack(rows["time"], self._catalog.index.campaign.find(rows["target"])[1])
+
+    def campaigns_of(self, kind: Kind, at: Indices | slice) -> Indices:
+        _, owners = unpack(self.stores[kind].ids["value"][at])
+        return self._catalog.slots["campaign"][owners] if kind == Kind.IMPRESSION else owners
+
+    def pass_over(self, targets: Keys) -> None:
+        """Accounts for rows that imported counts hold already."""
+        self.ledger.read += len(targets)
+        self.accounts.enter("duplicate", self._catalog.index.campaign.find(targets)[1])
+
+    def learn(
+        self, origin: Origin, events: Events, unseen: Flags, still_declared: Flags | None, changes: Changes
+    ) -> Indices:
+        """Returns the places of the undeclared rows."""
+        rows, self.conversions.facts.on = events.rows, events.with_sales
+        kinds = np.bincount(rows["kind"][unseen], minlength=len(Kind)).tolist()
+        self.ledger.read += sum(kinds) - sum(kinds[kind] for kind in self.offers)
+        self.ledger.invalid += kinds[Kind.INVALID]
+        self.ledger.ignored += kinds[Kind.IGNORED]
+        index, undeclared = self._catalog.index, np.empty(0, np.intp)
+        for kind, lookup, take in (
+            (Kind.IMPRESSION, index.declared_slot, self._take_impressions),
+            (Kind.CLICK, index.declared_campaign, self._take_clicks),
+            (Kind.CONVERSION, index.declared_campaign, self._take_conversions),
+        ):
+            if not kinds[kind]:
+                continue
+            chosen = np.flatnonzero(unseen & (rows["kind"] == kind))
+            declared, owners = lookup.find(rows["target"][chosen])
+            if len(declared) < len(chosen):
+                counts = np.zeros(len(chosen), np.bool_) if still_declared is None else still_declared[chosen]
+                counts[declared] = True
+                if kind != Kind.IMPRESSION:  # An impression that counted keeps what follows, even after a prune.
+                    for store in (self.impressions, self.conversions.clicked.by_key):
+                        counts[store.find(rows["key"][chosen])[0]] = True
+                undeclared, chosen = np.append(undeclared, chosen[~counts]), chosen[counts]
+                _, owners = (index.slot if kind == Kind.IMPRESSION else index.campaign).find(rows["target"][chosen])
+            take(origin, events, chosen, owners, changes)
+        for kind, offer in ((Kind.NAMELESS_CLICK, self._offer), (Kind.NAMELESS_CONVERSION, self.conversions.offer)):
+            if kinds[kind]:
+                own = unseen & (rows["kind"] == kind)
+                offer(origin, rows[own], events.serial_numbers()[own], origin.steady, changes)
+        if len(undeclared):
+            known, campaigns = index.campaign.find(rows["target"][undeclared])
+            self.accounts.enter("undeclared", campaigns)
+            self.ledger.undeclared += len(undeclared) - len(known)
+        self._keep_to_cap()
+        return undeclared
+
+    def expire(self, complete_until: int) -> None:
+        """By the longest window. Ids with shorter ones go sooner when the others are carried past them."""
+        horizon = complete_until - self._catalog.index.longest_retention_ms
+        self.impressions.forget(self.impressions.count_older_than(horizon))
+        self._give_up_on_clicks(self.clicks.count_older_than(horizon))
+        self.conversions.expire(complete_until)
+        for offers in self.offers.values():
+            offers.forget(offers.held.count_older_than(min(horizon, complete_until - LEAST_OFFER_MS)))
+
+    def as_carried(self, kind: Kind, at: Indices) -> Rows:
+        store, rows = self.stores[kind], np.zeros(len(at), CARRIED)
+        targets = self._catalog.slots["target"] if kind == Kind.IMPRESSION else self._catalog.index.campaign_targets
+        rows["time"], owners = unpack(store.ids["value"][at])
+        rows["key"], rows["target"], rows["kind"] = store.ids["key"][at], targets[owners], kind
+        rows["at"], rows["flag"] = at + store.ids.first, store.ids["flag"][at]
+        rows["tag"] = 0 if (tags := store.tags(at)) is None else tags
+        rows["alias"] = store.aliases(at)
+        if kind == Kind.IMPRESSION and (codes := self.valid_codes(at)) is not None:
+            rows["codes"] = codes
+        for name in FIRSTS:
+            rows[name] = store.origin(name, at)
+        return rows
+
+    def move_to_back(self, origin: Origin, carried: Carried) -> None:
+        """Forgets the ids at the front of each store, apart from those carried, which become the newest.
+
+        The record may be late or a repeat, so it takes only ids that are still where it says.
+        """
+        rows = carried.rows
+        for (kind, store), until in zip(self.stores.items(), carried.until, strict=True):
+            if not store.ids.first < until <= store.ids.end:
+                continue
+            not_forgotten = np.flatnonzero((rows["kind"] == kind) & (rows["at"] >= store.ids.first))
+            places = rows["at"][not_forgotten] - store.ids.first
+            still_there = store.ids["key"][places] == rows["key"][not_forgotten]
+            moving, places = not_forgotten[still_there], places[still_there]
+            flags = store.ids["flag"][places]
+            store.ids["flag"][places] = True  # So that these clicks are not taken for orphans.
+            if kind == Kind.CLICK:
+                self._give_up_on_clicks(until - store.ids.first)
+                values = self.click_values(rows[moving])
+            else:
+                store.forget(until - store.ids.first)
+                values = self.impression_values(rows[moving])
+            store.add_carried(origin.offset, rows, moving, values, flags)
+
+    def arrive(self, origin: Origin, rows: Rows, changes: Changes) -> None:
+        """Takes ids from another journal, in the order of `carrying.arriving`. The record may be a repeat."""
+        self._impressions_arrive(origin, rows)
+        self._waiting_clicks_arrive(origin, rows)
+        self.conversions.arrive(origin, rows, changes)
+        nameless = rows[rows["kind"] == Kind.NAMELESS_CLICK]
+        nameless = nameless[~np.isin(nameless["number"], self.offers[Kind.NAMELESS_CLICK].held["number"])]
+        if len(nameless):
+            self._offer(origin, nameless, nameless["number"], nameless["steady"], changes)
+
+    def _impressions_arrive(self, origin: Origin, rows: Rows) -> None:
+        impressions = np.flatnonzero(rows["kind"] == Kind.IMPRESSION)
+        of_known_ads = impressions[self._catalog.index.slot.find(rows["target"][impressions])[0]]
+        repeats, _ = self.impressions.find(rows["key"][of_known_ads])
+        new = np.delete(of_known_ads, repeats)
+        self.impressions.add_carried(origin.offset, rows, new, self.impression_values(rows[new]), rows["flag"][new] > 0)
+
+    def _waiting_clicks_arrive(self, origin: Origin, rows: Rows) -> None:
+        clicks = np.flatnonzero(rows["kind"] == Kind.CLICK)
+        of_known_campaigns = clicks[self._catalog.index.campaign.find(rows["target"][clicks])[0]]
+        same_id, at = self.clicks.find(rows["key"][of_known_campaigns])
+        # Several may wait for one id, so a repeat has the same time too.
+        same_time = self.clicks.ids["value"][at] == self.click_values(rows[of_known_campaigns[same_id]])
+        new = np.delete(of_known_campaigns, same_id[same_time])
+        self.ledger.read += len(new)
+        self.ledger.waiting += len(new)
+        self.clicks.add_carried(origin.offset, rows, new, self.click_values(rows[new]), rows["flag"][new] > 0)
+
+    def inherit(self, inheritance: Inheritance) -> None:
+        self.accounts.ledger, self.evicted = Ledger(**inheritance.ledger), inheritance.evicted
+        self.delays = Delays(counts=inheritance.delay_counts or Delays().counts, total_ms=inheritance.delay_total_ms)
+        self.conversions.facts = ConversionFacts(
+            on=inheritance.with_sales, late=inheritance.late_conversions, evicted=inheritance.evicted_clicked
+        )
+        for kind, count in inheritance.unclaimed.items():
+            self.offers[Kind(kind)].tally = Tally(offered=count, expired=count, inherited=count)
+        for name, outcomes in inheritance.outcomes.items():
+            self.accounts.set(self._catalog.campaigns[name].number, outcomes)
+
+    def _take_impressions(
+        self, origin: Origin, events: Events, chosen: Indices, slots: Indices, changes: Changes
+    ) -> None:
+        rows = events.rows
+        keys, campaigns = rows["key"][chosen], self._catalog.slots["campaign"][slots]
+        new = earlier_repeats(keys) == 0
+        new[self.impressions.find(keys)[0]] = False
+        chosen, slots, keys = chosen[new], slots[new], keys[new]
+        self.accounts.enter("duplicate", campaigns[~new])
+        self.accounts.enter("counted", campaigns[new])
+
+        first, times, codes, extras = len(self.impressions), rows["time"][chosen], None, {}
+        if rows.dtype != row_type(0):
+            own, next_id = rows.take(chosen), self.impressions.ids.end
+            codes = self._counts.learn_context(own, campaigns[new], events.names, next_id, changes)
+            extras = extras_of(own, codes)
+        self.impressions.add(origin, rows, chosen, pack(times, slots), extras)
+        self._counts.add_impressions(Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes))
+        if "alias" in extras and len((offers := self.offers[Kind.NAMELESS_CLICK]).held):
+            asked, claimed = offers.claim(extras["alias"])
+            self.ledger.read += len(asked)
+            self._judge(first + asked, claimed["time"], origin, changes)
+        if self.ledger.waiting:
+            asked, at = self._waiting_for(keys)
+            self.clicks.ids["flag"][at] = True
+            self.ledger.waiting -= len(at)
+            self._judge(first + asked, unpack(self.clicks.ids["value"][at])[0], origin, changes)
+
+    def _take_clicks(
+        self, origin: Origin, events: Events, chosen: Indices, campaigns: Indices, changes: Changes
+    ) -> None:
+        rows = events.rows
+        asked, at = self.impressions.find(rows["key"][chosen])
+        self._judge(at, rows["time"][chosen[asked]], origin, changes)
+        if len(asked) == len(chosen):
+            return
+        early, campaigns = np.delete(chosen, asked), np.delete(campaigns, asked)
+        keys = rows["key"][early]
+        ahead = earlier_repeats(keys) + np.bincount(self._waiting_for(keys)[0], minlength=len(keys))
+        waits = ahead < MOST_PER_KEY
+        self.clicks.add(origin, rows, early[waits], pack(rows["time"][early[waits]], campaigns[waits]))
+        self.ledger.waiting += int(waits.sum())
+        self.accounts.enter("duplicate", campaigns[~waits])
+
+    def _take_conversions(
+        self, origin: Origin, events: Events, chosen: Indices, campaigns: Indices, changes: Changes
+    ) -> None:
+        self.conversions.take(origin, events.rows[chosen], campaigns, changes)
+
+    def _offer(self, origin: Origin, rows: Rows, numbers: Values, steady: Values | int, changes: Changes) -> None:
+        asked, at = self.offers[Kind.NAMELESS_CLICK].take(rows, numbers, steady, self.impressions.find_alias)
+        self.ledger.read += len(asked)
+        self._judge(at, rows["time"][asked], origin, changes)
+
+    def _waiting_for(self, keys: Keys) -> tuple[Indices, Indices]:
+        asked, at = self.clicks.find(keys)
+        unmet = ~self.clicks.ids["flag"][at]
+        return asked[unmet], at[unmet]
+
+    def _judge(self, at: Indices, click_times: Values, origin: Origin, changes: Changes) -> None:
+        """Settles clicks whose impressions are known. The outcome does not depend on the order of arrival."""
+        if not len(at):
+            return
+        catalog, store = self._catalog, self.impressions
+        shown_at, slots = unpack(store.ids["value"][at])
+        delays, campaigns, numbers = (
+            click_times - shown_at,
+            catalog.slots["campaign"][slots],
+            store.origin("number", at),
+        )
+        in_time = (delays >= -1000 * catalog.counting.clock_tolerance_seconds) & (
+            delays <= catalog.index.window_ms[campaigns]
+        )
+        first = in_time & ~store.ids["flag"][at]
+        first[first] = earlier_repeats(at[first]) == 0
+        store.ids["flag"][at[first]] = True
+        current = numbers >= self._counts.by_campaign["from_id"][campaigns]
+        # For the history, nothing happened after it was read. That keeps a wrong clock from ageing the evidence.
+        dated, tags = np.minimum(shown_at, store.origin("stamp", at)), store.tags(at)
+        waited = np.maximum(np.minimum(delays, origin.stamp - dated), 0)
+        if self.conversions.facts.on:
+            tags = (np.zeros(len(at), np.uint16) if tags is None else tags) | np.uint16(TRACKED)
+        shown, counted = Shown(slots, dated, tags, self.valid_codes(at)), first & current
+        self._counts.add_clicks(shown.pick(counted), waited[counted])
+        self.delays.add(np.maximum(delays[counted], 0))
+        self.accounts.enter("counted", campaigns[counted])
+        self.accounts.enter("duplicate", campaigns[in_time & current & ~first])
+        self.accounts.enter("late", campaigns[~(in_time & current)])
+        for undoable, own in changes.set_aside(catalog, campaigns, numbers, first & ~current):
+            self._counts.set_clicks_aside(undoable, shown.pick(own), waited[own])
+        if self.conversions.facts.on and first.any():
+            ids = store.ids["key"][at[first]], store.aliases(at[first]), shown_at[first], numbers[first]
+            self.conversions.note_clicks(origin, *ids, shown.pick(first), changes)
+
+    def _keep_to_cap(self) -> None:
+        self.conversions.keep_to_cap()
+        cap = self._catalog.counting.max_remembered_ids
+        for offers in self.offers.values():
+            if (excess := len(offers.held) - cap) > 0:
+                offers.forget(excess)
+                self.evicted += excess
+        self.evicted += self._give_up_on_clicks(len(self.clicks) - int(cap * MAX_WAITING_SHARE))
+        if (excess := len(self.impressions) + len(self.clicks) - cap) <= 0:
+            return
+        # The oldest clicks that have met their impressions are of no more use.
+        excess -= (met := int(np.argmin(np.append(self.clicks.ids["flag"][:excess], False))))
+        self.clicks.forget(met)
+        self.impressions.forget(excess)
+        self.evicted += excess
+
+    def _give_up_on_clicks(self, count: int) -> int:
+        """Forgets the oldest. Returns how many of them were still waiting."""
+        if count <= 0:
+            return 0
+        orphans = self.campaigns_of(Kind.CLICK, slice(count))[~self.clicks.ids["flag"][:count]]
+        self.clicks.forget(count)
+        self.ledger.waiting -= len(orphans)
+        self.accounts.enter("orphan", orphans)
+        return len(orphans)

@@ -1,0 +1,238 @@
+"""The rules of counting conversions: joins them to clicked impressions, and drops repeats.
+
+Only the impressions that were clicked are kept for the long window. They are saved whole in the snapshot, so they
+hold nothing back in the journal.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from consumer.journal.carried import CARRIED
+from consumer.journal.hashing import currency_code
+from consumer.journal.rows import ORDER_FIELDS, Kind, Rows, widened, with_fields
+from consumer.journal.stored import Stored
+from consumer.learner.campaigns.catalog import Catalog
+from consumer.learner.campaigns.changes import Changes
+from consumer.learner.counts.histories import Shown
+from consumer.learner.counts.totals import Counts
+from consumer.learner.join.ledger import Accounts
+from consumer.learner.join.nameless import Offers
+from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
+from consumer.learner.tables.id_store import Origin
+from consumer.learner.tables.key_index import earlier_repeats
+from consumer.learner.tables.memo import Memo
+from policies.counts.sales import Orders
+from policies.counts.segments import PLACES
+from policies.counts.tags import SLOTS, group_of
+
+MOST_WAITING_PER_ID = 256
+CODES = [f"code{place}" for place in range(PLACES)]
+ODD = np.uint64(0x9E3779B97F4A7C15)  # Spreads an amount over all 64 bits.
+
+
+class ConversionFacts(Stored):
+    on: bool = False  # Whether the latest events came from a worker that reads conversions.
+    waiting: int = 0  # These two are also in the ledger, among the clicks.
+    late: int = 0
+    evicted: int = 0
+
+
+class Conversions:
+    def __init__(self, catalog: Catalog, counts: Counts, accounts: Accounts) -> None:
+        self._catalog, self._counts, self._accounts = catalog, counts, accounts
+        self.facts = ConversionFacts()
+        # `dated` is the impression's time in the history, and `number` its number among the remembered ids.
+        remembered = {"time": np.int64, "dated": np.int64, "number": np.int64, "slot": np.int32, "tag": np.uint16}
+        self.clicked = Memo(alias=np.uint64, **remembered, **dict.fromkeys(CODES, np.uint8))
+        self.orders = Memo(campaign=np.int32)
+        self.waiting = Memo(time=np.int64, campaign=np.int32, flag=np.bool_, **ORDER_FIELDS)  # Flagged once met.
+        self.offers = Offers(Kind.NAMELESS_CONVERSION, MOST_WAITING_PER_ID, **ORDER_FIELDS)
+        self.memos = {"clicked": self.clicked, "orders": self.orders, "waiting_conversions": self.waiting}
+
+    def note_clicks(
+        self, origin: Origin, keys: Keys, aliases: Keys, times: Values, numbers: Values, shown: Shown, changes: Changes
+    ) -> None:
+        """Takes impressions at their first click."""
+        first, codes = (
+            len(self.clicked),
+            np.zeros((len(keys), PLACES), np.uint8) if shown.codes is None else shown.codes,
+        )
+        self.clicked.add(
+            keys,
+            steady=origin.steady,
+            alias=np.where(aliases, aliases, keys),
+            time=times,
+            dated=shown.times_ms,
+            number=numbers,
+            slot=shown.slots,
+            tag=0 if shown.tags is None else shown.tags,
+            **dict(zip(CODES, codes.T, strict=True)),
+        )
+        if self.facts.waiting:
+            asked, at = self.waiting.by_key.find(keys)
+            order = np.argsort(at)
+            asked, at = (each[order][~self.waiting["flag"][at[order]]] for each in (asked, at))
+            self.waiting["flag"][at] = True
+            self._wait(-len(at))
+            self._settle(origin, first + asked, self.waiting.pick(at), changes)
+        if len(self.offers.held):
+            asked, claimed = self.offers.claim(aliases)
+            self._accounts.ledger.read += len(asked)
+            self._settle(origin, first + asked, claimed, changes)
+
+    def take(self, origin: Origin, rows: Rows, campaigns: Indices, changes: Changes) -> None:
+        rows = _with_orders(rows)
+        asked, at = self.clicked.by_key.find_newest(rows["key"])
+        self._settle(origin, at, _as_arrays(rows[asked]), changes)
+        self._hold(np.delete(rows, asked), np.delete(campaigns, asked), origin.steady)
+
+    def offer(self, origin: Origin, rows: Rows, numbers: Values, steady: Values | int, changes: Changes) -> None:
+        rows = _with_orders(rows)
+        asked, at = self.offers.take(rows, numbers, steady, self.clicked.by("alias").find_newest)
+        self._accounts.ledger.read += len(asked)
+        self._settle(origin, at, _as_arrays(rows[asked]), changes)
+
+    def expire(self, complete_until: int) -> None:
+        index = self._catalog.index
+        self._give_up(self.waiting.count_older_than(complete_until - index.longest_retention_ms))
+        for memo in (self.clicked, self.orders):
+            memo.forget(memo.count_older_than(complete_until - index.conversion_retention_ms))
+
+    def keep_to_cap(self) -> None:
+        for memo in self.memos.values():
+            if (excess := len(memo) - self._catalog.counting.max_clicked_ids) > 0:
+                (self._give_up if memo is self.waiting else memo.forget)(excess)
+                self.facts.evicted += excess
+
+    def departing(self, now: int) -> Iterator[Rows]:
+        """In the form in which they arrive in another journal."""
+        catalog, shown = self._catalog, self._shown(np.arange(len(self.clicked)))
+        owners = catalog.slots["campaign"][shown.slots]
+        for kind, memo in zip((Kind.CLICKED, Kind.ORDER, Kind.CONVERSION), self.memos.values(), strict=True):
+            rows, campaigns = np.zeros(len(memo), CARRIED), owners if memo is self.clicked else memo["campaign"]
+            for name in set(memo.names).intersection(CARRIED.names or ()):
+                rows[name] = memo[name]
+            rows["kind"], rows["steady"], rows["target"] = (
+                kind,
+                rows["steady"] - now,
+                catalog.index.campaign_targets[campaigns],
+            )
+            if memo is self.clicked:
+                rows["target"], rows["stamp"], rows["codes"] = (
+                    catalog.slots["target"][shown.slots],
+                    shown.times_ms,
+                    shown.codes,
+                )
+                rows["number"] = np.where(rows["number"] >= self._counts.by_campaign["from_id"][campaigns], 0, -1)
+            yield rows[~catalog.index.deleted[campaigns] & (rows["flag"] == 0)]
+
+    def arrive(self, origin: Origin, rows: Rows, changes: Changes) -> None:
+        """The record may be a repeat."""
+        index = self._catalog.index
+        known, slots = index.slot.find((own := self._new(rows, Kind.CLICKED, self.clicked))["target"])
+        own = own[known]
+        fields = {name: own[name] for name in ("key", "steady", "alias", "time", "number", "tag")}
+        self.clicked.add(**fields, dated=own["stamp"], slot=slots, **dict(zip(CODES, own["codes"].T, strict=True)))
+        known, campaigns = index.campaign.find((own := self._new(rows, Kind.ORDER, self.orders))["target"])
+        self.orders.add(own["key"][known], steady=own["steady"][known], campaign=campaigns)
+        own = rows[rows["kind"] == Kind.CONVERSION]
+        asked, at = self.waiting.by_key.find(own["key"])
+        same = np.all(
+            [self.waiting[name][at] == own[name][asked] for name in ("time", "steady", *ORDER_FIELDS)], axis=0
+        )
+        known, campaigns = index.campaign.find((own := np.delete(own, asked[same]))["target"])
+        self._accounts.ledger.read += len(known)
+        self._hold(own[known], campaigns, own["steady"][known])
+        if len(own := rows[rows["kind"] == Kind.NAMELESS_CONVERSION]):
+            own = own[~np.isin(own["number"], self.offers.held["number"])]
+            self.offer(origin, own, own["number"], own["steady"], changes)
+
+    @staticmethod
+    def _new(rows: Rows, kind: Kind, memo: Memo) -> Rows:
+        own = rows[rows["kind"] == kind]
+        return np.delete(own, memo.by_key.find(own["key"])[0])
+
+    def _hold(self, rows: Rows, campaigns: Indices, steady: Values | int) -> None:
+        room = self.waiting.has_room(rows["key"], MOST_WAITING_PER_ID)
+        steadies = np.broadcast_to(steady, len(rows))[room]
+        self.waiting.add(
+            rows["key"][room], steady=steadies, campaign=campaigns[room], flag=False, **_as_arrays(rows[room])
+        )
+        self._wait(int(room.sum()))
+        self._accounts.enter("unclicked", campaigns[~room])
+
+    def _give_up(self, count: int) -> None:
+        campaigns = self.waiting["campaign"][:count][~self.waiting["flag"][:count]]
+        self.waiting.forget(count)
+        self._wait(-len(campaigns))
+        self._accounts.enter("unclicked", campaigns)
+
+    def _wait(self, change: int) -> None:
+        self.facts.waiting += change
+        self._accounts.ledger.waiting += change
+
+    def _shown(self, at: Indices) -> Shown:
+        clicked = self.clicked.pick(at)
+        slots, codes = clicked["slot"].astype(np.intp), np.array([clicked[name] for name in CODES]).T
+        codes = self._counts.vocabulary.still_valid(codes, self._catalog.slots["campaign"][slots], clicked["number"])
+        return Shown(slots, clicked["dated"], clicked["tag"], codes)
+
+    def _settle(self, origin: Origin, at: Indices, events: Arrays, changes: Changes) -> None:
+        """Takes conversions whose impressions were clicked. The outcome does not depend on the order of arrival."""
+        if not len(at):
+            return
+        catalog, shown, keys = self._catalog, self._shown(at), self.clicked["key"][at]
+        campaigns, numbers = catalog.slots["campaign"][shown.slots], self.clicked["number"][at]
+        delays, micros = events["time"] - self.clicked["time"][at], events["micros"]
+        in_time = (delays >= -1000 * catalog.counting.clock_tolerance_seconds) & (
+            delays <= catalog.index.conversion_window_ms[campaigns]
+        )
+        current = numbers >= self._counts.by_campaign["from_id"][campaigns]
+        payable = in_time & self._in_currency(campaigns, events["currency"], in_time & current)
+        # Without an id, an impression converts once. A refund may share its order's id, and so may partial refunds.
+        ids = np.where(events["order"], events["order"] ^ catalog.index.campaign_targets[campaigns], ~keys)
+        ids += np.maximum(-micros, 0).astype(np.uint64) * ODD
+        first = payable.copy()
+        first[self.orders.by_key.find(ids)[0]] = False
+        first[first] = earlier_repeats(ids[first]) == 0
+        self.orders.add(ids[first], steady=origin.steady, campaign=campaigns[first])
+
+        waited = np.maximum(np.minimum(delays, origin.stamp - shown.times_ms), 0)
+        groups = group_of(self.clicked["tag"][at])
+        groups = np.where(groups, groups, 1 + (keys >> 32).astype(np.int64) % (SLOTS - 1))
+        for undoable, own in [
+            (None, first & current),
+            *changes.set_aside(catalog, campaigns, numbers, first & ~current),
+        ]:
+            self._counts.add_orders(shown.pick(own), waited[own], Orders(micros[own], groups[own]), undoable)
+        self._accounts.enter("counted", campaigns[first & current])
+        self._accounts.enter("duplicate", campaigns[payable & current & ~first])
+        self._accounts.enter("other_currency", campaigns[in_time & current & ~payable])
+        self._accounts.enter("late", late := campaigns[~(in_time & current)])
+        self.facts.late += len(late)
+
+    def _in_currency(self, campaigns: Indices, currencies: Values, counting: Flags) -> Flags:
+        """A campaign keeps the currency of the revenue that it has: its declared one, or else the first to be named."""
+        agrees = currencies == 0
+        for place in np.flatnonzero(currencies).tolist():
+            campaign = self._catalog.by_number[campaigns[place]]
+            own = self._counts.histories.as_last_added(campaign.number).with_sales().currency
+            wanted = own[0] or currency_code(campaign.spec.currency or "0") or currencies[place]
+            agrees[place] = wanted == currencies[place]
+            if agrees[place] and counting[place]:
+                own[0] = wanted
+        return agrees
+
+    def forget_orders(self, campaign: int) -> None:
+        """They stay until they expire, under keys that no order has."""
+        own = self.orders["campaign"] == campaign
+        self.orders["key"][own] *= ODD
+
+
+def _with_orders(rows: Rows) -> Rows:
+    return rows if rows.dtype == CARRIED else widened(rows, with_fields({*(rows.dtype.names or ()), *ORDER_FIELDS}))
+
+
+def _as_arrays(rows: Rows) -> Arrays:
+    return {name: rows[name] for name in ("time", *ORDER_FIELDS)}

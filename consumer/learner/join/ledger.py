@@ -1,0 +1,87 @@
+"""What became of every record read, and how long the counted clicks took."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from consumer.journal.stored import Stored
+from consumer.learner.tables.columns import Arrays, Columns, Indices
+from policies.counts.evidence import Counts
+
+BY_CAMPAIGN = ("counted", "duplicate", "late", "orphan", "undeclared", "unclicked", "other_currency")
+OF_CONVERSIONS = BY_CAMPAIGN[-2:]
+DELAY_BOUNDS_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 21_600, 86_400)
+
+
+@dataclass
+class Ledger:
+    """`read` always equals the sum of the rest."""
+
+    read: int = 0
+    counted: int = 0
+    duplicate: int = 0
+    late: int = 0
+    orphan: int = 0
+    waiting: int = 0
+    undeclared: int = 0
+    ignored: int = 0
+    invalid: int = 0
+    unclicked: int = 0
+    other_currency: int = 0
+
+    def __add__(self, other: "Ledger") -> "Ledger":
+        return Ledger(**{name: count + getattr(other, name) for name, count in asdict(self).items()})
+
+
+class Accounts:
+    """The shard's ledger, and each campaign's part of it. A campaign's waiting clicks are counted when asked for."""
+
+    def __init__(self) -> None:
+        self.ledger = Ledger()
+        self._by_campaign = Columns(0, **dict.fromkeys(BY_CAMPAIGN, np.int64))
+
+    def fit(self, campaigns: int) -> None:
+        self._by_campaign.append(campaigns - len(self._by_campaign), **dict.fromkeys(BY_CAMPAIGN, 0))
+
+    def enter(self, outcome: str, campaigns: Indices) -> None:
+        """One record for each entry."""
+        if len(campaigns):
+            setattr(self.ledger, outcome, getattr(self.ledger, outcome) + len(campaigns))
+            np.add.at(self._by_campaign[outcome], campaigns, 1)
+
+    def move(self, campaign: int, records: int, old: str, new: str) -> None:
+        for outcome, change in ((old, -records), (new, records)):
+            setattr(self.ledger, outcome, getattr(self.ledger, outcome) + change)
+            self._by_campaign[outcome][campaign] += change
+
+    def of(self, campaign: int) -> dict[str, int]:
+        return {outcome: int(self._by_campaign[outcome][campaign]) for outcome in BY_CAMPAIGN}
+
+    def set(self, campaign: int, outcomes: dict[str, int]) -> None:
+        """Leaves the shard's ledger as it is."""
+        for outcome in BY_CAMPAIGN:
+            self._by_campaign[outcome][campaign] = outcomes.get(outcome, 0)
+
+    def save(self) -> Arrays:
+        return {outcome: self._by_campaign[outcome] for outcome in BY_CAMPAIGN}
+
+    def load(self, ledger: Ledger, arrays: Arrays, campaigns: int) -> None:
+        self.ledger = ledger
+        self.fit(campaigns)
+        for outcome, counts in arrays.items():
+            self._by_campaign[outcome][: len(counts)] = counts
+
+
+class Delays(Stored):
+    counts: list[int] = [0] * (len(DELAY_BOUNDS_SECONDS) + 1)  # Up to each bound, and above the last.
+    total_ms: int = 0
+
+    def add(self, delays_ms: Counts) -> None:
+        buckets = np.searchsorted(DELAY_BOUNDS_SECONDS, delays_ms / 1000)
+        self.counts = (np.bincount(buckets, minlength=len(self.counts)) + self.counts).tolist()
+        self.total_ms += int(delays_ms.sum())
+
+
+def as_shown(outcomes: dict[str, int], with_sales: bool) -> dict[str, int]:
+    """An app without conversions is not told of the outcomes that only they can have."""
+    return {name: count for name, count in outcomes.items() if with_sales or count or name not in OF_CONVERSIONS}

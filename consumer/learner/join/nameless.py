@@ -1,0 +1,105 @@
+"""Events that name no campaign. Each is offered to every shard, and the one that has its impression claims it.
+
+A shard's ledger holds only those that it has claimed. No shard can tell that nobody has claimed one, so the rest are
+worked out from the tallies of all the shards.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from consumer.journal.carried import CARRIED
+from consumer.journal.entry import first_serial_number
+from consumer.journal.inheritance import Cut
+from consumer.journal.rows import Kind, Rows
+from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
+from consumer.learner.tables.memo import MOST_PER_KEY, Memo
+
+
+@dataclass
+class Tally:
+    offered: int = 0
+    claimed: int = 0
+    expired: int = 0  # Claimed or not.
+    expired_claims: int = 0
+    inherited: int = 0  # The part of `offered` from before a reshard.
+
+
+def unclaimed(tallies: Sequence[Tally]) -> tuple[int, int]:
+    """How many still wait, and how many have been given up. While the shards differ, it errs towards waiting."""
+    total = max(0, max((t.offered for t in tallies), default=0) - sum(t.claimed for t in tallies))
+    given_up = min((t.expired for t in tallies), default=0) - sum(t.expired_claims for t in tallies)
+    given_up = min(max(given_up, 0), total)
+    return total - given_up, given_up
+
+
+class Offers:
+    """Of one kind. `number` tells one input record from another, and is the same in every shard."""
+
+    def __init__(self, kind: Kind, most_per_key: int = MOST_PER_KEY, **fields: DTypeLike) -> None:
+        self._most_per_key = most_per_key
+        self.kind, self.tally, self._fields = kind, Tally(), ("time", *fields)
+        self.held = Memo(time=np.int64, number=np.int64, flag=np.bool_, **fields)  # Flagged once claimed.
+
+    def take(
+        self, rows: Rows, numbers: Values, steady: Values | int, find: Callable[[Keys], tuple[Indices, Indices]]
+    ) -> tuple[Indices, Indices]:
+        """Claims those whose aliases `find` knows, and returns its matches."""
+        may_match = np.flatnonzero(rows["at"]) if rows.dtype == CARRIED else np.arange(len(rows))
+        asked, at = find(rows["key"][may_match])
+        claimed, flags = may_match[asked], np.zeros(len(rows), np.bool_)
+        kept = self.held.has_room(rows["key"], self._most_per_key)
+        flags[claimed] = True
+        self.tally.offered += len(rows)
+        self.tally.claimed += len(claimed)
+        self._count_as_expired(flags[~kept])
+        fields = {name: rows[name][kept] for name in ("key", *self._fields)}
+        self.held.add(**fields, number=numbers[kept], steady=np.broadcast_to(steady, len(rows))[kept], flag=flags[kept])
+        return claimed, at
+
+    def claim(self, aliases: Keys) -> tuple[Indices, Arrays]:
+        """Those that were waiting for these impressions, each with the place of its alias."""
+        asked, at = self.held.by_key.find(aliases)
+        unmet = ~self.held["flag"][at]
+        at, first = np.unique(at[unmet], return_index=True)
+        self.held["flag"][at] = True
+        self.tally.claimed += len(at)
+        return asked[unmet][first], self.held.pick(at)
+
+    def forget(self, count: int) -> None:
+        self._count_as_expired(self.held["flag"][: max(count, 0)])
+        self.held.forget(count)
+
+    def _count_as_expired(self, claimed: Flags) -> None:
+        self.tally.expired += len(claimed)
+        self.tally.expired_claims += int(claimed.sum())
+
+    def as_carried(self, now: int) -> Rows:
+        rows = np.zeros(len(self.held), CARRIED)
+        for name in self.held.names:
+            rows[name] = self.held[name]
+        rows["kind"], rows["steady"] = self.kind, rows["steady"] - now
+        return rows
+
+    def save(self) -> Arrays:
+        return self.held.save() | {"tally": np.array(astuple(self.tally), np.int64)}
+
+    def load(self, arrays: Arrays) -> None:
+        self.held.load(arrays)
+        self.tally = Tally(*arrays["tally"].tolist())
+
+
+def still_offered(carried: Sequence[Rows], positions: Sequence[Cut]) -> Rows:
+    """Takes what each shard holds, and how far each has read. Returns each event once, unless a shard has claimed it.
+
+    `at` is 1 for those that some shard has not been offered. Only these may meet an id that is already remembered:
+    another could have been claimed by a shard that has since forgotten it.
+    """
+    rows = np.concatenate([np.empty(0, CARRIED), *carried])
+    rows = rows[~np.isin(rows["number"], rows["number"][rows["flag"] > 0])]
+    for source in {source for cut in positions for source in cut}:
+        reached = [first_serial_number(source) + cut.get(source, 0) for cut in positions]
+        rows["at"] |= (rows["number"] >= min(reached)) & (rows["number"] < max(reached))
+    return rows[np.sort(np.unique(rows["number"], return_index=True)[1])]

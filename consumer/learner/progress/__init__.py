@@ -1,0 +1,1 @@
+"""How far a shard has come, in its inputs and in time."""

@@ -1,0 +1,78 @@
+"""How far a shard has come through each input partition."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from consumer.journal.commands import Rewind, Start
+from consumer.journal.entry import Events, Listing, source_name
+from consumer.journal.hashing import ROUTE_MASK
+from consumer.journal.inheritance import Cut
+from consumer.journal.rows import is_nameless, offsets_of
+from consumer.journal.stored import Stored
+from consumer.learner.progress.steady_clock import SteadyClock
+
+NEVER = -(2**62)
+
+
+class Watermarks(Stored):
+    started: bool = False
+    positions: Cut = {}  # The first offset not yet seen.
+    postponed: dict[str, int] = {}  # As in `Start`.
+    read_before: list[list[Cut]] = []  # As in `Inheritance`, until this shard has come further.
+    marks: dict[str, int] = {}
+    listing: Listing = Listing(0, {})
+    # The same times by the shard's own clock.
+    clock: SteadyClock = Field(default_factory=SteadyClock)
+    steady_marks: dict[str, int] = {}
+    steady_listing: int = NEVER
+
+    def unseen_rows(self, events: Events) -> NDArray[np.bool_]:
+        """Which rows are new. Intake sends rows again after any failure, split into records differently."""
+        unseen = np.ones(len(events.rows), np.bool_)
+        for section, part in events.runs():
+            offsets = offsets_of(events.rows[part], section.end)
+            unseen[part] = offsets >= self.positions.get(section.source, 0)
+            for cuts in self.read_before:
+                owners = (events.rows["target"][part] & ROUTE_MASK) % len(cuts)
+                reached = np.array([cut.get(section.source, 0) for cut in cuts])
+                # A nameless event that any earlier shard had read was handed on, unless it had been claimed.
+                unseen[part] &= offsets >= np.where(is_nameless(events.rows[part]), reached.max(), reached[owners])
+        return unseen
+
+    def advance(self, events: Events, stamp: int) -> None:
+        self.clock.tick(stamp)
+        for source, _, end, mark in events.sections:
+            self.positions[source] = max(end, self.positions.get(source, 0))
+            if 0 < mark <= stamp:  # A later one was taken before its writer's clock was put back.
+                self.marks[source] = max(mark, self.marks.get(source, 0))
+                if (steady := self.clock.reading(mark)) >= self.steady_marks.get(source, NEVER):
+                    self.marks[source], self.steady_marks[source] = mark, steady
+        if listing := events.listing:
+            steady = self.clock.reading(min(listing.time, stamp))
+            if listing.time >= self.listing.time or steady >= self.steady_listing:
+                self.listing, self.steady_listing = listing, steady
+            self.read_before = [cuts for cuts in self.read_before if not all(map(self.has_passed, cuts))]
+
+    def move(self, command: Start | Rewind) -> None:
+        if isinstance(command, Rewind):
+            self.positions |= command.positions
+            for cut in (cut for cuts in self.read_before for cut in cuts):
+                cut |= {source: min(at, cut.get(source, 0)) for source, at in command.positions.items()}
+        elif not self.started:
+            self.started, self.postponed = True, command.postponed
+            self.positions = command.positions | self.positions
+
+    def has_passed(self, cut: Cut) -> bool:
+        """In every input that still exists."""
+        return all(self.positions.get(source, 0) >= cut.get(source, 0) for source in self._listed())
+
+    def complete_until(self) -> int:
+        """The shard has every event that reached Kafka before this time. 0 if a partition has no mark yet."""
+        return min((self.marks.get(source, 0) for source in self._listed()), default=0)
+
+    def steadily_complete_until(self) -> int:
+        return min((self.steady_marks.get(source, NEVER) for source in self._listed()), default=NEVER)
+
+    def _listed(self) -> list[str]:
+        return [source_name(topic, n) for topic, size in self.listing.topics.items() for n in range(size)]

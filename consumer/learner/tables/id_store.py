@@ -1,0 +1,228 @@
+"""Remembered ids, oldest first, each with a value, a flag and perhaps a tag and an alias."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from consumer.journal.carried import CARRIED
+from consumer.journal.rows import ROW, Rows, joined
+from consumer.learner.tables.columns import Arrays, Columns, Indices, Keys, Values
+from consumer.learner.tables.key_index import KeyIndex
+from policies.counts.segments import PLACES, Codes
+from policies.counts.tags import Tags, tag
+
+RECORD_COLUMNS = ("offset", "stamp", "steady", "ids_end", "bits_end")
+FIRSTS = ("stamp", "steady", "number")  # What a carried id keeps from its first record.
+
+
+class Origin(NamedTuple):
+    """A journal record."""
+
+    offset: int
+    stamp: int
+    steady: int  # The shard's own time at that record.
+
+
+def tags_of(rows: Rows) -> Tags | None:
+    """None if the rows have none of the fields that make a tag."""
+    fields, names = ("visitor", "probability", "holdout"), rows.dtype.names or ()
+    if "tag" in names:
+        return rows["tag"]
+    if not any(name in names for name in fields):
+        return None
+    return tag(*(rows[name] if name in names else np.zeros(len(rows), np.uint8) for name in fields))
+
+
+def extras_of(rows: Rows, codes: Codes | None) -> Arrays:
+    """What is remembered of impressions besides their keys and values."""
+    extras = {"alias": rows["alias"]} if "alias" in (rows.dtype.names or ()) else {}
+    if codes is not None:
+        extras |= {f"code{place}": codes[:, place] for place in range(PLACES)}
+    return extras if (tags := tags_of(rows)) is None else extras | {"tag": tags}
+
+
+class IdStore:
+    def __init__(self) -> None:
+        self.ids = Columns(key=np.uint64, value=np.int64, flag=np.bool_)
+        # The journal records that the ids came from, and one bit for each of their rows: was it remembered?
+        self.records = Columns(0, **dict.fromkeys(RECORD_COLUMNS, np.int64))
+        self.bits = Columns(byte=np.uint8)
+        self._carried = Columns(0, **dict.fromkeys(("at", *FIRSTS), np.int64))
+        self._indexes = {"key": KeyIndex(self.ids, "key")}
+        self._extras: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, keys: Keys) -> tuple[Indices, Indices]:
+        """Every match, as an index into `keys` and an index into the remembered ids."""
+        return self._indexes["key"].find(keys)
+
+    def find_alias(self, aliases: Keys) -> tuple[Indices, Indices]:
+        """At most one match for each."""
+        return self._indexes.get("alias", self._indexes["key"]).find_newest(aliases)
+
+    def add(self, origin: Origin, rows: Rows, chosen: Indices, values: Values, extras: Arrays | None = None) -> None:
+        """Remembers the chosen rows of a journal record, which are in rising order."""
+        if not len(chosen):
+            return
+        mask = np.zeros(len(rows), np.bool_)
+        mask[chosen] = True
+        packed = np.packbits(mask)
+        self.bits.append(len(packed), byte=packed)
+        self.append_ids(rows["key"][chosen], values, extras or {})
+        self.records.append(1, **origin._asdict(), ids_end=self.ids.end, bits_end=self.bits.end)
+
+    def add_carried(self, offset: int, rows: Rows, chosen: Indices, values: Values, flags: NDArray[np.bool_]) -> None:
+        if len(chosen):
+            own = rows[chosen]
+            self.add(Origin(offset, 0, int(own["steady"].max())), rows, chosen, values, extras_of(own, own["codes"]))
+            self.ids["flag"][-len(own) :] = flags
+            self.note_carried(own)
+
+    def note_carried(self, rows: Rows) -> None:
+        """They are the newest ids."""
+        at = np.arange(self.ids.end - len(rows), self.ids.end)
+        self._carried.append(len(rows), at=at, **{name: rows[name] for name in FIRSTS})
+
+    def append_ids(self, keys: Keys, values: Values, extras: Arrays) -> None:
+        for name, column in extras.items():
+            if name not in self._extras and column.any():  # A shard pays for a column only once it has a use for it.
+                self._add_column(name, column)
+        extras = {name: extras.get(name, np.zeros(1, np.uint8)) for name in self._extras}
+        if "alias" in extras:
+            extras["alias"] = np.where(extras["alias"], extras["alias"], keys)
+        self.ids.append(len(keys), key=keys, value=values, flag=False, **extras)
+        for index in self._indexes.values():
+            index.appended(len(keys))
+
+    def _add_column(self, name: str, like: NDArray[np.generic]) -> None:
+        self._extras.add(name)
+        self.ids.add_column(name, like.dtype)
+        if name == "alias":  # An id without one has its key there, since zeros would all share a chain.
+            self.ids[name][:] = self.ids["key"]
+            self._indexes[name] = KeyIndex(self.ids, name)
+
+    @property
+    def size(self) -> int:
+        """Its length once a restore has brought every id back."""
+        return int(self.records["ids_end"][-1]) - self.ids.first if len(self.records) else 0
+
+    def tags(self, at: Indices) -> Tags | None:
+        return self.ids["tag"][at] if "tag" in self.ids else None
+
+    def codes(self, at: Indices) -> Codes | None:
+        """As they were when the ids came."""
+        if not (places := [place for place in range(PLACES) if f"code{place}" in self._extras]):
+            return None
+        codes = np.zeros((len(at), PLACES), np.uint8)
+        for place in places:
+            codes[:, place] = self.ids[f"code{place}"][at]
+        return codes
+
+    def aliases(self, at: Indices) -> Keys:
+        keys = self.ids["key"][at]
+        aliases = self.ids["alias"][at] if "alias" in self.ids else keys
+        return aliases * (aliases != keys)
+
+    def origin(self, name: str, at: Indices) -> Values:
+        """One of FIRSTS."""
+        numbers = at + self.ids.first
+        found = (
+            numbers if name == "number" else self.records[name][self.records["ids_end"].searchsorted(numbers, "right")]
+        )
+        if not len(self._carried):
+            return found
+        places = np.minimum(self._carried["at"].searchsorted(numbers), len(self._carried) - 1)
+        return np.where(self._carried["at"][places] == numbers, self._carried[name][places], found)
+
+    def count_older_than(self, time: int) -> int:
+        """How many of the oldest ids came from records before this time of the shard's clock."""
+        stamps = self.records["steady"]
+        if not len(stamps) or stamps[0] >= time:
+            return 0
+        records = int(np.argmax(stamps >= time)) or len(stamps)
+        return int(self.records["ids_end"][records - 1]) - self.ids.first
+
+    def forget(self, count: int) -> None:
+        """The oldest ids."""
+        if count <= 0:
+            return
+        self.ids.drop(count)
+        self._carried.drop(int(self._carried["at"].searchsorted(self.ids.first)))
+        if emptied := int(np.searchsorted(self.records["ids_end"], self.ids.first, side="right")):
+            self.bits.drop(int(self.records["bits_end"][emptied - 1]) - self.bits.first)
+            self.records.drop(emptied)
+        for index in self._indexes.values():
+            index.dropped()
+
+    def make_room(self) -> None:
+        """For the ids that a restore will bring back."""
+        self.ids.reserve(self.size)
+        self._indexes["key"].rebuild(self.size)
+
+    def save(self) -> Arrays:
+        """Says which journal rows are remembered and flagged. The ids themselves stay in the journal."""
+        return {name: np.diff(self.records[name], prepend=0) for name in RECORD_COLUMNS} | {
+            "firsts": np.array([self.ids.first, self.bits.first]),
+            "bits": self.bits["byte"],
+            "flags": np.packbits(self.ids["flag"]),
+        }
+
+
+class Refill:
+    """Brings saved ids back, by selecting their rows as the stretch of journal is read again."""
+
+    def __init__(
+        self,
+        store: IdStore,
+        saved: Arrays,
+        values_of: Callable[[Rows], Values],
+        codes_of: Callable[[Rows], Codes | None] | None = None,
+    ) -> None:
+        self._codes_of = codes_of
+        self._store, self._flags, self._values_of = store, saved["flags"], values_of
+        store.ids.first, store.bits.first = map(int, saved["firsts"])
+        store.records.append(len(saved["offset"]), **{name: saved[name].cumsum() for name in RECORD_COLUMNS})
+        store.bits.append(len(saved["bits"]), byte=saved["bits"])
+        self._offsets: list[int] = store.records["offset"].tolist()
+        self._edges: list[int] = [0, *(store.records["bits_end"] - store.bits.first).tolist()]
+        self._taken = 0
+        self._pending: list[tuple[NDArray[np.uint8], Rows]] = []
+        store.make_room()
+
+    @property
+    def wants(self) -> int | None:
+        """The next journal offset that holds ids of this store."""
+        return self._offsets[self._taken] if self._taken < len(self._offsets) else None
+
+    def take_blanks(self, target: int) -> None:
+        """In place of a record that is lost. The target must be a known one."""
+        rows = np.zeros(8 * (self._edges[self._taken + 1] - self._edges[self._taken]), ROW)
+        rows["target"] = target
+        self.take(rows)
+
+    def take(self, rows: Rows) -> None:
+        if self._pending and (self._pending[-1][1].dtype == CARRIED) != (rows.dtype == CARRIED):
+            self.settle()
+        packed = self._store.bits["byte"][self._edges[self._taken] : self._edges[self._taken + 1]]
+        self._pending.append((np.unpackbits(packed, count=len(rows)), rows))
+        self._taken += 1
+
+    def settle(self) -> None:
+        if not self._pending:
+            return
+        store = self._store
+        bits, runs = zip(*self._pending, strict=True)
+        self._pending.clear()
+        # The cap may have taken the first ids of the oldest record.
+        missing = int(store.records["ids_end"][self._taken - 1]) - store.ids.end
+        rows = joined(runs).take(np.flatnonzero(np.concatenate(bits))[-missing:])
+        codes = rows["codes"] if rows.dtype == CARRIED else self._codes_of(rows) if self._codes_of else None
+        store.append_ids(rows["key"], self._values_of(rows), extras_of(rows, codes))
+        if rows.dtype == CARRIED:
+            store.note_carried(rows)
+        if self.wants is None:
+            store.ids["flag"][:] = np.unpackbits(self._flags, count=len(store))

@@ -1,0 +1,62 @@
+"""Rows that are found by key and forgotten oldest first. Unlike remembered ids, they are saved whole."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from consumer.learner.tables.columns import Arrays, Columns, Flags, Indices, Keys
+from consumer.learner.tables.key_index import KeyIndex, earlier_repeats
+
+MOST_PER_KEY = 16  # Keeps chains short when a broken producer sends one id for every event.
+
+
+class Memo:
+    """Each row has a `key`, and in `steady` the shard's time when it came."""
+
+    def __init__(self, **dtypes: DTypeLike) -> None:
+        self.names = ("key", "steady", *dtypes)
+        self._rows = Columns(0, key=np.uint64, steady=np.int64, **dtypes)
+        self.by_key = KeyIndex(self._rows, "key")
+        self._indexes = {"key": self.by_key}
+
+    def by(self, name: str) -> KeyIndex:
+        """Another index, which costs nothing until it is first asked for."""
+        if name not in self._indexes:
+            self._indexes[name] = KeyIndex(self._rows, name)
+        return self._indexes[name]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._rows[name]
+
+    def has_room(self, keys: Keys, most: int = MOST_PER_KEY) -> Flags:
+        """For each of these keys, after those before it."""
+        return earlier_repeats(keys) + np.bincount(self.by_key.find(keys)[0], minlength=len(keys)) < most
+
+    def add(self, key: Keys, **values: ArrayLike) -> None:
+        if len(key):
+            self._rows.append(len(key), key=key, **values)
+            for index in self._indexes.values():
+                index.appended(len(key))
+
+    def pick(self, at: Indices | Flags) -> Arrays:
+        return {name: self[name][at] for name in self.names}
+
+    def count_older_than(self, time: int) -> int:
+        steady = self["steady"]
+        return 0 if not len(steady) or steady[0] >= time else int(np.argmax(steady >= time)) or len(steady)
+
+    def forget(self, count: int) -> None:
+        if count > 0:
+            self._rows.drop(count)
+            for index in self._indexes.values():
+                index.dropped()
+
+    def save(self) -> Arrays:
+        return {name: self[name] for name in self.names}
+
+    def load(self, arrays: Arrays) -> None:
+        self.add(**{name: arrays[name] for name in self.names})

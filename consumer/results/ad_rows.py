@@ -1,0 +1,62 @@
+"""Every ad that has counts in a result, with its standing. Together they make the campaign's totals."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from consumer.results.result import Case, Counted, Result
+from policies.answers.answer import Rate
+from policies.answers.wording import too_early
+
+FEW_ADS = 12
+
+
+class AdRow(NamedTuple):
+    name: str
+    counts: Counted
+    rate: Rate | None  # Of the reward. None if there is nothing to go by.
+    weight: float | None
+    standing: str
+    state: str  # Empty while it runs.
+
+
+def ad_rows(case: Case, result: Result) -> list[AdRow]:
+    """The leader is first. Among many ads, the interval's low end ranks the rest, so that luck does not."""
+    finding, now = result.answers.finding, case.campaign.ads
+    counts = _counts(case, result)
+    priced = result.campaign.reward != "revenue" or any(each.revenue for each in counts.values())
+    standings = dict.fromkeys(finding.beaten, "beaten") | dict.fromkeys(finding.tied, "tied")
+    if finding.leader is not None and not too_early(finding):
+        standings[finding.leader] = "winner" if finding.verdict == "winner" else "leads"
+    rows = [
+        AdRow(
+            ad,
+            own,
+            result.answers.rates.get(ad) if own.impressions and priced else None,
+            now[ad].weight if ad in now else None,
+            standings.get(ad, ""),
+            "removed" if ad not in now else "paused" if now[ad].paused else "",
+        )
+        for ad, own in counts.items()
+    ]
+
+    def rank(row: AdRow) -> tuple[bool, bool, float, int]:
+        worth = (row.rate.mean if len(rows) <= FEW_ADS else row.rate.low) if row.rate else 0
+        return row.name != finding.leader, not row.rate, -worth, -row.counts.impressions
+
+    return sorted(rows, key=rank)
+
+
+def total(counts: Iterable[Counted]) -> Counted:
+    return Counted._make(map(sum, zip(Counted(0, 0, 0, Decimal(0)), *counts, strict=True)))
+
+
+def _counts(case: Case, result: Result) -> dict[str, Counted]:
+    if result.first or result.last:
+        ads = result.campaign.ads
+        return {ad: Counted(row.impressions, row.clicks, row.conversions, row.revenue) for ad, row in ads.items()}
+    lifetime = np.vstack([case.history.counts.sum(axis=0), case.history.sales_by_ad()]).T.tolist()
+    rows = zip(case.ads, lifetime, strict=True)
+    return {ad: Counted.of(*row) for ad, row in rows if ad in case.campaign.ads or any(row)}

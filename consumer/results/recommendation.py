@@ -1,0 +1,63 @@
+"""What a campaign's state says: what to show."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.counts.totals import Counts
+from policies.counts.evidence import Reward, require_finite
+from policies.serving.draw import recommend
+from policies.serving.floors import with_floors
+from policies.serving.published import rule
+from policies.serving.weights import weights_and_advice
+
+FALLING_BACK = "Its policy has failed, so it is served by a simpler one. The worker's log says why."
+
+
+class Decision(NamedTuple):
+    ad: str | None
+    weights: dict[str, float]
+    policy: str
+    impressions: int
+    clicks: int
+    holdout: float
+    context: dict[str, Any] | None = None  # The rule for segments, while a feature matters.
+    fault: Exception | None = None  # Why `policy` is not the campaign's own.
+
+    def as_message(self) -> dict[str, Any]:
+        message = self._asdict()
+        del message["fault"]
+        if not self.context:
+            del message["context"]
+        return message
+
+
+def decide(counts: Counts, campaign: Campaign, policy: str | None = None, reward: Reward | None = None) -> Decision:
+    """By the campaign's own policy and reward, unless others are named."""
+    impressions, clicks = (sum(column.tolist()) for column in counts.totals(campaign.slots_of(campaign.slots)))
+    ads, policy = campaign.eligible, policy or campaign.spec.policy
+    if not ads:
+        return Decision(None, {}, policy, impressions, clicks, campaign.spec.holdout)
+    floors = np.array(campaign.spec.floors(ads), float)
+    weights, advice = weights_and_advice(counts.evidence(campaign, ads), policy, reward or campaign.spec.reward)
+    require_finite(weights, f"{policy}'s weight")
+    by_segment = rule(advice, ads, floors, counts.features(campaign)) if advice else None
+    weights = with_floors(weights, floors)
+    ad, by_ad = (
+        ads[recommend(weights, campaign.seed, impressions, clicks)],
+        dict(zip(ads, weights.tolist(), strict=True)),
+    )
+    return Decision(ad, by_ad, policy, impressions, clicks, campaign.spec.holdout, by_segment)
+
+
+def decide_or_fall_back(counts: Counts, campaign: Campaign) -> Decision:
+    """State is permanent, so a history that breaks a policy would otherwise stop every worker for good."""
+    try:
+        return decide(counts, campaign)
+    except Exception as error:
+        fault = error
+    with suppress(Exception):
+        return decide(counts, campaign, "thompson")._replace(fault=fault)
+    return decide(counts, campaign, "uniform", "clicks")._replace(fault=fault)  # This one looks at no evidence.

@@ -1,0 +1,123 @@
+"""What a shard tells people. `status` and the metrics read this, and never the shard itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+import numpy as np
+
+from adbandit._money import as_decimal
+from consumer.journal.rows import Kind
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.join.conversions import ConversionFacts
+from consumer.learner.join.ledger import Delays, Ledger
+from consumer.learner.join.nameless import Tally, unclaimed
+from consumer.learner.shard import Shard
+from consumer.results.recommendation import Decision
+from policies.counts.evidence import Reward
+from policies.inference.rates import estimated_rates
+
+NOTHING = as_decimal(0)
+
+
+@dataclass(frozen=True)
+class AdTotals:
+    impressions: int
+    clicks: int
+    estimated_rate: float
+    weight: float | None  # None until the campaign has been decided.
+    paused: bool
+    conversions: int
+    revenue: Decimal
+
+
+@dataclass(frozen=True)
+class CampaignReport:
+    policy: str
+    paused: bool
+    holdout: float
+    reward: Reward
+    currency: str | None
+    with_sales: bool  # Whether conversions are being read, or it has some.
+    ads: dict[str, AdTotals]
+
+
+@dataclass(frozen=True)
+class ShardReport:
+    number: int
+    born_ms: int
+    read_from: int
+    complete_until_ms: int  # It holds every event that reached Kafka before this. 0 if that is not known yet.
+    ledger: Ledger
+    delays: Delays
+    remembered_ids: int
+    remembered_ids_limit: int
+    evicted_ids: int
+    offers: dict[Kind, Tally]
+    conversions: ConversionFacts
+    clicked_ids: int
+    clicked_ids_limit: int
+
+
+def report_shard(shard: Shard) -> ShardReport:
+    return ShardReport(
+        number=shard.number,
+        born_ms=shard.born_ms,
+        read_from=shard.read_from,
+        complete_until_ms=shard.watermarks.complete_until(),
+        ledger=replace(shard.join.ledger),
+        delays=shard.join.delays.model_copy(),
+        remembered_ids=shard.join.remembered,
+        remembered_ids_limit=shard.catalog.counting.max_remembered_ids,
+        evicted_ids=shard.join.evicted + shard.join.conversions.facts.evicted,
+        conversions=shard.join.conversions.facts.model_copy(),
+        clicked_ids=len(shard.join.conversions.clicked),
+        clicked_ids_limit=shard.catalog.counting.max_clicked_ids,
+        offers={kind: replace(offers.tally) for kind, offers in shard.join.offers.items()},
+    )
+
+
+def whole_ledger(shards: Sequence[ShardReport]) -> Ledger:
+    """With the nameless events that no shard has claimed."""
+    (clicks, orphan), (conversions, unclicked) = (
+        unclaimed([shard.offers[kind] for shard in shards]) for kind in (Kind.NAMELESS_CLICK, Kind.NAMELESS_CONVERSION)
+    )
+    waiting = clicks + conversions
+    nameless = Ledger(read=waiting + orphan + unclicked, waiting=waiting, orphan=orphan, unclicked=unclicked)
+    return sum((shard.ledger for shard in shards), nameless)
+
+
+def campaign_ledgers(shard: Shard) -> list[dict[str, int]]:
+    """By campaign number. They lack the ads that were never declared, which the shard knows only as hashes."""
+    waiting = shard.join.campaigns_of(Kind.CLICK, slice(None))[~shard.join.clicks.ids["flag"]]
+    conversions = shard.join.conversions.waiting
+    waiting = np.append(waiting, conversions["campaign"][~conversions["flag"]])
+    counts = np.bincount(waiting, minlength=len(shard.catalog.by_number)).tolist()
+    columns = {name: column.tolist() for name, column in shard.join.accounts.save().items()} | {"waiting": counts}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def declared_in(shard: Shard) -> dict[str, Campaign]:
+    return {campaign.name: campaign for campaign in shard.catalog.declared}
+
+
+def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None) -> CampaignReport:
+    ads, paused = campaign.spec.ads, set(campaign.paused_ads)
+    totals = shard.counts.totals(campaign.slots_of(ads))
+    columns = (column.tolist() for column in (*totals, estimated_rates(*totals)))
+    sales, weights = shard.counts.sales(campaign.slots_of(ads)), decision.weights if decision else None
+    rows = {
+        ad: AdTotals(
+            shown,
+            clicked,
+            rate,
+            None if weights is None else weights.get(ad, 0.0),
+            ad in paused,
+            orders,
+            as_decimal(micros) if micros else NOTHING,
+        )
+        for ad, shown, clicked, rate, orders, micros in zip(ads, *columns, *sales, strict=True)
+    }
+    spec, currency = campaign.spec, shard.counts.currency(campaign)
+    with_sales = bool(shard.join.conversions.facts.on or any(sales[0]) or spec.reward != "clicks")
+    return CampaignReport(spec.policy, campaign.paused, spec.holdout, spec.reward, currency, with_sales, rows)

@@ -1,0 +1,150 @@
+"""A campaign's result. `status`, the metrics, the pages and `report` all take it from here."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from adbandit._money import as_decimal
+from consumer.journal.inheritance import Note
+from consumer.learner.shard import Shard
+from consumer.learner.tables.columns import Flags, Values
+from consumer.results.recommendation import FALLING_BACK, Decision
+from consumer.results.report import AdTotals, CampaignReport, report_campaign
+from policies.answers.answer import Answers, answer
+from policies.answers.ranges import Range
+from policies.counts.history import History
+from policies.counts.sales import exact_micros
+from policies.counts.segments import Names
+from policies.inference.rates import estimated_rates
+
+EPOCH = date(1970, 1, 1)
+NO_ANSWERS = "Its verdict and its gain could not be worked out. Its counts are right, and the worker's log says more."
+
+
+class Counted(NamedTuple):
+    impressions: int
+    clicks: int
+    conversions: int
+    revenue: Decimal
+
+    @classmethod
+    def of(cls, impressions: int, clicks: int, conversions: int, units: int, millionths: int) -> "Counted":
+        return cls(impressions, clicks, conversions, as_decimal(exact_micros(units, millionths)))
+
+
+@dataclass(frozen=True)
+class Daily:
+    """Counts by UTC day. A click or a conversion is on the day of its impression."""
+
+    rows: list[tuple[date, str, Counted]]  # Oldest first, and only where the ad ran.
+    unknown: list[date]  # Days with traffic that cannot be told from that of their neighbours.
+    undated: dict[str, Counted]  # By ad, what the totals hold beyond the rows. Empty for a range.
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    campaign: CampaignReport  # For a range, its ads are those that ran in it, with their counts there.
+    answers: Answers
+    changes: list[Note]
+    first: date | None = None  # The range, with both ends in it. None for no limit.
+    last: date | None = None
+    weights_fault: Exception | None = None
+    answers_fault: Exception | None = None  # If so, the answers are empty.
+
+    @property
+    def faults(self) -> list[str]:
+        """As sentences for "Needs attention"."""
+        faults = {FALLING_BACK: self.weights_fault, NO_ANSWERS: self.answers_fault}
+        return [sentence for sentence, fault in faults.items() if fault]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A copy of all that a campaign's result rests on, so that it can be worked out while the shard goes on."""
+
+    name: str
+    campaign: CampaignReport
+    ads: list[str]  # Every one that it ever had.
+    weights: dict[str, float] | None
+    history: History
+    features: Names
+    crowded: frozenset[str]  # The features with too many values.
+    changes: list[Note]
+    weights_fault: Exception | None
+
+    @classmethod
+    def of(cls, shard: Shard, name: str, decision: Decision | None) -> "Case":
+        campaign, counts = shard.catalog.campaigns[name], shard.counts
+        # Under `ucb` one ad has all the weight, but only for a moment.
+        weights = decision.weights if decision and decision.weights and decision.policy != "ucb" else None
+        return cls(
+            name,
+            report_campaign(shard, campaign, decision),
+            list(campaign.slots),
+            weights,
+            deepcopy(counts.history(campaign)),
+            counts.features(campaign),
+            frozenset(f.name for f in counts.vocabulary.features.get(campaign.number, []) if f.too_many_values),
+            list(shard.changes.notes.get(name, [])),
+            decision.fault if decision else None,
+        )
+
+    def result(self, first: date | None = None, last: date | None = None) -> Result:
+        """Whatever the statistics raise, the counts can still be shown, and so can every other campaign."""
+        within = self._range(first, last) if first or last else None
+        campaign = replace(self.campaign, ads=self._ads_within(within)) if within else self.campaign
+        try:
+            answers, fault = self._answers(within), None
+        except Exception as error:
+            answers, fault = Answers.none(campaign.reward), error
+        return Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault)
+
+    def _answers(self, within: Range | None) -> Answers:
+        declared = self.campaign.ads
+        running = np.array([ad in declared and not declared[ad].paused for ad in self.ads], np.bool_)
+        weights = np.array([self.weights.get(ad, 0) for ad in self.ads], np.float64) if self.weights else None
+        timeline = self.history.timeline(slice(None), self.features)
+        answers = answer(self.ads, timeline, running, weights, self.features, self.campaign.reward, within)
+        context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
+        answers.require_finite()
+        return replace(answers, context=context)
+
+    def daily(self, first: date | None = None, last: date | None = None) -> Daily:
+        days, ads, counts = self.history.days.known()
+        undated = np.vstack([self.history.counts.sum(axis=0), self.history.sales_by_ad()]).T
+        np.subtract.at(undated, ads, counts)
+        own, unknown = _between(days, first, last), self.history.days.unknown
+        rows = zip(days[own].tolist(), ads[own].tolist(), counts[own].tolist(), strict=True)
+        rest = {} if first or last else dict(zip(self.ads, undated.tolist(), strict=True))
+        return Daily(
+            [(EPOCH + timedelta(day), self.ads[ad], Counted.of(*row)) for day, ad, row in rows],
+            [EPOCH + timedelta(day) for day in unknown[_between(unknown, first, last)].tolist()],
+            {ad: Counted.of(*row) for ad, row in rest.items() if any(row)},
+        )
+
+    def _range(self, first: date | None, last: date | None) -> Range:
+        days, ads, counts = self.history.days.known()
+        own = _between(days, first, last)
+        distinct, rows = np.unique(days[own], return_inverse=True)
+        table = np.zeros((len(distinct), counts.shape[1], len(self.ads)), np.int64)
+        table[rows, :, ads[own]] = counts[own]
+        whole = not _between(self.history.days.unknown, first, last).any()
+        return Range(distinct, table, whole, *self.history.period_bounds_ms())
+
+    def _ads_within(self, within: Range) -> dict[str, AdTotals]:
+        totals, rows = within.counts.sum(axis=0), {}
+        for ad, row, rate in zip(self.ads, totals.T.tolist(), estimated_rates(*totals[:2]).tolist(), strict=True):
+            if (now := self.campaign.ads.get(ad)) or any(row):
+                impressions, clicks, conversions, revenue = Counted.of(*row)
+                weight, paused = (now.weight, now.paused) if now else (None, False)
+                rows[ad] = AdTotals(impressions, clicks, rate, weight, paused, conversions, revenue)
+        return rows
+
+
+def _between(days: Values, first: date | None, last: date | None) -> Flags:
+    return (days >= ((first or date.min) - EPOCH).days) & (days <= ((last or date.max) - EPOCH).days)

@@ -1,0 +1,1 @@
+"""`adbandit serve`: decisions for ad servers in any language."""

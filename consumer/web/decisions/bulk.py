@@ -1,0 +1,30 @@
+"""Evaluates every campaign for one question, at a cost that does not multiply the campaigns by the eligible ads."""
+
+from collections.abc import Collection, Iterator
+
+from adbandit import Client
+from consumer.web.decisions.ofrep import Answer, Failure, Question, evaluate
+
+
+class Chooser(Client):
+    """A client that also tells a campaign's ads."""
+
+    def ads(self, campaign: str) -> Collection[str]:
+        menu = self._menu(campaign, None, None)
+        return menu.ads if menu else ()
+
+
+def evaluate_each(chooser: Chooser, question: Question) -> Iterator[Answer]:
+    """Each answer is the one that a single evaluation would give."""
+    eligible = dict.fromkeys(map(str, question.eligible or ()))
+    places = {ad: place for place, ad in enumerate(eligible)}
+    for campaign in sorted(chooser.campaigns):
+        narrowed = question
+        if question.eligible is not None:
+            shared = [ad for ad in chooser.ads(campaign) if ad in places]
+            shared.sort(key=places.__getitem__)  # The order in which weights are added shows in a probability.
+            narrowed = Question(question.key, shared, question.attributes)
+        try:
+            yield evaluate(chooser, campaign, narrowed)
+        except Failure:
+            continue  # It has gone since the campaigns were listed.

@@ -1,0 +1,1 @@
+"""`adbandit ui`: the live results pages."""

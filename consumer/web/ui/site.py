@@ -1,0 +1,151 @@
+"""The ASGI app of `adbandit ui`."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote
+
+from anyio import CapacityLimiter, to_thread
+from starlette.datastructures import QueryParams
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from adbandit._errors import AdbanditError
+from consumer.pages import listing, sheets
+from consumer.pages.campaign import CampaignView
+from consumer.pages.links import CAMPAIGNS, Page, campaign_url, url
+from consumer.pages.rendering import content_policy, render
+from consumer.pages.span import Span
+from consumer.ports.access import Gate
+from consumer.web.ui.briefs import Briefs
+from consumer.web.ui.follower import Follower
+
+PROBES = ("/healthz", "/readyz")
+PAGES_AT_ONCE = 4
+ASK_FOR_LOGIN = {"www-authenticate": 'Basic realm="adbandit", charset="UTF-8"'}
+LOG_IN = "Log in with any user name and the token as the password, or send `Authorization: Bearer TOKEN`."
+TO_THE_LIST = ("All campaigns", "/")
+
+
+class Site:
+    def __init__(self, follower: Follower, token: str | None) -> None:
+        self.follower, self.briefs = follower, Briefs(follower)
+        self._gate, self._limiter = Gate(token, PROBES, basic=True), CapacityLimiter(PAGES_AT_ONCE)
+        self._working: set[int] = set()
+        self._headers = {
+            "content-security-policy": content_policy(live=True),
+            "x-content-type-options": "nosniff",
+            "referrer-policy": "no-referrer",
+            "cross-origin-resource-policy": "same-origin",
+            "cache-control": "no-store",
+        }
+
+    @property
+    def busy(self) -> bool:
+        """Whether a page is being made."""
+        return bool(self._working)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        response: Response
+        if refusal := self._gate.refusal(path := scope["path"], dict(scope["headers"])):
+            text, headers = (LOG_IN, ASK_FOR_LOGIN) if refusal.status == 401 else (refusal.text, None)
+            response = PlainTextResponse(f"{text}\n", refusal.status, headers)
+        elif scope["method"] not in ("GET", "HEAD"):
+            response = PlainTextResponse("These pages are read-only.\n", 405, {"allow": "GET, HEAD"})
+        elif path in PROBES:
+            fine = path == "/healthz" or self.follower.board.loaded
+            response = PlainTextResponse("ok\n" if fine else "not ready\n", 200 if fine else 503)
+        else:
+            query = QueryParams(scope["query_string"])
+            response = await to_thread.run_sync(self.respond, path, query, limiter=self._limiter)
+        response.headers.update(self._headers)
+        await response(scope, receive, send)
+
+    def respond(self, path: str, query: QueryParams) -> Response:
+        name = path[len(CAMPAIGNS) :] or query.get("name") if path.startswith(CAMPAIGNS) else None
+        try:
+            with self._at_work():
+                if name:
+                    return self._campaign(name, query)
+                if path == "/":
+                    return self._list(query)
+        except AdbanditError as error:
+            back = ("Back to the campaign", campaign_url(name)) if name else TO_THE_LIST
+            return self._message(400, "That cannot be shown", str(error), back)
+        if path.rstrip("/") == CAMPAIGNS.rstrip("/"):
+            return RedirectResponse("/")
+        return self._message(404, "There is no such page", "Check the address.", TO_THE_LIST)
+
+    @contextmanager
+    def _at_work(self) -> Iterator[None]:
+        self._working.add(thread := threading.get_ident())
+        try:
+            yield
+        finally:
+            self._working.discard(thread)
+
+    def _list(self, query: QueryParams) -> Response:
+        choice = listing.Choice(query.get("q", ""), query.get("sort", ""), query.get("show", ""))
+        board, as_csv = self.follower.board, _one_of(query, "format", "csv")
+        if not board.loaded and (as_csv or not board.entries):
+            return self._not_loaded(503 if as_csv else 200)
+        rows = listing.rows_of(board.entries, self.briefs.known)
+        if as_csv:
+            return _download(sheets.by_campaign(choice.of(rows)), "campaigns", "csv")
+        if not rows:
+            return self._message(200, "No campaigns yet", "Declare some with `adbandit apply FILE`.")
+        page = Page.of(choice.of(rows), _page_number(query))
+        self.briefs.want(row.entry.overview.name for row in page.rows)
+        html = render(
+            "list.html",
+            live=self.follower.freshness(),
+            choice=choice,
+            page=page,
+            tally=listing.tally(choice.searched(rows)),
+            pending=sum(row.brief is listing.UNKNOWN for row in rows),
+            with_sales=any(row.entry.overview.revenue for row in rows),
+        )
+        return HTMLResponse(html)
+
+    def _campaign(self, name: str, query: QueryParams) -> Response:
+        span, number = Span.parse(query.get("from"), query.get("to")), _page_number(query)
+        format, table = _one_of(query, "format", "csv", "html"), _one_of(query, "table", "days", "ads") or "days"
+        if not (subject := self.follower.subject(name)):
+            if not self.follower.board.loaded:
+                return self._not_loaded(503)
+            text = f"No campaign is named {name!r}. It may have been pruned."
+            return self._message(404, "There is no such campaign", text, ("Search for it", url("/", q=name)))
+        stem, live = "-".join([name, *span.query.values()]), self.follower.freshness(subject.complete_until_ms)
+        if format == "csv":
+            sheet = sheets.by_ad if table == "ads" else sheets.by_day
+            return _download(sheet(subject.case, span), f"{stem}-{table}", format)
+        view = CampaignView(subject, span)
+        if format == "html":
+            return _download(view.html(live.now_ms).encode(), stem, format)
+        return HTMLResponse(view.html(live.now_ms, live, number))
+
+    def _not_loaded(self, status: int) -> Response:
+        return self._message(status, "Nothing to show yet", "The results appear here once they have been read.")
+
+    def _message(self, status: int, title: str, text: str, back: tuple[str, str] | None = None) -> Response:
+        html = render("message.html", live=self.follower.freshness(), title=title, text=text, back=back)
+        return HTMLResponse(html, status)
+
+
+def _page_number(query: QueryParams) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,8}", text := query.get("page") or "1"):
+        raise AdbanditError(f"`page` must be a number from 1, and not {text!r}.")
+    return int(text)
+
+
+def _one_of(query: QueryParams, key: str, *allowed: str) -> str | None:
+    if (value := query.get(key)) and value not in allowed:
+        raise AdbanditError(f"`{key}` must be {' or '.join(allowed)}, and not {value!r}.")
+    return value
+
+
+def _download(body: bytes, stem: str, format: str) -> Response:
+    name = re.sub(r"[^\w-]+", "_", stem)[:120].strip("_-") or "campaign"
+    disposition = f"attachment; filename*=UTF-8''{quote(name)}.{format}"
+    return Response(body, media_type=f"text/{format}", headers={"content-disposition": disposition})

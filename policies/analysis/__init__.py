@@ -1,1 +1,0 @@
-"""What the counts say: which ad won, and what was gained."""

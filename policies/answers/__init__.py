@@ -1,0 +1,1 @@
+"""What people are told of a campaign: the finding, the gain and the segments, by name and in words."""

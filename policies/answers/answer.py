@@ -1,0 +1,219 @@
+"""The answers, with the ads by name. `status`, the metrics and `compare` all take them from here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from policies.answers.gain import Estimate, Gain, gain
+from policies.answers.ranges import Range
+from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
+from policies.bandits import adaptive, prove
+from policies.context.audience import Audience, Earned, Leaders
+from policies.counts.evidence import Counts, Flags, Floats, PolicyFault, Reward, Timeline
+from policies.counts.segments import Names
+from policies.inference.as_clicks import as_clicks
+from policies.inference.observations import Observations
+from policies.inference.rates import intervals
+from policies.inference.verdict import Outcome, Verdict, judge
+from policies.inference.visitors import visitors_are_known
+
+MOST_IMPRESSIONS = 1e13  # A need for more is reported as no number.
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Outcome = "open"
+    leader: str | None = None  # None until two ads have been shown.
+    winner: str | None = None
+    runner_up: str | None = None
+    lift: float | None = None  # The leader's rate over the runner-up's, less 1.
+    lift_interval: tuple[float, float | None] | None = None  # None for no upper end.
+    beaten: list[str] = field(default_factory=list)  # By the leader.
+    tied: list[str] = field(default_factory=list)  # With the leader.
+    left_out: list[str] = field(default_factory=list)  # Never shown, or no longer running.
+    favoured_now: str | None = None  # An ad that the leader had beaten, and that the latest clicks speak for.
+    changed: bool = False  # The ads changed against each other, and this rests on what came since.
+    impressions_needed: int | None = None  # To settle an open verdict, at the present split.
+    impressions_needed_with_prove: int | None = None
+    visitors_known: bool = False
+    depends_on: list[str] = field(default_factory=list)  # The features whose segments have different best ads.
+    reward: Reward = "clicks"  # What all this is about.
+
+
+class Rate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What takes a campaign's whole history to work out."""
+
+    finding: Finding
+    gain: Gain | None  # In the reward.
+    rates: dict[str, Rate]  # The reward per impression.
+    clicks_gained: Gain | None
+    intervals: dict[str, tuple[float, float]]  # Of the click rates.
+    context: dict[str, FeatureFinding]
+
+    @classmethod
+    def none(cls, reward: Reward) -> "Answers":
+        """For a campaign whose answers could not be worked out."""
+        return cls(Finding(reward=reward), None, {}, None, {}, {})
+
+    def require_finite(self) -> None:
+        finding, gains = self.finding, [each.estimate for each in (self.gain, self.clicks_gained) if each]
+        rows = [(finding.lift,), finding.lift_interval or (), *gains, *self.rates.values(), *self.intervals.values()]
+        if not all(math.isfinite(number) for row in rows for number in row if number is not None):
+            raise ArithmeticError("an answer is not a finite number")
+
+
+def answer(
+    ads: Sequence[str],
+    timeline: Timeline,
+    running: Flags,
+    weights: Floats | None,
+    names: Names,
+    reward: Reward = "clicks",
+    within: Range | None = None,
+) -> Answers:
+    """For a range of days, every ad that ran in it is judged, and the segments stay those of the whole life."""
+    study = _Study.of(timeline, reward, within)
+    judged = running if within is None else study.fair.impressions.sum(axis=0) > 0
+    finding = find_for_campaign(ads, study.fair, judged, weights)
+    known = finding.leader is not None and visitors_are_known(timeline.impressions, timeline.draws.by_visitor)
+    finding = replace(finding, reward=reward, visitors_known=known)
+    if within:
+        finding = replace(finding, impressions_needed=None, impressions_needed_with_prove=None)
+    finding, context = with_segments(finding, ads, timeline, study.audience, names)
+    gained, rates = study.gain(running), dict(zip(ads, study.rates(), strict=True))
+    of_clicks = study if reward == "clicks" else _Study.of(timeline, "clicks", within)
+    click_rates = rates.values() if reward == "clicks" else of_clicks.rates()
+    intervals = {ad: (rate.low, rate.high) for ad, rate in zip(ads, click_rates, strict=True)}
+    return Answers(
+        finding, gained, rates, gained if reward == "clicks" else of_clicks.gain(running), intervals, context
+    )
+
+
+class _Study(NamedTuple):
+    """Of one reward."""
+
+    plain: Timeline
+    fair: Timeline  # Adjusted for the mix of segments.
+    unit: float
+    audience: Audience | None
+    earned: Earned | None
+
+    @classmethod
+    def of(cls, timeline: Timeline, reward: Reward, within: Range | None) -> "_Study":
+        plain, unit = as_clicks(timeline, reward)
+        audience = Audience.of(plain)
+        fair, earned = (audience.timeline, audience.earned()) if audience else (plain, None)
+        if within:
+            heard = 1.0 if reward == "clicks" else within.heard(timeline, plain)
+            (plain, _), (fair, earned) = (within.narrow(each, earned, reward, unit, heard) for each in (plain, fair))
+        return cls(plain, fair, unit, audience, earned)
+
+    def gain(self, running: Flags) -> Gain | None:
+        found = gain(self.plain, running, self.fair if self.audience else None, self.earned)
+        return found and found._replace(estimate=Estimate(*(self.unit * each for each in found.estimate)))
+
+    def rates(self) -> list[Rate]:
+        means = (self.plain.clicks.sum(axis=0) / np.maximum(self.plain.impressions.sum(axis=0), 1)).tolist()
+        rows = zip(means, rate_intervals(self.plain), strict=True)
+        return [Rate(self.unit * mean, self.unit * low, self.unit * high) for mean, (low, high) in rows]
+
+
+def with_segments(
+    finding: Finding, ads: Sequence[str], timeline: Timeline, audience: Audience | None, names: Names
+) -> tuple[Finding, dict[str, FeatureFinding]]:
+    """Withholds a verdict for the whole audience if its segments disagree."""
+    left_out = set(finding.left_out)
+    contenders = np.flatnonzero([ad not in left_out for ad in ads])
+    leaders = audience.leaders(contenders) if audience else Leaders({}, [])
+    if depends_on := [name_of(term, names) for term in leaders.disagreeing]:
+        finding = replace(finding, verdict="open", winner=None, depends_on=depends_on)
+        finding = replace(finding, impressions_needed=None, impressions_needed_with_prove=None)
+    return finding, by_feature(ads, timeline, names, leaders, contenders, finding.leader)
+
+
+def find_for_campaign(ads: Sequence[str], timeline: Timeline, running: Flags, weights: Floats | None) -> Finding:
+    """Which ad is best now. `weights` is the present split, if it lasts longer than a moment."""
+    shown = timeline.impressions.sum(axis=0) > 0
+    # Once all but one are paused or removed, the question is still whether that one beat the rest.
+    contest = np.flatnonzero(shown & running if (shown & running).sum() > 1 else shown)
+    finding = Finding(left_out=[ads[place] for place in np.delete(np.arange(len(ads)), contest).tolist()])
+    if len(contest) < 2:
+        return finding
+    own = timeline.of_ads(contest)
+    try:
+        earning = adaptive.weights(own.evidence())
+    except PolicyFault:  # Without a view of the latest clicks, no winner can be vouched for.
+        return finding
+    verdict = judge(Observations.of(own), int(earning.argmax()))
+    if not verdict:
+        return finding
+    shares = _shares(own.impressions[-8:]) if weights is None else weights[contest]
+    finding = _named(finding, [ads[place] for place in contest.tolist()], own, verdict, shares)
+    if verdict.doubted:
+        return replace(finding, favoured_now=ads[int(contest[earning.argmax()])])
+    return replace(finding, impressions_needed_with_prove=_needed(verdict, prove.split(verdict, earning)))
+
+
+def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None = None) -> Finding:
+    """Which ad was best over the whole file. If the lead changed hands on the way, none was."""
+    observed = replace(Observations.of(timeline), periods=np.zeros(len(timeline.clicks), np.int64))
+    finding = Finding(
+        left_out=[ad for ad, shown in zip(ads, observed.impressions.sum(axis=0), strict=True) if not shown]
+    )
+    if not (verdict := judge(observed)):
+        return finding
+    latest = None if periods is None else judge(replace(observed, periods=periods))
+    if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
+        finding, verdict = replace(finding, favoured_now=ads[latest.leader]), replace(verdict, doubted=True)
+    return _named(finding, ads, timeline, verdict, _shares(observed.impressions))
+
+
+def rate_intervals(timeline: Timeline) -> list[tuple[float, float]]:
+    observed = Observations.of(timeline)
+    low, high = intervals(
+        *(counts.sum(axis=0) / observed.dispersion for counts in (observed.impressions, observed.clicks))
+    )
+    return list(zip(low.tolist(), high.tolist(), strict=True))
+
+
+def _named(finding: Finding, ads: Sequence[str], timeline: Timeline, verdict: Verdict, shares: Floats) -> Finding:
+    def names(columns: Counts) -> list[str]:
+        return [ads[column] for column in columns.tolist()]
+
+    # The best rival that stands in the way, or else the best of all.
+    at = int(np.argmax(verdict.unsettled if verdict.unsettled.any() else ~verdict.beaten))
+    lift, low, high = (float(column[at]) for column in verdict.pairs[:3])
+    return replace(
+        finding,
+        verdict=verdict.outcome,
+        leader=ads[verdict.leader],
+        winner=ads[verdict.leader] if verdict.outcome == "winner" else None,
+        runner_up=ads[verdict.rivals[at]],
+        lift=lift if np.isfinite(lift) else None,
+        lift_interval=(low, high if np.isfinite(high) else None),
+        beaten=names(verdict.rivals[verdict.beaten]),
+        tied=names(verdict.rivals[verdict.tied]),
+        changed=verdict.since > 0,
+        impressions_needed=_needed(verdict, shares),
+        visitors_known=visitors_are_known(timeline.impressions, timeline.draws.by_visitor),
+    )
+
+
+def _shares(impressions: Floats) -> Floats:
+    return impressions.sum(axis=0) / max(impressions.sum(), 1)
+
+
+def _needed(verdict: Verdict, shares: Floats) -> int | None:
+    """To two digits, which is more than it deserves."""
+    needed = verdict.impressions_needed(shares)
+    return math.ceil(float(f"{needed:.2g}")) if 0 < needed < MOST_IMPRESSIONS else None

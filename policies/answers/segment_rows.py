@@ -1,0 +1,75 @@
+"""The counts and the leader of each segment, by name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from policies.context.audience import Leaders
+from policies.counts.evidence import Counts, Term, Timeline
+from policies.counts.sales import THOUSANDTHS
+from policies.counts.segments import CONVERSIONS, REVENUE, Names
+from policies.counts.tables import grown
+
+JOINER = " + "
+
+
+@dataclass(frozen=True)
+class SegmentRow:
+    impressions: int
+    clicks: int
+    leader: str | None
+    ads: dict[str, dict[str, int]]  # The same counts, for each ad that has any.
+    conversions: int = 0
+    revenue: float = 0  # To a thousandth of each order.
+
+
+@dataclass(frozen=True)
+class FeatureFinding:
+    """Of a feature, or of a pair that matters."""
+
+    matters: bool
+    values: dict[str, SegmentRow]  # The busiest first.
+    other_impressions: int  # With a value that is missing, pooled or unnamed.
+    too_many_values: bool = False
+    unnamed_values: int = 0  # Too few visitors share them for their text to be stored.
+
+
+def name_of(term: Term, names: Names) -> str:
+    return JOINER.join(names[place][0] for place in term)
+
+
+def by_feature(
+    ads: Sequence[str], timeline: Timeline, names: Names, leaders: Leaders, contenders: Counts, overall: str | None
+) -> dict[str, FeatureFinding]:
+    """Where a feature is not shown to matter, every segment has the overall leader."""
+    tables, findings = timeline.segments.tables if timeline.segments else {}, {}
+    for term in [*((place,) for place in names), *(term for term in leaders.by_term if len(term) == 2)]:
+        rows: dict[str, SegmentRow] = {}
+        unnamed = 0
+        if timeline.segments and term in tables:
+            columns = timeline.segments.ads
+            totals = grown(tables[term].sum(axis=0), (REVENUE + 1, *[0] * len(term), int(columns.max()) + 1))[
+                ..., columns
+            ]
+            for codes in product(*map(range, totals.shape[1:-1])):
+                shown, clicked = totals[0][codes].tolist(), totals[1][codes].tolist()
+                if not any(shown):
+                    continue
+                texts = [names[place][1][code] for place, code in zip(term, codes, strict=True)]
+                if None in texts:
+                    unnamed += 1
+                else:
+                    own = leaders.by_term.get(term)
+                    leader = overall if own is None else ads[contenders[own[tuple(np.add(codes, 1))]]]
+                    counts = {
+                        ad: {"impressions": n, "clicks": k} for ad, n, k in zip(ads, shown, clicked, strict=True) if n
+                    }
+                    value = JOINER.join(map(str, texts))
+                    sales = int(totals[CONVERSIONS][codes].sum()), int(totals[REVENUE][codes].sum()) / THOUSANDTHS
+                    rows[value] = SegmentRow(sum(shown), sum(clicked), leader, counts, *sales)
+        other = int(timeline.impressions.sum()) - sum(row.impressions for row in rows.values())
+        ordered = dict(sorted(rows.items(), key=lambda item: (-item[1].impressions, item[0])))
+        findings[name_of(term, names)] = FeatureFinding(term in leaders.by_term, ordered, other, unnamed_values=unnamed)
+    return findings

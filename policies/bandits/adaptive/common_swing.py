@@ -1,0 +1,58 @@
+"""Finds the factor by which all of a campaign's rates rise and fall together, as they do over a day.
+
+The model is clicks[t, i] ~ Poisson(rate[i] * swing[t] * exposure[t, i]), for period t and ad i. A swing has a
+Gamma prior with mean 1 that is worth k clicks, so its posterior mean is (clicks + k) / (expected clicks + k). Both
+are summed over a window of periods. Arrays named `near_` hold such sums, with a row per ad.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from policies.bandits.adaptive.parameters import TINY, Parameters
+from policies.counts.evidence import Counts, Floats
+
+
+def common_swing(clicks: Floats, exposure: Floats, parameters: Parameters) -> Floats:
+    """The factor in each period, as far as the ads bear each other out.
+
+    The leader has most of the traffic, so its own rise or fall would look like everyone's. The swing is believed
+    only to the degree that each ad's clicks are better predicted by what the other ads did at the time.
+    """
+    window, prior = parameters.swing_window_clicks, parameters.swing_prior_clicks
+    total_clicks, total_exposure = clicks.sum(axis=0), exposure.sum(axis=0) + TINY
+    rates = total_clicks / total_exposure
+
+    # Time is measured in expected clicks, so that every window is about equally precise.
+    expected = exposure @ rates
+    middles = expected.cumsum() - expected / 2
+    if middles[-1] - middles[0] < window:  # Every period would be averaged with all the others.
+        return np.ones(len(clicks))
+    starts, ends = middles.searchsorted(middles - window), middles.searchsorted(middles + window)
+    near_clicks, near_exposure = _window_sums(clicks, exposure, starts, ends)
+
+    # Fit the swing given the rates, and the rates given the swing, in turn: iterative proportional fitting.
+    all_clicks, all_expected = near_clicks.sum(axis=0) + prior, rates @ near_exposure + prior
+    for _ in range(parameters.swing_fit_rounds):
+        swing = all_clicks / all_expected
+        rates = total_clicks / (swing @ exposure + TINY)
+        all_expected = rates @ near_exposure + prior
+    swing = all_clicks / all_expected
+
+    # The same estimate once for each ad, from the other ads alone.
+    others_expected = np.maximum(all_expected - near_exposure * rates[:, None], prior)
+    swing_of_others = (all_clicks - near_clicks) / others_expected
+
+    # With its best rate put in, an ad's Poisson log likelihood under factors h is, up to a constant,
+    # sum(clicks * log h) - total clicks * log(mean of h over its exposure). That is 0 for h = 1.
+    mean_swing = ((exposure.T * swing_of_others).sum(axis=1) + TINY) / total_exposure
+    log_ratio = np.vdot(clicks.T, np.log(swing_of_others)) - total_clicks @ np.log(mean_swing)
+    return swing ** expit(log_ratio - parameters.swing_log_odds)
+
+
+def _window_sums(clicks: Floats, exposure: Floats, starts: Counts, ends: Counts) -> Floats:
+    """Clicks and exposure, by ad and period, each summed from that period's start up to but not including its end."""
+    periods, ads = clicks.shape
+    running = np.zeros((2, ads, periods + 1))
+    running[0, :, 1:], running[1, :, 1:] = clicks.T, exposure.T
+    running = running.cumsum(axis=2)
+    return running.take(ends, axis=2) - running.take(starts, axis=2)

@@ -1,0 +1,92 @@
+"""Thompson sampling made fit for real traffic: late clicks, low rates, many ads, and rates that change.
+
+1. An impression counts only for the share of its clicks that is due.
+2. Outages and swings common to all ads are taken out.
+3. The prior comes from the campaign: an ad is taken to be as good as the best so far, give or take the spread
+   between the ads.
+4. Old evidence fades as fast as rates are seen to change.
+5. The posterior is sharpened, since Thompson sampling explores more than pays (Chapelle and Li, 2011). The
+   hopeful prior is what keeps an unlucky start from ruling out the best ad.
+
+An untried ad gets a trial, where `thompson` would give it nearly everything:
+
+>>> weights(Evidence(np.array([9000, 9000, 9000, 0]), np.array([120, 180, 270, 0]))).round(2)
+array([0.  , 0.  , 0.75, 0.25])
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from policies.bandits.adaptive.click_delay import share_due
+from policies.bandits.adaptive.common_swing import common_swing
+from policies.bandits.adaptive.drift import Belief, current_belief
+from policies.bandits.adaptive.newcomers import cap_trials, find_newcomers
+from policies.bandits.adaptive.outages import without_outages
+from policies.bandits.adaptive.parameters import DEFAULTS, Parameters
+from policies.bandits.adaptive.prior import FLAT, pooled_prior
+from policies.bandits.thompson import chance_of_highest
+from policies.counts.evidence import Evidence, Flags, Floats, Timeline, require_finite
+
+
+class Posterior(NamedTuple):
+    """A Beta distribution of each ad's rate, with its counts multiplied by the sharpness."""
+
+    a: Floats
+    b: Floats
+    sharpness: float
+    on_trial: Flags
+
+
+def weights(evidence: Evidence, parameters: Parameters = DEFAULTS) -> Floats:
+    """Raises PolicyFault if the arithmetic gives anything but finite numbers."""
+    ads = len(evidence.impressions)
+    if not evidence.clicks.any():
+        return np.full(ads, 1 / ads)
+    a, b, _, on_trial = posterior(evidence.timeline(), parameters)
+    return from_chances(chance_of_highest(a, b), on_trial, parameters)
+
+
+def from_chances(chances: Floats, on_trial: Flags, parameters: Parameters = DEFAULTS) -> Floats:
+    result = cap_trials((1 - parameters.even_share) * chances + parameters.even_share / len(chances), on_trial)
+    require_finite(result, "adaptive's weight")
+    return result
+
+
+def posterior(timeline: Timeline, parameters: Parameters = DEFAULTS) -> Posterior:
+    """The timeline must hold a click."""
+    clicks, exposure = corrected_counts(timeline, parameters)
+
+    total_exposure = exposure.sum(axis=0)
+    prior = pooled_prior(clicks.sum(axis=0), total_exposure, parameters) if parameters.pool_prior else FLAT
+    newcomers = find_newcomers(timeline.impressions, timeline.clicks, parameters)
+    strengths = np.where(newcomers, min(prior.strength, parameters.newcomer_strength), prior.strength)
+    on_trial = newcomers & (total_exposure * prior.rate < parameters.trial_clicks)
+
+    belief, drift = current_belief(clicks, exposure, Belief(strengths, strengths / prior.rate), parameters)
+    a, b, sharpness = _sharpened_beta(belief, drift, parameters)
+    require_finite(a + b, "adaptive's posterior")
+    return Posterior(a, b, sharpness, on_trial)
+
+
+def corrected_counts(timeline: Timeline, parameters: Parameters) -> tuple[Floats, Floats]:
+    """Clicks and exposure, by period and ad. Exposure is impressions, scaled by their period's conditions."""
+    exposure, clicks, delays = timeline.exposure, timeline.clicks, timeline.delays
+    if parameters.allow_for_delay and delays is not None:
+        exposure = exposure * share_due(delays, parameters)[:, None]
+    if parameters.drop_outages:
+        clicks, exposure = without_outages(clicks, exposure, parameters)
+    if parameters.remove_swing:
+        exposure = exposure * common_swing(clicks, exposure, parameters)[:, None]
+    return clicks, exposure
+
+
+def _sharpened_beta(belief: Belief, drift: float, parameters: Parameters) -> tuple[Floats, Floats, float]:
+    """Multiplying both counts keeps a Beta's mean, and divides its variance by about as much.
+
+    With few ads there is little exploring to save, and a sharp posterior now and then locks onto the loser.
+    """
+    drifting = 1 if len(belief.clicks) <= parameters.few_ads else drift / (parameters.halfway_drift + drift)
+    sharpness = parameters.steady_sharpness + drifting * (parameters.drifting_sharpness - parameters.steady_sharpness)
+    misses = np.maximum(belief.exposure - belief.clicks, parameters.least_misses)
+    return belief.clicks * sharpness, misses * sharpness, sharpness

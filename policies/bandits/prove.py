@@ -1,0 +1,36 @@
+"""Names the winner soonest, and then serves it.
+
+`adaptive` starves the losers, so it rarely proves them worse. An even split proves it, but goes on paying for ads that
+are already beaten. This policy gives most of the traffic to the leader and to those rivals that it has yet to beat or
+tie, and the rest to `adaptive`. Once the verdict is in, it is `adaptive`, until the rates change.
+
+The first ad is beaten, and the second is not:
+
+>>> weights(Evidence(np.array([2000, 2000, 2000]), np.array([100, 360, 420]))).round(2)
+array([0. , 0.4, 0.6])
+"""
+
+import numpy as np
+
+from policies.bandits import adaptive
+from policies.counts.evidence import Evidence, Floats
+from policies.inference.observations import Observations
+from policies.inference.verdict import Verdict, judge
+
+PROVING_SHARE = 0.8
+
+
+def weights(evidence: Evidence) -> Floats:
+    earning = adaptive.weights(evidence)
+    return split(judge(Observations.of(evidence.timeline()), int(earning.argmax())), earning)
+
+
+def split(verdict: Verdict | None, earning: Floats) -> Floats:
+    if not verdict or verdict.outcome != "open":
+        return earning
+    # If the latest clicks speak against the verdict, the ad that they favour has to be compared again.
+    rivals = np.append(verdict.rivals[verdict.unsettled], [earning.argmax()] if verdict.doubted else []).astype(np.intp)
+    proving = np.zeros(len(earning))
+    proving[rivals] = 1
+    proving[verdict.leader] = np.sqrt(proving.sum())  # The best split for comparing many with one (Dunnett, 1955).
+    return (1 - PROVING_SHARE) * earning + PROVING_SHARE * proving / proving.sum()

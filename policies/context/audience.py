@@ -1,0 +1,102 @@
+"""Which features matter, which ad leads in each segment, and what context has earned.
+
+The policy opens a term at even odds, and so opens one falsely in many campaigns. A claim needs a Bayes factor that, by
+Ville's inequality, a term without effects ever reaches with a chance of at most its part of alpha.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from policies.bandits.adaptive.policy import posterior
+from policies.context.advice import adjusted, fit_clicks
+from policies.context.effects import scores_of, weigh
+from policies.context.fit import Fit
+from policies.counts.evidence import Counts, Floats, PolicyFault, Term, Timeline
+from policies.inference.rates import ALPHA
+
+MODEL_ERROR = 0.012  # No cell is taken to tell its log rate better than this, however many clicks it has.
+SPARE_LOG_ODDS = 1.0  # For the normal approximation, and for the factors that are fitted and not integrated.
+DISAGREE_Z = 1.64
+EARNED_ERROR = 0.1  # The share by which the model may misjudge what context earned.
+
+
+class Earned(NamedTuple):
+    """By period, the clicks over those that the same ads would have had on a random part of the audience."""
+
+    shown: Floats  # By the features that are shown to matter.
+    at_most: Floats  # With those that the policy only suspects.
+    variance: float  # Of the log of `shown`.
+
+
+class Leaders(NamedTuple):
+    by_term: dict[Term, Counts]  # By code, a place among the contenders. Only for the terms that matter.
+    disagreeing: list[Term]
+
+
+@dataclass(frozen=True)
+class Audience:
+    fit: Fit
+    timeline: Timeline  # Adjusted for the mix of segments that each ad had.
+    matters: list[Term]
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> "Audience | None":
+        if not (fit := fit_clicks(timeline)):
+            return None
+        rivals = Counter(map(len, fit.parts))
+        matters = [
+            t for t in fit.open if _log_factor(fit, t) > log(len(rivals) * rivals[len(t)] / ALPHA) + SPARE_LOG_ODDS
+        ]
+        return cls(fit, adjusted(timeline, fit, matters), matters)
+
+    def earned(self) -> Earned:
+        assert self.timeline.segments
+        fit, shown = self.fit, self.timeline.impressions
+        base, claimed, suspected = (
+            (shown * fit.worth(terms)[self.timeline.segments.epochs]).sum(axis=1) + 1e-9
+            for terms in ([], self.matters, fit.open)
+        )
+        variance = 0.0
+        for term in self.matters:
+            part = fit.parts[term]
+            weights = fit.audience(term)[..., None] * np.exp(part.effects) / shown.shape[1]
+            variance += float((weights**2 * part.variances).sum())
+        ratio = claimed.sum() / base.sum()
+        return Earned(claimed / base, suspected / base, variance + (EARNED_ERROR * log(ratio)) ** 2)
+
+    def leaders(self, contenders: Counts) -> Leaders:
+        leaders = Leaders({}, [])
+        if not self.matters or len(contenders) < 2 or not (own := self.timeline.of_ads(contenders)).clicks.any():
+            return leaders
+        try:
+            a, b, sharpness, _ = posterior(own)
+        except PolicyFault:  # The verdict is withheld then too.
+            return leaders
+        overall = np.log(a / (a + b))
+        for term in self.matters:
+            means, variances = overall + self.fit.parts[term].effects[..., contenders], sharpness / a
+            variances = variances + self._variances(term)[..., contenders]
+            for axis, place in enumerate(term if len(term) == 2 else ()):
+                single = self.fit.parts[place,].effects[: means.shape[axis], contenders]
+                means = means + np.expand_dims(single, 1 - axis)
+            leaders.by_term[term] = means.argmax(axis=-1)
+            first = slice(best := int(overall.argmax()), best + 1)
+            ahead = (means - means[..., first]) / np.sqrt(variances + variances[..., first])
+            if ahead[(slice(1, None),) * len(term)].max() > DISAGREE_Z:
+                leaders.disagreeing.append(term)
+        return leaders
+
+    def _variances(self, term: Term) -> Floats:
+        variances = self.fit.parts[term].variances
+        assert variances is not None
+        return variances
+
+
+def _log_factor(fit: Fit, term: Term) -> float:
+    wins, expected = fit.without_effects(term)
+    trust = 1 / (1 + MODEL_ERROR**2 * expected)
+    return weigh(scores_of(wins, expected, 0 * expected) * trust, expected * trust).log_factor

@@ -1,0 +1,182 @@
+"""A campaign's counts by segment of its audience.
+
+A feature has a place, and each of its values a code from 1. There is a table for every feature, and one for every
+pair that covers the first few codes of both. Code 0 stands for a value that is missing or pooled. It is not stored,
+since it is what the campaign's totals leave over.
+
+Time is cut into epochs, each a run of the history's periods. Like those, they depend only on which events there were.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policies.counts.evidence import Counts, Flags, Term
+from policies.counts.tables import grown, regrouped, with_ads_moved
+
+Codes = NDArray[np.uint8]  # A row for each event, and a column for each place.
+
+IMPRESSIONS, CLICKS, CONVERSIONS, REVENUE = range(4)  # The kinds of count. Revenue is in thousandths.
+MAX_FEATURES = 8
+PAGE_SLOT = MAX_FEATURES  # The place of the slot on a page, which every campaign has without listing it.
+PLACES = MAX_FEATURES + 1
+MAX_VALUES = 255
+PAIRED_VALUES = 12
+MAX_LONGEST_EPOCHS = 6
+DOUBLINGS = 5  # From the shortest epoch to the longest.
+
+
+TERMS = [*combinations(range(PLACES), 1), *combinations(range(PLACES), 2)]
+# By place: a feature, and its values in the order of their codes. A value is None while its text is not stored.
+Names = Mapping[int, tuple[str, Sequence[str | None]]]
+Moves = Mapping[int, tuple[int, list[int]]]  # By a feature's place: its new place, and the new code of each value.
+
+
+@dataclass
+class Tables:
+    """By span of time, then kind of count, then each feature's code less 1, then ad. Each is as large as its use."""
+
+    starts: Counts = field(default_factory=lambda: np.zeros(0, np.int64))  # Of the spans, in ticks.
+    tables: dict[Term, Counts] = field(default_factory=dict)
+
+    def spans_of(self, ticks: Counts) -> Counts:
+        return self.starts.searchsorted(ticks, "right") - 1
+
+    def move_to(self, starts: Counts) -> None:
+        """Each old span must lie within a new one."""
+        if not np.array_equal(starts, self.starts):
+            old, self.starts = self.starts, starts
+            self.tables = {term: regrouped(t, self.spans_of(old), len(starts)) for term, t in self.tables.items()}
+
+    def add(self, term: Term, cells: Sequence[Counts], amounts: Counts) -> None:
+        shape = len(self.starts), *(int(each.max()) + 1 for each in cells[1:])
+        table = self.tables[term] = grown(self.tables.get(term), shape)
+        np.add.at(table.reshape(-1), np.ravel_multi_index(tuple(cells), table.shape), amounts)
+
+    def include(self, other: "Tables", factor: int) -> None:
+        for term, table in other.tables.items():
+            table = regrouped(table, self.spans_of(other.starts), len(self.starts))
+            total = grown(self.tables.get(term), table.shape)
+            self.tables[term] = total + factor * grown(table, total.shape)
+
+    def named(self, prefix: str) -> dict[str, Counts]:
+        return {".".join(map(str, (prefix, *term))): table for term, table in sorted(self.tables.items())}
+
+    def take_named(self, prefix: str, tables: dict[str, Counts]) -> None:
+        for term in TERMS:
+            if (table := tables.pop(".".join(map(str, (prefix, *term))), None)) is not None:
+                if table.ndim != len(term) + 3 or len(table) != len(self.starts):
+                    raise ValueError("a table of segments that has the wrong shape")
+                self.tables[term] = table.copy()
+
+    def pool(self, place: int, code: int | None) -> None:
+        for term in [term for term in self.tables if place in term]:
+            if code is None:
+                del self.tables[term]
+            else:
+                np.moveaxis(self.tables[term], 2 + term.index(place), 0)[code - 1 : code] = 0
+
+    def recode(self, moves: Moves) -> None:
+        moves = {PAGE_SLOT: (PAGE_SLOT, list(range(1, MAX_VALUES + 1))), **moves}
+        tables, self.tables = self.tables, {}
+        for term, table in tables.items():
+            if not all(place in moves for place in term):
+                continue
+            for axis, place in enumerate(term, 2):
+                codes = grown(np.array(moves[place][1], np.int64), [table.shape[axis]])[: table.shape[axis]]
+                kept = (codes > 0) & (codes <= (MAX_VALUES if len(term) == 1 else PAIRED_VALUES))
+                moved = regrouped(np.moveaxis(table, axis, 0)[kept], codes[kept] - 1, int(codes[kept].max(initial=1)))
+                table = np.moveaxis(moved, 0, axis)
+            places = [moves[place][0] for place in term]
+            table = table if places == sorted(places) else table.swapaxes(2, 3)
+            self.tables[tuple(sorted(places))] = np.ascontiguousarray(table)
+
+
+@dataclass
+class Segments:
+    level: int = 0  # The longest epoch is 2 ** level ticks.
+    by_epoch: Tables = field(default_factory=Tables)
+    mix: Tables = field(default_factory=Tables)  # Of single features: the impressions of all ads, by period.
+
+    def named(self) -> dict[str, Counts]:
+        epochs = {"epochs": np.append(self.level, self.by_epoch.starts)}
+        return epochs | self.by_epoch.named("segments") | self.mix.named("mix")
+
+    @classmethod
+    def from_named(cls, tables: dict[str, Counts], periods: Counts, places: Counts | None, ads: int) -> Self | None:
+        """Takes its own out of the tables."""
+        if (epochs := tables.pop("epochs", None)) is None:
+            return None
+        by_epoch, mix = Tables(epochs[1:].copy()), Tables(periods)
+        if np.any(np.diff(by_epoch.starts) <= 0) or np.any(by_epoch.spans_of(periods) < 0):
+            raise ValueError("epochs that do not cover its periods")
+        by_epoch.take_named("segments", tables)
+        mix.take_named("mix", tables)
+        by_epoch.tables = {term: with_ads_moved(table, places, ads) for term, table in by_epoch.tables.items()}
+        return cls(int(epochs[0]), by_epoch, mix)
+
+    def check(self, values: Sequence[int], totals: Counts) -> None:
+        """Takes each feature's number of values, and the counts by kind and ad. Raises ValueError if they clash."""
+        tables = self.by_epoch.tables
+        for term, table in (*tables.items(), *self.mix.tables.items()):
+            for axis, place in enumerate(term, 2):
+                named = MAX_VALUES if place == PAGE_SLOT else values[place]
+                used = np.moveaxis(table, axis, 0)
+                if (place,) not in tables or used[min(named, tables[place,].shape[2]) :].any():
+                    raise ValueError("counts for a value that it does not list")
+        for table in tables.values():
+            counted = table.sum(axis=(0, *range(2, table.ndim - 1)))[: len(totals)]
+            if np.any(counted < 0) or np.any(counted > totals[: len(counted), : counted.shape[1]]):
+                raise ValueError("more counts by segment than in all")
+
+    def regroup(self, periods: Counts, period_level: int, now: int) -> None:
+        """Takes the starts of the history's periods. An epoch doubles in length once it is two lengths behind."""
+        ticks, self.level = np.union1d(self.by_epoch.starts, periods), max(self.level, period_level)
+        while np.count_nonzero(np.diff(ticks >> self.level)) >= MAX_LONGEST_EPOCHS:
+            self.level += 1
+        sizes = np.arange(1, self.level + 1)
+        levels = np.maximum(((now >> sizes) - (ticks[:, None] >> sizes) > 1).sum(axis=1), self.level - DOUBLINGS)
+        self.by_epoch.move_to(np.unique(ticks >> levels << levels))
+        self.mix.move_to(periods)
+
+    def add(self, periods: Counts, kinds: Counts, ads: Counts, codes: Codes, amounts: Counts) -> None:
+        epochs, shown, none = (
+            self.by_epoch.spans_of(self.mix.starts)[periods],
+            amounts * (kinds == IMPRESSIONS),
+            0 * kinds,
+        )
+        columns = {place: codes[:, place].astype(np.intp) - 1 for place in np.flatnonzero(codes.any(axis=0)).tolist()}
+        chosen: dict[Term, Flags] = {(place,): column >= 0 for place, column in columns.items()}
+        paired = {place: chosen[place,] & (column < PAIRED_VALUES) for place, column in columns.items()}
+        chosen |= {(one, other): paired[one] & paired[other] for one, other in combinations(columns, 2)}
+        for term, own in chosen.items():
+            if own.any():
+                at = slice(None) if own.all() else np.flatnonzero(own)
+                values = [columns[place][at] for place in term]
+                self.by_epoch.add(term, [epochs[at], kinds[at], *values, ads[at]], amounts[at])
+                if len(term) == 1:
+                    self.mix.add(term, [periods[at], none[at], *values, none[at]], shown[at])
+
+    def include(self, other: "Segments", factor: int) -> None:
+        """Its periods and epochs must already cover the other's."""
+        self.by_epoch.include(other.by_epoch, factor)
+        self.mix.include(other.mix, factor)
+
+    def pool(self, place: int, code: int | None) -> None:
+        """Forgets one value, or the whole feature. Its counts stay in the campaign's totals."""
+        self.by_epoch.pool(place, code)
+        self.mix.pool(place, code)
+
+    def recode(self, moves: Moves) -> None:
+        """Whatever has no new place or code is pooled."""
+        self.by_epoch.recode(moves)
+        self.mix.recode(moves)
+
+    def impressions_by_code(self, place: int) -> Counts:
+        """From code 1."""
+        table = self.mix.tables.get((place,))
+        return grown(None if table is None else table.sum(axis=(0, 1, 3)), [MAX_VALUES])

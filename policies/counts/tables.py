@@ -1,0 +1,40 @@
+"""Reshaping arrays of counts without losing any."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from policies.counts.evidence import Counts
+
+
+def grown(table: Counts | None, shape: Sequence[int]) -> Counts:
+    """At least this large along every axis. It is the same array if that will do."""
+    if table is None:
+        return np.zeros(shape, np.int64)
+    if table.shape == (shape := tuple(map(max, table.shape, shape))):
+        return table
+    larger = np.zeros(shape, np.int64)
+    larger[tuple(map(slice, table.shape))] = table
+    return larger
+
+
+def regrouped(table: Counts, into: Counts, rows: int) -> Counts:
+    """Adds each row to the one that `into` names. Rows that go to the same one must be neighbours.
+
+    This is np.add.at, made faster for the usual case that few rows merge: of the rows that go into one, assignment
+    keeps the last, and the loop adds the others.
+    """
+    result = np.zeros((rows, *table.shape[1:]), table.dtype)
+    result[into] = table
+    for row in np.flatnonzero(into[:-1] == into[1:]):
+        result[into[row]] += table[row]
+    return result
+
+
+def with_ads_moved(table: Counts, places: Counts | None, ads: int) -> Counts:
+    """A copy. The last axis is the ads', and `places` says where each goes."""
+    if places is None:
+        return table.copy()
+    moved = np.zeros((*table.shape[:-1], ads), np.int64)
+    moved[..., places[: table.shape[-1]]] = table
+    return moved

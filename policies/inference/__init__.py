@@ -1,0 +1,1 @@
+"""How ads compare, from their counts: rates, lifts, intervals, changes and the verdict."""

@@ -1,0 +1,40 @@
+"""What every answer is worked out from."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from policies.counts.evidence import Counts, Floats, Timeline
+from policies.inference.visitors import dispersion
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Counts with a column per ad and a row per stratum: a period of time, or a group of rows in a file.
+
+    Ads are compared only within a stratum, so whatever moves all their rates together cannot favour one.
+    """
+
+    impressions: Floats
+    clicks: Floats
+    dispersion: Floats  # How many times the variance of independent impressions each ad's clicks have. At least 1.
+    periods: Counts  # Each stratum's place in time, rising. Several may share one.
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> Self:
+        impressions, clicks = timeline.impressions, timeline.clicks
+        factors = dispersion(impressions.sum(axis=0), clicks.sum(axis=0), timeline.draws.by_visitor)
+        factors *= 1 if timeline.inflation is None else timeline.inflation
+        return cls(timeline.exposure, clicks, factors, np.arange(len(clicks)))
+
+    def strata(self, chosen: slice) -> Self:
+        return type(self)(self.impressions[chosen], self.clicks[chosen], self.dispersion, self.periods[chosen])
+
+    def ads(self, chosen: Counts) -> Self:
+        columns = (self.impressions[:, chosen], self.clicks[:, chosen], self.dispersion[chosen])
+        return type(self)(*columns, self.periods)
+
+    @property
+    def usual_dispersion(self) -> float:
+        return float(np.average(self.dispersion, weights=self.impressions.sum(axis=0) + 1))

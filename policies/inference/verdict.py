@@ -1,0 +1,91 @@
+"""Whether an ad has won, the leading ads are tied, or it is still open."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from policies.counts.evidence import Counts, Flags, Floats
+from policies.inference.change_points import stretches
+from policies.inference.fit import fit
+from policies.inference.observations import Observations
+from policies.inference.pairs import Pairs, compare_pairs
+from policies.inference.rates import ALPHA
+
+TIE_MARGIN = 0.05  # Ads are tied once their rates are shown to be within this share of each other.
+LEADER_STRENGTH = 10  # In clicks. It keeps an ad with one lucky click from leading.
+
+Outcome = Literal["winner", "tie", "open"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Ads are given by their columns."""
+
+    leader: int
+    rivals: Counts  # The best first.
+    pairs: Pairs  # The leader against each of them.
+    since: int = 0  # The first stratum that it rests on. Later than 0 if the ads have changed against each other.
+    doubted: bool = False  # The latest clicks favour another ad, so nothing is settled.
+
+    @property
+    def beaten(self) -> Flags:
+        return self.pairs.low > 0
+
+    @property
+    def tied(self) -> Flags:
+        return ~self.beaten & (self.pairs.low > 1 / (1 + TIE_MARGIN) - 1) & (self.pairs.high < TIE_MARGIN)
+
+    @property
+    def unsettled(self) -> Flags:
+        return ~self.beaten & ~self.tied
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.doubted or self.unsettled.any():
+            return "open"
+        return "tie" if self.tied.any() else "winner"
+
+    def impressions_needed(self, shares: Floats) -> float:
+        """About how many more would settle it under this split, if the rates seen so far are the true ones.
+
+        A pair is settled when its interval either leaves out 0 or fits within the margin, whichever comes first.
+        The intervals reach about z standard errors each way. The result may be infinite, or NaN without clicks.
+        """
+        z_squared = 2 * np.log((len(self.rivals) + 1) / ALPHA) + 5
+        pairs = Pairs(*(column[self.unsettled] for column in self.pairs))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            gap = np.minimum(np.abs(np.log1p(pairs.lift)), 1)
+            wanted = z_squared * pairs.variance / np.maximum(gap, TIE_MARGIN - gap) ** 2
+            missing = np.maximum(wanted - pairs.shared, pairs.shared / 10)
+            return float((missing * (1 / shares[self.leader] + 1 / shares[self.rivals[self.unsettled]])).max(initial=0))
+
+
+def judge(observed: Observations, favoured: int | None = None) -> Verdict | None:
+    """Among the ads that have been shown, or None if there are fewer than two.
+
+    `favoured` is the ad that the latest clicks speak for. Nothing is settled against it.
+    """
+    shown = np.flatnonzero(observed.impressions.sum(axis=0))
+    if len(shown) < 2:
+        return None
+    contest = observed.ads(shown)
+    verdict = _judge_stretch(contest)
+    if since := stretches(contest)[-1].start:
+        # A change among the losers leaves the evidence for the leader good.
+        recent = replace(_judge_stretch(contest.strata(slice(since, None))), since=since)
+        if recent.leader != verdict.leader or recent.outcome != "open" or verdict.outcome == "tie":
+            verdict = recent
+    verdict = replace(verdict, leader=int(shown[verdict.leader]), rivals=shown[verdict.rivals])
+    return replace(verdict, doubted=favoured in verdict.rivals[verdict.beaten].tolist())
+
+
+def _judge_stretch(observed: Observations) -> Verdict:
+    ranking = np.argsort(-fit(observed, LEADER_STRENGTH).quality, kind="stable")
+    alpha = ALPHA / len(ranking)  # Any of the ads could be named wrongly, so each gets an equal part.
+    pairs = compare_pairs(observed, ranking[0], ranking[1:], alpha)
+    if (pairs.high < 0).any():  # The prior held back an ad with few impressions, which has beaten the leader.
+        better = 1 + pairs.high.argmin()
+        ranking = np.append(ranking[better], np.delete(ranking, better))
+        pairs = compare_pairs(observed, ranking[0], ranking[1:], alpha)
+    return Verdict(int(ranking[0]), ranking[1:], pairs)

@@ -1,0 +1,1 @@
+"""From a campaign's history and definition to what is published for its ad servers."""

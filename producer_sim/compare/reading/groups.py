@@ -1,0 +1,248 @@
+"""Divides the rows into tests, and each test into the groups within which its ads are compared."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from consumer.config.campaigns_file import MAX_ADS
+from policies.counts.evidence import Counts
+from policies.counts.tags import SLOTS
+from producer_sim.compare.judging.counts import FileCounts
+from producer_sim.compare.judging.revenue import FileRevenue, Takings
+from producer_sim.compare.reading.cells import segments_of
+from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
+from producer_sim.compare.reading.table import Table
+from producer_sim.compare.reading.values import folded, is_blank, meaning_of, moments, number, tidy
+
+MAX_PERIODS, MAX_CELLS = 2_000, 20_000_000
+LEAST_PER_AD = 20  # The impressions in a period of a log.
+UNEVEN = 0.01  # The p-value below which the ads' shares differ between a column's values.
+A_CAUSE = "The ads differ in {!r}, so they are compared within it. If it is their result, add --segment-column none."
+DIVIDES = "{!r} divides the ads into groups. If each is a test of its own, name it with --test-column."
+RISING = "The counts only ever rise. If they are running totals, the verdict is void: give each period's own counts."
+A_RESULT = "The ads differ in {!r}, which looks like their result. To compare within it, name it with --segment-column."
+
+
+def tests_in(table: Table, roles: Roles, rows: pd.DataFrame) -> dict[str, FileCounts]:
+    """A file of one test gives one entry. The roles `campaign` and `maybe` are settled on the way."""
+    if not rows["shown"].any():
+        raise table.refusal("there are no impressions.")
+    rows["ad"] = _ad_names(rows, roles)
+    ads = rows["ad"].cat.categories
+    if len(twins := ads[ads.map(folded).duplicated()]):
+        table.notes.append(f"{twins[0]!r} differs from another name only in how it is typed, and counts as its own ad.")
+    if len(over := rows.index[(rows["clicks"] > rows["shown"]) & bool(roles["impressions"])]):
+        totals = rows.groupby("ad", observed=True)[["shown", "clicks"]].sum().query("clicks > shown")
+        for ad in totals.index[totals["shown"] > 0]:
+            raise table.error(rows.index[rows["ad"] == ad][0], f"{ad!r} has more clicks than impressions.")
+        table.notes.append(
+            f"Line {over[0]} has more clicks than impressions, as happens when a platform dates a click by its own day."
+            " The totals count such clicks, and the verdict does not."
+        )
+    campaigns = _settle_campaigns(table, roles, rows)
+    _settle_segments(table, roles, rows, campaigns)
+    ordered = _rank_times(table, roles, rows)
+
+    def counted(by: list[int], segments: list[int]) -> dict[str, FileCounts]:
+        tests: dict[str, FileCounts] = {}
+        for key, own in rows.groupby(by, observed=True) if by else [((), rows)]:
+            tests[tidy(" / ".join(map(str, key))) or "(no name)"] = _count(table, roles, own, segments, ordered)
+        return tests
+
+    if campaigns and not roles["test"] and _share_their_ads(rows, campaigns):
+        [pooled], apart = counted([], roles["segment"] + campaigns).values(), counted(campaigns, roles["segment"])
+        if {each.overall.winner for each in apart.values()} <= {None, pooled.overall.leader}:
+            roles["segment"] += campaigns
+            return {"": pooled}
+    roles["segment" if roles["test"] and _share_their_ads(rows, campaigns, roles["test"]) else "test"] += campaigns
+    return counted(roles["test"], roles["segment"])
+
+
+def _codes(rows: pd.DataFrame, columns: Sequence[Hashable]) -> Counts:
+    """Numbers the combinations of these columns' values, from 0."""
+    codes = np.zeros(len(rows), np.int64)
+    for column in columns:
+        codes *= rows[column].nunique()
+        codes += rows[column].factorize()[0]
+        codes = pd.factorize(codes)[0]
+    return codes
+
+
+def _combinations(rows: pd.DataFrame, *columns: Hashable) -> int:
+    return int(_codes(rows, columns).max()) + 1
+
+
+def _ads_meet(rows: pd.DataFrame, *columns: Hashable) -> bool:
+    return _combinations(rows, *columns, "ad") > _combinations(rows, *columns)
+
+
+def _ad_names(rows: pd.DataFrame, roles: Roles) -> pd.Categorical:
+    """Ads that ran side by side under one name are told apart by their ids."""
+    name, key, places = roles["ad"][0], roles["ad"][-1], roles["test"] + roles["campaign"]
+    codes = _codes(rows, columns := list(dict.fromkeys([*places, name, key])))
+    ads = rows[columns].iloc[np.flatnonzero(~pd.Series(codes).duplicated())].astype(str).map(tidy)
+    twins = ads.groupby([*places, name])[key].transform("nunique") > 1
+    names = ads[name].mask(ads[name].isin(ads[name][twins]), ads[name] + " (" + ads[key] + ")")
+    return pd.Categorical(names.mask(ads[name].map(is_blank), ads[key])).take(codes)
+
+
+def _settle_campaigns(table: Table, roles: Roles, rows: pd.DataFrame) -> list[int]:
+    """The columns of campaigns and ad sets that divide the file, largest first."""
+    kept: list[int] = []
+    for at in sorted(roles.pop("campaign", []), key=lambda at: (-meaning_of(table.names[at])[1] // 2, at)):
+        outer = roles["test"] + kept
+        if _combinations(rows, *outer, at) == _combinations(rows, *outer):
+            continue
+        if _ads_meet(rows, *outer, at):
+            kept.append(at)
+        else:
+            table.notes.append(f"Each ad has its own {table.names[at]!r}, which may be what sets their rates apart.")
+    return kept
+
+
+def _share_their_ads(rows: pd.DataFrame, campaigns: list[int], tests: Sequence[int] = ()) -> bool:
+    """Whether one campaign has all the ads of its test."""
+    pairs = rows[[*tests, *campaigns, "ad"]].drop_duplicates().assign(file=0)
+    ads = [pairs.groupby(["file", *tests, *by], observed=True)["ad"].transform("nunique") for by in (campaigns, [])]
+    return bool((ads[0] == ads[1]).groupby(_codes(pairs, tests)).any().all())
+
+
+def _settle_segments(table: Table, roles: Roles, rows: pd.DataFrame, campaigns: list[int]) -> None:
+    outer, candidates = roles["test"] + campaigns, roles.pop("maybe", [])
+    named = [at for at in candidates if meaning_of(table.names[at])[0] == "segment"]
+    if roles["visitor"] or rows["shown"].max() <= 1:
+        for at in (at for at in candidates if _is_uneven(rows, at)):
+            if at in named:
+                roles["segment"].append(at)
+            elif _ads_meet(rows, *outer, at):
+                roles["segment"] += [at] * (cause := _is_a_cause(rows, at))
+                table.notes.append((A_CAUSE if cause else A_RESULT).format(table.names[at]))
+        # An even split favours no ad, but the best ad may still differ between the values.
+        even = [at for at in named if at not in roles["segment"] and rows[at].nunique() > 1]
+        roles["context"] = [at for at in even if _is_a_cause(rows, at)]
+    else:
+        if "time" not in roles.given and any(_dates_the_ad(table, rows, at, outer) for at in roles["time"]):
+            roles["time"], rows["time"] = [], 0
+        roles["segment"] += [at for at in named if rows[at].nunique() > 1]
+        numeric = {
+            at: all(is_blank(cell) or not np.isnan(number(cell)) for cell in rows[at].cat.categories[-50:])
+            for at in candidates
+        }
+        for at in sorted(candidates, key=numeric.__getitem__):
+            keys = [*outer, "time", *roles["segment"]]
+            before, after = (_combinations(rows, *keys, "ad", *more) for more in ([], [at]))
+            # Numbers are mostly results, so they must fall into few groups and account for every row.
+            enough = (
+                after == len(rows) >= 1.5 * _combinations(rows, *keys, at)
+                if numeric[at]
+                else _ads_meet(rows, *keys, at)
+            )
+            roles["segment"] += [at] * (before < after and enough)
+            if enough and not numeric[at] and at not in named and _sorts_the_ads(rows, outer, at):
+                table.notes.append(DIVIDES.format(table.names[at]))
+        if _combinations(rows, *outer, "time", *roles["segment"], "ad") < len(rows):
+            table.notes.append(
+                "Nothing tells some of an ad's rows apart, so they were added up as if they ran side by side."
+            )
+
+
+def _sorts_the_ads(rows: pd.DataFrame, outer: list[int], at: int) -> bool:
+    """Whether each ad keeps to one of the column's values, and they do not all have the same."""
+    sizes = [_combinations(rows, *outer, *more) for more in ([], [at], ["ad"], ["ad", at])]
+    return sizes[0] < sizes[1] and sizes[2] == sizes[3]
+
+
+def _dates_the_ad(table: Table, rows: pd.DataFrame, at: int, outer: list[int]) -> bool:
+    """A time of unknown name says when the ad was made if each ad has one row, or each row its own second."""
+    times = table.sample[at]
+    stamps = times[times.str.contains(r":\d\d:(?:0[1-9]|[1-5])")].nunique() > 0.8 * len(times)
+    return not meaning_of(table.names[at])[0] and (stamps or _combinations(rows, *outer, "ad") == len(rows))
+
+
+def _is_uneven(rows: pd.DataFrame, at: int) -> bool:
+    """By Pearson's test. A column across which the ads are split alike cannot favour one."""
+    cells = rows.groupby(["ad", at], observed=True)["shown"].sum().astype(float).loc[lambda cells: cells > 0]
+    margins = [cells.rename_axis(["ad", "value"]).groupby(level, observed=True) for level in ("ad", "value")]
+    by_ad, by_value = (margin.transform("sum").to_numpy() for margin in margins)
+    freedom = (margins[0].ngroups - 1) * (margins[1].ngroups - 1)
+    return bool(freedom and chdtrc(freedom, cells.sum() * ((cells**2 / by_ad / by_value).sum() - 1)) < UNEVEN)
+
+
+def _is_a_cause(rows: pd.DataFrame, at: int) -> bool:
+    """A value that always goes with a click follows from it, and one that every click has is a step towards it.
+
+    The same goes for orders.
+    """
+    results = [rows["clicks"], *([rows["micros"] > 0] if "micros" in rows else [])]
+    tables = (rows[["shown"]].assign(clicks=each).groupby(rows[at], observed=True).sum() for each in results)
+    return all(sums.query("clicks >= 10 and (clicks >= shown or clicks == clicks.sum())").empty for sums in tables)
+
+
+def _rank_times(table: Table, roles: Roles, rows: pd.DataFrame) -> bool:
+    """Replaces each time by its rank. False if the times are only labels, such as `Mon`."""
+    codes, distinct = rows["time"].factorize(sort=rows["time"].dtype != "category")
+    texts = pd.Index([tidy(str(text)) for text in distinct]) if rows["time"].dtype == "category" else None
+    known = None if texts is None or not (dated := ~texts.map(is_blank).to_numpy(bool)).any() else moments(texts[dated])
+    if texts is not None and known is not None:
+        ranks = np.zeros(len(texts), np.int32)
+        ranks[dated] = 1 + np.unique(known, return_inverse=True)[1]
+        codes = ranks[codes]
+    elif texts is not None and not roles["impressions"] and len(texts) > max(100, len(rows) / 10):
+        problem = f"the times in {table.names[roles['time'][0]]!r}, such as {texts[0][:40]!r}, cannot all be read."
+        raise table.refusal(f"{problem} Save them as 2026-03-01 14:30, or add {FLAGS['time']} {NONE}.")
+    rows["time"] = codes.astype(np.int32)
+    return texts is None or known is not None
+
+
+def _count(table: Table, roles: Roles, rows: pd.DataFrame, segments: list[int], ordered: bool) -> FileCounts:
+    ad = rows["ad"].cat.remove_unused_categories()
+    if len(names := ad.cat.categories.tolist()) > MAX_ADS:
+        raise table.refusal(f"there are more than {MAX_ADS:,} ads. Is {table.names[roles['ad'][0]]!r} the ad column?")
+    names.sort(
+        key=lambda name: [(len(part), part) if part.isdigit() else (0, part) for part in re.split(r"(\d+)", name)]
+    )
+    columns, time = ad.cat.reorder_categories(names).cat.codes.to_numpy(), rows["time"].to_numpy()
+    traffic = np.bincount(time, rows["shown"])
+    periods = np.arange(len(traffic))
+    if ordered and (roles["visitor"] or rows["shown"].max() <= 1 or np.count_nonzero(traffic) > MAX_PERIODS):
+        periods = (traffic.cumsum() - traffic) // max(traffic.sum() / MAX_PERIODS, LEAST_PER_AD * len(names))
+    strata = _codes(rows, segments)
+    strata += (periods.astype(np.int64) * (size := int(strata.max()) + 1))[time]
+    strata, keys = pd.factorize(strata, sort=True)
+    if len(keys) * len(names) > MAX_CELLS:
+        raise table.refusal(
+            f"ads times groups is over the limit of {MAX_CELLS:,}. Choose fewer with {FLAGS['segment']}."
+        )
+
+    def summed(groups: Counts, size: int) -> Counts:
+        cells = groups.astype(np.int64) * len(names) + columns
+        sums = [np.bincount(cells, rows[name], size * len(names)) for name in ("shown", "clicks")]
+        return np.array(sums, np.int64).reshape(2, size, len(names))
+
+    by_visitor = summed(rows["visitor"].to_numpy(), SLOTS).transpose(0, 2, 1) if roles["visitor"] else None
+    shown, clicks = summed(strata, len(keys))
+    if ordered and len(keys) >= 7 and (np.diff(shown, axis=0) > 0).all() and (np.diff(clicks, axis=0) >= 0).all():
+        table.notes += [RISING] * (RISING not in table.notes)
+    revenue, sales = (
+        FileRevenue.of(_takings(roles, rows, columns.astype(np.int64), strata), shown)
+        if roles["value"]
+        else (None, None)
+    )
+    cells = segments_of(table, roles, rows, segments, columns, strata, np.divmod(keys, size), sales)
+    return FileCounts(names, shown, clicks, keys // size if ordered else None, by_visitor, cells, revenue)
+
+
+def _takings(roles: Roles, rows: pd.DataFrame, ads: Counts, groups: Counts) -> Takings:
+    counted = "orders" in rows and (not roles["conversions"] or rows["orders"].any())
+    return Takings(
+        ads=ads,
+        groups=groups,
+        impressions=rows["shown"].to_numpy(float),
+        micros=rows["micros"].to_numpy(),
+        orders=rows["orders"].to_numpy(float) if counted else None,
+        visitors=rows["visitor"].to_numpy(np.int64) if roles["visitor"] else None,
+        are_totals=not roles["visitor"] and bool(rows["shown"].max() > 1),
+    )

@@ -1,0 +1,83 @@
+"""Reads each row's revenue and orders."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from consumer.config.files import some_of
+from policies.counts.evidence import Flags, Floats
+from policies.counts.sales import MICROS
+from producer_sim.compare.reading.amounts import CODES, Amounts
+from producer_sim.compare.reading.roles import Roles
+from producer_sim.compare.reading.table import Table
+from producer_sim.compare.reading.values import DATE, WORDS, count, each, is_missing, plain
+
+
+class Till:
+    """Takes the pieces of a file that has a value column."""
+
+    def __init__(self, table: Table, roles: Roles, has_events: bool) -> None:
+        self._table, self._roles, self._has_events = table, roles, has_events
+        self._values, self._orders = Amounts(table, roles["value"][0]), roles["conversions"]
+        # Platforms share a conversion out between clicks, so totals may hold fractions.
+        self._fractions = Amounts(table, self._orders[0]) if self._orders and self._has_fractions() else None
+        self._refunds: list[Flags] = []
+        self._counts: list[Floats] = []
+        self._currencies: set[str] = set()
+
+    def add(self, piece: pd.DataFrame) -> None:
+        [at], refunds = self._roles["value"], np.zeros(len(piece), bool)
+        if self._has_events:  # An event such as `add_to_cart` has a value too, but it was not paid.
+            words = pd.Index(each(piece[self._roles["clicks"][0]], plain, object))
+            refunds = words.isin(WORDS["refund"])
+            others = ~refunds & ~words.isin(WORDS["order"] | WORDS["view"] | WORDS["click"])
+            self._table.skip("events other than views, clicks, purchases and refunds", piece.index[others])
+            piece = piece.copy()
+            piece.loc[others, at] = ""
+        self._values.add(piece)
+        self._refunds.append(refunds)
+        blank = each(piece[at], is_missing, bool)
+        for column in self._roles["currency"]:
+            named = {cell for cell in piece[column][~blank].unique() if not is_missing(cell)}
+            self._currencies |= {CODES.get(cell, cell.upper()) for cell in named}
+        if self._fractions:
+            self._fractions.add(piece)
+        elif self._orders:
+            self._counts.append(counts := each(piece[self._orders[0]], self._count))
+            if len(bad := piece[self._orders[0]][np.isnan(counts)]):
+                problem = f"{self._table.names[self._orders[0]]!r} has {bad.iloc[0][:40]!r}, where a count belongs."
+                raise self._table.error(bad.index[0], f"{problem} To do without it, add --conversions-column none.")
+            self._table.note("Took the empty value of a conversion for 0", piece.index[blank & (counts > 0)])
+
+    def put_into(self, rows: pd.DataFrame) -> None:
+        """Adds `micros`, and `orders` unless the file has totals and does not count them."""
+        for currencies in (self._values.currencies, self._currencies):
+            if len(currencies) > 1:
+                raise self._table.refusal(f"the values are in {some_of(sorted(currencies))}. Convert them to one.")
+        micros = self._values.micros()
+        rows["micros"] = np.where(np.concatenate(self._refunds), -np.abs(micros), micros)
+        if self._fractions:
+            rows["orders"] = np.maximum(self._fractions.micros(), 0) / MICROS
+        elif self._orders:
+            rows["orders"] = np.concatenate(self._counts)
+        elif not self._roles["impressions"]:
+            rows["orders"] = (rows["micros"] > 0).astype(np.int8)
+
+    def _has_fractions(self) -> bool:
+        cells = self._roles.distinct(self._orders[0])
+        return bool(self._roles["impressions"]) and any(np.isnan(count(cell)) for cell in cells)
+
+    def _count(self, cell: str) -> float:
+        return 1 if not self._roles["impressions"] and DATE.fullmatch(cell) else count(cell)
+
+
+def date_by_views(rows: pd.DataFrame, people: NDArray[np.uint64], keys: list[int], moved: list[int | str]) -> None:
+    """A purchase or a refund takes the time and segments of its visitor's first view of that ad in the file."""
+    paid, viewed = (rows["micros"] != 0).to_numpy(), (rows["shown"] > 0).to_numpy()
+    places = np.flatnonzero(np.isin(people, people[paid & ~viewed & (people > 0)]))
+    own = rows.iloc[places][keys].assign(person=people[places], view=np.where(viewed[places], places, np.nan))
+    first = own.groupby([*keys, "person"], observed=True)["view"].transform("min").to_numpy()
+    source, found = np.arange(len(rows)), ~np.isnan(first) & paid[places] & ~viewed[places]
+    source[places[found]] = first[found]
+    for column in moved:
+        rows[column] = rows[column].array.take(source)

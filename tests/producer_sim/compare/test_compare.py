@@ -1,0 +1,98 @@
+import base64
+import json
+import re
+from html import unescape
+
+import pytest
+
+from adbandit._errors import AdbanditError
+from producer_sim.compare.judging.runs import Plan
+from producer_sim.compare.printout import print_comparison
+from producer_sim.compare.reading.dataset import read_dataset
+from producer_sim.compare.reading.matrix import synthetic
+from producer_sim.compare.report import page
+from producer_sim.compare.result import compare
+from producer_sim.drivers.ad_server import Replay
+from producer_sim.drivers.runners import play_in_process
+from tests.support.data import CASES, save
+from tests.support.rigs import run_command
+
+
+def test_simulating_from_observed_rates_names_no_winner(tmp_path):
+    result = compare(read_dataset(save(tmp_path, "ad,impressions,clicks\nA,900,30\nB,900,20\n")), Plan(["thompson"], 5))
+    assert (result["simulated"], result["winner"]) == (True, None)
+    assert "no clear winner yet" in result["verdict"]
+    assert list(result["policies"]) == ["thompson", "uniform", "a/b then ship"]
+
+
+def test_a_matrix_of_rates_has_a_row_per_batch(tmp_path):
+    result = compare(read_dataset(save(tmp_path, "A,B\n" + "10%,0.2\n" * 20)), Plan(runs=200, batch=100))
+    assert (result["rounds"], result["best_clicks"]) == (2000, pytest.approx(400))
+    assert result["policies"]["uniform"]["regret"] == pytest.approx(100, abs=1)
+
+
+@pytest.mark.slow
+def test_the_classic_file(data):
+    flags = ["--policies", "ucb", "--batch", "1", "--runs", "2", "--json"]
+    result = json.loads(run_command("adbandit-sim", "compare", data / "ads_totals_row.csv", *flags).stdout)
+    assert (result["policies"]["ucb"]["clicks"], result["policies"]["ucb"]["regret"]) == (2178, 517)
+    assert result["winner"] == "Ad 5"
+
+
+def test_real_logs_have_no_winner(data):
+    for name in ("obd_random_men.csv", "obd_bts_men.csv"):
+        result = compare(read_dataset(data / name), Plan())
+        assert (sum(ad["impressions"] for ad in result["ads"].values()), result["winner"]) == (10_000, None)
+
+
+def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
+    file = save(tmp_path, "ad,impressions,clicks\n<script>x</script>,9000,900\n$\\oops$ 広告,9000,20\n")
+    html = page(compare(read_dataset(file), Plan(["adaptive"], 2)), "<b>.csv")
+    images = [base64.b64decode(each).decode() for each in re.findall(r'src="data:[^,]*,([^"]*)"', html)]
+    assert len(images) == html.count("src=") == 3
+    assert "&lt;script&gt;x&lt;/script&gt; is the winner" in html
+    assert not any(tag in text for tag in ("<script", "<b>") for text in [html, *images])
+    assert "$\\oops$ 広告" in images[0]
+
+
+def test_a_replay_with_slow_clicks_accounts_for_each_one():
+    matrix = synthetic(600)
+    matrix.cells[:] = matrix.cells[:, [4]]
+    replay = Replay(matrix, "adaptive", 5, 0, click_delay_seconds=1500)
+    play_in_process([replay])
+    result = replay.result()
+    assert result["late_clicks"] > 0
+    assert result["clicks"] + result["late_clicks"] == matrix.cells[:, 0].sum()
+
+
+def test_the_charts_and_simulations_agree_with_the_verdict():
+    result = compare(read_dataset(CASES / "pooled-rates-mislead.csv"), Plan(["thompson"], 3))
+    video, static = result["ads"]["Video"], result["ads"]["Static"]
+    assert video["rate"] > static["rate"]
+    assert static["adjusted_rate"] / video["adjusted_rate"] == pytest.approx(1.25, abs=0.02)
+    for policy in ("thompson", "a/b then ship"):
+        assert result["policies"][policy]["shown"]["Static"] > 150_000
+    html = page(result, "ads.csv")
+    assert "mix of &#39;Campaign name&#39;, and the pooled rates carry that difference, which flatters Video" in html
+    assert html.index("<td>Static") < html.index("<td>Video")
+    assert "Adjusted click rate" in base64.b64decode(re.search(r'src="data:[^,]*,([^"]*)"', html)[1]).decode()
+
+
+@pytest.mark.parametrize("name", ["two-tests.csv", "unshown-ad.csv", "event-rows.csv", "low-rates.csv"])
+def test_the_terminal_and_the_page_say_how_the_file_was_read_and_give_every_verdict(name, capsys):
+    result = compare(read_dataset(CASES / name), Plan(batch=100_000))
+    print_comparison(result, name)
+    text, html = capsys.readouterr().out, unescape(page(result, name))
+    assert re.match(rf"Read {name} as .*\n  ad  +{result['columns']['ad'][0]}\n", text)
+    for test in result.get("tests", {"": result}).values():
+        assert test["verdict"] in text
+        assert test["verdict"] in html
+    assert ("0.0244%" in text and "0.0234%" in html) == (name == "low-rates.csv")
+
+
+def test_one_of_several_tests_can_be_played():
+    flags = ["--test", "t1", "--policies", "thompson", "--runs", "2", "--segment-column", "none", "--json"]
+    result = json.loads(run_command("adbandit-sim", "compare", CASES / "two-tests.csv", *flags).stdout)
+    assert (result["winner"], result["rounds"]) == ("Kites are back", 8000)
+    with pytest.raises(AdbanditError, match="no test 't3'"):
+        compare(read_dataset(CASES / "two-tests.csv"), Plan(), "t3")

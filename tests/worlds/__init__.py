@@ -1,0 +1,1 @@
+"""Worlds with a known truth that only tests and benchmarks play."""

@@ -1,0 +1,131 @@
+"""Runs a campaign impression by impression, and knows the truth that its answers should find."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from policies.answers.gain import Gain, gain
+from policies.counts.evidence import Counts, Floats, Timeline
+from policies.counts.history import NO_CLICK, History
+from policies.counts.tags import tag
+from policies.inference.observations import Observations
+from policies.inference.verdict import Verdict, judge
+from policies.serving.registry import POLICIES
+from producer_sim.worlds.arena import BATCH_MS, DELAY_SIGMA, START_MS, WINDOW_MS, World, click_delays_ms
+
+
+@dataclass(frozen=True)
+class Audience:
+    """People who come back, keep their ad as a keyed `choose` lets them, and differ in how readily they click."""
+
+    people: int = 50_000
+    activity_sigma: float = 2.0  # Of the log of how often one comes. At 2, the top 1% make over a third of visits.
+    eagerness_shape: float = 0.5  # Of a Gamma distribution with mean 1, which multiplies a person's click rates.
+    logged: bool = True  # Whether impressions carry the visitor.
+
+
+class Look(NamedTuple):
+    """The campaign after a batch."""
+
+    history: History
+    served: int
+    regret: float
+    gains: list[float]  # Each batch's expected clicks, less those of an even split.
+    world: World
+    eagerness: float  # Of the whole audience, by how often each comes. It multiplies the world's rates.
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.history.timeline(slice(None))
+
+    def verdict(self) -> Verdict | None:
+        """Without the check against the latest clicks, which can only withdraw a winner."""
+        return judge(Observations.of(self.timeline))
+
+    def gain(self) -> Gain | None:
+        return gain(self.timeline, np.ones(self.world.table.shape[1], np.bool_))
+
+    @property
+    def true_gain(self) -> float:
+        """In the clicks that should have been counted by now."""
+        if not (median_seconds := self.world.click_delay_seconds):
+            return sum(self.gains)
+        waited_ms = np.minimum(np.arange(len(self.gains), 0, -1) * BATCH_MS, WINDOW_MS)
+        return float(ndtr(np.log(waited_ms / (1000 * median_seconds)) / DELAY_SIGMA) @ self.gains)
+
+
+def looks(
+    world: World,
+    policy: str,
+    seed: int,
+    holdout: float = 0,
+    with_probabilities: bool = False,
+    audience: Audience | None = None,
+) -> Iterator[Look]:
+    random, history, ads = np.random.default_rng(seed), History(), world.table.shape[1]
+    history.widen(ads)
+    people = _People(audience, random)
+    underway, regret, gains = np.zeros((4, 0), np.int64), 0.0, []  # Clicks: ad, time shown, delay, tag.
+    for number, rates in enumerate(world.table):
+        live, weights, now_ms = world.live(number), np.zeros(ads), START_MS + number * BATCH_MS
+        weights[live] = POLICIES[policy](history.timeline(live).evidence())
+        even = np.zeros(ads)
+        even[live] = 1 / len(rates[live])
+
+        ids, side_points, ad_points, eagerness = people.arrive(world.batch)
+        held_out = side_points < holdout
+        shown = np.where(held_out, _draw(even, ad_points), _draw(weights, ad_points))
+        probabilities = ((1 - holdout) * weights + holdout * even)[shown] * with_probabilities
+        tags = tag(ids, probabilities, held_out)
+        [clicked] = (random.random(world.batch) < rates[shown] * eagerness).nonzero()
+        regret += float((rates.max() - rates[shown]) @ eagerness)
+        gains.append(float((rates[shown] - rates @ even) @ eagerness))
+
+        delays_ms = click_delays_ms(random, world.click_delay_seconds, len(clicked))
+        clicks = np.array([shown[clicked], np.full(len(clicked), now_ms), delays_ms, tags[clicked]])
+        underway = np.hstack([underway, clicks[:, delays_ms <= WINDOW_MS]])
+        here = underway[1] + underway[2] < now_ms + BATCH_MS
+        kinds, repeats = np.unique(shown << 16 | tags, return_counts=True)  # Impressions that are alike go together.
+        impressions = np.array([kinds >> 16, kinds * 0 + now_ms, kinds * 0 + NO_CLICK, kinds & 0xFFFF])
+        which, shown_ms, waited_ms, tagged = np.hstack([impressions, underway[:, here]])
+        repeats = np.append(repeats, np.ones(here.sum(), np.int64))
+        history.add(which, shown_ms, waited_ms, repeats, tagged.astype(np.uint16))
+        underway = underway[:, ~here]
+        yield Look(history, (number + 1) * world.batch, regret, gains, world, people.eagerness)
+
+
+def until_named(run: Iterator[Look]) -> tuple[Look, int | None]:
+    """The first look that names a winner, and that ad. Or else the last look."""
+    for look in run:
+        if (verdict := look.verdict()) and verdict.outcome == "winner":
+            return look, verdict.leader
+    return look, None
+
+
+def _draw(weights: Floats, points: Floats) -> Counts:
+    edges = weights.cumsum()
+    return edges.searchsorted(points * edges[-1], "right")
+
+
+class _People:
+    def __init__(self, audience: Audience | None, random: np.random.Generator) -> None:
+        self._audience, self._random, self.eagerness = audience, random, 1.0
+        if audience:
+            activity = random.lognormal(0, audience.activity_sigma, audience.people)
+            self._edges = activity.cumsum()
+            eagerness = random.gamma(audience.eagerness_shape, 1 / audience.eagerness_shape, audience.people)
+            self.eagerness = float(np.average(eagerness, weights=activity))
+            self._traits = np.array([*random.random((2, audience.people)), eagerness])
+            self._hashes = random.integers(1, 2**16, audience.people) * audience.logged
+
+    def arrive(self, count: int) -> tuple[Counts, Floats, Floats, Floats]:
+        """For each: a visitor's hash, the points that decide the holdout and the ad, and the eagerness to click."""
+        if not self._audience:
+            side_points, ad_points = self._random.random((2, count))
+            return np.zeros(count, np.int64), side_points, ad_points, np.ones(count)
+        who = self._edges.searchsorted(self._random.random(count) * self._edges[-1])
+        side_points, ad_points, eagerness = self._traits[:, who]
+        return self._hashes[who], side_points, ad_points, eagerness
