@@ -19,7 +19,7 @@ from benchmarks.lab import peers_python
 from benchmarks.tables import print_tables, ratio, row
 from policies.context.advice import advise
 from policies.counts.history import NO_CLICK, History
-from policies.counts.segments import PLACES
+from policies.counts.parts.segments import PLACES
 from producer_sim.worlds.arena import START_MS
 from tests.support.data import DATA
 from tests.worlds import audiences, visits

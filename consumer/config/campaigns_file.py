@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, fie
 
 from consumer.config.files import Strict, suggest
 from policies.counts.evidence import Reward
-from policies.counts.segments import MAX_FEATURES
+from policies.counts.parts.segments import MAX_FEATURES
 from policies.serving.registry import DEFAULT_POLICY, POLICIES
 
 MAX_NAME_LENGTH = 256

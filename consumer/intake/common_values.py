@@ -12,7 +12,7 @@ import numpy as np
 
 from consumer.journal.hashing import ROUTE_MASK
 from consumer.journal.rows import Rows, ValueNames, feature_fields, value_hashes_in
-from policies.counts.segments import MAX_VALUES
+from policies.counts.parts.segments import MAX_VALUES
 from policies.serving.published import LEAST_TRIES
 
 # So many visitors must share a value. It takes more in a feature with many values, up to the number of impressions

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from consumer.journal.rows import ORDER_FIELDS, Rows
-from policies.counts.segments import PLACES
+from policies.counts.parts.segments import PLACES
 
 CARRIED = np.dtype(
     [

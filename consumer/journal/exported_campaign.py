@@ -1,7 +1,7 @@
 """A campaign and what it has learned, in the form that exports hold."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Annotated, Self
 
@@ -13,14 +13,15 @@ from adbandit._money import as_decimal
 from consumer.config.campaigns_file import CampaignSpec, Name
 from consumer.config.files import Strict
 from consumer.journal.feature import VACANT, Feature
-from policies.counts.evidence import Counts, Draws
-from policies.counts.history import CLOCK_QUORUM, DELAY_SPANS_MS, History
-from policies.counts.sales import exact_micros
-from policies.counts.segments import MAX_FEATURES
-from policies.counts.tags import SLOTS
+from policies.counts.delays import DELAY_SPANS_MS
+from policies.counts.evidence import Counts
+from policies.counts.history import CLOCK_QUORUM, History
+from policies.counts.orders import exact_micros
+from policies.counts.parts.draws import DrawCounts
+from policies.counts.parts.sales import Sales
+from policies.counts.parts.segments import MAX_FEATURES, Segments
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
-BySlot = Annotated[list[Count], Field(min_length=SLOTS, max_length=SLOTS)]
 
 
 class Tally(Strict):
@@ -63,24 +64,47 @@ class ExportedHistory(Strict):
     latest: Annotated[list[Count], Field(min_length=CLOCK_QUORUM, max_length=CLOCK_QUORUM)]
     last_click_ms: Count
     level: Annotated[int, Field(ge=0, le=40)]
-    # Impressions and clicks: of the holdout by period, and of each ad by group of visitors and band of probability.
-    held_out: tuple[list[Count], list[Count]] | None = None
-    by_visitor: dict[Name, tuple[BySlot, BySlot]] | None = None
-    by_probability: dict[Name, tuple[BySlot, BySlot]] | None = None
     features: Annotated[list[Feature], Field(max_length=MAX_FEATURES)] = []  # By place.
-    tables: dict[str, Packed] = {}  # See History.tables.
+    tables: dict[str, Packed] = {}  # Those of its parts; see policies/counts/parts/.
     table_ads: list[Name] = []  # In the order that the tables have them.
 
     @model_validator(mode="after")
     def _well_formed(self) -> Self:
-        lengths = {len(column) for columns in (*self.counts.values(), self.held_out or ()) for column in columns}
+        lengths = {len(column) for columns in self.counts.values() for column in columns}
         if lengths - {len(self.starts)} or self.starts != sorted(set(self.starts)):
             raise ValueError("the periods must rise, and each ad needs a count for every one")
-        for table in (self.by_visitor, self.by_probability):
-            for ad, columns in (table or {}).items():
-                if ad not in self.counts or np.any(np.sum(columns, axis=1) > np.sum(self.counts[ad], axis=1)):
-                    raise ValueError(f"{ad!r} has more counts by visitor or probability than in all")
         return self
+
+    def of_ads(self, ads: list[str]) -> History:
+        counts = np.zeros((len(self.starts), 2, len(ads)), np.int64)
+        for place, ad in enumerate(ads):
+            counts.T[place] = self.counts.get(ad, 0)
+        starts, delays, latest = np.array(self.starts, np.int64), np.array(self.delays), np.sort(self.latest)
+        history = History(starts, counts, delays, latest, self.last_click_ms, self.level)
+        places = {ad: place for place, ad in enumerate(ads)}
+        tables = {name: packed.unpack() for name, packed in self.tables.items()}
+        history.take_tables(tables, np.array([places[ad] for ad in self.table_ads], np.int64))
+        return history
+
+    def check_tables(self, ads: Mapping[str, Tally]) -> None:
+        """Raises ValueError, whose message continues "it has", if they contradict the other counts."""
+        history = self.of_ads(list(ads)) if self.tables else History()
+        totals = history.counts.sum(axis=0)  # Impressions and clicks, by ad.
+        names = [feature.name for feature in self.features if feature.name != VACANT]
+        if len(set(names)) < len(names):
+            raise ValueError("a feature twice")
+        if segments := history.part(Segments):
+            segments.check([len(feature.values) for feature in self.features], totals)
+        draws = history.with_part(DrawCounts).draws(totals.shape[1])
+        if any(table is not None and np.any(table.sum(axis=2) > totals) for table in draws[1:]):
+            raise ValueError("more counts by visitor or probability than in all")
+        _, ad_of_row, by_day = history.days.known()
+        for kind, by_ad in enumerate(totals):
+            if np.any(np.bincount(ad_of_row, by_day[:, kind], len(by_ad)) > by_ad):
+                raise ValueError("more counts by day than in all")
+        sales = [(tally.conversions, tally.micros) for tally in ads.values()]
+        if sales != (_sales_of(history) or [(0, 0)] * len(sales)):
+            raise ValueError("other conversions than `ads`. After editing those, delete `history`")
 
 
 class ExportedCampaign(Strict):
@@ -99,20 +123,7 @@ class ExportedCampaign(Strict):
             if totals != {ad: (sum(n), sum(k)) for ad, (n, k) in self.history.counts.items()}:
                 raise ValueError("the counts in `ads` differ from `history`. After editing them, delete `history`")
             try:
-                history = self.history_of(list(self.ads)) if self.history.tables else History()
-                if history.segments:
-                    values = [len(feature.values) for feature in self.history.features]
-                    history.segments.check(values, history.counts.sum(axis=0))
-                names = [feature.name for feature in self.history.features if feature.name != VACANT]
-                if len(set(names)) < len(names):
-                    raise ValueError("a feature twice")
-                _, ads, dated = history.days.known()
-                for kind, totals in enumerate(history.counts.sum(axis=0)):
-                    if np.any(np.bincount(ads, dated[:, kind], len(totals)) > totals):
-                        raise ValueError("more counts by day than in all")
-                sales = [(tally.conversions, tally.micros) for tally in self.ads.values()]
-                if sales != (_sales_of(history) or [(0, 0)] * len(sales)):
-                    raise ValueError("other conversions than `ads`. After editing those, delete `history`")
+                self.history.check_tables(self.ads)
             except (ValueError, KeyError, IndexError, zstandard.ZstdError) as error:
                 raise ValueError(f"`history` is damaged, or from a later release: it has {error}") from None
         return self
@@ -120,10 +131,6 @@ class ExportedCampaign(Strict):
     @classmethod
     def of(cls, definition: CampaignSpec, ads: list[str], history: History, features: Sequence[Feature] = ()) -> Self:
         counts = dict(zip(ads, history.counts.T.tolist(), strict=True))
-        held_out, *by_ad = history.draws
-        by_visitor, by_probability = (
-            t if t is None else dict(zip(ads, t.swapaxes(0, 1).tolist(), strict=True)) for t in by_ad
-        )
         return cls(
             definition=definition,
             ads={
@@ -137,9 +144,6 @@ class ExportedCampaign(Strict):
                 latest=history.latest.tolist(),
                 last_click_ms=history.last_click_ms,
                 level=history.level,
-                held_out=None if held_out is None else held_out.T.tolist(),
-                by_visitor=by_visitor,
-                by_probability=by_probability,
                 features=list(features),
                 tables=(tables := {name: Packed.of(table) for name, table in history.tables().items()}),
                 table_ads=ads if tables else [],
@@ -154,34 +158,13 @@ class ExportedCampaign(Strict):
 
     def history_of(self, ads: list[str]) -> History:
         """Counts that come without a history become one period, at time zero."""
-        if not (saved := self.history):
-            tallies = [self.ads.get(ad, Tally()) for ad in ads]
-            totals = [[tally.impressions for tally in tallies], [tally.clicks for tally in tallies]]
-            history = History(np.zeros(1, np.int64), np.array([totals], np.int64))
-            if any(tally.conversions or tally.revenue for tally in tallies):
-                history.with_sales().start_from([(t.clicks, t.conversions, t.micros) for t in tallies])
-            return history
-        counts = np.zeros((len(saved.starts), 2, len(ads)), np.int64)
-        for place, ad in enumerate(ads):
-            counts.T[place] = saved.counts.get(ad, 0)
-        nothing = [[0] * SLOTS] * 2
-        by_ad = (
-            np.ascontiguousarray(np.swapaxes([table.get(ad, nothing) for ad in ads], 0, 1)) if table else None
-            for table in (saved.by_visitor, saved.by_probability)
-        )
-        held_out = np.array(saved.held_out, np.int64).T.copy() if saved.held_out else None
-        history = History(
-            np.array(saved.starts, np.int64),
-            counts,
-            np.array(saved.delays),
-            np.sort(saved.latest),
-            saved.last_click_ms,
-            saved.level,
-            Draws(held_out, *by_ad),
-        )
-        places = {ad: place for place, ad in enumerate(ads)}
-        tables = {name: packed.unpack() for name, packed in saved.tables.items()}
-        history.take_tables(tables, np.array([places[ad] for ad in saved.table_ads], np.int64))
+        if self.history:
+            return self.history.of_ads(ads)
+        tallies = [self.ads.get(ad, Tally()) for ad in ads]
+        totals = [[tally.impressions for tally in tallies], [tally.clicks for tally in tallies]]
+        history = History(np.zeros(1, np.int64), np.array([totals], np.int64))
+        if any(tally.conversions or tally.revenue for tally in tallies):
+            history.with_part(Sales).start_from([(tally.clicks, tally.conversions, tally.micros) for tally in tallies])
         return history
 
 

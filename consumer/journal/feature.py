@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from consumer.journal.hashing import value_hash
 from consumer.journal.stored import Stored
-from policies.counts.segments import MAX_VALUES
+from policies.counts.parts.segments import MAX_VALUES
 
 VACANT = ""
 Hash = Annotated[int, Field(ge=1, lt=2**64)]

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import zstandard
-from numpy.typing import NDArray
 
-from consumer.journal import stored
+from consumer.journal import format2
 from consumer.journal.commands import COMMAND
 from consumer.journal.entry import Entry, Events, Listing, Section, source_name
 from consumer.journal.rows import low_bits, row_type
@@ -25,13 +24,12 @@ LISTED = struct.Struct("<16si")  # topic id, partitions
 COLUMNS = {"key": "<u8", "target": "<u8", "time": "<i8", "back": "<u4", "kind": "u1"}
 KINDS = 4
 
-Groups = dict[str, dict[str, NDArray[Any]]]
-
 
 def entry(value: bytes) -> Entry:
     _, _, shards, stamp, is_command = HEADER.unpack_from(value)
     if is_command:
-        return Entry(shards, stamp, COMMAND.validate_python(json.loads(zstandard.decompress(value[HEADER.size :]))))
+        fields = json.loads(zstandard.decompress(value[HEADER.size :]))
+        return Entry(shards, stamp, COMMAND.validate_python(format2.command(fields)))
     count, section_count, listed, listed_at = COUNTS.unpack_from(value, HEADER.size)
     columns, at = {}, HEADER.size + COUNTS.size
     for name, dtype in COLUMNS.items():
@@ -53,7 +51,7 @@ def entry(value: bytes) -> Entry:
     return Entry(shards, stamp, Events(rows, sections, Listing(listed_at, topics) if listed else None))
 
 
-def snapshot(facts: dict[str, Any], arrays: Groups) -> tuple[dict[str, Any], Groups]:
+def snapshot(facts: dict[str, Any], arrays: format2.Groups) -> tuple[dict[str, Any], format2.Groups]:
     """Format 1 kept the catalog, the counts and the imports together, as a "book"."""
     book, columns = facts.pop("book"), arrays.pop("book")
     campaigns = book.pop("campaigns")
@@ -61,6 +59,7 @@ def snapshot(facts: dict[str, Any], arrays: Groups) -> tuple[dict[str, Any], Gro
     counts_from = np.array([campaign.pop("counts_from") for campaign in campaigns], np.int64)
     facts["catalog"] = {"counting": book.pop("counting"), "campaigns": campaigns}
     facts["imports"] = {"cut_of": cut_of, "incomplete": book.pop("importing"), **book}
+    facts["sequence"] = facts["born_ms"] * 1000 + facts["offset"]
     facts["watermarks"] = facts.pop("progress")
     arrays["catalog"] = {name: columns.pop(name) for name in ("target", "campaign", "place")}
     arrays["counts"] = {name: columns.pop(name) for name in ("impressions", "clicks")} | {"from_id": counts_from}
@@ -71,9 +70,9 @@ def snapshot(facts: dict[str, Any], arrays: Groups) -> tuple[dict[str, Any], Gro
     for store in (arrays["impressions"], arrays["clicks"]):
         steps = store["stamp"]  # Each from the one before. The shard's clock starts at the newest.
         store["steady"] = np.append(steps[:1] - steps.sum(), steps[1:])
-    return facts, arrays
+    return format2.snapshot(facts, arrays)
 
 
 def export(file: dict[str, Any]) -> dict[str, Any]:
-    """Its keys mean what they mean today."""
-    return file | {"format": stored.VERSION}
+    """Its keys mean what they mean in format 2."""
+    return format2.export(file)

@@ -1,20 +1,121 @@
-"""Turns what release 0.2.0 stored into today's form. No other module knows how format 2 differs."""
+"""Turns what release 0.2.0 stored into today's form. No other module knows how format 2 differs.
 
+Format 1 is first turned into format 2, and then comes through here too.
+"""
+
+import json
+import math
 import struct
 from typing import Any
 
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
 from consumer.journal import header, stored
+from consumer.journal.exported_campaign import Packed
+from policies.counts.evidence import Counts
+from policies.counts.history import History
+from policies.counts.parts.days import DAY_MS, UNKNOWN, Days
 
 VERSION = 2
 HEADER = struct.Struct("<4sHHqB")  # magic, version, shards, stamp, type
+A_COMMAND = 1
+DELAY_BINS, LATEST, SLOTS = 47, 8, 64  # The lengths of a history's arrays.
+DRAWS = ("held_out", "by_visitor", "by_probability")
+
+Json = dict[str, Any]
+Groups = dict[str, dict[str, NDArray[Any]]]
 
 
 def record(value: bytes) -> bytes:
-    """Its header named neither a journal nor a step. What follows the header means what it means today."""
+    """Its header named neither a journal nor a step."""
     _, _, shards, stamp, kind = HEADER.unpack_from(value)
-    return header.Header(shards, stamp, kind).pack() + value[HEADER.size :]
+    body = value[HEADER.size :]
+    if kind == A_COMMAND:
+        body = zstandard.compress(json.dumps(command(json.loads(zstandard.decompress(body)))).encode())
+    return header.Header(shards, stamp, kind).pack() + body
 
 
-def export(file: dict[str, Any]) -> dict[str, Any]:
-    """Its keys mean what they mean today."""
-    return file | {"format": stored.VERSION}
+def command(fields: Json) -> Json:
+    return _with_todays_histories(fields) if fields.get("kind") == "import" else fields
+
+
+def export(file: Json) -> Json:
+    try:
+        return _with_todays_histories(file) | {"format": stored.VERSION}
+    except (AttributeError, IndexError, KeyError, TypeError) as error:
+        raise ValueError("a campaign or its `history` is damaged") from error
+
+
+def snapshot(facts: Json, groups: Groups) -> tuple[Json, Groups]:
+    """The tables of draws had arrays of their own."""
+    arrays, nothing = groups["histories"], np.zeros(0, np.int64)
+    contents = json.loads(arrays.get("table_contents", nothing).tobytes() or b"[]")
+    values = [arrays.get("table_values", nothing)]
+    histories = _histories_in(arrays.get("shapes", nothing), arrays.get("values", nothing))
+    for number in histories.keys() - {number for number, name, _ in contents if name == "days"}:
+        for name, table in days_from_periods(histories[number]).saved().items():
+            contents.append([number, name, table.shape])
+            values.append(table.ravel())
+    for number, place in arrays.pop("draw_tables", nothing).reshape(-1, 2).tolist():
+        periods, kinds, ads = histories[number].counts.shape
+        contents.append([number, f"draws.{DRAWS[place]}", (kinds, ads, SLOTS) if place else (periods, kinds)])
+    values.append(arrays.pop("draw_values", nothing))
+    arrays["table_contents"] = np.frombuffer(json.dumps(contents).encode(), np.uint8)
+    arrays["table_values"] = np.concatenate(values)
+    return facts, groups
+
+
+def days_from_periods(history: History) -> Days:
+    """Format 1 had no counts by day. A day that shares a period with another day is unknown."""
+    starts_ms, ends_ms = history.period_bounds_ms()
+    first, last = starts_ms // DAY_MS, (ends_ms - 1) // DAY_MS
+    within_a_day = (first == last) & (starts_ms > 0)
+    periods, kinds, ads = (history.counts * within_a_day[:, None, None]).nonzero()
+    days = Days(history.periods)
+    days.add_counts(first[periods], ads, kinds, history.counts[periods, kinds, ads])
+    shared = {day for start, end in zip(first, last, strict=True) if 0 < start < end for day in range(start, end + 1)}
+    unknown = np.array(sorted(shared), np.int64)
+    days.add_counts(unknown, np.full_like(unknown, UNKNOWN), np.zeros_like(unknown), np.ones_like(unknown))
+    days.forget_old(history.periods.now_ms)
+    return days
+
+
+def _histories_in(shapes: Counts, values: Counts) -> dict[int, History]:
+    """Without their parts, and only to be read."""
+    histories = {}
+    for number, last_click_ms, level, periods, ads in shapes.reshape(-1, 5).tolist():
+        shape = periods, 2, ads
+        delays, latest, starts, counts, values = np.split(
+            values, np.cumsum([DELAY_BINS, LATEST, periods, math.prod(shape)])
+        )
+        histories[number] = History(starts, counts.reshape(shape), delays, latest, last_click_ms, level)
+    return histories
+
+
+def _with_todays_histories(holder: Json) -> Json:
+    """Takes an export or an import command."""
+    campaigns = {
+        name: campaign | {"history": _history(campaign["history"])} if campaign.get("history") else campaign
+        for name, campaign in holder.get("campaigns", {}).items()
+    }
+    return holder | {"campaigns": campaigns} if campaigns else holder
+
+
+def _history(old: Json) -> Json:
+    """The tables of draws were keys of their own, and it had no days if it came from format 1."""
+    ads, tables = old.get("table_ads") or list(old["counts"]), {}
+    if old.get("held_out"):
+        tables["draws.held_out"] = np.array(old["held_out"], np.int64).T
+    for name in DRAWS[1:]:
+        if old.get(name):
+            by_ad = [old[name].get(ad, [[0] * SLOTS] * 2) for ad in ads]
+            tables[f"draws.{name}"] = np.array(by_ad, np.int64).swapaxes(0, 1)
+    if "days" not in old.get("tables", {}) and old["starts"] and ads:
+        counts = np.array([old["counts"][ad] for ad in ads], np.int64).T
+        history = History(np.array(old["starts"]), counts, latest=np.sort(old["latest"]), level=old["level"])
+        tables |= days_from_periods(history).saved()
+    packed = old.get("tables", {}) | {name: Packed.of(table).model_dump() for name, table in tables.items()}
+    kept = {key: value for key, value in old.items() if key not in DRAWS}
+    return kept | {"tables": packed, "table_ads": ads if packed else []}

@@ -173,7 +173,7 @@ class Outline:
         outline.offset, outline.born_ms = facts.offset, facts.born_ms
         outline.catalog.load(facts.catalog, saved.arrays["catalog"])
         outline.imports, outline.watermarks = facts.imports, facts.watermarks
-        outline.sequence = facts.sequence or facts.born_ms * 1000 + facts.offset
+        outline.sequence = facts.sequence
         outline.prepared, outline.lock, outline.pieces = facts.prepared, facts.lock, facts.pieces
         outline.changes, outline.features = facts.changes, facts.features
         outline.steps, outline.revision = facts.steps, facts.revision

@@ -7,9 +7,9 @@ import numpy as np
 
 from consumer.pages.span import Span
 from consumer.results.result import EPOCH, Case, Counted
-from policies.counts.days import CLICKS, CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
 from policies.counts.evidence import Counts, Floats, Reward
-from policies.counts.sales import MICROS
+from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
+from policies.counts.orders import MICROS
 
 MOST_LINES, LEAST_IMPRESSIONS = 6, 30
 

@@ -8,7 +8,7 @@ from adbandit._money import as_decimal
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
 from consumer.results.report import NOTHING, campaign_ledgers
-from policies.counts.sales import exact_micros
+from policies.counts.orders import exact_micros
 
 # As in the alerts.
 MISSING_CLICKS, MISSING_CONVERSIONS, LEAST_RECORDS = 50, 20, 100

@@ -17,8 +17,8 @@ from consumer.results.report import AdTotals, CampaignReport, report_campaign
 from policies.answers.answer import Answers, answer
 from policies.answers.ranges import Range
 from policies.counts.history import History
-from policies.counts.sales import exact_micros
-from policies.counts.segments import Names
+from policies.counts.orders import exact_micros
+from policies.counts.parts.segments import Names
 from policies.inference.rates import estimated_rates
 
 EPOCH = date(1970, 1, 1)

@@ -67,6 +67,8 @@ class Snapshot:
         facts = table.pop("facts")
         if self.header.version == format1.VERSION:
             facts, groups = format1.snapshot(facts, groups)
+        elif self.header.version == format2.VERSION:
+            facts, groups = format2.snapshot(facts, groups)
         known = _empty_arrays()
         if unknown := [*table, *(f"{g}.{name}" for g in groups for name in groups[g] if name not in known.get(g, ()))]:
             raise self._refusal(TooNew(f"the part {unknown[0]}"))

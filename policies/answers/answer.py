@@ -13,7 +13,7 @@ from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
 from policies.bandits import adaptive, prove
 from policies.context.audience import Audience, Earned, Leaders
 from policies.counts.evidence import Counts, Flags, Floats, PolicyFault, Reward, Timeline
-from policies.counts.segments import Names
+from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals

@@ -13,7 +13,7 @@ from policies.bandits.adaptive.click_delay import share_due
 from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.context.audience import Earned
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
-from policies.counts.segments import PAGE_SLOT
+from policies.counts.parts.segments import PAGE_SLOT
 from policies.counts.tags import BAND_PROBABILITIES
 from policies.inference.change_points import stretches
 from policies.inference.fit import Fit, fit

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.context.audience import Earned
-from policies.counts.days import CLICKS, CONVERSIONS, DAY_MS, IMPRESSIONS, MILLIONTHS, UNITS
 from policies.counts.evidence import Counts, Draws, Floats, Reward, Timeline
-from policies.counts.sales import MICROS
+from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
+from policies.counts.orders import MICROS
+from policies.counts.parts.days import DAY_MS
 from policies.inference.observations import Observations
 
 

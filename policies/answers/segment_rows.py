@@ -8,8 +8,9 @@ import numpy as np
 
 from policies.context.audience import Leaders
 from policies.counts.evidence import Counts, Term, Timeline
-from policies.counts.sales import THOUSANDTHS
-from policies.counts.segments import CONVERSIONS, REVENUE, Names
+from policies.counts.kinds import CONVERSIONS, REVENUE
+from policies.counts.orders import THOUSANDTHS
+from policies.counts.parts.segments import Names
 from policies.counts.tables import grown
 
 JOINER = " + "

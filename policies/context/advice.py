@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.bandits.adaptive.parameters import TINY
 from policies.bandits.adaptive.policy import from_chances, posterior
 from policies.bandits.thompson import chance_of_highest
 from policies.context.fit import Fit
 from policies.context.margins import Margins
-from policies.counts.evidence import Flags, Floats, Term, Timeline
+from policies.counts.evidence import TINY, Flags, Floats, Term, Timeline
 from policies.inference.observations import Observations
 
 

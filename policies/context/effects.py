@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.bandits.adaptive.parameters import TINY
-from policies.counts.evidence import Floats
+from policies.counts.evidence import TINY, Floats
 
 # The hypotheses: the variance of the effects, and the share of the segments that have any.
 VARIANCES = np.array([0.1, 0.2, 0.4, 0.8, 0.6]) ** 2

@@ -13,11 +13,10 @@ from math import log
 
 import numpy as np
 
-from policies.bandits.adaptive.parameters import TINY
 from policies.context.effects import AD_PRIOR_WINS, improve, scores_of, weigh
 from policies.context.margins import Margins, as_in_pairs, paired_size
-from policies.counts.evidence import Floats, Term
-from policies.counts.segments import PAGE_SLOT
+from policies.counts.evidence import TINY, Floats, Term
+from policies.counts.parts.segments import PAGE_SLOT
 from policies.inference.fit import Curvature
 
 LOG_ODDS_AGAINST = {1: log(4), 2: log(50)}  # That a feature, or a pair, matters.

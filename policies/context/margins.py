@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.counts.evidence import Floats, Segmented, Term
-from policies.counts.segments import IMPRESSIONS, PAIRED_VALUES
+from policies.counts.kinds import IMPRESSIONS
+from policies.counts.parts.segments import PAIRED_VALUES
 from policies.counts.tables import grown
 
 

@@ -7,6 +7,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+TICK_MS = 30_000  # The shortest period of a history.
+TINY = 1e-9  # Added to a sum that may be zero, before dividing by it. It is no part of any model.
+
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -17,7 +20,7 @@ Term = tuple[int, ...]  # The place of a feature, or those of a pair.
 class Delays(NamedTuple):
     """What a campaign has shown of how late its clicks come. It covers all its ads, eligible or not."""
 
-    clicks: Counts  # In each bin of delay, between history.DELAY_EDGES_MS.
+    clicks: Counts  # In each bin of delay, as delays.py has them.
     ages_ms: Floats  # How long the clicks of each period have had to arrive.
     dated: Flags  # Whether each period's impressions have a known time.
     counts: Counts  # By period, then impressions or clicks, then ad.
@@ -35,7 +38,7 @@ def require_finite(values: Floats, name: str) -> None:
 
 
 class Draws(NamedTuple):
-    """What impressions said about how they were drawn; see draws.py. Each is None until one has said it."""
+    """What impressions said about how they were drawn; see tags.py. Each is None until one has said it."""
 
     held_out: NDArray[Any] | None = None  # By period, then impressions or clicks, of all ads together.
     by_visitor: Counts | None = None  # Impressions or clicks, then by ad, then by group of visitors.

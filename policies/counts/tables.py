@@ -31,10 +31,11 @@ def regrouped(table: Counts, into: Counts, rows: int) -> Counts:
     return result
 
 
-def with_ads_moved(table: Counts, places: Counts | None, ads: int) -> Counts:
-    """A copy. The last axis is the ads', and `places` says where each goes."""
+def with_ads_moved(table: Counts, places: Counts | None, ads: int, axis: int = -1) -> Counts:
+    """A copy. `places` says where each ad along that axis goes, among so many."""
     if places is None:
         return table.copy()
-    moved = np.zeros((*table.shape[:-1], ads), np.int64)
-    moved[..., places[: table.shape[-1]]] = table
-    return moved
+    by_ad = np.moveaxis(table, axis, 0)
+    moved = np.zeros((ads, *by_ad.shape[1:]), np.int64)
+    moved[places[: len(by_ad)]] = by_ad
+    return np.ascontiguousarray(np.moveaxis(moved, 0, axis))

@@ -7,15 +7,15 @@ Each stage allows for context. The first two also allow for delays, outages and 
 import numpy as np
 
 from policies.bandits.adaptive.drift import Belief, current_belief
-from policies.bandits.adaptive.parameters import DEFAULTS, TINY
+from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.bandits.adaptive.policy import corrected_counts, from_chances, posterior
 from policies.bandits.thompson import chance_of_highest
 from policies.context.advice import Advice, adjusted, departures, fit_clicks
 from policies.context.fit import Fit
 from policies.context.margins import Margins
-from policies.counts.evidence import Floats, Funnel, Reward, Timeline
-from policies.counts.sales import THOUSANDTHS
-from policies.counts.segments import CLICKS, CONVERSIONS, REVENUE
+from policies.counts.evidence import TINY, Floats, Funnel, Reward, Timeline
+from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
+from policies.counts.orders import THOUSANDTHS
 from policies.funnel.order_values import LEAST_SPREAD, capped_values
 from policies.funnel.pooling import Factor, pooled
 from policies.inference.as_clicks import sum_of_squares

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, softmax
 
-from policies.bandits.adaptive.parameters import TINY
-from policies.counts.evidence import Floats
+from policies.counts.evidence import TINY, Floats
 
 STRENGTHS = np.array([1.0, 3, 8, 25, 100, 1000])  # The ads differ by about 1 / sqrt of this.
 STRENGTH_ODDS = np.array([0.3, 1, 1, 1, 1, 1.5])

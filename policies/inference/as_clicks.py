@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.bandits.adaptive.parameters import TINY
-from policies.counts.evidence import Draws, Floats, Funnel, Reward, Timeline
-from policies.counts.sales import THOUSANDTHS
-from policies.counts.segments import CONVERSIONS, REVENUE
+from policies.counts.evidence import TINY, Draws, Floats, Funnel, Reward, Timeline
+from policies.counts.kinds import CONVERSIONS, REVENUE
+from policies.counts.orders import THOUSANDTHS
 from policies.counts.tags import SLOTS
 
 SILENT_CONVERSIONS = 12

@@ -8,7 +8,7 @@ import numpy as np
 from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.context.advice import Advice
 from policies.counts.evidence import Counts, Floats, require_finite
-from policies.counts.segments import Names
+from policies.counts.parts.segments import Names
 
 LEAST_TRIES = 100  # A rarer segment gets the campaign's overall answer.
 BYTES_PER_AD, LEAST_BYTES, MOST_BYTES = 9_500, 190_000, 950_000

@@ -13,7 +13,7 @@ from adbandit._kafka.api import Writer
 from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.settings import Settings
-from policies.counts.days import DAY_MS
+from policies.counts.parts.days import DAY_MS
 from producer_sim.drivers.devices import ADS, DEVICES, RATES, SHARES
 
 PAST_DAYS, BATCHES_A_DAY, PAST_BATCH, LIVE_BATCH, LIVE_PAUSE_SECONDS = 21, 2, 500, 20, 0.2

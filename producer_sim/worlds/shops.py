@@ -9,7 +9,7 @@ import numpy as np
 from policies.answers.answer import Answers, answer
 from policies.counts.evidence import Counts, Floats, Reward, Timeline
 from policies.counts.history import NO_CLICK, History
-from policies.counts.sales import MICROS, Orders
+from policies.counts.orders import MICROS, Orders
 from policies.counts.tags import SLOTS, TRACKED
 from policies.serving.weights import weights_and_advice
 from producer_sim.worlds.arena import BATCH_MS, START_MS

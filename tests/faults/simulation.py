@@ -450,10 +450,7 @@ def fingerprint(shard):
     ]
     codes = shard.join.valid_codes(np.arange(len(shard.join.impressions)))
     ids += [codes.tobytes() if codes is not None and codes.any() else b"", shard.counts.vocabulary.features]
-    ids += [
-        tags.tobytes() if tags is not None and tags.any() else b"",
-        *(t.tobytes() for h in histories for t in h.draws if t is not None),
-    ]
+    ids += [tags.tobytes() if tags is not None and tags.any() else b""]
     ids += [store.origin(name, np.arange(len(store))).tobytes() for store in stores for name in FIRSTS]
     ids += [shard.join.impressions.aliases(slice(None)).tobytes()]
     ids += [array.tobytes() for offers in shard.join.offers.values() for array in offers.save().values()]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from policies.counts.sales import MICROS, Orders
+from policies.counts.orders import MICROS, Orders
 from producer_sim.worlds import shops
 
 REVENUE = shops.by_policy("adaptive", "revenue")

@@ -4,10 +4,11 @@ import random
 
 import numpy as np
 
-from policies.counts.days import DAY_MS
 from policies.counts.history import NO_CLICK, History
-from policies.counts.sales import Orders
-from policies.counts.segments import PAGE_SLOT, PLACES
+from policies.counts.orders import Orders
+from policies.counts.parts.days import DAY_MS
+from policies.counts.parts.sales import Sales
+from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.tags import SLOTS, TRACKED, group_of, tag
 from tests.support.rigs import T0
 
@@ -48,7 +49,7 @@ class OddCampaign:
         if self.luck.random() < 0.5:
             orders = [min(clicks, self.luck.choice([0, 1, 50])) for clicks in clicked]
             revenue = [each * self.luck.choice([0, 10**7, -(10**6)]) for each in orders]
-            self.history.with_sales().start_from(list(zip(clicked, orders, revenue, strict=True)))
+            self.history.with_part(Sales).start_from(list(zip(clicked, orders, revenue, strict=True)))
 
     def _add_burst(self, now_ms):
         """Impressions that are all alike, with their clicks and orders."""

@@ -11,7 +11,7 @@ from policies.answers.answer import Answers, answer
 from policies.context.advice import advise
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
 from policies.counts.history import NO_CLICK, History
-from policies.counts.segments import PLACES
+from policies.counts.parts.segments import PLACES
 from policies.serving.published import rule
 from producer_sim.worlds.arena import BATCH_MS, START_MS, WINDOW_MS, click_delays_ms
 from tests.worlds.audiences import Population

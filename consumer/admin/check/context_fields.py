@@ -8,7 +8,7 @@ from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.event_format import EventFormat
 from consumer.journal.hashing import ad_target
 from consumer.journal.rows import FEATURE_FIELDS, Kind, Rows
-from policies.counts.segments import MAX_VALUES
+from policies.counts.parts.segments import MAX_VALUES
 
 LEAST_FOR_AN_ID = 100  # Impressions.
 

@@ -15,9 +15,11 @@ from pydantic_core import to_json
 from adbandit._errors import AdbanditError
 from consumer.journal.stored import TooNew
 from consumer.learner.tables.columns import Arrays, Flags, Indices
-from policies.counts.evidence import Counts, Draws
-from policies.counts.history import CLOCK_QUORUM, DELAY_SPANS_MS, History
-from policies.counts.segments import PLACES, Codes
+from policies.counts.delays import DELAY_SPANS_MS
+from policies.counts.evidence import Counts
+from policies.counts.history import CLOCK_QUORUM, History
+from policies.counts.parts.part import Codes
+from policies.counts.parts.segments import PLACES
 from policies.counts.tags import Tags
 
 EVENT = np.dtype([("ad", "<i4"), ("delay_s", "<f4"), ("shown_ms", "<i8"), ("tag", "<u2")])
@@ -94,19 +96,11 @@ class Histories:
 
     def save(self) -> Arrays:
         histories, none = self._histories.values(), np.zeros(0, np.int64)
-        draws = [
-            (number, place, table)
-            for number, history in self._histories.items()
-            for place, table in enumerate(history.draws)
-            if table is not None
-        ]
         tables = [(number, *each) for number, history in self._histories.items() for each in history.tables().items()]
         contents = [(number, name, table.shape) for number, name, table in tables]
         arrays = {
             "table_contents": np.frombuffer(to_json(contents) if contents else b"", np.uint8),
             "table_values": np.concatenate([none, *(table.ravel() for *_, table in tables)]),
-            "draw_tables": np.array([(number, place) for number, place, _ in draws], np.int64).ravel(),
-            "draw_values": np.concatenate([none, *(table.ravel() for *_, table in draws)]),
             "shapes": np.array(
                 [(n, h.last_click_ms, h.level, *h.counts.shape[::2]) for n, h in self._histories.items()], np.int64
             ).ravel(),
@@ -129,11 +123,6 @@ class Histories:
             self._histories[number] = History(
                 starts, counts.reshape(periods, 2, ads), delays, latest, last_click_ms, level
             )
-        values = arrays["draw_values"]
-        for number, place in arrays["draw_tables"].reshape(-1, 2).tolist():
-            history, name = self._histories[number], Draws._fields[place]
-            table, values = np.split(values, [math.prod(shape := history.draw_shapes[place])])
-            history.draws = history.draws._replace(**{name: table.reshape(shape).copy()})
         self._load_tables(json.loads(arrays["table_contents"].tobytes() or b"[]"), arrays["table_values"])
         for kind, queued in self._queued.items():
             queues = arrays[f"{kind}queues"]

@@ -16,10 +16,12 @@ from consumer.learner.counts.vocabulary import Vocabulary
 from consumer.learner.tables.columns import Arrays, Columns, Indices, Values
 from policies.counts.evidence import Evidence
 from policies.counts.history import NO_CLICK, History
-from policies.counts.sales import Orders, exact_micros
-from policies.counts.segments import Codes, Names, Segments
+from policies.counts.orders import Orders, exact_micros
+from policies.counts.parts.part import Codes
+from policies.counts.parts.sales import Sales
+from policies.counts.parts.segments import MAX_VALUES, Names, Segments
 
-SALES = ("conversions", "units", "millionths")  # As policies/counts/sales.py keeps them.
+SALES = ("conversions", "units", "millionths")  # As policies/counts/parts/sales.py keeps them.
 TOTALS = ("impressions", "clicks", *SALES)
 # `recent` counts impressions, and loses an eighth each hour.
 BY_CAMPAIGN = ("from_id", "recent", "impressions_since_click", "clicks_since_conversion")
@@ -51,8 +53,8 @@ class Counts:
         return conversions, list(map(exact_micros, units, millionths))
 
     def currency(self, campaign: Campaign) -> str | None:
-        sales = self.histories.as_last_added(campaign.number).sales
-        return currency_letters(int(sales.currency[0]) if sales else 0) or campaign.spec.currency
+        sales = self.histories.as_last_added(campaign.number).part(Sales)
+        return currency_letters(sales.currency if sales else 0) or campaign.spec.currency
 
     def history(self, campaign: Campaign) -> History:
         history = self.histories.of(campaign.number)
@@ -88,7 +90,8 @@ class Counts:
         """Takes impressions that are about to be counted."""
 
         def impressions_by_code(number: int, place: int) -> Values:
-            return (self.histories.of(number).segments or Segments()).impressions_by_code(place)
+            segments = self.histories.of(number).part(Segments)
+            return segments.impressions_by_code(place) if segments else np.zeros(MAX_VALUES, np.int64)
 
         return self.vocabulary.learn(rows, campaigns, names, next_id, impressions_by_code, partial(self._pool, changes))
 
@@ -96,7 +99,7 @@ class Counts:
         """Also in the counts that an undo would bring back."""
         undoable = changes.undoable.get(self._catalog.by_number[number].name, [])
         for own in (number, *(-each.number for each in undoable if each.from_id is not None)):
-            if segments := self.histories.of(own).segments:
+            if segments := self.histories.of(own).part(Segments):
                 segments.pool(place, code)
 
     def add_impressions(self, shown: Shown) -> None:
@@ -150,8 +153,8 @@ class Counts:
         history = exported.history_of(list(campaign.slots)) if exported else History()
         if exported and exported.history:
             moves = self.vocabulary.adopt(campaign.number, exported.history.features, from_id)
-            if history.segments:
-                history.segments.recode(moves)
+            if segments := history.part(Segments):
+                segments.recode(moves)
         if undoable:
             undoable.from_id = int(self.by_campaign["from_id"][campaign.number])
             self.histories.replace(-undoable.number, self.history(campaign).plus(history, -1))

@@ -19,7 +19,8 @@ from consumer.journal.hashing import value_hash
 from consumer.journal.rows import Rows, Value, ValueNames, feature_fields
 from consumer.learner.campaigns.catalog import Lookup
 from consumer.learner.tables.columns import Flags, Indices, Keys, Values
-from policies.counts.segments import MAX_FEATURES, MAX_VALUES, PAGE_SLOT, PLACES, Codes, Names
+from policies.counts.parts.part import Codes
+from policies.counts.parts.segments import MAX_FEATURES, MAX_VALUES, PAGE_SLOT, PLACES, Names
 
 ONE_IN = 8  # Impressions are sampled.
 ROUND_VOTES, WINNING_VOTES = 2048, 8

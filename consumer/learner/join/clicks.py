@@ -18,7 +18,7 @@ from consumer.learner.tables.id_store import FIRSTS, IdStore, Origin, extras_of
 from consumer.learner.tables.key_index import earlier_repeats
 from consumer.learner.tables.memo import MOST_PER_KEY
 from policies.counts.evidence import Flags
-from policies.counts.segments import Codes
+from policies.counts.parts.part import Codes
 from policies.counts.tags import TRACKED
 
 LEAST_OFFER_MS = 10_000  # In a shard without campaigns too, since a reshard may need it.

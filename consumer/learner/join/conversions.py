@@ -22,8 +22,9 @@ from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
 from consumer.learner.tables.id_store import Origin
 from consumer.learner.tables.key_index import earlier_repeats
 from consumer.learner.tables.memo import Memo
-from policies.counts.sales import Orders
-from policies.counts.segments import PLACES
+from policies.counts.orders import Orders
+from policies.counts.parts.sales import Sales
+from policies.counts.parts.segments import PLACES
 from policies.counts.tags import SLOTS, group_of
 
 MOST_WAITING_PER_ID = 256
@@ -217,11 +218,11 @@ class Conversions:
         agrees = currencies == 0
         for place in np.flatnonzero(currencies).tolist():
             campaign = self._catalog.by_number[campaigns[place]]
-            own = self._counts.histories.as_last_added(campaign.number).with_sales().currency
-            wanted = own[0] or currency_code(campaign.spec.currency or "0") or currencies[place]
+            sales = self._counts.histories.as_last_added(campaign.number).with_part(Sales)
+            wanted = sales.currency or currency_code(campaign.spec.currency or "0") or currencies[place]
             agrees[place] = wanted == currencies[place]
             if agrees[place] and counting[place]:
-                own[0] = wanted
+                sales.currency = wanted
         return agrees
 
     def forget_orders(self, campaign: int) -> None:

@@ -10,7 +10,8 @@ from consumer.journal.carried import CARRIED
 from consumer.journal.rows import ROW, Rows, joined
 from consumer.learner.tables.columns import Arrays, Columns, Indices, Keys, Values
 from consumer.learner.tables.key_index import KeyIndex
-from policies.counts.segments import PLACES, Codes
+from policies.counts.parts.part import Codes
+from policies.counts.parts.segments import PLACES
 from policies.counts.tags import Tags, tag
 
 RECORD_COLUMNS = ("offset", "stamp", "steady", "ids_end", "bits_end")

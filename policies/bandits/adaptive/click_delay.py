@@ -3,8 +3,8 @@
 import numpy as np
 
 from policies.bandits.adaptive.parameters import Parameters
+from policies.counts.delays import DELAY_EDGES_MS, DELAY_SPANS_MS
 from policies.counts.evidence import Counts, Delays, Floats
-from policies.counts.history import DELAY_EDGES_MS, DELAY_SPANS_MS
 
 
 def share_due(delays: Delays, parameters: Parameters) -> Floats:

@@ -8,8 +8,8 @@ are summed over a window of periods. Arrays named `near_` hold such sums, with a
 import numpy as np
 from scipy.special import expit
 
-from policies.bandits.adaptive.parameters import TINY, Parameters
-from policies.counts.evidence import Counts, Floats
+from policies.bandits.adaptive.parameters import Parameters
+from policies.counts.evidence import TINY, Counts, Floats
 
 
 def common_swing(clicks: Floats, exposure: Floats, parameters: Parameters) -> Floats:

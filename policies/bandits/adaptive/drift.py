@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from policies.bandits.adaptive.jumps import find_jumps
-from policies.bandits.adaptive.parameters import TINY, Parameters
-from policies.counts.evidence import Floats
+from policies.bandits.adaptive.parameters import Parameters
+from policies.counts.evidence import TINY, Floats
 
 
 class Belief(NamedTuple):

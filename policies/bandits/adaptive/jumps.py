@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from policies.bandits.adaptive.parameters import TINY, Parameters
-from policies.counts.evidence import Floats
+from policies.bandits.adaptive.parameters import Parameters
+from policies.counts.evidence import TINY, Floats
 
 
 def find_jumps(clicks: Floats, exposure: Floats, parameters: Parameters) -> dict[int, float]:

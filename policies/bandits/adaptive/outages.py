@@ -6,8 +6,8 @@ expected, a Poisson count is zero with chance exp(-m), so the thresholds on m ar
 
 import numpy as np
 
-from policies.bandits.adaptive.parameters import TINY, Parameters
-from policies.counts.evidence import Floats
+from policies.bandits.adaptive.parameters import Parameters
+from policies.counts.evidence import TINY, Floats
 
 
 def without_outages(clicks: Floats, exposure: Floats, parameters: Parameters) -> tuple[Floats, Floats]:

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
-TINY = 1e-9  # Added to a sum that may be zero, before dividing by it. It is no part of the model.
-
 
 @dataclass(frozen=True)
 class Parameters:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from policies.bandits.adaptive.parameters import TINY, Parameters
-from policies.counts.evidence import Floats
+from policies.bandits.adaptive.parameters import Parameters
+from policies.counts.evidence import TINY, Floats
 
 
 class Prior(NamedTuple):

@@ -11,7 +11,7 @@ from policies.answers.answer import Finding, find_for_file, with_segments
 from policies.answers.segment_rows import FeatureFinding
 from policies.context.audience import Audience
 from policies.counts.evidence import Counts, Draws, Floats, Timeline
-from policies.counts.sales import MICROS, THOUSANDTHS
+from policies.counts.orders import MICROS, THOUSANDTHS
 from policies.inference.fit import fit, shared_out
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals

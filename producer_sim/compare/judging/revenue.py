@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from policies.counts.evidence import Counts, Flags, Floats
-from policies.counts.sales import MICROS
+from policies.counts.orders import MICROS
 from policies.counts.tags import SLOTS
 
 LEAST_ROWS = 4  # Of totals, for an ad's spread to count as measured. Unequal rows count as fewer.

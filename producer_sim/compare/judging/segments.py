@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.counts.evidence import Counts, Floats, Segmented, Term, Timeline
-from policies.counts.segments import MAX_VALUES, PAIRED_VALUES, Names
+from policies.counts.parts.segments import MAX_VALUES, PAIRED_VALUES, Names
 from policies.counts.tags import SLOTS
 from policies.inference.visitors import dispersion
 from producer_sim.compare.judging.revenue import RowSales

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from policies.counts.evidence import Counts
-from policies.counts.sales import MICROS
+from policies.counts.orders import MICROS
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.values import is_missing
 

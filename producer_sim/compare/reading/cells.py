@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from consumer.config.files import some_of
 from policies.counts.evidence import Counts
-from policies.counts.segments import MAX_FEATURES
+from policies.counts.parts.segments import MAX_FEATURES
 from producer_sim.compare.judging.revenue import RowSales
 from producer_sim.compare.judging.segments import Column, FileSegments
 from producer_sim.compare.reading.roles import FLAGS, Roles

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from consumer.config.files import some_of
 from policies.counts.evidence import Flags, Floats
-from policies.counts.sales import MICROS
+from policies.counts.orders import MICROS
 from producer_sim.compare.reading.amounts import CODES, Amounts
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table

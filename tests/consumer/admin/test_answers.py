@@ -11,6 +11,7 @@ from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.check.run import check
 from consumer.worker import answer_cache
 from consumer.worker.metrics import WorkerCollector
+from policies.counts.parts.draws import DrawCounts
 from tests.support.rigs import MemoryApp, click, impression, wait_for
 
 
@@ -108,7 +109,7 @@ def test_state_does_not_grow_with_the_visitors_and_plain_campaigns_pay_nothing(m
     memory.feed([impression(-1)])
     [shard] = [each for each in memory.workers[0].shards.live if each.catalog.campaigns]
     history = shard.counts.history(shard.catalog.campaigns["summer"])
-    assert ("tag" in shard.join.impressions.ids, history.draws) == (False, (None, None, None))
+    assert ("tag" in shard.join.impressions.ids, history.part(DrawCounts)) == (False, None)
     sizes = []
     for start, end in ((0, 100), (100, 5000)):
         memory.feed([impression(n, visitor=n) for n in range(start, end)])

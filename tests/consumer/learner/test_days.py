@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from consumer.admin.reshard import reshard
-from policies.counts.days import DAY_MS, Days
+from consumer.journal import format2
 from policies.counts.history import History
+from policies.counts.parts.days import DAY_MS
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 
 TODAY = datetime.fromtimestamp(T0 / 1000, UTC).date()
@@ -103,7 +104,7 @@ def test_a_history_without_days_shows_those_that_it_knows_and_invents_none(seed)
     luck, history = np.random.default_rng(seed), History()
     ads, times = luck.integers(0, 2, 2000), T0 - luck.integers(0, luck.integers(1, 30) * DAY_MS, 2000)
     history.add(ads, times, 0 * ads - 1)
-    recovered = Days.from_periods(*history.period_bounds_ms(), history.counts)
+    recovered = format2.days_from_periods(history)
     days, which, counts = history.days.known()
     known = ~np.isin(days, recovered.unknown)
     assert all(map(np.array_equal, recovered.known(), (days[known], which[known], counts[known])))

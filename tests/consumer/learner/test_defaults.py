@@ -98,7 +98,7 @@ def test_each_id_is_kept_for_its_own_campaigns_window(memory, monkeypatch, in_a_
     assert ledgers["slow"] == {"counted": 10, "duplicate": 2, "late": 1, "orphan": 0, "undeclared": 0, "waiting": 0}
     assert ledgers["busy"]["orphan"] + ledgers["busy"]["waiting"] == 40 < ledgers["busy"]["orphan"] + 6
     history = app.export().campaigns["slow"].history
-    assert (history.counts["A"], sum(history.by_visitor["A"][1])) == (([6], [3]), 2)
+    assert (history.counts["A"], history.tables["draws.by_visitor"].unpack()[1, 0].sum()) == (([6], [3]), 2)
 
 
 @pytest.mark.parametrize("change", [{"summer": {"ads": ["A"]}}, {"winter": {"ads": ["X"]}}])

@@ -8,10 +8,11 @@ from decimal import Decimal
 
 import pytest
 
+from consumer.journal import format2
 from consumer.pages import sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span, presets
-from policies.counts.days import DAY_MS, Days
+from policies.counts.parts.days import DAY_MS, Days
 from tests.support.pages import Pages
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 
@@ -66,7 +67,7 @@ def test_days_that_were_not_kept_are_undated_and_in_no_chart(memory):
     memory.feed([impression(n, timestamp=T0 - n * DAY_MS) for n in range(300)])
     subject = Pages(memory).follow().site.follower.subject("summer")
     history = subject.case.history
-    history.days = Days.from_periods(*history.period_bounds_ms(), history.counts)
+    history.parts[Days] = format2.days_from_periods(history)
     view, sheet = CampaignView(subject, Span()), rows(sheets.by_day(subject.case, Span()).decode())
     assert (sheet[0]["day"], int(sheet[0]["impressions"])) == ("undated", view.undated)
     assert sum(int(row["impressions"]) for row in sheet) == 300

@@ -5,7 +5,7 @@ import pytest
 
 from policies.answers.answer import answer
 from policies.counts.history import NO_CLICK, History
-from policies.counts.segments import PAGE_SLOT, PLACES
+from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.tags import tag
 from policies.serving.weights import weights_and_advice
 from producer_sim.worlds.arena import BATCH_MS, START_MS

@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -26,7 +26,8 @@ def test_a_history_is_the_same_in_any_order_and_batches(seed, span_ms):
     ordered = events[:, np.argsort(events[1]) if seed % 2 else random.permutation(400)]
     for piece in np.array_split(ordered, random.integers(2, 40), axis=1):
         pieces.add(*piece)
-    np.testing.assert_equal(asdict(whole), asdict(pieces))
+    np.testing.assert_equal(asdict(replace(whole, parts={})), asdict(replace(pieces, parts={})))
+    np.testing.assert_equal(whole.tables(), pieces.tables())
     assert np.array_equal(whole.lengths, pieces.lengths)
     assert whole.counts.sum() == 400
     assert len(whole.starts) < 200

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from policies.context.margins import Margins
 from policies.counts.history import History
-from policies.counts.segments import PLACES
+from policies.counts.parts.segments import PLACES
 
 
 def events(random, count=300):

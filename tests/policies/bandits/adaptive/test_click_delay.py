@@ -4,7 +4,7 @@ import pytest
 from policies.bandits import adaptive
 from policies.bandits.adaptive import DEFAULTS
 from policies.bandits.adaptive.click_delay import share_due
-from policies.counts.history import TICK_MS
+from policies.counts.evidence import TICK_MS
 from producer_sim.worlds.arena import Learner, World, steps
 from tests.policies.bandits.adaptive.rigs import with_and_without
 from tests.support.seeds import seed

@@ -13,14 +13,12 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from policies.counts.evidence import Counts, Flags, Term
+from policies.counts.evidence import TICK_MS, Counts, Flags, Term
+from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, REVENUE
+from policies.counts.parts.part import Codes, Conversions, Events, Part, Periods
 from policies.counts.tables import grown, regrouped, with_ads_moved
 
-Codes = NDArray[np.uint8]  # A row for each event, and a column for each place.
-
-IMPRESSIONS, CLICKS, CONVERSIONS, REVENUE = range(4)  # The kinds of count. Revenue is in thousandths.
 MAX_FEATURES = 8
 PAGE_SLOT = MAX_FEATURES  # The place of the slot on a page, which every campaign has without listing it.
 PLACES = MAX_FEATURES + 1
@@ -96,28 +94,49 @@ class Tables:
             self.tables[tuple(sorted(places))] = np.ascontiguousarray(table)
 
 
-@dataclass
-class Segments:
-    level: int = 0  # The longest epoch is 2 ** level ticks.
-    by_epoch: Tables = field(default_factory=Tables)
-    mix: Tables = field(default_factory=Tables)  # Of single features: the impressions of all ads, by period.
+class Segments(Part):
+    def __init__(self, periods: Periods) -> None:
+        self.level = 0  # The longest epoch is 2 ** level ticks.
+        self.by_epoch = Tables()
+        self.mix = Tables()  # Of single features: the impressions of all ads, by period.
+        self._follow(periods, self.by_epoch.starts)
 
-    def named(self) -> dict[str, Counts]:
+    @staticmethod
+    def wants(events: Events) -> bool:
+        return events.codes is not None
+
+    def add(self, events: Events, periods: Periods) -> None:
+        assert events.codes is not None
+        self._add_counts(events.periods, events.kinds, events.ads, events.codes, events.repeats)
+
+    @staticmethod
+    def wants_conversions(conversions: Conversions) -> bool:
+        return conversions.codes is not None
+
+    def add_conversions(self, conversions: Conversions, periods: Periods) -> None:
+        assert conversions.codes is not None
+        kinds, amounts = np.repeat([CONVERSIONS, REVENUE], len(conversions.ads)), conversions.orders.rough.ravel()
+        codes = np.tile(conversions.codes, (2, 1))
+        self._add_counts(np.tile(conversions.periods, 2), kinds, np.tile(conversions.ads, 2), codes, amounts)
+
+    def saved(self) -> dict[str, Counts]:
         epochs = {"epochs": np.append(self.level, self.by_epoch.starts)}
         return epochs | self.by_epoch.named("segments") | self.mix.named("mix")
 
     @classmethod
-    def from_named(cls, tables: dict[str, Counts], periods: Counts, places: Counts | None, ads: int) -> Self | None:
-        """Takes its own out of the tables."""
-        if (epochs := tables.pop("epochs", None)) is None:
+    def take(cls, saved: dict[str, Counts], periods: Periods, places: Counts | None, ads: int) -> Self | None:
+        epochs = saved.pop("epochs", None)
+        if epochs is None:
             return None
-        by_epoch, mix = Tables(epochs[1:].copy()), Tables(periods)
-        if np.any(np.diff(by_epoch.starts) <= 0) or np.any(by_epoch.spans_of(periods) < 0):
+        by_epoch, mix = Tables(epochs[1:].copy()), Tables(periods.starts)
+        if np.any(np.diff(by_epoch.starts) <= 0) or np.any(by_epoch.spans_of(periods.starts) < 0):
             raise ValueError("epochs that do not cover its periods")
-        by_epoch.take_named("segments", tables)
-        mix.take_named("mix", tables)
+        by_epoch.take_named("segments", saved)
+        mix.take_named("mix", saved)
         by_epoch.tables = {term: with_ads_moved(table, places, ads) for term, table in by_epoch.tables.items()}
-        return cls(int(epochs[0]), by_epoch, mix)
+        segments = cls(periods)
+        segments.level, segments.by_epoch, segments.mix = int(epochs[0]), by_epoch, mix
+        return segments
 
     def check(self, values: Sequence[int], totals: Counts) -> None:
         """Takes each feature's number of values, and the counts by kind and ad. Raises ValueError if they clash."""
@@ -133,38 +152,47 @@ class Segments:
             if np.any(counted < 0) or np.any(counted > totals[: len(counted), : counted.shape[1]]):
                 raise ValueError("more counts by segment than in all")
 
-    def regroup(self, periods: Counts, period_level: int, now: int) -> None:
-        """Takes the starts of the history's periods. An epoch doubles in length once it is two lengths behind."""
-        ticks, self.level = np.union1d(self.by_epoch.starts, periods), max(self.level, period_level)
+    def regroup(self, into: Counts, periods: Periods) -> None:
+        self._follow(periods, self.by_epoch.starts)
+
+    def _follow(self, periods: Periods, epochs: Counts) -> None:
+        """Makes epochs that cover both. An epoch doubles in length once it is two lengths behind."""
+        ticks, now = np.union1d(epochs, periods.starts), periods.now_ms // TICK_MS
+        self.level = max(self.level, periods.level)
         while np.count_nonzero(np.diff(ticks >> self.level)) >= MAX_LONGEST_EPOCHS:
             self.level += 1
         sizes = np.arange(1, self.level + 1)
         levels = np.maximum(((now >> sizes) - (ticks[:, None] >> sizes) > 1).sum(axis=1), self.level - DOUBLINGS)
         self.by_epoch.move_to(np.unique(ticks >> levels << levels))
-        self.mix.move_to(periods)
+        self.mix.move_to(periods.starts)
 
-    def add(self, periods: Counts, kinds: Counts, ads: Counts, codes: Codes, amounts: Counts) -> None:
-        epochs, shown, none = (
-            self.by_epoch.spans_of(self.mix.starts)[periods],
-            amounts * (kinds == IMPRESSIONS),
-            0 * kinds,
-        )
+    def _add_counts(self, periods: Counts, kinds: Counts, ads: Counts, codes: Codes, amounts: Counts) -> None:
+        epochs = self.by_epoch.spans_of(self.mix.starts)[periods]
+        impressions = np.where(kinds == IMPRESSIONS, amounts, 0)
+        first = np.zeros_like(kinds)  # The mix has one kind of count, and one column for all the ads.
         columns = {place: codes[:, place].astype(np.intp) - 1 for place in np.flatnonzero(codes.any(axis=0)).tolist()}
-        chosen: dict[Term, Flags] = {(place,): column >= 0 for place, column in columns.items()}
-        paired = {place: chosen[place,] & (column < PAIRED_VALUES) for place, column in columns.items()}
-        chosen |= {(one, other): paired[one] & paired[other] for one, other in combinations(columns, 2)}
-        for term, own in chosen.items():
-            if own.any():
-                at = slice(None) if own.all() else np.flatnonzero(own)
+        members: dict[Term, Flags] = {(place,): column >= 0 for place, column in columns.items()}
+        paired = {place: members[place,] & (column < PAIRED_VALUES) for place, column in columns.items()}
+        members |= {(one, other): paired[one] & paired[other] for one, other in combinations(columns, 2)}
+        for term, is_member in members.items():
+            if is_member.any():
+                at = slice(None) if is_member.all() else np.flatnonzero(is_member)
                 values = [columns[place][at] for place in term]
                 self.by_epoch.add(term, [epochs[at], kinds[at], *values, ads[at]], amounts[at])
                 if len(term) == 1:
-                    self.mix.add(term, [periods[at], none[at], *values, none[at]], shown[at])
+                    self.mix.add(term, [periods[at], first[at], *values, first[at]], impressions[at])
 
-    def include(self, other: "Segments", factor: int) -> None:
-        """Its periods and epochs must already cover the other's."""
+    def include(self, other: Self, factor: int, into: Counts, periods: Periods) -> None:
+        self.level = max(self.level, other.level)
+        self._follow(periods, np.union1d(self.by_epoch.starts, other.by_epoch.starts))
         self.by_epoch.include(other.by_epoch, factor)
         self.mix.include(other.mix, factor)
+
+    def tables_by_period(self) -> list[Counts]:
+        return list(self.mix.tables.values())
+
+    def keep_periods(self, kept: Flags) -> None:
+        self.mix = Tables(self.mix.starts[kept], {term: table[kept] for term, table in self.mix.tables.items()})
 
     def pool(self, place: int, code: int | None) -> None:
         """Forgets one value, or the whole feature. Its counts stay in the campaign's totals."""

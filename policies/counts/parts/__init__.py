@@ -1,0 +1,14 @@
+"""The parts of a history: each keeps one kind of count beside the totals by period. part.py says how to write one."""
+
+from policies.counts.parts.days import Days
+from policies.counts.parts.draws import DrawCounts
+from policies.counts.parts.part import Part
+from policies.counts.parts.sales import Sales
+from policies.counts.parts.segments import Segments
+
+PARTS: list[type[Part]] = [
+    Days,
+    DrawCounts,
+    Sales,
+    Segments,
+]
