@@ -50,7 +50,7 @@ def trial(world: World, policy: str, seed: int, look_every: int, options: dict[s
             early = Result(
                 shown_early=bool((gain := look.gain()) and gain.estimate.low > 0), covered_early=covers(look)
             )
-    error = ((gain.estimate.clicks if (gain := look.gain()) else 0) - look.true_gain) / look.timeline.clicks.sum()
+    error = ((gain.estimate.amount if (gain := look.gain()) else 0) - look.true_gain) / look.timeline.clicks.sum()
     return early._replace(named=named, covered=covers(look), error=error, rates_covered=float(inside.mean()))
 
 

@@ -20,7 +20,7 @@ from adbandit import Client
 from adbandit._kafka import Connection, connect
 from adbandit._kafka.api import Reader
 from benchmarks.lab import CLICK_RATE, CLIENTS, Lab, Workload, report, resident_bytes, wait_until_learned
-from policies.context.advice import Advice, Departure
+from policies.bandits.policy import Advice, Departure
 from policies.serving.published import rule
 from tests.support.rigs import KafkaApp, WorkerProcess, click, impression, recommendation, wait_for
 

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import worlds
 from benchmarks.tables import print_tables, ratio, row
 from policies.bandits import adaptive
-from policies.counts.evidence import Policy
+from policies.bandits.policy import Policy
 from policies.serving.registry import POLICIES
 from producer_sim.worlds.arena import Learner, play
 from producer_sim.worlds.drifting import few_ads
@@ -75,7 +75,7 @@ def churn_regret(policy: str, interval: int, run: int) -> float:
     total, newest = 0.0, PAPER_ADS
     for number, count in enumerate(replaced):
         shown = np.zeros(len(rates), np.int64)
-        shown[live] = random.multinomial(interval, POLICIES[policy](learner.evidence(live)))
+        shown[live] = random.multinomial(interval, POLICIES[policy].weights(learner.evidence(live)))
         learner.record(number, shown, random.binomial(shown, rates))
         total += interval * rates[live].max() - shown @ rates
         for _ in range(count):

@@ -21,7 +21,7 @@ from consumer.cli.web import require_web
 from consumer.config.event_format import EventFormat
 from consumer.config.files import suggest, write_text
 from consumer.config.settings import Settings
-from policies.counts.evidence import Reward
+from policies.rewards import REWARDS
 from policies.serving.registry import DEFAULT_POLICY, EARNERS, POLICIES
 from producer_sim.brokers.local import KAFKA_VERSION, LocalKafka
 from producer_sim.compare.judging.runs import Plan
@@ -39,6 +39,12 @@ from producer_sim.drivers.shoppers import Shoppers
 from producer_sim.worlds.shops import SHAPES, shop
 
 app = new_app("adbandit-sim", "Tries adbandit on a CSV file.")
+
+
+def known_reward(name: str | None) -> str | None:
+    if name is not None and name not in REWARDS:
+        raise BadParameter(f"unknown reward {name!r}. {suggest(name, list(REWARDS))}")
+    return name
 
 
 def known_policy(name: str) -> str:
@@ -117,7 +123,12 @@ def replay(
     world: Annotated[
         str | None, Option(callback=known_world, metavar="NAME", help=f"Play a world with sales: {', '.join(SHAPES)}.")
     ] = None,
-    reward: Annotated[Reward | None, Option(help="With --world: what to optimise. Default: revenue.")] = None,
+    reward: Annotated[
+        str | None,
+        Option(
+            callback=known_reward, metavar="|".join(REWARDS), help="With --world: what to optimise. Default: revenue."
+        ),
+    ] = None,
     impressions: Annotated[
         int | None, Option(min=1, max=10**9, metavar="N", help="With --world. Default: 1,000,000.")
     ] = None,
@@ -179,9 +190,7 @@ def _refuse_mappings(*formats: EventFormat) -> None:
         raise AdbanditError("A replay sends events in the default format, but these settings map another.")
 
 
-def _shoppers(
-    name: str, policy: str, reward: Reward, seed: int, batch: int | None, impressions: int | None
-) -> Shoppers:
+def _shoppers(name: str, policy: str, reward: str, seed: int, batch: int | None, impressions: int | None) -> Shoppers:
     world = shop(name, seed)
     rounds = impressions or world.batches * world.batch
     try:

@@ -10,6 +10,7 @@ from consumer.results.ads_table import ads_table
 from consumer.results.result import Result
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import context_in_words, decimals, gain_in_words, headline, verdict_in_words
+from policies.rewards import DEFAULT_REWARD
 
 MOST_LINES, MOST_LISTED, MOST_SHARDS = 100, 20, 12
 MOST_SEGMENTS, FEW_SEGMENTS = 25, 5
@@ -129,15 +130,20 @@ def _undeclared(each: Undeclared) -> str:
 
 def _print_campaign(result: Result, troubles: list[str], with_segments: bool) -> None:
     name, campaign, answers = result.name, result.campaign, result.answers
-    settings = [campaign.policy, *[f"for {campaign.reward}"] * (campaign.reward != "clicks")]
-    settings += [f"{campaign.holdout * 100:g}% holdout"] * bool(campaign.holdout) + ["paused"] * campaign.paused
+    settings = [campaign.policy.name]
+    if campaign.reward != DEFAULT_REWARD:
+        settings.append(f"for {campaign.reward}")
+    if campaign.holdout:
+        settings.append(f"{campaign.holdout * 100:g}% holdout")
+    if campaign.paused:
+        settings.append("paused")
     say(f"{name} ({', '.join(settings)}): {'no verdict' if result.answers_fault else headline(answers.finding)}")
     places = decimals(row.clicks / max(row.impressions, 1) for row in campaign.ads.values())
     print_table(*ads_table(campaign, answers))
     if answers.context:
         say("The weights are for visitors in no known segment.")
     if not result.answers_fault:
-        say(verdict_in_words(answers.finding, proving=campaign.policy == "prove"))
+        say(verdict_in_words(answers.finding, proving=campaign.policy.seeks_verdict))
         say(gain_in_words(answers.gain, campaign.reward))
     if text := context_in_words(answers.context):
         say(text)

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from consumer.config.files import Strict, suggest
-from policies.counts.evidence import Reward
 from policies.counts.parts.segments import MAX_FEATURES
+from policies.rewards import DEFAULT_REWARD, REWARDS
 from policies.serving.registry import DEFAULT_POLICY, POLICIES
 
 MAX_NAME_LENGTH = 256
@@ -49,7 +49,7 @@ class CampaignSpec(Strict):
     min_weight: Share | dict[Name, Share] = 0  # For every ad, or by name.
     holdout: Share = 0.0  # Of the traffic, which clients serve an even split.
     context: Annotated[list[Name], Field(max_length=MAX_FEATURES)] = []  # Features that may change the best ad.
-    reward: Reward = "clicks"
+    reward: Annotated[str, WithJsonSchema({"enum": list(REWARDS), "type": "string"})] = DEFAULT_REWARD.name
     conversion_window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 7 * 86_400
     currency: Annotated[str, Field(pattern="^[A-Z]{3}$")] | None = None  # Default: that of the first order to name one.
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
@@ -70,6 +70,13 @@ class CampaignSpec(Strict):
             raise ValueError(f"unknown policy {policy!r}. {suggest(policy, list(POLICIES))}")
         return policy
 
+    @field_validator("reward")
+    @classmethod
+    def _known_reward(cls, reward: str) -> str:
+        if reward not in REWARDS:
+            raise ValueError(f"unknown reward {reward!r}. {suggest(reward, list(REWARDS))}")
+        return reward
+
     @model_validator(mode="after")
     def _floors_fit(self) -> Self:
         for ad in self.min_weight.keys() - set(self.ads) if isinstance(self.min_weight, dict) else ():
@@ -82,8 +89,9 @@ class CampaignSpec(Strict):
     def _context_can_be_served(self) -> Self:
         if len(set(self.context)) < len(self.context):
             raise ValueError(f"context lists {Counter(self.context).most_common(1)[0][0]!r} more than once")
-        if self.context and self.policy != "adaptive":
-            raise ValueError(f'the policy {self.policy!r} cannot use context. Remove it, or set policy = "adaptive"')
+        if self.context and not POLICIES[self.policy].takes_context:
+            able = " or ".join(f'"{name}"' for name, policy in POLICIES.items() if policy.takes_context)
+            raise ValueError(f"the policy {self.policy!r} cannot use context. Remove it, or set policy = {able}")
         if len(self.ads) * len(self.context) > MAX_ADS_TIMES_FEATURES:
             raise ValueError(
                 f"with {len(self.ads):,} ads and {len(self.context)} features, its recommendation would be too large "
@@ -95,8 +103,9 @@ class CampaignSpec(Strict):
 
     @model_validator(mode="after")
     def _reward_can_be_learned(self) -> Self:
-        if self.reward == "revenue" and self.policy in ("thompson", "ucb"):
-            raise ValueError(f"the policy {self.policy!r} cannot learn revenue. Use adaptive, prove or uniform")
+        if not POLICIES[self.policy].takes(REWARDS[self.reward]):
+            able = [name for name, policy in POLICIES.items() if policy.takes(REWARDS[self.reward])]
+            raise ValueError(f"the policy {self.policy!r} cannot learn {self.reward}. Choose from: {', '.join(able)}")
         return self
 
     def floors(self, ads: list[str]) -> list[float]:

@@ -17,6 +17,7 @@ from consumer.pages.trend import LEAST_IMPRESSIONS, Trend
 from consumer.results.ad_rows import ad_rows, total
 from consumer.results.holdout import holdout_groups
 from policies.answers import wording
+from policies.rewards import clicks
 
 OUTCOMES = {
     "counted": "In an ad's counts.",
@@ -44,7 +45,7 @@ class CampaignView:
         self.changes = list(enumerate(result.changes, 1))
         self.places = wording.decimals(row.rate.mean for row in self.ads if row.rate)
         self.with_sales = (
-            bool(subject.overview.conversions or subject.overview.revenue) or self.campaign.reward != "clicks"
+            bool(subject.overview.conversions or subject.overview.revenue) or self.campaign.reward.needs_conversions
         )
         self.ledger = as_shown(subject.overview.ledger, self.with_sales)
         self.troubles = [*subject.overview.troubles, *result.faults]
@@ -67,7 +68,7 @@ class CampaignView:
         )
 
     def rate(self, value: float) -> str:
-        return wording.reward_rates([value], self.campaign.reward, self.places)[0]
+        return self.campaign.reward.rate_text(value, self.places)
 
     def along(self, value: float) -> str:
         """Where a rate lies on the scale that all the intervals share."""
@@ -93,15 +94,15 @@ class CampaignView:
     def plots(self) -> Iterator[Plot]:
         trend, reward, days = self.trend, self.campaign.reward, self.trend.days
         yield Plot("Share of traffic", days, trend.shares(), _percent, self.marks)
-        name, (scale, label) = formats.RATE_NAMES[reward], (1000, _plain) if reward == "revenue" else (1, _percent)
+        name, scale, label = reward.rate_heading, reward.rate_scale, _plain if reward.is_money else _percent
         if len(days) > 1:
             yield Plot(f"{name}, so far", days, scale * trend.rates(reward, so_far=True), label, self.marks)
         yield Plot(f"{name}, each day", days, scale * trend.rates(reward), label, self.marks)
         if len(days) > 1:
             totals = {"Impressions": trend.impressions}
-            if reward != "clicks":
-                yield Plot("Click rate, each day", days, trend.rates("clicks"), _percent, self.marks)
-                totals[reward.capitalize()] = trend.amounts(reward)
+            if reward.needs_conversions:
+                yield Plot("Click rate, each day", days, trend.rates(clicks.REWARD), _percent, self.marks)
+                totals[reward.name.capitalize()] = trend.amounts(reward)
             for title, values in totals.items():
                 yield Plot(f"{title}, all ads", days, values.sum(axis=1)[:, None], _plain, self.marks, of_ads=False)
 

@@ -3,10 +3,9 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-from policies.counts.evidence import Reward
+from policies.rewards.reward import Reward
 
 MINUS = "\N{MINUS SIGN}"
-RATE_NAMES = {"clicks": "Click rate", "conversions": "Conversion rate", "revenue": "Revenue per 1,000"}
 
 
 def count(number: float) -> str:
@@ -26,7 +25,7 @@ def share(part: float, whole: float, places: int = 2) -> str:
 
 
 def gained(amount: float, reward: Reward) -> str:
-    places = 2 * (reward == "revenue" and abs(amount) < 100)
+    places = reward.places_for(amount)
     return f"{amount:+,.{places}f}".replace("-", MINUS) if round(amount, places) else "0"
 
 

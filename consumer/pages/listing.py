@@ -11,7 +11,8 @@ from consumer.results.overview import Overview
 from consumer.results.result import Result
 from policies.answers.gain import Estimate
 from policies.answers.wording import too_early
-from policies.counts.evidence import Reward
+from policies.rewards import DEFAULT_REWARD
+from policies.rewards.reward import Reward
 
 
 class Brief(NamedTuple):
@@ -20,7 +21,7 @@ class Brief(NamedTuple):
     badge: verdicts.Badge
     leader: str | None = None
     gain: Estimate | None = None
-    reward: Reward = "clicks"
+    reward: Reward = DEFAULT_REWARD
     currency: str | None = None
     faults: tuple[str, ...] = ()
 
@@ -51,7 +52,7 @@ SORTS: dict[str, Callable[[Overview, Brief], Any]] = {
     "recent": lambda own, _: own.busiest_first,
     "name": lambda own, _: own.name.casefold(),
     "verdict": lambda _, brief: verdicts.ORDER.index(brief.badge.kind),
-    "gain": lambda _, brief: -brief.gain.clicks if brief.gain else float("inf"),
+    "gain": lambda _, brief: -brief.gain.amount if brief.gain else float("inf"),
     "impressions": lambda own, _: -own.impressions,
     "rate": lambda own, _: -own.clicks / max(own.impressions, 1),
     "revenue": lambda own, _: -own.revenue,

@@ -23,7 +23,7 @@ def by_day(case: Case, span: Span) -> bytes:
 def by_ad(case: Case, span: Span) -> bytes:
     campaign = case.campaign
     cells = (
-        (ad, *counts, campaign.currency, campaign.reward, *(rate or [None] * 3), weight, standing, state)
+        (ad, *counts, campaign.currency, campaign.reward.name, *(rate or [None] * 3), weight, standing, state)
         for ad, counts, rate, weight, standing, state in ad_rows(case, case.result(*span))
     )
     rates = ["reward", "reward_rate", "reward_low", "reward_high"]
@@ -33,7 +33,12 @@ def by_ad(case: Case, span: Span) -> bytes:
 def by_campaign(rows: Iterable[Row]) -> bytes:
     def cells(row: Row) -> list[object]:
         own, brief = row.entry.overview, row.brief
-        answer = [brief.badge.kind, brief.leader, brief.reward if brief.gain else None, *(brief.gain or [None] * 3)]
+        answer = [
+            brief.badge.kind,
+            brief.leader,
+            brief.reward.name if brief.gain else None,
+            *(brief.gain or [None] * 3),
+        ]
         counts = [own.impressions, own.clicks, own.conversions, own.revenue]
         return [own.name, *counts, brief.currency, *answer, " ".join([*own.troubles, *brief.faults])]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from consumer.pages.span import Span
 from consumer.results.result import EPOCH, Case, Counted
-from policies.counts.evidence import Counts, Floats, Reward
-from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
-from policies.counts.orders import MICROS
+from policies.counts.evidence import Counts, Floats
+from policies.counts.kinds import IMPRESSIONS
+from policies.rewards.reward import Reward
 
 MOST_LINES, LEAST_IMPRESSIONS = 6, 30
 
@@ -50,9 +50,7 @@ class Trend:
         return _ratio(self.impressions, self.impressions.sum(axis=1, keepdims=True))
 
     def amounts(self, reward: Reward) -> Floats:
-        if reward == "revenue":
-            return self.counts[..., UNITS] + self.counts[..., MILLIONTHS] / MICROS
-        return self.counts[..., CLICKS if reward == "clicks" else CONVERSIONS].astype(np.float64)
+        return reward.amounts(self.counts, axis=-1)
 
     def rates(self, reward: Reward, so_far: bool = False) -> Floats:
         """NaN where the ad did not run, or so little that one click would set the chart's scale."""

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from policies.answers.answer import Finding
-from policies.answers.wording import headline, is_level, needs_events, too_early, verdict_in_words
-
-EARNS = {"clicks": "gets {} more clicks", "conversions": "gets {} more conversions", "revenue": "earns {} more"}
+from policies.answers.wording import Role, headline, is_level, too_early, verdict_sentences
+from policies.rewards import REWARDS
 
 
 class Badge(NamedTuple):
@@ -30,7 +29,7 @@ def sentence(finding: Finding) -> str:
     if finding.verdict == "winner":
         if finding.lift is None or finding.lift <= 0:
             return f"{headline(finding)}."
-        earns = EARNS[finding.reward].format(f"about {finding.lift:,.{int(finding.lift < 0.1)}%}")
+        earns = REWARDS[finding.reward].earns.format(f"about {finding.lift:,.{int(finding.lift < 0.1)}%}")
         return f"{headline(finding)}: it {earns} per impression than {finding.runner_up}."
     if finding.verdict == "tie":
         return f"It is a tie: no ad does noticeably better than {finding.leader}."
@@ -42,10 +41,6 @@ def sentence(finding: Finding) -> str:
 
 
 def reasons(finding: Finding, proving: bool, of_range: bool) -> str:
-    """The full verdict, less an opening that only repeats the sentence."""
-    text = verdict_in_words(finding, proving)
-    if of_range:  # It has no forecast, and that is not for want of events.
-        text = text.replace(f" {needs_events(finding.reward)}", "")
-    for opening in (f"{headline(finding)}. ", "There is no clear winner yet. ", f"{sentence(finding)} "):
-        text = text.removeprefix(opening)
-    return text.removeprefix(f"{finding.leader} leads. ")
+    """The full verdict, less what the page's heading says. A range has no forecast, and not for want of events."""
+    left_out = {Role.HEADLINE, Role.NO_FORECAST} if of_range else {Role.HEADLINE}
+    return " ".join(each.text for each in verdict_sentences(finding, proving) if each.role not in left_out)

@@ -26,7 +26,7 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
     """The leader is first. Among many ads, the interval's low end ranks the rest, so that luck does not."""
     finding, now = result.answers.finding, case.campaign.ads
     counts = _counts(case, result)
-    priced = result.campaign.reward != "revenue" or any(each.revenue for each in counts.values())
+    priced = not result.campaign.reward.is_money or any(each.revenue for each in counts.values())
     standings = dict.fromkeys(finding.beaten, "beaten") | dict.fromkeys(finding.tied, "tied")
     if finding.leader is not None and not too_early(finding):
         standings[finding.leader] = "winner" if finding.verdict == "winner" else "leads"

@@ -2,20 +2,18 @@
 
 from consumer.results.report import CampaignReport
 from policies.answers.answer import Answers
-from policies.answers.wording import decimals, reward_rates
-
-RATE_HEADERS = {"clicks": "rate", "conversions": "conversion rate", "revenue": "revenue per 1,000"}
+from policies.answers.wording import decimals
 
 
 def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], list[list[str]]]:
     """The headers and the rows. The rate and its interval are those of the reward."""
     sales = ["conversions", f"revenue {campaign.currency or ''}".strip()] * campaign.with_sales
     places, rows = decimals(answers.rates[ad].mean for ad in campaign.ads if ad in answers.rates), []
-    priced = campaign.reward != "revenue" or any(each.revenue for each in campaign.ads.values())
+    priced = not campaign.reward.is_money or any(each.revenue for each in campaign.ads.values())
     for ad, row in campaign.ads.items():
         rate, interval = "-", "-"
         if row.impressions and priced and ad in answers.rates:
-            rate, low, high = reward_rates(answers.rates[ad], campaign.reward, places)
+            rate, low, high = (campaign.reward.rate_text(each, places) for each in answers.rates[ad])
             interval = f"{low} to {high}"
         rows.append(
             [
@@ -28,4 +26,4 @@ def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], li
                 "paused" if row.paused else "-" if row.weight is None else f"{row.weight:.1%}",
             ]
         )
-    return ["ad", "impressions", "clicks", *sales, RATE_HEADERS[campaign.reward], "95% interval", "weight"], rows
+    return ["ad", "impressions", "clicks", *sales, campaign.reward.rate_column, "95% interval", "weight"], rows

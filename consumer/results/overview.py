@@ -42,7 +42,7 @@ def overviews(shard: Shard) -> list[Overview]:
         if campaign.declared:
             impressions, clicks, conversions, units, millionths, recent, unclicked, unconverted = row
             revenue = as_decimal(exact_micros(units, millionths)) if units or millionths else NOTHING
-            with_sales = bool(shard.join.conversions.facts.on or conversions or campaign.spec.reward != "clicks")
+            with_sales = bool(shard.join.conversions.facts.on or conversions or campaign.reward.needs_conversions)
             overview = Overview(
                 campaign.name, impressions, clicks, conversions, revenue, recent, with_sales, ledger, []
             )
@@ -60,7 +60,7 @@ def _troubles(shard: Shard, campaign: Campaign, own: Overview, unclicked: int, u
         not own.clicks and own.impressions >= NEVER_CLICKED
     ):
         yield f"Its last {unclicked:,} impressions have had no click."
-    if spec.reward != "clicks" and own.impressions and not shard.join.conversions.facts.on:
+    if campaign.reward.needs_conversions and own.impressions and not shard.join.conversions.facts.on:
         yield f"Its reward is {spec.reward}, but the workers read no conversions."
     elif unconverted * own.conversions > MISSING_CONVERSIONS * max(own.clicks - unconverted, 1):
         yield f"Its last {unconverted:,} clicks have had no conversion."

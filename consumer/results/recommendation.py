@@ -7,7 +7,12 @@ import numpy as np
 
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.counts.totals import Counts
-from policies.counts.evidence import Reward, require_finite
+from policies.bandits import thompson, uniform
+from policies.bandits.policy import Policy
+from policies.counts.evidence import require_finite
+from policies.rewards import clicks as click_reward
+from policies.rewards import conversions
+from policies.rewards.reward import Reward
 from policies.serving.draw import recommend
 from policies.serving.floors import with_floors
 from policies.serving.published import rule
@@ -34,22 +39,21 @@ class Decision(NamedTuple):
         return message
 
 
-def decide(counts: Counts, campaign: Campaign, policy: str | None = None, reward: Reward | None = None) -> Decision:
-    """By the campaign's own policy and reward, unless others are named."""
+def decide(counts: Counts, campaign: Campaign, policy: Policy | None = None, reward: Reward | None = None) -> Decision:
+    """By the campaign's own policy and reward, unless others are given."""
+    policy, reward = policy or campaign.policy, reward or campaign.reward
     impressions, clicks = (sum(column.tolist()) for column in counts.totals(campaign.slots_of(campaign.slots)))
-    ads, policy = campaign.eligible, policy or campaign.spec.policy
+    ads = campaign.eligible
     if not ads:
-        return Decision(None, {}, policy, impressions, clicks, campaign.spec.holdout)
+        return Decision(None, {}, policy.name, impressions, clicks, campaign.spec.holdout)
     floors = np.array(campaign.spec.floors(ads), float)
-    weights, advice = weights_and_advice(counts.evidence(campaign, ads), policy, reward or campaign.spec.reward)
-    require_finite(weights, f"{policy}'s weight")
+    weights, advice = weights_and_advice(counts.evidence(campaign, ads), policy, reward)
+    require_finite(weights, f"{policy.name}'s weight")
     by_segment = rule(advice, ads, floors, counts.features(campaign)) if advice else None
     weights = with_floors(weights, floors)
-    ad, by_ad = (
-        ads[recommend(weights, campaign.seed, impressions, clicks)],
-        dict(zip(ads, weights.tolist(), strict=True)),
-    )
-    return Decision(ad, by_ad, policy, impressions, clicks, campaign.spec.holdout, by_segment)
+    drawn = ads[recommend(weights, campaign.seed, impressions, clicks)]
+    by_ad = dict(zip(ads, weights.tolist(), strict=True))
+    return Decision(drawn, by_ad, policy.name, impressions, clicks, campaign.spec.holdout, by_segment)
 
 
 def decide_or_fall_back(counts: Counts, campaign: Campaign) -> Decision:
@@ -59,5 +63,6 @@ def decide_or_fall_back(counts: Counts, campaign: Campaign) -> Decision:
     except Exception as error:
         fault = error
     with suppress(Exception):
-        return decide(counts, campaign, "thompson")._replace(fault=fault)
-    return decide(counts, campaign, "uniform", "clicks")._replace(fault=fault)  # This one looks at no evidence.
+        nearest = campaign.reward if thompson.POLICY.takes(campaign.reward) else conversions.REWARD
+        return decide(counts, campaign, thompson.POLICY, nearest)._replace(fault=fault)
+    return decide(counts, campaign, uniform.POLICY, click_reward.REWARD)._replace(fault=fault)  # It reads no history.

@@ -14,8 +14,9 @@ from consumer.learner.join.ledger import Delays, Ledger
 from consumer.learner.join.nameless import Tally, unclaimed
 from consumer.learner.shard import Shard
 from consumer.results.recommendation import Decision
-from policies.counts.evidence import Reward
+from policies.bandits.policy import Policy
 from policies.inference.rates import estimated_rates
+from policies.rewards.reward import Reward
 
 NOTHING = as_decimal(0)
 
@@ -33,7 +34,7 @@ class AdTotals:
 
 @dataclass(frozen=True)
 class CampaignReport:
-    policy: str
+    policy: Policy
     paused: bool
     holdout: float
     reward: Reward
@@ -119,5 +120,5 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
         for ad, shown, clicked, rate, orders, micros in zip(ads, *columns, *sales, strict=True)
     }
     spec, currency = campaign.spec, shard.counts.currency(campaign)
-    with_sales = bool(shard.join.conversions.facts.on or any(sales[0]) or spec.reward != "clicks")
-    return CampaignReport(spec.policy, campaign.paused, spec.holdout, spec.reward, currency, with_sales, rows)
+    with_sales = bool(shard.join.conversions.facts.on or any(sales[0]) or campaign.reward.needs_conversions)
+    return CampaignReport(campaign.policy, campaign.paused, spec.holdout, campaign.reward, currency, with_sales, rows)

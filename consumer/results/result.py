@@ -20,6 +20,7 @@ from policies.counts.history import History
 from policies.counts.orders import exact_micros
 from policies.counts.parts.segments import Names
 from policies.inference.rates import estimated_rates
+from policies.serving.registry import POLICIES
 
 EPOCH = date(1970, 1, 1)
 NO_ANSWERS = "Its verdict and its gain could not be worked out. Its counts are right, and the worker's log says more."
@@ -80,8 +81,7 @@ class Case:
     @classmethod
     def of(cls, shard: Shard, name: str, decision: Decision | None) -> "Case":
         campaign, counts = shard.catalog.campaigns[name], shard.counts
-        # Under `ucb` one ad has all the weight, but only for a moment.
-        weights = decision.weights if decision and decision.weights and decision.policy != "ucb" else None
+        weights = decision.weights if decision and decision.weights and POLICIES[decision.policy].weights_last else None
         return cls(
             name,
             report_campaign(shard, campaign, decision),

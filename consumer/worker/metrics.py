@@ -187,8 +187,8 @@ def _campaign_samples(name: str, campaign: CampaignReport, answers: Answers | No
     if answers:
         yield "verdict", (name, answers.finding.verdict, answers.finding.leader or ""), 1
         yield from _gain_samples("clicks_gained", (name,), answers.clicks_gained)
-        if campaign.reward != "clicks":
-            yield from _gain_samples("reward_gained", (name, campaign.reward), answers.gain)
+        if campaign.reward.needs_conversions:
+            yield from _gain_samples("reward_gained", (name, campaign.reward.name), answers.gain)
     for ad, row in campaign.ads.items():
         yield "impressions", (name, ad), row.impressions
         yield "clicks", (name, ad), row.clicks
@@ -200,6 +200,6 @@ def _campaign_samples(name: str, campaign: CampaignReport, answers: Answers | No
 
 
 def _gain_samples(metric: str, labels: tuple[str, ...], gain: Gain | None) -> Iterator[Sample]:
-    yield metric, labels, gain.estimate.clicks if gain else 0
+    yield metric, labels, gain.estimate.amount if gain else 0
     if gain:
         yield from ((f"{metric}_low", labels, gain.estimate.low), (f"{metric}_high", labels, gain.estimate.high))

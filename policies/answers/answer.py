@@ -12,13 +12,15 @@ from policies.answers.ranges import Range
 from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
 from policies.bandits import adaptive, prove
 from policies.context.audience import Audience, Earned, Leaders
-from policies.counts.evidence import Counts, Flags, Floats, PolicyFault, Reward, Timeline
+from policies.counts.evidence import Counts, Flags, Floats, PolicyFault, Timeline
 from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals
 from policies.inference.verdict import Outcome, Verdict, judge
 from policies.inference.visitors import visitors_are_known
+from policies.rewards import DEFAULT_REWARD, clicks
+from policies.rewards.reward import Reward
 
 MOST_IMPRESSIONS = 1e13  # A need for more is reported as no number.
 
@@ -40,7 +42,7 @@ class Finding:
     impressions_needed_with_prove: int | None = None
     visitors_known: bool = False
     depends_on: list[str] = field(default_factory=list)  # The features whose segments have different best ads.
-    reward: Reward = "clicks"  # What all this is about.
+    reward: str = DEFAULT_REWARD.name  # What all this is about.
 
 
 class Rate(NamedTuple):
@@ -63,7 +65,7 @@ class Answers:
     @classmethod
     def none(cls, reward: Reward) -> "Answers":
         """For a campaign whose answers could not be worked out."""
-        return cls(Finding(reward=reward), None, {}, None, {}, {})
+        return cls(Finding(reward=reward.name), None, {}, None, {}, {})
 
     def require_finite(self) -> None:
         finding, gains = self.finding, [each.estimate for each in (self.gain, self.clicks_gained) if each]
@@ -78,7 +80,7 @@ def answer(
     running: Flags,
     weights: Floats | None,
     names: Names,
-    reward: Reward = "clicks",
+    reward: Reward = DEFAULT_REWARD,
     within: Range | None = None,
 ) -> Answers:
     """For a range of days, every ad that ran in it is judged, and the segments stay those of the whole life."""
@@ -86,17 +88,18 @@ def answer(
     judged = running if within is None else study.fair.impressions.sum(axis=0) > 0
     finding = find_for_campaign(ads, study.fair, judged, weights)
     known = finding.leader is not None and visitors_are_known(timeline.impressions, timeline.draws.by_visitor)
-    finding = replace(finding, reward=reward, visitors_known=known)
+    finding = replace(finding, reward=reward.name, visitors_known=known)
     if within:
         finding = replace(finding, impressions_needed=None, impressions_needed_with_prove=None)
     finding, context = with_segments(finding, ads, timeline, study.audience, names)
     gained, rates = study.gain(running), dict(zip(ads, study.rates(), strict=True))
-    of_clicks = study if reward == "clicks" else _Study.of(timeline, "clicks", within)
-    click_rates = rates.values() if reward == "clicks" else of_clicks.rates()
+    if reward.needs_conversions:
+        of_clicks = _Study.of(timeline, clicks.REWARD, within)
+        clicks_gained, click_rates = of_clicks.gain(running), of_clicks.rates()
+    else:
+        clicks_gained, click_rates = gained, list(rates.values())
     intervals = {ad: (rate.low, rate.high) for ad, rate in zip(ads, click_rates, strict=True)}
-    return Answers(
-        finding, gained, rates, gained if reward == "clicks" else of_clicks.gain(running), intervals, context
-    )
+    return Answers(finding, gained, rates, clicks_gained, intervals, context)
 
 
 class _Study(NamedTuple):
@@ -114,8 +117,11 @@ class _Study(NamedTuple):
         audience = Audience.of(plain)
         fair, earned = (audience.timeline, audience.earned()) if audience else (plain, None)
         if within:
-            heard = 1.0 if reward == "clicks" else within.heard(timeline, plain)
-            (plain, _), (fair, earned) = (within.narrow(each, earned, reward, unit, heard) for each in (plain, fair))
+            shown = within.impressions_heard(timeline, plain) if reward.needs_conversions else within.impressions
+            wins = np.maximum(reward.amounts(within.counts, axis=1), 0) / unit
+            strata = within.strata(timeline.undated)
+            plain, fair = strata.narrow(plain, shown, wins), strata.narrow(fair, shown, wins)
+            earned = earned and earned.of_periods(strata.periods)
         return cls(plain, fair, unit, audience, earned)
 
     def gain(self, running: Flags) -> Gain | None:

@@ -31,20 +31,20 @@ Method = Literal["holdout", "model", "probabilities"]
 
 
 class Estimate(NamedTuple):
-    clicks: float
+    amount: float
     low: float
     high: float
 
     @classmethod
-    def around(cls, clicks: float, variance: float) -> "Estimate":
-        return cls(clicks, clicks - Z * variance**0.5, clicks + Z * variance**0.5)
+    def around(cls, amount: float, variance: float) -> "Estimate":
+        return cls(amount, amount - Z * variance**0.5, amount + Z * variance**0.5)
 
     @classmethod
     def total(cls, parts: list["Estimate"]) -> "Estimate":
         """Of independent parts."""
-        clicks, low, high = np.array(parts).T
-        total = float(clicks.sum())
-        return cls(total, total - float(np.linalg.norm(clicks - low)), total + float(np.linalg.norm(high - clicks)))
+        amounts, lows, highs = np.array(parts).T
+        total = float(amounts.sum())
+        return cls(total, total - float(np.linalg.norm(amounts - lows)), total + float(np.linalg.norm(highs - amounts)))
 
 
 class Gain(NamedTuple):
@@ -145,7 +145,7 @@ def _with_context(by_ads: Estimate, clicks: Floats, earned: Earned, periods: sli
     total = clicks.sum()
     without, least = (float((clicks / ratios[periods]).sum()) for ratios in (earned.shown, earned.at_most))
     by_ads = Estimate(*(each * without / total for each in by_ads))
-    by_context = Estimate.around(total - without, (without - by_ads.clicks) ** 2 * earned.variance)
+    by_context = Estimate.around(total - without, (without - by_ads.amount) ** 2 * earned.variance)
     return Estimate.total([by_ads, by_context._replace(high=by_context.high + max(without - least, 0))])
 
 

@@ -9,12 +9,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.context.audience import Earned
-from policies.counts.evidence import Counts, Draws, Floats, Reward, Timeline
-from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
-from policies.counts.orders import MICROS
+from policies.counts.evidence import Counts, Draws, Floats, Timeline
+from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.days import DAY_MS
 from policies.inference.observations import Observations
+
+
+class Strata(NamedTuple):
+    """The rows within which a range's ads are compared: either its days, or periods and a first row for the rest."""
+
+    periods: Counts  # For each row, the period of the history that stands for it.
+    are_periods: bool
+
+    def narrow(self, timeline: Timeline, shown_by_day: Floats, wins_by_day: Floats) -> Timeline:
+        """Takes a timeline of the campaign's whole life, and the range's impressions and wins by day and ad."""
+        shown, wins, held_out = shown_by_day, wins_by_day, None
+        if self.are_periods:
+            inside = self.periods[1:]
+            shown = _with_the_rest_first(timeline.impressions[inside], shown_by_day)
+            wins = _with_the_rest_first(timeline.clicks[inside], wins_by_day)
+            if timeline.draws.held_out is not None:
+                held_out = np.vstack([[0, 0], timeline.draws.held_out[inside]])
+        return Timeline(
+            shown,
+            np.minimum(wins, shown),
+            draws=Draws(held_out),
+            worth=None if timeline.worth is None else timeline.worth[self.periods],
+            inflation=Observations.of(timeline).dispersion,
+        )
+
+
+def _with_the_rest_first(by_period: Floats, by_day: Floats) -> Floats:
+    rest = np.maximum(by_day.sum(axis=0) - by_period.sum(axis=0), 0)
+    return np.vstack([rest, by_period])
 
 
 class Range(NamedTuple):
@@ -24,42 +51,29 @@ class Range(NamedTuple):
     period_starts_ms: Counts
     period_ends_ms: Counts
 
-    def heard(self, timeline: Timeline, of_reward: Timeline) -> Floats:
-        """By day and ad, the share of the impressions for which the reward was being read."""
+    @property
+    def impressions(self) -> Floats:
+        """By day and ad."""
+        return self.counts[:, IMPRESSIONS].astype(np.float64)
+
+    def impressions_heard(self, timeline: Timeline, of_reward: Timeline) -> Floats:
+        """Those for which the reward was being read. Each day has the share that the periods which touch it have."""
         first = self.period_ends_ms.searchsorted(self.days * DAY_MS, "right").clip(timeline.undated)
         end = self.period_starts_ms.searchsorted((self.days + 1) * DAY_MS)
-        sums = (np.pad(each.impressions.cumsum(axis=0), ((1, 0), (0, 0))) for each in (timeline, of_reward))
-        shown, heard = (each[end] - each[first] for each in sums)
-        return np.where(shown > 0, heard / np.maximum(shown, 1), 1.0)
 
-    def narrow(
-        self, timeline: Timeline, earned: Earned | None, reward: Reward, unit: float, heard: Floats | float
-    ) -> tuple[Timeline, Earned | None]:
-        """Takes the timeline of the reward, in which a click stands for `unit` of it."""
-        revenue = self.counts[:, UNITS] + self.counts[:, MILLIONTHS] / MICROS
-        amounts = {"clicks": self.counts[:, CLICKS], "conversions": self.counts[:, CONVERSIONS], "revenue": revenue}
-        shown, wins = self.counts[:, IMPRESSIONS].astype(np.float64) * heard, np.maximum(amounts[reward], 0) / unit
-        periods = (self.period_starts_ms.searchsorted(self.days * DAY_MS + DAY_MS // 2, "right") - 1).clip(
-            timeline.undated
-        )
-        inside = np.flatnonzero(
-            np.isin(self.period_starts_ms // DAY_MS, self.days)
-            & np.isin((self.period_ends_ms - 1) // DAY_MS, self.days)
-        )
-        held_out = None
+        def around_each_day(by_period: Floats) -> Floats:
+            running = np.pad(by_period.cumsum(axis=0), ((1, 0), (0, 0)))
+            return running[end] - running[first]
+
+        shown, heard = around_each_day(timeline.impressions), around_each_day(of_reward.impressions)
+        return self.impressions * np.where(shown > 0, heard / np.maximum(shown, 1), 1.0)
+
+    def strata(self, undated: int) -> Strata:
+        """Whichever are finer. So many of the history's first periods have no date."""
+        starts_inside = np.isin(self.period_starts_ms // DAY_MS, self.days)
+        ends_inside = np.isin((self.period_ends_ms - 1) // DAY_MS, self.days)
+        inside = np.flatnonzero(starts_inside & ends_inside)
         if self.whole and len(inside) > len(self.days):
-            shown, wins = (
-                np.vstack([np.maximum(by_day.sum(axis=0) - by_period[inside].sum(axis=0), 0), by_period[inside]])
-                for by_day, by_period in ((shown, timeline.impressions), (wins, timeline.clicks))
-            )
-            periods = np.append(inside[0], inside)
-            if timeline.draws.held_out is not None:
-                held_out = np.vstack([[0, 0], timeline.draws.held_out[inside]])
-        narrow = Timeline(
-            shown,
-            np.minimum(wins, shown),
-            draws=Draws(held_out),
-            worth=None if timeline.worth is None else timeline.worth[periods],
-            inflation=Observations.of(timeline).dispersion,
-        )
-        return narrow, earned and earned._replace(shown=earned.shown[periods], at_most=earned.at_most[periods])
+            return Strata(np.append(inside[0], inside), are_periods=True)
+        at_noon = self.period_starts_ms.searchsorted(self.days * DAY_MS + DAY_MS // 2, "right") - 1
+        return Strata(at_noon.clip(undated), are_periods=False)

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
 
 from policies.answers.answer import Finding
 from policies.answers.gain import Gain
 from policies.answers.segment_rows import FeatureFinding
-from policies.counts.evidence import Reward
 from policies.inference.verdict import TIE_MARGIN
+from policies.rewards import DEFAULT_REWARD, REWARDS
+from policies.rewards.reward import Reward
 
 MOST_NAMES = 6
 LEVEL = 0.0005  # A smaller lift is printed as zero.
@@ -16,8 +19,17 @@ HOW = {
     "model": "estimated",
     "probabilities": "estimated from the logged probabilities",
 }
-RATES = {"clicks": "click rate", "conversions": "conversion rate", "revenue": "revenue per impression"}
-EVENTS = {"clicks": "clicks", "conversions": "conversions", "revenue": "orders"}
+
+
+class Role(Enum):
+    HEADLINE = auto()  # It only says who won or leads, which a page has in its heading.
+    REASON = auto()
+    NO_FORECAST = auto()  # It stands in for the number of impressions that would settle the verdict.
+
+
+class Sentence(NamedTuple):
+    text: str
+    role: Role = Role.REASON
 
 
 def headline(finding: Finding) -> str:
@@ -32,18 +44,19 @@ def is_level(finding: Finding) -> bool:
     return finding.lift is not None and abs(finding.lift) < LEVEL
 
 
-def needs_events(reward: Reward) -> str:
-    return f"To settle it, the ads need {EVENTS[reward]} while they run side by side."
-
-
 def too_early(finding: Finding) -> bool:
     """Whether the leader is only a name, because it has no events beside the runner-up."""
     return finding.lift is None and finding.lift_interval == (-1, None)
 
 
-def verdict_in_words(finding: Finding, proving: bool = False, rates: str = "") -> str:
+def verdict_sentences(finding: Finding, proving: bool = False, rates: str = "") -> list[Sentence]:
     """`proving`: the campaign has the policy `prove` already. `rates` is a sentence to go before the lift."""
-    return " ".join([*_outcome(finding, proving, f"{rates} {_lift(finding)}".strip()), *_conditions(finding)])
+    lift = Sentence(f"{rates} {_lift(finding)}".strip())
+    return [*_outcome(finding, proving, lift), *map(Sentence, _conditions(finding))]
+
+
+def verdict_in_words(finding: Finding, proving: bool = False, rates: str = "") -> str:
+    return " ".join(sentence.text for sentence in verdict_sentences(finding, proving, rates))
 
 
 def decimals(rates: Iterable[float]) -> int:
@@ -57,24 +70,18 @@ def percents(rates: Sequence[float]) -> list[str]:
     return [f"{rate:.{decimals(rates)}%}" for rate in rates]
 
 
-def gain_in_words(gain: Gain | None, reward: Reward = "clicks") -> str:
+def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD) -> str:
     if not gain:
-        few = "too few orders, or too uneven ones," if reward == "revenue" else f"too few {reward}"
-        return f"There are {few} to say what was gained over an even split."
-    places = 2 * (reward == "revenue" and max(map(abs, gain.estimate)) < 100)
+        return f"There are {reward.too_little} to say what was gained over an even split."
+    places = reward.places_for(max(map(abs, gain.estimate)))
     amount, low, high = (round(each, places) + 0.0 for each in gain.estimate)
-    unit, how = "in revenue" if reward == "revenue" else reward, HOW[gain.method]
+    unit, how = reward.unit, HOW[gain.method]
     span = f"between {low:+,.{places}f} and {high:+,.{places}f}"
     if low == high == 0:
         return "The traffic has been split evenly, so nothing was gained or lost."
     if low <= 0 <= high:
         return f"No gain over an even split is shown yet: it is {span} {unit}, {how}."
     return f"About {amount:+,.{places}f} {unit} against an even split ({span}), {how}."
-
-
-def reward_rates(rates: Sequence[float], reward: Reward, places: int) -> list[str]:
-    """Revenue is shown per thousand impressions."""
-    return [f"{1000 * rate:,.2f}" if reward == "revenue" else f"{rate:.{places}%}" for rate in rates]
 
 
 def context_in_words(context: Mapping[str, FeatureFinding]) -> str:
@@ -93,56 +100,63 @@ def context_in_words(context: Mapping[str, FeatureFinding]) -> str:
     return " ".join(sentences)
 
 
-def _outcome(finding: Finding, proving: bool, lift: str) -> Iterator[str]:
-    leader = finding.leader
+def _outcome(finding: Finding, proving: bool, lift: Sentence) -> Iterator[Sentence]:
+    leader, reward = finding.leader, REWARDS[finding.reward]
     if leader is None:
-        yield "There is no clear winner yet: fewer than two ads have been shown."
+        yield Sentence("There is no clear winner yet: fewer than two ads have been shown.")
     elif finding.depends_on:
-        yield f"There is no single winner: the best ad depends on {_listed(finding.depends_on)}."
-        yield f"For the audience as a whole, {leader} leads."
+        yield Sentence(f"There is no single winner: {headline(finding)}.", Role.HEADLINE)
+        yield Sentence(f"For the audience as a whole, {leader} leads.")
         return
     elif finding.verdict == "winner":
-        yield f"{leader} is the winner. {lift} The gap is too large to be chance."
+        yield Sentence(f"{headline(finding)}.", Role.HEADLINE)
+        yield lift
+        yield Sentence("The gap is too large to be chance.")
     elif finding.verdict == "tie":
-        yield (
+        yield Sentence(
             f"It is a tie: {_listed(finding.tied)} {'is' if len(finding.tied) == 1 else 'are'} within "
-            f"{TIE_MARGIN:.0%} of {leader}'s {RATES[finding.reward]}, so there is no need to wait."
+            f"{TIE_MARGIN:.0%} of {leader}'s {reward.rate}, so there is no need to wait."
         )
     elif finding.favoured_now is not None:
-        latest = f"the latest {EVENTS[finding.reward]}"
-        yield f"There is no clear winner: {leader} was ahead, but {latest} favour {finding.favoured_now}."
+        latest = f"the latest {reward.events}"
+        yield Sentence(f"There is no clear winner: {leader} was ahead, but {latest} favour {finding.favoured_now}.")
         return
-    elif too_early(finding):
-        yield f"There is no clear winner yet. There are too few {EVENTS[finding.reward]} to compare the ads."
     else:
-        standing = f"is level with {finding.runner_up}" if is_level(finding) else "leads"
-        yield f"There is no clear winner yet. {leader} {standing}. {lift}"
+        yield Sentence("There is no clear winner yet.", Role.HEADLINE)
+        if too_early(finding):
+            yield Sentence(f"There are too few {reward.events} to compare the ads.")
+        elif is_level(finding):
+            yield from (Sentence(f"{leader} is level with {finding.runner_up}."), lift)
+        else:
+            yield from (Sentence(f"{leader} leads.", Role.HEADLINE), lift)
     if finding.beaten and finding.verdict != "winner":
-        yield f"{leader} has already beaten {_listed(finding.beaten)}."
+        yield Sentence(f"{leader} has already beaten {_listed(finding.beaten)}.")
     if finding.verdict == "open" and leader is not None:
-        yield from _what_would_settle_it(finding, proving)
+        yield _what_would_settle_it(finding, proving)
 
 
 def _lift(finding: Finding) -> str:
-    (low, high), rate = finding.lift_interval or (-1, None), RATES[finding.reward]
+    low, high = finding.lift_interval or (-1, None)
+    rate, events = REWARDS[finding.reward].rate, REWARDS[finding.reward].events
     if low < -0.99 and high is None:
-        return f"It has too few {EVENTS[finding.reward]} beside {finding.runner_up} for the two to be compared."
+        return f"It has too few {events} beside {finding.runner_up} for the two to be compared."
     span = f"at least {_signed(low)}" if high is None else f"between {_signed(low)} and {_signed(high)}"
     if finding.lift is None:
-        rival = f"{finding.runner_up}, which has no {EVENTS[finding.reward]} beside it"
+        rival = f"{finding.runner_up}, which has no {events} beside it"
         return f"Its lift in {rate} over {rival}, is {span}."
     return f"Its lift in {rate} over {finding.runner_up} is {_signed(finding.lift)} ({span})."
 
 
-def _what_would_settle_it(finding: Finding, proving: bool) -> Iterator[str]:
+def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
     now, with_prove = finding.impressions_needed, finding.impressions_needed_with_prove
     if not proving and with_prove and (not now or with_prove < 0.7 * now):
         present = f"It would take about {now:,} more impressions" if now else "It will not be settled"
-        yield f'{present} at the present split, but about {with_prove:,} would settle it with policy = "prove".'
-    elif now:
-        yield f"If the rates hold, about {now:,} more impressions would settle it."
-    else:
-        yield needs_events(finding.reward)
+        sooner = f'about {with_prove:,} would settle it with policy = "prove"'
+        return Sentence(f"{present} at the present split, but {sooner}.")
+    if now:
+        return Sentence(f"If the rates hold, about {now:,} more impressions would settle it.")
+    events = REWARDS[finding.reward].events
+    return Sentence(f"To settle it, the ads need {events} while they run side by side.", Role.NO_FORECAST)
 
 
 def _conditions(finding: Finding) -> Iterator[str]:

@@ -10,7 +10,9 @@ array([0.83, 0.17])
 import numpy as np
 from scipy.special import betainc, expit
 
+from policies.bandits.policy import Policy
 from policies.counts.evidence import Evidence, Floats
+from policies.counts.kinds import CLICKS, CONVERSIONS
 
 # Where the integral is sampled, in standard deviations of one ad's log-odds.
 STEPS = np.sinh(np.linspace(-2.1, 2.1, 33)) * 2
@@ -59,3 +61,6 @@ def _knots(own: Floats, standing: Floats, floor: float) -> Floats:
     knots = np.concatenate([[floor], pooled[:: -(len(pooled) // SHARED_KNOTS + 1)], leaders[leaders > floor]])
     knots.sort()
     return knots
+
+
+POLICY = Policy("thompson", weights, rewards=(CLICKS, CONVERSIONS))

@@ -10,7 +10,9 @@ import math
 
 import numpy as np
 
+from policies.bandits.policy import Policy
 from policies.counts.evidence import Evidence, Floats
+from policies.counts.kinds import CLICKS, CONVERSIONS
 
 
 def weights(evidence: Evidence) -> Floats:
@@ -23,3 +25,6 @@ def weights(evidence: Evidence) -> Floats:
     result = np.zeros(len(shown))
     result[choice] = 1
     return result
+
+
+POLICY = Policy("ucb", weights, rewards=(CLICKS, CONVERSIONS), weights_last=False, holds_through_silence=False)

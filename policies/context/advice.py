@@ -1,33 +1,16 @@
 """`adaptive` with context: the weights for the whole audience, and how each segment departs from them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from policies.bandits.adaptive.policy import from_chances, posterior
+from policies.bandits.policy import Advice, Departure
 from policies.bandits.thompson import chance_of_highest
 from policies.context.fit import Fit
 from policies.context.margins import Margins
-from policies.counts.evidence import TINY, Flags, Floats, Term, Timeline
+from policies.counts.evidence import TINY, Term, Timeline
 from policies.inference.observations import Observations
-
-
-class Departure(NamedTuple):
-    """Of one term. The arrays have an axis of codes for each of its features."""
-
-    effects: Floats  # On each ad's log rate.
-    variances: Floats  # Sharpened.
-    tries: Floats  # Of all ads together.
-
-
-class Advice(NamedTuple):
-    weights: Floats
-    means: Floats  # Of each ad's log rate over the whole audience.
-    variances: Floats  # Sharpened.
-    on_trial: Flags
-    departures: dict[Term, Departure]
-    timeline: Timeline  # Adjusted for the mix of segments.
 
 
 def fit_clicks(timeline: Timeline) -> Fit | None:

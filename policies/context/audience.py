@@ -31,6 +31,9 @@ class Earned(NamedTuple):
     at_most: Floats  # With those that the policy only suspects.
     variance: float  # Of the log of `shown`.
 
+    def of_periods(self, periods: Counts) -> "Earned":
+        return Earned(self.shown[periods], self.at_most[periods], self.variance)
+
 
 class Leaders(NamedTuple):
     by_term: dict[Term, Counts]  # By code, a place among the contenders. Only for the terms that matter.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ TINY = 1e-9  # Added to a sum that may be zero, before dividing by it. It is no 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-Reward = Literal["clicks", "conversions", "revenue"]
 Term = tuple[int, ...]  # The place of a feature, or those of a pair.
 
 
@@ -123,6 +122,3 @@ class Evidence:
         if self.over_time:
             return self.over_time()
         return Timeline(self.impressions[None].astype(np.float64), self.clicks[None].astype(np.float64))
-
-
-Policy = Callable[[Evidence], Floats]

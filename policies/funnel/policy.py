@@ -9,16 +9,18 @@ import numpy as np
 from policies.bandits.adaptive.drift import Belief, current_belief
 from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.bandits.adaptive.policy import corrected_counts, from_chances, posterior
+from policies.bandits.policy import Advice
 from policies.bandits.thompson import chance_of_highest
-from policies.context.advice import Advice, adjusted, departures, fit_clicks
+from policies.context.advice import adjusted, departures, fit_clicks
 from policies.context.fit import Fit
 from policies.context.margins import Margins
-from policies.counts.evidence import TINY, Floats, Funnel, Reward, Timeline
+from policies.counts.evidence import TINY, Floats, Funnel, Timeline
 from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
 from policies.counts.orders import THOUSANDTHS
 from policies.funnel.order_values import LEAST_SPREAD, capped_values
 from policies.funnel.pooling import Factor, pooled
 from policies.inference.as_clicks import sum_of_squares
+from policies.rewards.reward import Reward
 
 SHARPNESS = 2.0
 FAINT_PRIOR = 0.5  # In conversions. It lets drift be followed, and is taken out again before the ads are pooled.
@@ -37,10 +39,10 @@ def advise(timeline: Timeline, reward: Reward) -> Advice:
         stages.append(pooled(*_conversions(timeline, funnel, fits[1]), appeal))
     else:
         stages.append(pooled(none, none, appeal))
-    if reward == "revenue" and funnel and (values := capped_values(funnel)):
+    if reward.is_money and funnel and (values := capped_values(funnel)):
         worth = (funnel.conversions * _worth(timeline, fits[2])).sum(axis=0)
         stages.append(pooled(values.revenue / values.spread, worth / values.spread))
-    elif reward == "revenue":
+    elif reward.is_money:
         stages.append(pooled(none, none))
     means, variances = np.sum(stages, axis=0) / [[1], [SHARPNESS]]
     # A Beta distribution with a tiny mean has about that mean and variance of its log.
@@ -63,7 +65,7 @@ def _fit_sales(timeline: Timeline, funnel: Funnel, reward: Reward) -> list[Fit |
     if not (segments := timeline.segments) or (orders := funnel.conversions.sum()) < LEAST_FOR_CONTEXT:
         return [None, None]
     converting = Fit(Margins.of(segments._replace(wins=(CONVERSIONS, 1)), timeline.clicks, funnel.conversions, CLICKS))
-    if reward != "revenue" or (revenue := funnel.revenue.sum()) <= 0:
+    if not reward.is_money or (revenue := funnel.revenue.sum()) <= 0:
         return [converting, None]
     mean = revenue / orders
     spread = max(sum_of_squares(funnel.by_size).sum() / orders / mean**2 - 1, LEAST_SPREAD)

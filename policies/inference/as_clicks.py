@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.counts.evidence import TINY, Draws, Floats, Funnel, Reward, Timeline
-from policies.counts.kinds import CONVERSIONS, REVENUE
+from policies.counts.evidence import TINY, Draws, Floats, Funnel, Timeline
 from policies.counts.orders import THOUSANDTHS
 from policies.counts.tags import SLOTS
+from policies.rewards.reward import Reward
 
 SILENT_CONVERSIONS = 12
 
@@ -24,12 +24,12 @@ class AsClicks(NamedTuple):
 
 
 def as_clicks(timeline: Timeline, reward: Reward) -> AsClicks:
-    if reward == "clicks":
+    if not reward.needs_conversions:
         return AsClicks(timeline, 1.0)
     if not (funnel := timeline.funnel):
         return AsClicks(Timeline(timeline.impressions, 0 * timeline.clicks, undated=timeline.undated), 1.0)
     heard = tracked_share(timeline, funnel) * before_silence(funnel)
-    shown, is_revenue = timeline.impressions * heard, reward == "revenue"
+    shown, is_revenue = timeline.impressions * heard, reward.is_money
     amounts = np.maximum(funnel.revenue if is_revenue else funnel.conversions, 0)
     totals = amounts.sum(axis=0)
     variances = _between_groups(timeline, funnel.by_group[int(is_revenue)])
@@ -48,7 +48,7 @@ def as_clicks(timeline: Timeline, reward: Reward) -> AsClicks:
         held_wins = np.clip(funnel.held_out[:, int(is_revenue)] / unit, 0, held_shown)
         held_out = np.column_stack([held_shown, held_wins])
     if segments:
-        segments = segments._replace(wins=(REVENUE, unit * THOUSANDTHS) if is_revenue else (CONVERSIONS, unit))
+        segments = segments._replace(wins=(reward.kind, unit * THOUSANDTHS if is_revenue else unit))
     inflation = np.maximum(variances / unit / np.maximum(totals, unit), 1)
     own = Timeline(
         shown, wins, funnel.delays, Draws(held_out), timeline.undated, segments=segments, inflation=inflation

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from policies.bandits.adaptive.parameters import DEFAULTS
-from policies.context.advice import Advice
+from policies.bandits.policy import Advice
 from policies.counts.evidence import Counts, Floats, require_finite
 from policies.counts.parts.segments import Names
 

@@ -1,15 +1,18 @@
 """The policies that a campaign may name."""
 
-from policies.bandits import adaptive, prove, thompson, ucb, uniform
-from policies.counts.evidence import Policy
+from policies.bandits import thompson, ucb, uniform
+from policies.bandits.policy import Policy
+from policies.serving import modelled
 
-POLICIES: dict[str, Policy] = {
-    "adaptive": adaptive.weights,
-    "prove": prove.weights,
-    "thompson": thompson.weights,
-    "ucb": ucb.weights,
-    "uniform": uniform.weights,
-}
-DEFAULT_POLICY = "adaptive"
-EARNERS = [name for name in POLICIES if name != "prove"]  # What the simulator plays unless told otherwise.
-WITH_HISTORY = ("adaptive", "prove")  # The others look only at totals.
+_ALL = [
+    modelled.ADAPTIVE,
+    modelled.PROVE,
+    thompson.POLICY,
+    ucb.POLICY,
+    uniform.POLICY,
+]
+POLICIES: dict[str, Policy] = {policy.name: policy for policy in _ALL}
+DEFAULT_POLICY = modelled.ADAPTIVE.name
+EARNERS = [
+    policy.name for policy in _ALL if not policy.seeks_verdict
+]  # What the simulator plays unless told otherwise.

@@ -13,7 +13,6 @@ from adbandit._kafka.api import Writer
 from adbandit._money import MICROS, as_decimal
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.settings import Settings
-from policies.counts.evidence import Reward
 from producer_sim.drivers.ad_server import CAMPAIGN_PREFIX, send_event
 from producer_sim.worlds.arena import BATCH_MS, START_MS
 from producer_sim.worlds.shops import Shop
@@ -22,7 +21,7 @@ CENT = MICROS // 100
 
 
 class Shoppers:
-    def __init__(self, world: Shop, policy: str, reward: Reward, seed: int, rounds: int) -> None:
+    def __init__(self, world: Shop, policy: str, reward: str, seed: int, rounds: int) -> None:
         self.campaign = f"{CAMPAIGN_PREFIX}{policy}-{secrets.token_hex(4)}"
         self.ads = [f"Ad {n + 1}" for n in range(len(world.click_rates))]
         self.spec = CampaignSpec(ads=self.ads, policy=policy, reward=reward, seed=seed)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from consumer.config.campaigns_file import CampaignSpec
-from policies.counts.evidence import Counts, Evidence, Floats, Policy
+from policies.bandits.policy import Weigh
+from policies.counts.evidence import Counts, Evidence, Floats
 from policies.counts.history import NO_CLICK, History
-from policies.serving.registry import POLICIES, WITH_HISTORY
+from policies.serving.registry import POLICIES
 
 # Simulated time, so that a seed gives the same history whenever and however fast it is played.
 START_MS = 1_577_836_800_000  # 2020
@@ -115,14 +116,14 @@ class Outcome(NamedTuple):
     regret: Floats  # After each batch.
 
 
-def steps(world: World, policy: str | Policy, seed: int, keeps_history: bool = False) -> Iterator[Step]:
+def steps(world: World, policy: str | Weigh, seed: int, keeps_history: bool = False) -> Iterator[Step]:
     """The policy is a registered name, AB_TEST, or a function, which is always given the history."""
     ads, random = world.table.shape[1], np.random.default_rng(seed)
-    learner = Learner(ads, keeps_history or policy in WITH_HISTORY or callable(policy))
+    learner = Learner(ads, keeps_history or callable(policy) or (policy != AB_TEST and POLICIES[policy].needs_history))
     weights, ships_at = np.full(ads, 1 / ads), max(1, round(world.batches * AB_TEST_SHARE))
     for number in range(world.batches):
         if policy != AB_TEST:
-            weigh, live = policy if callable(policy) else POLICIES[policy], world.live(number)
+            weigh, live = policy if callable(policy) else POLICIES[policy].weights, world.live(number)
             weights = np.zeros(ads)
             weights[live] = weigh(learner.evidence(live))
         elif number == ships_at:
@@ -136,6 +137,6 @@ def steps(world: World, policy: str | Policy, seed: int, keeps_history: bool = F
         yield Step(learner, total, expected)
 
 
-def play(world: World, policy: str | Policy, seed: int) -> Outcome:
+def play(world: World, policy: str | Weigh, seed: int) -> Outcome:
     learners, clicks, expected = zip(*steps(world, policy, seed), strict=True)
     return Outcome(learners[-1].impressions, sum(clicks), world.best_so_far() - np.cumsum(expected))

@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.answers.answer import Answers, answer
-from policies.counts.evidence import Counts, Floats, Reward, Timeline
+from policies.counts.evidence import Counts, Floats, Timeline
 from policies.counts.history import NO_CLICK, History
+from policies.counts.kinds import CLICKS
 from policies.counts.orders import MICROS, Orders
 from policies.counts.tags import SLOTS, TRACKED
+from policies.rewards import REWARDS
+from policies.serving.registry import POLICIES
 from policies.serving.weights import weights_and_advice
 from producer_sim.worlds.arena import BATCH_MS, START_MS
 
@@ -36,10 +39,10 @@ class Shop:
     batch: int = 5000
     feed_stops_at: int | None = None  # From this batch on, no conversion is reported.
 
-    def rates(self, reward: Reward) -> Floats:
+    def rates(self, reward: str) -> Floats:
         """Per impression."""
         stages = [self.click_rates, self.conversions_per_click, self.mean_values]
-        return np.prod(stages[: 1 + ["clicks", "conversions", "revenue"].index(reward)], axis=0)
+        return np.prod(stages[: 1 + REWARDS[reward].kind - CLICKS], axis=0)
 
 
 def shop(name: str, run: int) -> Shop:
@@ -57,13 +60,13 @@ class Trading(NamedTuple):
     regret: float  # In revenue, so far.
     served: list[Counts]  # By batch and ad.
 
-    def answers(self, reward: Reward) -> Answers:
+    def answers(self, reward: str) -> Answers:
         ads, timeline = [f"Ad {n + 1}" for n in range(len(self.weights))], self.history.timeline(slice(None))
-        return answer(ads, timeline, np.ones(len(ads), np.bool_), self.weights, {}, reward)
+        return answer(ads, timeline, np.ones(len(ads), np.bool_), self.weights, {}, REWARDS[reward])
 
 
-def by_policy(policy: str, reward: Reward) -> Callable[[Timeline], Floats]:
-    return lambda timeline: weights_and_advice(timeline.evidence(), policy, reward)[0]
+def by_policy(policy: str, reward: str) -> Callable[[Timeline], Floats]:
+    return lambda timeline: weights_and_advice(timeline.evidence(), POLICIES[policy], REWARDS[reward])[0]
 
 
 def trade(world: Shop, weigh: Callable[[Timeline], Floats], seed: int, holdout: float = 0) -> Iterator[Trading]:

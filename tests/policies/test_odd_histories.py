@@ -14,6 +14,7 @@ from policies.answers.answer import answer
 from policies.answers.ranges import Range
 from policies.answers.wording import gain_in_words, verdict_in_words
 from policies.counts.evidence import Evidence
+from policies.rewards import REWARDS
 from policies.serving.published import rule
 from policies.serving.registry import POLICIES
 from policies.serving.weights import weights_and_advice
@@ -28,7 +29,7 @@ def can_be_declared(policy, reward, features, holdout):
         return False
 
 
-EVERY_KIND = product(POLICIES, ["clicks", "conversions", "revenue"], [0, 2], [0, 0.3, 1])
+EVERY_KIND = product(POLICIES, REWARDS, [0, 2], [0, 0.3, 1])
 KINDS = [kind for kind in EVERY_KIND if can_be_declared(*kind)]
 
 
@@ -42,6 +43,7 @@ def last_days(campaign, count):
 
 
 def check(seed, policy, reward, features, holdout):
+    policy, reward = POLICIES[policy], REWARDS[reward]
     campaign = OddCampaign(seed, features, holdout)
     history, ads, luck = campaign.history, campaign.ads, campaign.luck
     running = np.array([number == 0 or luck.random() < 0.85 for number in range(len(ads))])

@@ -4,12 +4,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
+from consumer.config.campaigns_file import CampaignSpec
 from policies.bandits import thompson
 from policies.counts.evidence import Evidence
+from policies.counts.history import NO_CLICK, History
+from policies.counts.orders import MICROS, Orders
+from policies.counts.parts.segments import PLACES
+from policies.counts.tags import SLOTS, TRACKED
+from policies.rewards import REWARDS
 from policies.serving.draw import recommend
 from policies.serving.registry import POLICIES
+from policies.serving.weights import weights_and_advice
 from producer_sim.compare.reading.matrix import synthetic
 from tests.support import textbook
+from tests.support.rigs import T0
 from tests.support.seeds import seed, seeds
 
 ad_counts = st.tuples(st.integers(0, 12), st.floats(0, 1), st.floats(0, 1)).map(
@@ -18,18 +26,47 @@ ad_counts = st.tuples(st.integers(0, 12), st.floats(0, 1), st.floats(0, 1)).map(
 campaigns = st.lists(ad_counts, min_size=1, max_size=12).map(lambda ads: Evidence(*np.array(ads).T))
 
 
+def best_by_each_reward():
+    """The first ad has the most clicks, the second the most conversions, and the third the most revenue."""
+    history, ads, orders = History(), np.arange(3).repeat(2), np.array([100, 400, 200]).repeat(2)
+    codes, tags = np.zeros((6, PLACES), np.uint8), np.zeros(6, np.uint16)
+    codes[:, 0] = [1, 2] * 3
+    now = np.full(6, T0)
+    history.add(ads, now, np.full(6, NO_CLICK), np.full(6, 50_000), tags, codes)
+    history.add(ads, now, 0 * now, np.array([4000, 2000, 2000]).repeat(2), tags | np.uint16(TRACKED), codes)
+    at = np.arange(6).repeat(orders)
+    made = Orders(np.array([10, 10, 60])[ads[at]] * MICROS, 1 + np.arange(len(at)) % (SLOTS - 1))
+    history.add_orders(ads[at], now[at], 0 * at, made, tags[at], codes[at])
+    return history
+
+
 @pytest.mark.parametrize("name", POLICIES)
 class TestEveryPolicy:
     @given(campaigns)
     def test_weights_are_probabilities_and_repeatable(self, name, evidence):
-        weights = POLICIES[name](evidence)
+        weights = POLICIES[name].weights(evidence)
         assert weights.shape == evidence.impressions.shape
         assert weights.min() >= 0
         assert weights.sum() == pytest.approx(1)
-        assert np.array_equal(weights, POLICIES[name](evidence))
+        assert np.array_equal(weights, POLICIES[name].weights(evidence))
 
     def test_a_new_ad_gets_some(self, name):
-        assert POLICIES[name](Evidence(np.array([90_000, 5_000, 0]), np.array([2_700, 100, 0])))[2] > 0.05
+        assert POLICIES[name].weights(Evidence(np.array([90_000, 5_000, 0]), np.array([2_700, 100, 0])))[2] > 0.05
+
+    @pytest.mark.parametrize("features", [[], [0]], ids=["plain", "with context"])
+    @pytest.mark.parametrize("reward", REWARDS.values(), ids=str)
+    def test_it_learns_each_reward_that_it_takes_and_is_refused_any_other(self, name, reward, features):
+        policy, spec = POLICIES[name], {"ads": [], "policy": name, "reward": reward.name}
+        if not policy.takes(reward):
+            with pytest.raises(ValueError, match="cannot learn"):
+                CampaignSpec(**spec)
+            return
+        history = best_by_each_reward()
+        evidence = history.timeline(slice(None), features).evidence()
+        weights, advice = weights_and_advice(evidence, policy, reward)
+        assert weights.sum() == pytest.approx(1)
+        assert weights[reward.kind - 1] == weights.max()
+        assert advice is None or policy.takes_context
 
 
 @given(st.integers(0, 10_000), st.sampled_from([2, 3, 10, 40]))

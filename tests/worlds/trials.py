@@ -71,7 +71,7 @@ def looks(
     underway, regret, gains = np.zeros((4, 0), np.int64), 0.0, []  # Clicks: ad, time shown, delay, tag.
     for number, rates in enumerate(world.table):
         live, weights, now_ms = world.live(number), np.zeros(ads), START_MS + number * BATCH_MS
-        weights[live] = POLICIES[policy](history.timeline(live).evidence())
+        weights[live] = POLICIES[policy].weights(history.timeline(live).evidence())
         even = np.zeros(ads)
         even[live] = 1 / len(rates[live])
 

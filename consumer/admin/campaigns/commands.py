@@ -33,6 +33,7 @@ from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard, Skimmed
 from consumer.storage.state import append_commands, catch_up, read_outlines, read_shards
 from consumer.storage.topics import Layout, existing_layout, find_topics, prepare_topics, refuse_if_resharded
+from policies.rewards import REWARDS
 
 ACTED_SECONDS = 10
 
@@ -48,7 +49,7 @@ def apply(
     if prune and not file.campaigns:
         raise AdbanditError("The file has no campaigns, so --prune would stop them all. Nothing was changed.")
     for name, spec in () if settings.conversions_topic else file.campaigns.items():
-        if spec.reward != "clicks":
+        if REWARDS[spec.reward].needs_conversions:
             raise AdbanditError(
                 f'{name} has reward = "{spec.reward}", but conversions_topic is not set. Set it here and for the '
                 "workers. Nothing was changed."

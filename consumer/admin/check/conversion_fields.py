@@ -7,6 +7,7 @@ import numpy as np
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal.hashing import currency_letters
 from consumer.journal.rows import Kind, Rows
+from policies.rewards import REWARDS
 
 
 def advice(rows: Rows, declared: Mapping[str, CampaignSpec]) -> Iterator[str]:
@@ -23,7 +24,7 @@ def advice(rows: Rows, declared: Mapping[str, CampaignSpec]) -> Iterator[str]:
     )
     if without_id := np.count_nonzero(conversions["order"] == 0):
         yield f"{without_id:,} of {total} have no conversion_id, so only one of them counts for each impression."
-    if not conversions["micros"].any() and any(spec.reward == "revenue" for spec in declared.values()):
+    if not conversions["micros"].any() and any(REWARDS[spec.reward].is_money for spec in declared.values()):
         yield f"None of {total} has a value, so there is no revenue to learn from. Map `value` under [conversions]."
     if len(currencies := np.unique(conversions["currency"][conversions["currency"] > 0])) > 1:
         names = ", ".join(str(currency_letters(code)) for code in currencies.tolist())

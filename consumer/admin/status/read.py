@@ -81,7 +81,8 @@ class Status:
 
 def _as_json(result: Result) -> dict[str, Any]:
     report, answers = result.campaign, result.answers
-    campaign = asdict(report) | asdict(answers.finding)
+    campaign: dict[str, Any] = vars(report) | {"policy": report.policy.name} | asdict(answers.finding)
+    campaign["ads"] = {ad: asdict(row) for ad, row in report.ads.items()}
     for ad, row in campaign["ads"].items():
         row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
         row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
@@ -89,7 +90,7 @@ def _as_json(result: Result) -> dict[str, Any]:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
     del campaign["with_sales"]
     summary = (
-        NO_ANSWERS if result.answers_fault else verdict_in_words(answers.finding, proving=report.policy == "prove")
+        NO_ANSWERS if result.answers_fault else verdict_in_words(answers.finding, proving=report.policy.seeks_verdict)
     )
     return (
         campaign

@@ -18,6 +18,10 @@ from consumer.journal.inheritance import Retired
 from consumer.journal.rows import offsets_of
 from consumer.journal.stored import Stored
 from consumer.learner.tables.columns import Arrays, Columns, Indices, Keys
+from policies.bandits.policy import Policy
+from policies.rewards import REWARDS
+from policies.rewards.reward import Reward
+from policies.serving.registry import POLICIES
 
 SLOT_BITS = 21
 MAX_SLOTS = (1 << SLOT_BITS) - 1
@@ -41,6 +45,14 @@ class Campaign(Stored):
             return []
         paused = set(self.paused_ads)
         return [ad for ad in self.spec.ads if ad not in paused]
+
+    @property
+    def policy(self) -> Policy:
+        return POLICIES[self.spec.policy]
+
+    @property
+    def reward(self) -> Reward:
+        return REWARDS[self.spec.reward]
 
     @property
     def seed(self) -> int:

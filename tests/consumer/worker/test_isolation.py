@@ -88,7 +88,7 @@ def run(app, ads="ABC"):
 @pytest.mark.parametrize(("failing", "stand_in"), [(["adaptive"], "thompson"), (["adaptive", "thompson"], "uniform")])
 def test_a_campaign_whose_weights_fail_gets_the_fall_back(shop, monkeypatch, capsys, caplog, broken, failing, stand_in):
     def is_odd(evidence, policy, _):
-        return len(evidence.clicks) == 3 and policy in failing
+        return len(evidence.clicks) == 3 and policy.name in failing
 
     break_for_three_ads(monkeypatch, recommendation, "weights_and_advice", is_odd, broken)
     shop.apply({f"quiet {number}": {"ads": ["A"]} for number in range(20)})

@@ -1,6 +1,7 @@
 """How a worker shares its time between reading and computing weights."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -113,7 +114,7 @@ def test_a_policy_that_fails_is_logged_and_counted_and_thompson_stands_in(memory
     def broken(evidence):
         raise PolicyFault("not finite")
 
-    monkeypatch.setitem(POLICIES, "adaptive", broken)
+    monkeypatch.setitem(POLICIES, "adaptive", replace(POLICIES["adaptive"], weights=broken))
     memory.apply()
     worker = memory.start()
     worker.step()

@@ -55,21 +55,21 @@ def test_with_plenty_of_clicks_it_is_the_plain_difference():
 def test_an_ad_dropped_before_all_rates_rose_is_not_taken_for_a_loser():
     found = gained([[50_000, 50_000], [900_000, 0]], np.array([[0.01], [0.04]]))
     assert found.estimate.low < 0 < found.estimate.high
-    assert abs(found.estimate.clicks) < 100
+    assert abs(found.estimate.amount) < 100
     assert "No gain over an even split is shown yet" in gain_in_words(found)
 
 
 def test_the_even_split_is_between_the_ads_that_were_running():
     joined_late = gained([[100_000, 0], [100_000, 100_000]], [0.03, 0.01])
     removed = gained([[100_000, 100_000], [100_000, 0]], [0.03, 0.01], running=[True, False])
-    assert joined_late.estimate.clicks == removed.estimate.clicks == pytest.approx(0, abs=0.01)
-    assert gained([[100_000, 100_000], [100_000, 0]], [0.03, 0.01]).estimate.clicks == pytest.approx(1000, rel=0.02)
+    assert joined_late.estimate.amount == removed.estimate.amount == pytest.approx(0, abs=0.01)
+    assert gained([[100_000, 100_000], [100_000, 0]], [0.03, 0.01]).estimate.amount == pytest.approx(1000, rel=0.02)
 
 
 def test_each_side_of_a_flip_has_its_own_rates():
     shown = np.repeat([[90_000, 10_000], [10_000, 90_000]], 5, axis=0)
     rates = np.repeat([[0.03, 0.01], [0.01, 0.03]], 5, axis=0)
-    assert gained(shown, rates).estimate.clicks == pytest.approx(8000, rel=0.02)
+    assert gained(shown, rates).estimate.amount == pytest.approx(8000, rel=0.02)
 
 
 def test_nothing_is_claimed_from_few_clicks_or_from_counts_that_were_imported():

@@ -138,7 +138,7 @@ def test_any_counts_give_finite_answers_without_warnings(seed, ads, periods):
         found, gained = find_for_campaign("ABCDEF"[:ads], timeline, running, None), gain(timeline, running)
     assert not {"nan", "inf"} & set(f"{verdict_in_words(found)} {gain_in_words(gained)}".replace("+", " ").split())
     if gained:
-        assert gained.estimate.low <= gained.estimate.clicks <= gained.estimate.high < np.inf
+        assert gained.estimate.low <= gained.estimate.amount <= gained.estimate.high < np.inf
     if found.leader:
         assert found.lift_interval[0] <= (np.inf if found.lift_interval[1] is None else found.lift_interval[1])
 

@@ -1,0 +1,39 @@
+"""`adaptive` and `prove` as campaigns get them: with the models of segments and of sales."""
+
+from policies import funnel
+from policies.bandits import adaptive, prove
+from policies.bandits.policy import Advice, Policy
+from policies.context.advice import advise
+from policies.context.audience import Audience
+from policies.counts.evidence import Floats, Timeline
+from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
+from policies.inference.as_clicks import as_clicks
+from policies.inference.observations import Observations
+from policies.inference.verdict import judge
+from policies.rewards.reward import Reward
+
+
+def _earning(timeline: Timeline, reward: Reward) -> tuple[Floats, Advice]:
+    advice = funnel.advise(timeline, reward) if reward.needs_conversions else advise(timeline)
+    return advice.weights, advice
+
+
+def _proving(timeline: Timeline, reward: Reward) -> tuple[Floats, None]:
+    earning, _ = _earning(timeline, reward)
+    rewarded = as_clicks(timeline, reward).timeline
+    audience = Audience.of(rewarded)
+    verdict = judge(Observations.of(audience.timeline if audience else rewarded), int(earning.argmax()))
+    return prove.split(verdict, earning), None
+
+
+ADAPTIVE = Policy(
+    "adaptive",
+    adaptive.weights,
+    (CLICKS, CONVERSIONS, REVENUE),
+    needs_history=True,
+    advise=_earning,
+    takes_context=True,
+)
+PROVE = Policy(
+    "prove", prove.weights, (CLICKS, CONVERSIONS, REVENUE), needs_history=True, advise=_proving, seeks_verdict=True
+)
