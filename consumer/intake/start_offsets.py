@@ -9,8 +9,8 @@ from consumer.clock import Clock, iso_time
 from consumer.config.settings import Settings
 from consumer.intake import mappings
 from consumer.intake.shared_history import clicks_are_whole_from
-from consumer.journal.commands import Rewind, Start
 from consumer.journal.entry import source_name
+from consumer.learner.commands.inputs import Rewind, Start
 from consumer.learner.outline import Outline
 from consumer.storage.state import append_commands, read_outlines
 from consumer.storage.topics import Layout

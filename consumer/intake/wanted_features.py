@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping
 
 from consumer.clock import Clock, Every
 from consumer.decoding.decoder import Decoder
-from consumer.journal.commands import Features
-from consumer.learner.outline import Outline
+from consumer.learner.outline import FeatureList, Outline
 from consumer.storage.link import Link
 from consumer.storage.state import read_outlines
 
@@ -14,7 +13,7 @@ LOOK_UP_SECONDS = 15
 
 class WantedFeatures:
     def __init__(self, decoders: Mapping[str, Decoder], clock: Clock) -> None:
-        self._decoders, self._known = decoders, Features(number=-1)
+        self._decoders, self._known = decoders, FeatureList(number=-1)
         self._look_up = Every(clock, LOOK_UP_SECONDS)
 
     def look_up(self, link: Link) -> bool:

@@ -1,16 +1,17 @@
 """What one journal record says: a run of rows with the progress that they make, carried ids, or a command."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from consumer.journal.carried import Carried
-from consumer.journal.commands import Command
 from consumer.journal.header import ANY_JOURNAL
+from consumer.journal.piece import Piece
 from consumer.journal.rows import Rows, ValueNames, offsets_of
+from consumer.journal.stored import Stored
 
 
 class Section(NamedTuple):
@@ -52,10 +53,13 @@ class Events(NamedTuple):
         return numbers
 
 
+CommandFields = dict[str, Any]  # A command as it is read. consumer/learner/commands/ gives it its meaning.
+
+
 class Entry(NamedTuple):
     shards: int
     stamp: int  # When it was written, by the writer's clock.
-    body: Events | Carried | Command
+    body: Events | Carried | Piece | Stored | CommandFields  # Any other model is a command that is to be written.
     address: int = ANY_JOURNAL  # These two are as in its header.
     step: int = 0
 

@@ -11,7 +11,6 @@ import numpy as np
 import zstandard
 
 from consumer.journal import format2
-from consumer.journal.commands import COMMAND
 from consumer.journal.entry import Entry, Events, Listing, Section, source_name
 from consumer.journal.rows import low_bits, row_type
 
@@ -29,7 +28,7 @@ def entry(value: bytes) -> Entry:
     _, _, shards, stamp, is_command = HEADER.unpack_from(value)
     if is_command:
         fields = json.loads(zstandard.decompress(value[HEADER.size :]))
-        return Entry(shards, stamp, COMMAND.validate_python(format2.command(fields)))
+        return Entry(shards, stamp, format2.command(fields))
     count, section_count, listed, listed_at = COUNTS.unpack_from(value, HEADER.size)
     columns, at = {}, HEADER.size + COUNTS.size
     for name, dtype in COLUMNS.items():

@@ -49,7 +49,7 @@ def export(file: Json) -> Json:
 
 
 def snapshot(facts: Json, groups: Groups) -> tuple[Json, Groups]:
-    """The tables of draws had arrays of their own."""
+    """The facts were one list, and the tables of draws had arrays of their own."""
     arrays, nothing = groups["histories"], np.zeros(0, np.int64)
     contents = json.loads(arrays.get("table_contents", nothing).tobytes() or b"[]")
     values = [arrays.get("table_values", nothing)]
@@ -64,7 +64,24 @@ def snapshot(facts: Json, groups: Groups) -> tuple[Json, Groups]:
     values.append(arrays.pop("draw_values", nothing))
     arrays["table_contents"] = np.frombuffer(json.dumps(contents).encode(), np.uint8)
     arrays["table_values"] = np.concatenate(values)
-    return facts, groups
+    return _facts_by_part(facts), groups
+
+
+def _facts_by_part(facts: Json) -> Json:
+    def taken(*keys: str) -> Json:
+        return {key: facts.pop(key) for key in keys if key in facts}
+
+    outline = taken("number", "shards", "offset", "born_ms", "sequence", "prepared", "lock", "pieces", "features")
+    if outline.get("lock"):  # These two were kept as the commands that had brought them.
+        outline["lock"] = {key: outline["lock"][key] for key in ("token", "by")}
+    outline.get("features", {}).pop("kind", None)
+    moved = {
+        "outline": outline,
+        "join": taken("delays", "evicted"),
+        "outcomes": facts.pop("ledger"),
+        "vocabulary": {"features": facts.pop("vocabulary", {})},
+    }
+    return facts | moved
 
 
 def days_from_periods(history: History) -> Days:

@@ -1,4 +1,4 @@
-"""What a shard takes over in a reshard, besides campaigns, counts and ids."""
+"""What a shard takes over in a reshard, besides campaigns, counts and ids. Each part of its state fills in its own."""
 
 from consumer.journal.stored import Stored
 
@@ -21,10 +21,10 @@ class Retired(Stored):
 
 
 class Inheritance(Stored):
-    read: list[list[Cut]]  # For each earlier set of shards, how far each of them had come.
-    retired: list[Retired]
-    notes: dict[str, list[Note]]  # By campaign.
-    outcomes: dict[str, dict[str, int]]  # The ledger of each campaign.
+    read: list[list[Cut]] = []  # For each earlier set of shards, how far each of them had come.
+    retired: list[Retired] = []
+    notes: dict[str, list[Note]] = {}  # By campaign.
+    outcomes: dict[str, dict[str, int]] = {}  # The ledger of each campaign.
     # One shard takes over the app's totals. The ledger leaves out waiting clicks, which arrive as ids.
     ledger: dict[str, int] = {}
     delay_counts: list[int] = []

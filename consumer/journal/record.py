@@ -12,10 +12,10 @@ from xxhash import xxh3_64_hexdigest
 
 from consumer.journal import format1, format2, header
 from consumer.journal.carried import CARRIED, Carried
-from consumer.journal.commands import COMMAND, Command, Piece
-from consumer.journal.entry import Entry, Events, Listing, Section, source_name
+from consumer.journal.entry import CommandFields, Entry, Events, Listing, Section, source_name
 from consumer.journal.hashing import value_hash
 from consumer.journal.header import CURRENT, MAGIC, Header
+from consumer.journal.piece import Piece
 from consumer.journal.rows import OPTIONAL_FIELDS, Kind, Rows, feature_fields, narrowed, row_type, value_hashes_in
 from consumer.journal.stored import VERSION, Damaged, TooNew
 
@@ -39,7 +39,7 @@ def encode(entry: Entry) -> bytes:
     if isinstance(body, Carried):
         return head + CARRY.pack(*body.until, body.arriving) + body.rows.tobytes()
     if not isinstance(body, Events):
-        return head + zstandard.compress(COMMAND.dump_json(body))
+        return head + zstandard.compress(to_json(body))
     (optional, rows), listing = narrowed(body.rows), body.listing or Listing(0, {})
     counts = COUNTS.pack(len(rows), optional, len(body.sections), len(listing.topics), listing.time)
     parts = [head, counts, rows.tobytes()]
@@ -87,7 +87,7 @@ def decode(value: bytes | None) -> Entry:
         raise Damaged("is damaged") from error
 
 
-def _body(kind: int, value: bytes) -> Events | Carried | Command:
+def _body(kind: int, value: bytes) -> Events | Carried | Piece | CommandFields:
     if kind in (EVENTS, EVENTS_WITH_SALES):
         return _events(value)._replace(with_sales=kind == EVENTS_WITH_SALES)
     if kind == IDS:
@@ -95,7 +95,10 @@ def _body(kind: int, value: bytes) -> Events | Carried | Command:
         rows = _known_kinds(np.frombuffer(value, CARRIED, offset=header.SIZE + CARRY.size), Kind.ORDER)
         return Carried(rows, (impressions, clicks), arriving)
     if kind == A_COMMAND:
-        return COMMAND.validate_python(json.loads(zstandard.decompress(value[header.SIZE :])))
+        fields = json.loads(zstandard.decompress(value[header.SIZE :]))
+        if not isinstance(fields, dict):
+            raise ValueError("a command is an object")
+        return Piece.model_validate(fields) if fields.get("kind") == "piece" else fields
     raise TooNew(f"type {kind}")
 
 

@@ -10,8 +10,8 @@ from adbandit._money import as_decimal
 from consumer.journal.rows import Kind
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.join.conversions import ConversionFacts
-from consumer.learner.join.ledger import Delays, Ledger
-from consumer.learner.join.nameless import Tally, unclaimed
+from consumer.learner.join.ledger import DelayHistogram, Ledger
+from consumer.learner.join.nameless import OfferTally, unclaimed
 from consumer.learner.shard import Shard
 from consumer.results.recommendation import Decision
 from policies.bandits.policy import Policy
@@ -50,11 +50,11 @@ class ShardReport:
     read_from: int
     complete_until_ms: int  # It holds every event that reached Kafka before this. 0 if that is not known yet.
     ledger: Ledger
-    delays: Delays
+    delays: DelayHistogram
     remembered_ids: int
     remembered_ids_limit: int
     evicted_ids: int
-    offers: dict[Kind, Tally]
+    offers: dict[Kind, OfferTally]
     conversions: ConversionFacts
     clicked_ids: int
     clicked_ids_limit: int
@@ -63,7 +63,7 @@ class ShardReport:
 def report_shard(shard: Shard) -> ShardReport:
     return ShardReport(
         number=shard.number,
-        born_ms=shard.born_ms,
+        born_ms=shard.outline.born_ms,
         read_from=shard.read_from,
         complete_until_ms=shard.watermarks.complete_until(),
         ledger=replace(shard.join.ledger),
@@ -94,7 +94,7 @@ def campaign_ledgers(shard: Shard) -> list[dict[str, int]]:
     conversions = shard.join.conversions.waiting
     waiting = np.append(waiting, conversions["campaign"][~conversions["flag"]])
     counts = np.bincount(waiting, minlength=len(shard.catalog.by_number)).tolist()
-    columns = {name: column.tolist() for name, column in shard.join.accounts.save().items()} | {"waiting": counts}
+    columns = {name: column.tolist() for name, column in shard.join.accounts.by_outcome().items()} | {"waiting": counts}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

@@ -2,20 +2,20 @@
 
 from collections.abc import Collection, Generator
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, OffsetGone, Partition
 from adbandit._kafka.scan import scan
-from consumer.learner.outline import RECOVER, Outline, check_shard_count
+from consumer.learner.outline import Outline
+from consumer.learner.reader import RECOVER, check_shard_count
+from consumer.learner.shard import Shard
 from consumer.storage.snapshot import Snapshot
 from consumer.storage.snapshot_store import Keeper, Receipt, Shelf
 from consumer.storage.topics import Layout
 
-State = TypeVar("State", bound=Outline)
 
-
-class Origin(NamedTuple):
+class StartingPoint(NamedTuple):
     """Where one shard resumes from."""
 
     number: int
@@ -25,10 +25,15 @@ class Origin(NamedTuple):
     end: int  # Of the journal.
     address: int
 
-    def open(self, kind: type[State]) -> State:
-        """It is then to be fed the journal from its `read_from`."""
-        shard = kind.load(self.snapshot.open()) if self.snapshot else kind(self.number, self.shards)
-        shard.address = self.address
+    def outline(self) -> Outline:
+        """This and the shard are then to be fed the journal from their `read_from`."""
+        outline = Outline.restored(self.snapshot.open()) if self.snapshot else Outline(self.number, self.shards)
+        outline.address = self.address
+        return outline
+
+    def shard(self) -> Shard:
+        shard = Shard.restored(self.snapshot.open()) if self.snapshot else Shard(Outline(self.number, self.shards))
+        shard.outline.address = self.address
         return shard
 
 
@@ -41,7 +46,9 @@ def read_shelves(cluster: Cluster, ends: dict[Partition, int]) -> Generator[None
     return shelves
 
 
-def find_origins(cluster: Cluster, layout: Layout, numbers: Collection[int]) -> Generator[None, None, list[Origin]]:
+def find_origins(
+    cluster: Cluster, layout: Layout, numbers: Collection[int]
+) -> Generator[None, None, list[StartingPoint]]:
     """Yields between slices of work."""
     layout.require(numbers)
     journal = [Partition(layout.journal.name, number) for number in numbers]
@@ -69,7 +76,7 @@ def find_origins(cluster: Cluster, layout: Layout, numbers: Collection[int]) -> 
                 f"{starts[partition]}. {RECOVER}"
             )
         newest, keeper = next(iter(snapshots), None), Keeper(kept, set(shelf.parts))
-        origins.append(Origin(partition.number, layout.shards, newest, keeper, ends[partition], layout.address))
+        origins.append(StartingPoint(partition.number, layout.shards, newest, keeper, ends[partition], layout.address))
     return origins
 
 

@@ -8,13 +8,16 @@ from adbandit._kafka.api import Cluster, OffsetGone, Partition
 from adbandit._kafka.scan import scan
 from consumer.journal import record
 from consumer.journal.carried import Carried
-from consumer.journal.commands import Command
 from consumer.journal.entry import Entry
+from consumer.learner import reader
+from consumer.learner.commands.command import Command
 from consumer.learner.outline import Outline
-from consumer.storage.restore import Origin, State, find_origins
+from consumer.learner.shard import Shard
+from consumer.storage.restore import StartingPoint, find_origins
 from consumer.storage.topics import Layout, of_one_journal
 
 T = TypeVar("T")
+State = TypeVar("State", Outline, Shard)
 
 
 def finish(slices: Generator[None, None, T]) -> T:
@@ -26,7 +29,7 @@ def finish(slices: Generator[None, None, T]) -> T:
 
 
 def read_shards(
-    cluster: Cluster, layout: Layout, opener: Callable[[Origin], State], numbers: Collection[int] | None = None
+    cluster: Cluster, layout: Layout, opener: Callable[[StartingPoint], State], numbers: Collection[int] | None = None
 ) -> list[State]:
     """The shards as of the journal's end, each in the form that `opener` gives it."""
 
@@ -43,7 +46,7 @@ def read_shards(
 
 
 def read_outlines(cluster: Cluster, layout: Layout, numbers: Collection[int] | None = None) -> list[Outline]:
-    return read_shards(cluster, layout, lambda origin: origin.open(Outline), numbers)
+    return read_shards(cluster, layout, StartingPoint.outline, numbers)
 
 
 def catch_up(cluster: Cluster, layout: Layout, shards: Sequence[Outline]) -> None:
@@ -53,11 +56,11 @@ def catch_up(cluster: Cluster, layout: Layout, shards: Sequence[Outline]) -> Non
         _feed(cluster, shards, cluster.end_offsets(partitions))
 
 
-def _feed(cluster: Cluster, shards: Sequence[Outline], ends: dict[Partition, int]) -> None:
+def _feed(cluster: Cluster, shards: Sequence[Outline | Shard], ends: dict[Partition, int]) -> None:
     by_number = {shard.number: shard for shard in shards}
     for batches in scan(cluster, {partition: by_number[partition.number].read_from for partition in ends}, ends):
         for batch in batches:
-            by_number[batch.partition.number].feed(batch)
+            reader.feed(by_number[batch.partition.number], batch)
 
 
 def append_commands(cluster: Cluster, layout: Layout, commands: Mapping[int, Command | Carried], now_ms: int) -> None:

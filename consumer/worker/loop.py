@@ -14,7 +14,7 @@ from consumer.intake.common_values import CommonValues
 from consumer.intake.intake import Intake
 from consumer.intake.start_offsets import NotDeclaredYet
 from consumer.intake.wanted_features import WantedFeatures
-from consumer.learner.outline import check_shard_count
+from consumer.learner.reader import check_shard_count
 from consumer.storage import fault_notes
 from consumer.storage.link import Link
 from consumer.storage.topics import Layout, prepare_topics, read_layout, refuse_during_reshard
@@ -161,7 +161,7 @@ class Worker:
             if batch.partition.topic == link.layout.journal.name:
                 self.shards.feed(batch)
         if intake.sources:
-            self._features.follow(link, self.shards.live)
+            self._features.follow(link, [shard.outline for shard in self.shards.live])
         for batch in batches:
             if batch.partition.topic != link.layout.journal.name:
                 intake.read(batch)
@@ -230,6 +230,6 @@ class Worker:
         offsets, failing = intake.commits(), self.faults.failing("weights")
         for shard in self.shards.live:
             note = fault_notes.note_for(shard.catalog, failing)
-            offsets[Partition(link.layout.journal.name, shard.number)] = Commit(shard.offset, note)
+            offsets[Partition(link.layout.journal.name, shard.number)] = Commit(shard.outline.offset, note)
         if offsets and offsets != self._committed and link.member.commit(offsets):
             self._committed = offsets

@@ -10,6 +10,7 @@ from adbandit._kafka.api import Batch, Partition
 from consumer.clock import Clock, Every
 from consumer.journal import record
 from consumer.journal.entry import Entry
+from consumer.learner import reader
 from consumer.learner.join import carrying
 from consumer.learner.shard import Shard
 from consumer.storage.link import Link
@@ -107,7 +108,7 @@ class OwnedShards:
         with of_one_journal(link.cluster, link.layout):
             origins = yield from find_origins(link.cluster, link.layout, numbers)
         for origin in origins:
-            each, shard = self.owned[origin.number], origin.open(Shard)
+            each, shard = self.owned[origin.number], origin.shard()
             with self.lock:
                 each.shard, each.keeper = shard, origin.keeper
             self._follow(link, each, shard, origin.end)
@@ -126,7 +127,7 @@ class OwnedShards:
         for each in self.having(Phase.CATCHING_UP):
             if each.shard and each.shard.whole:
                 # The last offsets may hold no record, so the position counts too.
-                reached = max(link.member.position(each.partition) or 0, each.shard.offset)
+                reached = max(link.member.position(each.partition) or 0, each.shard.outline.offset)
                 if reached >= each.end:
                     each.move(Phase.LIVE)
                     log.info(
@@ -140,8 +141,8 @@ class OwnedShards:
     def carry(self, link: Link) -> None:
         """Writes ids with long windows again, so that the shorter-lived ones behind them can be forgotten."""
         for shard in self.live:
-            for carried in carrying.due(shard):
-                value = record.encode(Entry(shard.shards, self._clock.now_ms(), carried, link.layout.address))
+            for carried in carrying.due(shard.join):
+                value = record.encode(Entry(shard.outline.shards, self._clock.now_ms(), carried, link.layout.address))
                 link.writer.send(link.layout.journal.name, value, partition=shard.number)
                 link.writer.flush()
 
@@ -150,14 +151,14 @@ class OwnedShards:
         assert each.shard, "a partition is read only once its shard is loaded"
         each.read_to = batch.offsets[-1] + 1
         with self.lock:
-            each.shard.feed(batch)
+            reader.feed(each.shard, batch)
 
     def feed_if_next(self, written: Batch) -> None:
         """Takes a record that this worker journaled without waiting to read it back, if none came before it."""
         each = self.owned.get(written.partition.number)
-        if each and each.shard and each.phase is Phase.LIVE and written.offsets[0] == each.shard.offset:
+        if each and each.shard and each.phase is Phase.LIVE and written.offsets[0] == each.shard.outline.offset:
             with self.lock:
-                each.shard.feed(written)
+                reader.feed(each.shard, written)
 
     def snapshot(self, link: Link, everything: bool = False) -> None:
         """Works on the snapshot of one shard that is due, or saves all that have changed."""
@@ -170,7 +171,7 @@ class OwnedShards:
                 continue
             newest = each.keeper.newest
             # The first is taken at once: it is what reveals a journal that is later re-created.
-            if shard.offset > (newest.offset if newest else 0) and (
+            if shard.outline.offset > (newest.offset if newest else 0) and (
                 everything or not newest or each.snapshot_timer.due()
             ):
                 with self.lock:

@@ -53,7 +53,7 @@ class Publisher:
                 with self._lock:
                     self.latest[name] = decide_or_fall_back(shard.counts, campaign)
                 self._faults.note(name, "weights", self.latest[name].fault)
-            messages.append({"campaign": name, **self.latest[name].as_message(), "sequence": shard.sequence})
+            messages.append({"campaign": name, **self.latest[name].as_message(), "sequence": shard.outline.sequence})
             if self._clock.monotonic() > deadline:
                 break
         if messages:

@@ -27,7 +27,9 @@ from consumer.config.event_format import EventFormat
 from consumer.intake.common_values import LEAST_VISITORS
 from consumer.journal import record
 from consumer.journal.header import Header, address_of
+from consumer.learner import reader
 from consumer.learner.join import carrying
+from consumer.learner.outline import Outline
 from consumer.learner.progress.steady_clock import LONGEST_STEP_MS, PATIENCE
 from consumer.learner.shard import Shard
 from consumer.learner.tables.id_store import FIRSTS
@@ -266,7 +268,7 @@ class World:
             assert not process.worker.faults.policy_failures, "a policy failed"
             for each in process.worker.shards.owned.values():
                 if each.shard and each.shard.whole and self.chance(0.15):
-                    self.observed.add((each.shard.number, each.shard.offset, fingerprint(each.shard)))
+                    self.observed.add((each.shard.number, each.shard.outline.offset, fingerprint(each.shard)))
 
         self.run(process, action)
 
@@ -424,14 +426,16 @@ class World:
         """What a worker held at an offset must equal the journal played from its start, one by one."""
         shards = []
         for number, values in self.broker.archive.items():
-            shard, states = Shard(number, self.app.settings.shards), defaultdict(set)
-            shard.address = address_of(self.broker.topics["adbandit.journal"].id)
+            shard, states = Shard(Outline(number, self.app.settings.shards)), defaultdict(set)
+            shard.outline.address = address_of(self.broker.topics["adbandit.journal"].id)
             for _, offset, state in (each for each in self.observed if each[0] == number):
                 states[offset].add(state)
             for offset, value in enumerate(values):
-                shard.feed(Batch(Partition("journal", number), [offset], [0], [None], [value]))
-                if shard.offset in states:
-                    assert states[shard.offset] == {fingerprint(shard)}, "state is not a function of the journal"
+                reader.feed(shard, Batch(Partition("journal", number), [offset], [0], [None], [value]))
+                if shard.outline.offset in states:
+                    assert states[shard.outline.offset] == {fingerprint(shard)}, (
+                        "state is not a function of the journal"
+                    )
             shards.append(shard)
             self.faults["carried ids"] += sum(Header.of(value).type == record.IDS for value in values)
         return shards
@@ -453,15 +457,15 @@ def fingerprint(shard):
     ids += [tags.tobytes() if tags is not None and tags.any() else b""]
     ids += [store.origin(name, np.arange(len(store))).tobytes() for store in stores for name in FIRSTS]
     ids += [shard.join.impressions.aliases(slice(None)).tobytes()]
-    ids += [array.tobytes() for offers in shard.join.offers.values() for array in offers.save().values()]
+    ids += [array.tobytes() for offers in shard.join.offers.values() for array in offers.save().arrays.values()]
     ids += [
         array.tobytes()
         for memo in shard.join.conversions.memos.values()
-        for name, array in memo.save().items()
+        for name, array in memo.save().arrays.items()
         if not name.startswith("code")
     ]
     books = (asdict(shard.join.ledger), campaign_ledgers(shard), shard.changes, shard.strays, shard.catalog.retired)
-    return repr((ids, books, shard.watermarks, decisions, shard.sequence))
+    return repr((ids, books, shard.watermarks, decisions, shard.outline.sequence))
 
 
 def run_history(seed):

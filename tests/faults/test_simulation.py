@@ -10,10 +10,13 @@ from adbandit._errors import Unavailable
 from consumer.intake import intake
 from consumer.journal import record
 from consumer.journal.entry import Events
+from consumer.learner import reader
 from consumer.learner.join.clicks import Join
+from consumer.learner.outline import Outline
 from consumer.learner.progress.watermarks import Watermarks
 from consumer.learner.shard import Shard
-from tests.faults.simulation import run_histories, run_history
+from tests.faults.simulation import World, fingerprint, run_histories, run_history
+from tests.support.rigs import impression
 
 
 @pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 300), marks=pytest.mark.slow)], ids=len)
@@ -78,37 +81,39 @@ def send_marks_apart_from_their_events(patch):
 
 
 def forget_once_per_poll(patch):
-    feed, expire = Shard.feed, Join.expire
+    feed, expire = reader.feed, Join.expire
 
-    def feed_then_forget(self, batch):
-        feed(self, batch)
-        if self.whole:
-            expire(self.join, self.watermarks.steadily_complete_until())
+    def feed_then_forget(state, batch):
+        feed(state, batch)
+        if isinstance(state, Shard) and state.whole:
+            expire(state.join, state.watermarks.steadily_complete_until())
 
     patch(Join, "expire", lambda self, time: None)
-    patch(Shard, "feed", feed_then_forget)
+    patch(reader, "feed", feed_then_forget)
 
 
 def restore_by_joining_the_stretch_again(patch):
-    feed = Shard.feed
+    feed = reader.feed
 
-    def rejoin(self, batch):
-        if not self.whole and not hasattr(self, "scratch"):
-            self.scratch, self.stretch_end = Shard(self.number, self.shards), self.offset
-            self.scratch.catalog.load(*copy.deepcopy(self.catalog.save()))
-            self.scratch.counts.fit()
-            self.scratch.join.accounts.fit(len(self.catalog.by_number))
+    def rejoin(shard, batch):
+        if not isinstance(shard, Shard):
+            return feed(shard, batch)
+        if not shard.whole and not hasattr(shard, "scratch"):
+            shard.scratch, shard.stretch_end = Shard(Outline(shard.number, shard.outline.shards)), shard.outline.offset
+            shard.scratch.catalog.load(copy.deepcopy(shard.catalog.save()))
+            shard.scratch.counts.fit()
+            shard.scratch.join.accounts.fit()
         for at, (offset, value) in enumerate(zip(batch.offsets, batch.values, strict=True)):
-            if scratch := getattr(self, "scratch", None):
-                if offset < self.stretch_end:
+            if scratch := getattr(shard, "scratch", None):
+                if offset < shard.stretch_end:
                     if isinstance((entry := record.decode(value)).body, Events):
-                        scratch._apply(offset, entry)
+                        scratch.learn(offset, entry.stamp, entry.body)
                 else:
-                    self.join.impressions, self.join.clicks = scratch.join.impressions, scratch.join.clicks
-                    self.scratch = None
-            feed(self, type(batch)(batch.partition, *(column[at : at + 1] for column in batch[1:])))
+                    shard.join.impressions, shard.join.clicks = scratch.join.impressions, scratch.join.clicks
+                    shard.scratch = None
+            feed(shard, type(batch)(batch.partition, *(column[at : at + 1] for column in batch[1:])))
 
-    patch(Shard, "feed", rejoin)
+    patch(reader, "feed", rejoin)
 
 
 @pytest.mark.parametrize(
@@ -117,11 +122,34 @@ def restore_by_joining_the_stretch_again(patch):
         (count_resent_rows, "differ|balance"),
         (go_on_after_a_failed_send, "differ|balance"),
         (send_marks_apart_from_their_events, "differ"),
-        (forget_once_per_poll, "not a function of the journal"),
         (restore_by_joining_the_stretch_again, "differ|not a function of the journal"),
     ],
 )
 def test_the_simulation_fails_without_a_rule(monkeypatch, take_out, symptom):
+    """Most histories show these."""
     take_out(monkeypatch.setattr)
     with pytest.raises(AssertionError, match=rf"({symptom}).*--seed \d+"):
-        list(map(run_history, range(40, 140)))  # The rarest of these faults shows first at seed 41.
+        list(map(run_history, range(100)))
+
+
+def a_repeat_that_comes_after_its_id_was_forgotten():
+    """One worker meets it in a later poll than the forgetting. Its successor gets the whole journal in one."""
+    world = World(seed=0)
+    world.broker.poll_limit = lambda partition: 1000
+    world.app.settings = world.app.settings.model_copy(update={"snapshot_interval_seconds": 3600})
+    for _ in range(2):
+        world.app.feed([impression(1, "a", "c1")])
+        world.app.wait(60)
+    world.app.kill()
+    world.app.step()
+    for shard in world.app.workers[0].shards.live:
+        world.observed.add((shard.number, shard.outline.offset, fingerprint(shard)))
+    world.check_states()
+
+
+def test_the_simulation_fails_if_ids_are_forgotten_once_per_poll(monkeypatch):
+    """Random histories seldom show this, so this one is built to."""
+    a_repeat_that_comes_after_its_id_was_forgotten()
+    forget_once_per_poll(monkeypatch.setattr)
+    with pytest.raises(AssertionError, match="not a function of the journal"):
+        a_repeat_that_comes_after_its_id_was_forgotten()

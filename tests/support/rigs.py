@@ -22,7 +22,7 @@ from consumer.admin.status.read import case_of, read_status
 from consumer.clock import Clock, iso_time
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.config.settings import Settings, load_settings
-from consumer.learner.shard import Shard
+from consumer.storage.restore import StartingPoint
 from consumer.storage.state import read_shards
 from consumer.storage.topics import existing_layout
 from consumer.worker.loop import Worker
@@ -151,9 +151,7 @@ class App:
         return {ad: (row["impressions"], row["clicks"]) for ad, row in ads.items()}
 
     def case(self, name="summer"):
-        shards = read_shards(
-            self.cluster, existing_layout(self.cluster, self.settings), lambda origin: origin.open(Shard)
-        )
+        shards = read_shards(self.cluster, existing_layout(self.cluster, self.settings), StartingPoint.shard)
         return next(
             case_of(shard, shard.catalog.campaigns[name]) for shard in shards if name in shard.catalog.campaigns
         )

@@ -23,10 +23,11 @@ from consumer.journal.hashing import shard_of
 from consumer.journal.inheritance import Cut
 from consumer.journal.rows import Rows
 from consumer.journal.stored import VERSION, TooNew
+from consumer.learner import reader
 from consumer.learner.join.carrying import departing_in_parts, still_waiting
 from consumer.learner.shard import Shard
 from consumer.results.report import report_shard, whole_ledger
-from consumer.storage.restore import read_shelves
+from consumer.storage.restore import StartingPoint, read_shelves
 from consumer.storage.state import finish, read_shards
 from consumer.storage.topics import Layout, existing_layout, find_topics
 
@@ -83,9 +84,9 @@ def export(
     if from_snapshots:
         shards = _salvaged(cluster, settings)
     else:
-        shards = read_shards(cluster, existing_layout(cluster, settings), lambda origin: origin.open(Shard))
+        shards = read_shards(cluster, existing_layout(cluster, settings), StartingPoint.shard)
     campaigns, cuts = exported_campaigns(shards, with_input_read=True)
-    ids, waiting_among_ids = _packed(departing_in_parts(shards, with_impressions=with_ids))
+    ids, waiting_among_ids = _packed(departing_in_parts([shard.join for shard in shards], with_impressions=with_ids))
     now_ms, ends = clock.now_ms(), input_ends(cluster, settings)
     # A shard's position passes other shards' events only at a mark, so the furthest one tells whether all is read.
     all_read = all(max(s.watermarks.positions.get(source, 0) for s in shards) >= end for source, end in ends.items())
@@ -117,7 +118,7 @@ def exported_campaigns(shards: list[Shard], with_input_read: bool) -> tuple[dict
     cuts: list[Cut] = []
     for shard in shards:
         for campaign in filter(None, map(shard.catalog.existing, shard.catalog.campaigns)):
-            counted = [shard.imports.cut(campaign)]
+            counted = [shard.outline.imports.cut(campaign)]
             if with_input_read:
                 earlier = (each[shard_of(campaign.name, len(each))] for each in shard.watermarks.read_before)
                 counted += [shard.watermarks.positions, *earlier]
@@ -140,17 +141,18 @@ def _salvaged(cluster: Cluster, settings: Settings) -> list[Shard]:
     for number in range(newest[0].header.shards if newest[0] else 1):
         if not (snapshot := newest.get(number)):
             raise AdbanditError(f"{name} has no complete snapshot of shard {number}.")
-        shards.append(shard := Shard.load(snapshot.open()))
+        shards.append(shard := Shard.restored(snapshot.open()))
         if journal and journal.id == snapshot.header.journal_id.hex() and number not in journal.leaderless:
             _refill(cluster, shard, Partition(journal.name, number))
-        shard.skip_lost_records(shard.offset)
+        shard.give_up_refills(before=shard.outline.offset)
+        shard.settle_refills()
     return shards
 
 
 def _refill(cluster: Cluster, shard: Shard, partition: Partition) -> None:
     start = max(shard.read_from, cluster.start_offsets([partition])[partition])
-    end = min(shard.offset, cluster.end_offsets([partition])[partition])
+    end = min(shard.outline.offset, cluster.end_offsets([partition])[partition])
     for batch in (batch for batches in scan(cluster, {partition: start}, {partition: end}) for batch in batches):
         for offset, value in zip(batch.offsets, batch.values, strict=True):
             if offset < end:
-                shard.salvage(offset, value)
+                reader.salvage(shard, offset, value)

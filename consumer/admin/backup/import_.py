@@ -10,22 +10,23 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
 from consumer.admin.backup.export import Export
 from consumer.admin.campaigns import features
-from consumer.admin.campaigns.commands import Change, check_room, send_planned
+from consumer.admin.campaigns.commands import Sent, check_room, send_planned
 from consumer.admin.campaigns.lock import locked
 from consumer.clock import Clock, iso_time
 from consumer.config.files import some_of, suggest
 from consumer.config.settings import DEFAULT_SHARDS, Settings
-from consumer.journal.commands import Import
 from consumer.journal.entry import source_name
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.hashing import ad_target, campaign_target, for_shard, shard_of
 from consumer.journal.inheritance import Cut
 from consumer.journal.rows import Rows, is_nameless
 from consumer.learner.campaigns.changes import describe, differences
+from consumer.learner.commands.import_ import Import
 from consumer.learner.join.carrying import arriving, departing
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
-from consumer.storage.state import append_commands, read_shards
+from consumer.storage.restore import StartingPoint
+from consumer.storage.state import append_commands, read_outlines, read_shards
 from consumer.storage.topics import existing_layout, find_topics, prepare_topics
 
 
@@ -36,21 +37,40 @@ class Options(NamedTuple):
     resume_from: Literal["earliest", "latest"] | datetime | None = None
 
 
-def import_(cluster: Cluster, settings: Settings, file: Export, options: Options, clock: Clock) -> Change:
+class Overwritten(NamedTuple):
+    """What only whole shards can tell of the app as it is."""
+
+    totals: dict[str, tuple[int, int]]  # Each campaign's impressions and clicks.
+    ids: Rows  # Those that an earlier import brought, if the app has read no input yet.
+
+    @classmethod
+    def of(cls, shards: Sequence[Shard]) -> "Overwritten":
+        totals: dict[str, tuple[int, int]] = {}
+        for shard in shards:
+            impressions, clicks, *_ = (column.tolist() for column in shard.counts.sums_by_campaign())
+            totals |= dict(zip(shard.catalog.campaigns, zip(impressions, clicks, strict=True), strict=True))
+        is_new = _is_new([shard.outline for shard in shards])
+        return cls(totals, departing([shard.join for shard in shards if is_new]))
+
+
+def import_(cluster: Cluster, settings: Settings, file: Export, options: Options, clock: Clock) -> Sent:
     for name in set(options.only) - file.campaigns.keys():
         raise AdbanditError(f"The file has no campaign {name!r}. {suggest(name, list(file.campaigns))}")
     if options.only:
         file = file.model_copy(update={"campaigns": {n: file.campaigns[n] for n in options.only}, "counting": None})
     if options.dry_run and not cluster.describe([settings.topic("journal")]):
         count = settings.shards or DEFAULT_SHARDS
-        return Change(_plan(cluster, settings, [Outline(n, count) for n in range(count)], file, options)[1], {})
+        empty = [Outline(number, count) for number in range(count)]
+        return Sent(_plan(cluster, settings, empty, Overwritten.of([]), file, options)[1], {})
     layout = existing_layout(cluster, settings) if options.dry_run else prepare_topics(cluster, settings)
-    shards = read_shards(cluster, layout, lambda origin: origin.open(Shard if options.overwrite else Outline))
-    commands, lines = _plan(cluster, settings, shards, file, options)
+    whole = read_shards(cluster, layout, StartingPoint.shard) if options.overwrite else []
+    overwritten = Overwritten.of(whole)
+    shards = [shard.outline for shard in whole] or read_outlines(cluster, layout)
+    commands, lines = _plan(cluster, settings, shards, overwritten, file, options)
     if options.dry_run:
-        return Change(lines, {})
+        return Sent(lines, {})
     with locked(cluster, layout, shards, clock):
-        commands, lines = _plan(cluster, settings, shards, file, options)
+        commands, lines = _plan(cluster, settings, shards, overwritten, file, options)
         planned = {name: each.definition for name, each in file.campaigns.items()}
         features.tell_shards(cluster, layout, shards, planned, clock)
         if _is_new(shards) and len(ids := _of_its_campaigns(file, file.remembered())):
@@ -61,18 +81,23 @@ def import_(cluster: Cluster, settings: Settings, file: Export, options: Options
             for number in commands:
                 for carried in arriving(ids[for_shard(ids, number, layout.shards)]):
                     append_commands(cluster, layout, {number: carried}, clock.now_ms())
-        return Change(lines, send_planned(cluster, settings, layout, shards, commands, clock))
+        return Sent(lines, send_planned(cluster, settings, layout, shards, commands, clock))
 
 
 def _plan(
-    cluster: Cluster, settings: Settings, shards: Sequence[Outline], file: Export, options: Options
+    cluster: Cluster,
+    settings: Settings,
+    shards: Sequence[Outline],
+    overwritten: Overwritten,
+    file: Export,
+    options: Options,
 ) -> tuple[dict[int, Import], list[str]]:
     existing = sorted(name for shard in shards for name in filter(shard.catalog.existing, file.campaigns))
     if existing and not options.overwrite:
         names = some_of(existing, 5)
         raise AdbanditError(f"These campaigns exist: {names}. Nothing was imported. --overwrite replaces them.")
     if _is_new(shards):
-        _refuse_other_ids(shards, file)
+        _refuse_other_ids(overwritten.ids, file)
     resumed = _resume_in_other_topics(cluster, settings, shards, file, options)
     if resumed and not file.cuts:  # Counts from elsewhere.
         campaigns = {name: campaign.model_copy(update={"cut": 0}) for name, campaign in file.campaigns.items()}
@@ -92,7 +117,7 @@ def _plan(
             taken_ms=file.time_ms(),
             with_sales=bool(settings.conversions_topic) and _is_new(shards),
         )
-        lines += (_describe(shard, name, exported) for name, exported in own.items())
+        lines += (_describe(shard, name, exported, overwritten) for name, exported in own.items())
         for cut in {campaign.cut for campaign in own.values() if campaign.cut is not None}:
             passed |= any(shard.watermarks.positions.get(source, 0) > at for source, at in cuts[cut].items())
     if counting and counting != shards[0].catalog.counting:
@@ -113,9 +138,9 @@ def _of_its_campaigns(file: Export, ids: Rows) -> Rows:
     return ids[np.isin(ids["target"], targets) | is_nameless(ids)]
 
 
-def _refuse_other_ids(shards: Sequence[Outline], file: Export) -> None:
+def _refuse_other_ids(ids: Rows, file: Export) -> None:
     """Their impressions would be taken for repeats, though the file's counts may lack them."""
-    held = _of_its_campaigns(file, departing([shard for shard in shards if isinstance(shard, Shard)]))
+    held = _of_its_campaigns(file, ids)
     if len(held) and not np.isin(held["key"][~is_nameless(held)], file.remembered()["key"]).all():
         raise AdbanditError(
             "This app holds ids from an earlier import that are not in this file. Nothing was imported. "
@@ -154,11 +179,10 @@ def _resume_in_other_topics(
     return {names[partition]: at for partition, at in offsets.items()}
 
 
-def _describe(shard: Outline, name: str, exported: ExportedCampaign) -> str:
+def _describe(shard: Outline, name: str, exported: ExportedCampaign, overwritten: Overwritten) -> str:
     if not (before := shard.catalog.existing(name)):
         return f"+ {name}: {describe(None, exported.definition)}; {exported.in_words()}"
-    assert isinstance(shard, Shard)
-    impressions, clicks = (int(each.sum()) for each in shard.counts.totals(before.slots_of(before.slots)))
+    impressions, clicks = overwritten.totals.get(name, (0, 0))
     parts = [f"{impressions:,} impressions and {clicks:,} clicks -> {exported.in_words()}"]
     if not exported.declared:
         parts += ["no longer served"] * before.declared

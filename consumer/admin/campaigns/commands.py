@@ -13,24 +13,21 @@ from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.config.files import some_of, suggest
 from consumer.config.settings import Settings
-from consumer.journal.commands import (
-    CampaignChange,
-    Declare,
-    Delete,
-    EraseFeature,
-    Import,
-    Pause,
-    PauseEverywhere,
-    Reset,
-    Undo,
-)
 from consumer.journal.entry import source_name
 from consumer.journal.hashing import shard_of
 from consumer.journal.inheritance import Cut, Note
 from consumer.learner.campaigns.catalog import MAX_SLOTS, Campaign
 from consumer.learner.campaigns.changes import COUNTING, MOST_UNDOS, describe, differences
+from consumer.learner.commands.command import Change
+from consumer.learner.commands.declare import Declare
+from consumer.learner.commands.delete import Delete
+from consumer.learner.commands.erase_feature import EraseFeature
+from consumer.learner.commands.import_ import Import
+from consumer.learner.commands.pause import Pause, PauseEverywhere
+from consumer.learner.commands.reset import Reset
+from consumer.learner.commands.undo import Undo
 from consumer.learner.outline import Outline
-from consumer.learner.shard import Shard, Skimmed
+from consumer.storage.restore import StartingPoint
 from consumer.storage.state import append_commands, catch_up, read_outlines, read_shards
 from consumer.storage.topics import Layout, existing_layout, find_topics, prepare_topics, refuse_if_resharded
 from policies.rewards import REWARDS
@@ -38,14 +35,16 @@ from policies.rewards import REWARDS
 ACTED_SECONDS = 10
 
 
-class Change(NamedTuple):
+class Sent(NamedTuple):
+    """What a command has done."""
+
     lines: list[str]  # What changes, for the user.
     ends: dict[Partition, int]  # A worker that has read the journal this far has acted on it.
 
 
 def apply(
     cluster: Cluster, settings: Settings, file: CampaignsFile, clock: Clock, prune: bool = False, dry_run: bool = False
-) -> Change:
+) -> Sent:
     if prune and not file.campaigns:
         raise AdbanditError("The file has no campaigns, so --prune would stop them all. Nothing was changed.")
     for name, spec in () if settings.conversions_topic else file.campaigns.items():
@@ -56,7 +55,7 @@ def apply(
             )
     if dry_run and not cluster.describe([settings.topic("journal")]):
         features.needed([Outline(0, 1)], file.campaigns)
-        return Change(_declarations([Outline(0, 1)], file, prune)[1], {})
+        return Sent(_declarations([Outline(0, 1)], file, prune)[1], {})
     layout = existing_layout(cluster, settings) if dry_run else prepare_topics(cluster, settings)
     # A shard that cannot be read is in the way only if the file bears on it.
     touched = {shard_of(name, layout.shards) for name in file.campaigns}
@@ -67,11 +66,11 @@ def apply(
     # What another change has yet to write would go unseen, so only an app at rest can be called up to date.
     untold = features.needed(shards, _planned(commands))
     if dry_run or not shards or not (commands or untold or shards[0].lock):
-        return Change(lines, {})
+        return Sent(lines, {})
     with locked(cluster, layout, shards, clock):
         commands, lines = _declarations(shards, file, prune)
         told = features.tell_shards(cluster, layout, shards, _planned(commands), clock)
-        return Change(lines, told | send_planned(cluster, settings, layout, shards, commands, clock))
+        return Sent(lines, told | send_planned(cluster, settings, layout, shards, commands, clock))
 
 
 def _refuse_other_currencies(
@@ -85,7 +84,7 @@ def _refuse_other_currencies(
         if planned[name].currency not in (None, outline.catalog.campaigns[name].spec.currency)
     ]
     numbers = {number for number, _ in changing}
-    for shard in read_shards(cluster, layout, lambda origin: origin.open(Shard), numbers) if numbers else ():
+    for shard in read_shards(cluster, layout, StartingPoint.shard, numbers) if numbers else ():
         for name in (name for number, name in changing if number == shard.number):
             campaign = shard.catalog.campaigns[name]
             has_revenue = any(shard.counts.sales(campaign.slots_of(campaign.slots))[1])
@@ -118,7 +117,7 @@ def _declarations(shards: list[Outline], file: CampaignsFile, prune: bool) -> tu
     return commands, sorted(lines, key=lambda line: line[2:])
 
 
-def pause(cluster: Cluster, settings: Settings, name: str, ad: str | None, paused: bool, clock: Clock) -> Change:
+def pause(cluster: Cluster, settings: Settings, name: str, ad: str | None, paused: bool, clock: Clock) -> Sent:
     layout, shard, campaign = _find(cluster, settings, name)
     if ad is not None and ad not in campaign.spec.ads:
         raise AdbanditError(f"Campaign {name!r} has no ad {ad!r}. {suggest(ad, campaign.spec.ads)}")
@@ -128,10 +127,10 @@ def pause(cluster: Cluster, settings: Settings, name: str, ad: str | None, pause
     if not paused and ad is None and (still := [each for each in campaign.paused_ads if each in campaign.spec.ads]):
         lines.append(f"Still paused: {some_of(still)}.")
     command = Pause(campaign=name, ad=ad, paused=paused)
-    return Change(lines, send(cluster, settings, layout, {shard.number: command}, clock))
+    return Sent(lines, send(cluster, settings, layout, {shard.number: command}, clock))
 
 
-def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool, clock: Clock) -> Change:
+def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool, clock: Clock) -> Sent:
     """Also in the campaigns that once had the ad, in case `apply` or `undo` brings it back."""
     layout = existing_layout(cluster, settings)
     shards = read_outlines(cluster, layout, layout.readable_shards)
@@ -151,18 +150,18 @@ def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool
     if not commands:
         known = sorted({ad for own in campaigns.values() for each in own for ad in each.spec.ads})
         raise AdbanditError(f"No campaign has the ad {ad!r}. {suggest(ad, known)}")
-    return Change([done], ends)
+    return Sent([done], ends)
 
 
-def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Change:
+def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent:
     layout, shard, _ = _find(cluster, settings, name)
     ends = send(cluster, settings, layout, {shard.number: Reset(campaign=name)}, clock)
-    return Change([f"Reset {name}. Its counts start again from zero. `adbandit undo` takes that back."], ends)
+    return Sent([f"Reset {name}. Its counts start again from zero. `adbandit undo` takes that back."], ends)
 
 
-def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str, clock: Clock) -> Change:
+def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str, clock: Clock) -> Sent:
     layout, outline, campaign = _find(cluster, settings, name)
-    [shard] = read_shards(cluster, layout, lambda origin: Skimmed.of(origin.open(Shard)), [outline.number])
+    [shard] = read_shards(cluster, layout, lambda origin: origin.shard().skim(), [outline.number])
     stored = shard.counts.stored_features(campaign)
     if feature not in stored:
         raise AdbanditError(f"{name} holds nothing of a feature {feature!r}. {suggest(feature, stored)}".strip())
@@ -170,17 +169,17 @@ def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str,
     lines = [f"Erased the values of {feature} in {name}, and the counts by them. The ads' totals stay."]
     if feature in campaign.spec.context:
         lines.append("The campaign still lists it under `context`, so it is learned again.")
-    return Change(lines, ends)
+    return Sent(lines, ends)
 
 
-def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run: bool = False) -> Change:
+def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run: bool = False) -> Sent:
     layout, shard, campaign = _find(cluster, settings, name)
     if not (last := shard.changes.last(name)):
         kept = f"Its last {MOST_UNDOS} changes are kept, until a reshard or an import with ids."
         raise AdbanditError(f"{name} has nothing to undo. {kept}")
     lines = [f"Taking back from {name}: {last.text}."] + ["It is no longer served."] * (not last.declared)
     if dry_run:
-        return Change(lines, {})
+        return Sent(lines, {})
     spec, ends = last.spec or campaign.spec, {}
     if spec.context != campaign.spec.context:
         shards = read_outlines(cluster, layout, layout.readable_shards)
@@ -190,15 +189,15 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
     [shard] = read_outlines(cluster, layout, [shard.number])
     if last.number in (each.number for each in shard.changes.undoable.get(name, [])):
         raise AdbanditError(f"{name} was changed at the same moment, so nothing was undone. See `adbandit changes`.")
-    return Change(lines, ends)
+    return Sent(lines, ends)
 
 
-def delete(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Change:
+def delete(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent:
     layout, shard, campaign = _find(cluster, settings, name)
     if campaign.declared:
         raise AdbanditError(f"{name} is being served. Take it out of the file and run `apply --prune` first.")
     ends = send(cluster, settings, layout, {shard.number: Delete(campaign=name)}, clock)
-    return Change([f"Deleted {name} and what it had learned."], ends)
+    return Sent([f"Deleted {name} and what it had learned."], ends)
 
 
 def changes(cluster: Cluster, settings: Settings, name: str | None) -> list[tuple[str, Note]]:
@@ -213,7 +212,7 @@ def changes(cluster: Cluster, settings: Settings, name: str | None) -> list[tupl
     ]
 
 
-def report_on_workers(cluster: Cluster, settings: Settings, change: Change, clock: Clock) -> str:
+def report_on_workers(cluster: Cluster, settings: Settings, change: Sent, clock: Clock) -> str:
     if not cluster.client_ids(settings.app_id):
         return "No worker is running. The change is saved, and takes effect when one starts."
     deadline = clock.monotonic() + ACTED_SECONDS
@@ -245,11 +244,11 @@ def send(
     cluster: Cluster,
     settings: Settings,
     layout: Layout,
-    commands: Mapping[int, CampaignChange | PauseEverywhere],
+    commands: Mapping[int, Change],
     clock: Clock,
 ) -> dict[Partition, int]:
     """Returns where the journal ends after them."""
-    may_remove = any(isinstance(command, Declare | Import | Undo) for command in commands.values())
+    may_remove = any(command.may_remove_ads for command in commands.values())
     signature = {"by": author(), "ends": input_ends(cluster, settings) if may_remove else {}}
     append_commands(cluster, layout, {n: c.model_copy(update=signature) for n, c in commands.items()}, clock.now_ms())
     refuse_if_resharded(cluster, settings, layout)

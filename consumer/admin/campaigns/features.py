@@ -7,9 +7,9 @@ from adbandit._kafka.api import Cluster, Partition
 from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.files import some_of
-from consumer.journal.commands import Features
 from consumer.journal.rows import MAX_APP_FEATURES
-from consumer.learner.outline import Outline
+from consumer.learner.commands.features import Features
+from consumer.learner.outline import FeatureList, Outline
 from consumer.storage.state import append_commands
 from consumer.storage.topics import Layout
 
@@ -20,7 +20,7 @@ def needed(shards: Sequence[Outline], planned: Planned) -> Features | None:
     """None if these shards all know them already. A pruned campaign's stay, since its events may yet count."""
     specs = {campaign.name: campaign.spec for shard in shards for campaign in shard.catalog.by_number} | dict(planned)
     names = {name for spec in specs.values() for name in spec.context}
-    newest = max((shard.features for shard in shards), key=lambda each: each.number, default=Features())
+    newest = max((shard.features for shard in shards), key=lambda each: each.number, default=FeatureList())
     if not shards or len(shards) < shards[0].shards:  # The others' campaigns are not known.
         names |= set(newest.names)
     if len(names) > MAX_APP_FEATURES:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from adbandit._errors import AdbanditError, Unavailable
 from adbandit._kafka.api import Cluster
 from consumer.clock import Clock
-from consumer.journal.commands import Lock
+from consumer.learner.commands.lock import Lock
 from consumer.learner.outline import Outline
 from consumer.storage.state import append_commands, catch_up
 from consumer.storage.topics import Layout

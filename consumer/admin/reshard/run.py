@@ -21,8 +21,7 @@ from consumer.clock import Clock
 from consumer.config.settings import Settings
 from consumer.journal import header, record
 from consumer.journal.entry import Entry
-from consumer.learner.shard import Shard
-from consumer.storage.restore import read_shelves
+from consumer.storage.restore import StartingPoint, read_shelves
 from consumer.storage.snapshot_store import REPLACED
 from consumer.storage.state import finish, read_shards
 from consumer.storage.topic_plans import negotiate
@@ -101,7 +100,7 @@ def _prepare(cluster: Cluster, settings: Settings, spare: Topic, count: int, clo
     """Puts the new journal aside. The old one is read only now that no command can succeed."""
     _refuse_workers(cluster, settings)
     layout = existing_layout(cluster, settings, resharding=True)
-    shards = read_shards(cluster, layout, lambda origin: origin.open(Shard))
+    shards = read_shards(cluster, layout, StartingPoint.shard)
     [shelf] = finish(read_shelves(cluster, cluster.end_offsets(layout.snapshots.partitions[:1]))).values()
 
     def records() -> Iterator[tuple[int, bytes]]:

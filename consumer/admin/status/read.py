@@ -15,8 +15,8 @@ from consumer.config.settings import Settings
 from consumer.intake import mappings
 from consumer.journal.hashing import shard_of
 from consumer.learner.campaigns.catalog import Campaign
-from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, Delays, as_shown
-from consumer.learner.shard import Shard, Skimmed
+from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, DelayHistogram, as_shown
+from consumer.learner.shard import Shard
 from consumer.results.overview import Overview, overviews
 from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
 from consumer.results.report import (
@@ -26,7 +26,7 @@ from consumer.results.report import (
 )
 from consumer.results.result import NO_ANSWERS, Case, Result
 from consumer.storage import fault_notes
-from consumer.storage.restore import Origin
+from consumer.storage.restore import StartingPoint
 from consumer.storage.state import read_shards
 from consumer.storage.topics import all_topics, existing_layout, find_topics, leaderless_in
 from policies.answers.gain import Gain
@@ -115,17 +115,17 @@ def read_status(
     brief: bool = False,
 ) -> Status:
     """If `brief`, it has the campaigns' results only if these are few."""
-    layout, origins = existing_layout(cluster, settings), dict[int, Origin]()
+    layout, origins = existing_layout(cluster, settings), dict[int, StartingPoint]()
     if only is not None:
         layout.require([shard_of(only, layout.shards)])
 
-    def opener(origin: Origin) -> Shard:
-        origins[origin.number], shard = origin, origin.open(Shard)
+    def opener(origin: StartingPoint) -> Shard:
+        origins[origin.number], shard = origin, origin.shard()
         size = report_shard(shard)
         # For a summary, all the shards together get the time that one would.
         share = layout.shards if brief and len(shard.catalog.by_number) > FEW_CAMPAIGNS else 1
         heavy = size.remembered_ids * share > QUICK_IDS or (origin.end - size.read_from) * share > QUICK_RECORDS
-        return Skimmed.of(shard) if heavy and origin.snapshot and not exact else shard
+        return shard.skim() if heavy and origin.snapshot and not exact else shard
 
     shards = read_shards(cluster, layout, opener, layout.readable_shards)
     declared = {name: (shard, campaign) for shard in shards for name, campaign in declared_in(shard).items()}
@@ -160,7 +160,7 @@ def read_status(
         for fault in filter(None, (result.weights_fault, result.answers_fault)):
             log.error("Campaign %r cannot be worked out in full: %r", name, fault)
     reports, ages = list(map(report_shard, shards)), [each.data_age_seconds for each in health]
-    delays = np.sum([Delays().counts, *(report.delays.counts for report in reports)], axis=0)
+    delays = np.sum([DelayHistogram().counts, *(report.delays.counts for report in reports)], axis=0)
     with_sales = any(report.conversions.on for report in reports)
     return Status(
         campaigns=results,
@@ -179,14 +179,14 @@ def read_status(
     )
 
 
-def _health(shard: Shard, origin: Origin, read_to: int, now_ms: int) -> ShardHealth:
+def _health(shard: Shard, origin: StartingPoint, read_to: int, now_ms: int) -> ShardHealth:
     def age(time_ms: int) -> float | None:
         return max(0, now_ms - time_ms) / 1000 if time_ms else None
 
     report, snapshot = report_shard(shard), origin.keeper.newest
     return ShardHealth(
         readable=True,
-        from_snapshot=isinstance(shard, Skimmed),
+        from_snapshot=shard.skims,
         data_age_seconds=age(report.complete_until_ms),
         snapshot_age_seconds=age(snapshot.taken_ms if snapshot else 0),
         remembered_ids=report.remembered_ids,

@@ -8,9 +8,9 @@ from consumer.admin.status.read import case_of
 from consumer.config.files import suggest
 from consumer.config.settings import Settings
 from consumer.journal.hashing import shard_of
-from consumer.learner.shard import Shard
 from consumer.results.overview import Overview, overviews
 from consumer.results.result import Case
+from consumer.storage.restore import StartingPoint
 from consumer.storage.state import read_outlines, read_shards
 from consumer.storage.topics import existing_layout
 
@@ -24,7 +24,7 @@ class Subject(NamedTuple):
 def read_subject(cluster: Cluster, settings: Settings, name: str) -> Subject:
     """Reads the campaign's shard alone, up to the journal's end."""
     layout = existing_layout(cluster, settings)
-    [shard] = read_shards(cluster, layout, lambda origin: origin.open(Shard), [shard_of(name, layout.shards)])
+    [shard] = read_shards(cluster, layout, StartingPoint.shard, [shard_of(name, layout.shards)])
     if not (campaign := shard.catalog.existing(name)):
         outlines = read_outlines(cluster, layout, layout.readable_shards)
         names = [each.name for outline in outlines for each in outline.catalog.declared]

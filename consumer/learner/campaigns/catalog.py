@@ -4,20 +4,21 @@ Every ad ever declared has a slot, a number that it keeps when it is removed, so
 there if it comes back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from consumer.config.campaigns_file import CampaignSpec, Counting
-from consumer.journal.commands import Declare, Import, Pause
 from consumer.journal.entry import Events
 from consumer.journal.hashing import ad_target, campaign_target
-from consumer.journal.inheritance import Retired
+from consumer.journal.inheritance import Inheritance, Retired
 from consumer.journal.rows import offsets_of
 from consumer.journal.stored import Stored
-from consumer.learner.tables.columns import Arrays, Columns, Indices, Keys
+from consumer.learner.tables.columns import Columns, Indices, Keys, Values
+from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.bandits.policy import Policy
 from policies.rewards import REWARDS
 from policies.rewards.reward import Reward
@@ -62,6 +63,14 @@ class Campaign(Stored):
     def targets(self) -> list[int]:
         """Of the events that count for it."""
         return [campaign_target(self.name), *(ad_target(self.name, ad) for ad in self.spec.ads)] * self.declared
+
+    def pause(self, ad: str | None, paused: bool) -> None:
+        """Without an ad, the whole campaign."""
+        if ad is None:
+            self.paused = paused
+        else:
+            others = [each for each in self.paused_ads if each != ad]
+            self.paused_ads = [*others, ad] if paused else others
 
     def slots_of(self, ads: Iterable[str]) -> Indices:
         return np.array([self.slots[ad] for ad in ads], np.intp)
@@ -124,7 +133,7 @@ class Index:
         ]
 
 
-class Catalog:
+class Catalog(StatePart):
     def __init__(self) -> None:
         self.counting = Counting()
         self.campaigns: dict[str, Campaign] = {}
@@ -148,6 +157,10 @@ class Catalog:
     def targets_of(self, names: Iterable[str]) -> set[int]:
         return {target for name in names if name in self.campaigns for target in self.campaigns[name].targets}
 
+    def in_time(self, delays_ms: Values, windows_ms: Values) -> NDArray[np.bool_]:
+        """Whether clicks or conversions came within their windows. One may be dated a little before its impression."""
+        return (delays_ms >= -1000 * self.counting.clock_tolerance_seconds) & (delays_ms <= windows_ms)
+
     def set_retired(self, retired: list[Retired]) -> None:
         self.retired = retired
         self.__dict__.pop("index", None)
@@ -161,63 +174,51 @@ class Catalog:
                 still[part][known] |= offsets_of(events.rows[part], section.end)[known] < ends.get(section.source, 0)
         return still
 
-    def declare(self, command: Declare) -> None:
-        self.counting = command.counting or self.counting
-        for name, spec in command.campaigns.items():
+    def declare(
+        self, specs: Mapping[str, CampaignSpec], prune: Sequence[str] = (), counting: Counting | None = None
+    ) -> None:
+        self.counting = counting or self.counting
+        for name, spec in specs.items():
             if name not in self.campaigns:
                 self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
             campaign = self.campaigns[name]
             campaign.spec, campaign.declared, campaign.deleted_at = spec, True, None
-            self._give_slots(campaign, spec.ads)
-            self.edited.add(campaign.number)
-        for name in self.campaigns.keys() & command.prune:
+            self.give_slots(campaign, spec.ads)
+        for name in self.campaigns.keys() & prune:
             self.campaigns[name].declared = False
-            self.edited.add(self.campaigns[name].number)
         self.__dict__.pop("index", None)
-
-    def pause(self, command: Pause) -> None:
-        if not (campaign := self.campaigns.get(command.campaign)):
-            return
-        if command.ad is None:
-            campaign.paused = command.paused
-        else:
-            others = [ad for ad in campaign.paused_ads if ad != command.ad]
-            campaign.paused_ads = [*others, command.ad] if command.paused else others
-        self.edited.add(campaign.number)
-
-    def adopt(self, command: Import) -> None:
-        specs = {name: exported.definition for name, exported in command.campaigns.items()}
-        self.declare(Declare(campaigns=specs, counting=command.counting))
-        for name, exported in command.campaigns.items():
-            campaign = self.campaigns[name]
-            self._give_slots(campaign, exported.ads)
-            campaign.declared = exported.declared
-            campaign.paused = exported.paused or (command.keep_pauses and campaign.paused)
-            campaign.paused_ads = list(dict.fromkeys(campaign.paused_ads * command.keep_pauses + exported.paused_ads))
 
     def delete(self, campaign: Campaign, now: int) -> None:
         own = {campaign_target(campaign.name), *(ad_target(campaign.name, ad) for ad in campaign.slots)}
         campaign.spec, campaign.deleted_at, campaign.paused, campaign.paused_ads = CampaignSpec(ads=[]), now, False, []
-        self.edited.add(campaign.number)
         self.set_retired([Retired(targets=sorted(set(each.targets) - own), ends=each.ends) for each in self.retired])
 
     def _enter(self, campaign: Campaign) -> None:
         self.campaigns[campaign.name] = campaign
         self.by_number.append(campaign)
 
-    def _give_slots(self, campaign: Campaign, ads: Iterable[str]) -> None:
+    def give_slots(self, campaign: Campaign, ads: Iterable[str]) -> None:
         new = [ad for ad in ads if ad not in campaign.slots]
         places = np.arange(len(new)) + len(campaign.slots)
         campaign.slots |= {ad: slot for slot, ad in enumerate(new, len(self.slots))}
         targets = np.array([ad_target(campaign.name, ad) for ad in new], np.uint64)
         self.slots.append(len(new), target=targets, campaign=campaign.number, place=places)
 
-    def save(self) -> tuple[CatalogFacts, Arrays]:
+    def save(self) -> Saved:
         facts = CatalogFacts(counting=self.counting, campaigns=self.by_number, retired=self.retired)
-        return facts, {name: self.slots[name] for name in SLOT_COLUMNS}
+        return Saved(facts, {name: self.slots[name] for name in SLOT_COLUMNS})
 
-    def load(self, facts: CatalogFacts, arrays: Arrays) -> None:
-        self.counting, self.retired = facts.counting, facts.retired
-        for campaign in facts.campaigns:
+    def load(self, saved: Saved) -> None:
+        self.counting, self.retired = saved.facts.counting, saved.facts.retired
+        for campaign in saved.facts.campaigns:
             self._enter(campaign)
-        self.slots.append(len(arrays["target"]), **arrays)
+        self.slots.append(len(saved.arrays["target"]), **saved.arrays)
+
+    @classmethod
+    def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
+        for retired in (retired for catalog in parts for retired in catalog.retired):
+            if retired not in inheritance.retired:
+                inheritance.retired.append(retired)
+
+    def inherit(self, inheritance: Inheritance) -> None:
+        self.set_retired(inheritance.retired)

@@ -1,18 +1,17 @@
 """What commands have done to a shard's campaigns, and what it takes to undo that."""
 
-from collections.abc import Iterator
-from typing import assert_never
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
-from consumer.config.campaigns_file import CampaignSpec
+from consumer.config.campaigns_file import CampaignSpec, Counting
 from consumer.config.files import some_of
-from consumer.journal.commands import CampaignChange, Declare, Delete, EraseFeature, Import, Pause, Reset, Undo
-from consumer.journal.inheritance import Note
+from consumer.journal.inheritance import Inheritance, Note
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Campaign, Catalog
-from consumer.learner.campaigns.imports import Imports
 from consumer.learner.tables.columns import Flags, Indices, Values
+from consumer.learner.tables.state_part import FactsPart, Heir
 
 MOST_NOTES, MOST_UNDOS = 20, 5  # For each campaign.
 LONGEST_NOTE = 300
@@ -32,7 +31,16 @@ class Undoable(Stored):
     late_events: int = 0  # Those that would have counted without it. They are in that history too.
 
 
-class Changes(Stored):
+class Description(NamedTuple):
+    """What a command is about to do to one campaign."""
+
+    campaign: str
+    text: str
+    can_be_undone: bool = False
+    spec: CampaignSpec | None = None  # The definition that it gives the campaign.
+
+
+class Changes(FactsPart):
     made: int = 0
     notes: dict[str, list[Note]] = {}  # By campaign, oldest first.
     undoable: dict[str, list[Undoable]] = {}
@@ -54,57 +62,38 @@ class Changes(Stored):
                     stale = stale & ~own
                     yield undoable, own
 
-    def record(self, command: CampaignChange, stamp: int, catalog: Catalog, imports: Imports) -> None:
-        """Before the catalog has changed."""
-
-        def note(name: str, text: str) -> None:
-            entry = Note(time_ms=stamp, by=command.by, text=text[:LONGEST_NOTE])
-            self.notes[name] = [*self.notes.get(name, []), entry][-MOST_NOTES:]
-
-        def keep(name: str, text: str, spec: CampaignSpec | None = None) -> None:
-            note(name, text)
+    def record(self, description: Description, stamp: int, by: str, before: Campaign | None, cut: int | None) -> None:
+        """Takes the campaign as it still is, and its cut."""
+        name, text = description.campaign, description.text[:LONGEST_NOTE]
+        self.notes[name] = [*self.notes.get(name, []), Note(time_ms=stamp, by=by, text=text)][-MOST_NOTES:]
+        if description.can_be_undone:
             self.made += 1
-            before = catalog.existing(name)
-            entry = Undoable(
+            undoable = Undoable(
                 number=self.made,
-                text=text[:LONGEST_NOTE],
-                spec=before.spec if before and spec not in (None, before.spec) else None,
+                text=text,
+                spec=before.spec if before and description.spec not in (None, before.spec) else None,
                 declared=bool(before and before.declared),
-                cut=imports.cut_of.get(before.number) if before else None,
+                cut=cut,
             )
-            self.undoable[name] = [*self.undoable.get(name, []), entry][-MOST_UNDOS:]
+            self.undoable[name] = [*self.undoable.get(name, []), undoable][-MOST_UNDOS:]
 
-        if isinstance(command, Declare | Import) and command.counting not in (None, catalog.counting):
-            assert command.counting
-            note(COUNTING, "; ".join(differences(catalog.counting, command.counting)))
-        match command:
-            case Declare():
-                for name, spec in command.campaigns.items():
-                    keep(name, describe(catalog.existing(name), spec), spec)
-                for name in filter(catalog.existing, command.prune):
-                    keep(name, "prune")
-            case Import(inheritance=None):
-                for name, exported in command.campaigns.items():
-                    keep(name, f"import of {exported.in_words()}", exported.definition)
-                    if command.more:  # Ids follow, and those cannot be taken back.
-                        del self.undoable[name]
-            case Import(inheritance=inherited):
-                assert inherited
-                self.notes = inherited.notes
-            case Pause():
-                note(command.campaign, f"{'pause' if command.paused else 'resume'} {command.ad or ''}".strip())
-            case Reset():
-                keep(command.campaign, "reset")
-            case EraseFeature():
-                note(command.campaign, f"erase the feature {command.feature}")
-            case Undo():
-                note(command.campaign, f"undo of: {self.undoable[command.campaign].pop().text}")
-            case Delete():
-                self.notes.pop(command.campaign, None)
-                self.undoable.pop(command.campaign, None)
-                note(command.campaign, "delete")
-            case _:
-                assert_never(command)
+    def keep_only_last_note(self, name: str) -> None:
+        self.notes[name] = self.notes.pop(name)[-1:]
+        self.undoable.pop(name, None)
+
+    @classmethod
+    def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
+        """What could be undone is left behind, since it refers to ids by their numbers."""
+        for changes in parts:
+            inheritance.notes |= {name: notes for name, notes in changes.notes.items() if name in heir.campaigns}
+        inheritance.notes[COUNTING] = parts[0].notes.get(COUNTING, [])
+
+    def inherit(self, inheritance: Inheritance) -> None:
+        self.notes = inheritance.notes
+
+
+def describe_counting(before: Counting, after: Counting | None) -> list[Description]:
+    return [Description(COUNTING, "; ".join(differences(before, after)))] if after and after != before else []
 
 
 def describe(before: Campaign | None, spec: CampaignSpec) -> str:

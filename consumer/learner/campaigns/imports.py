@@ -6,26 +6,18 @@ A cut is the position in every input partition at which some campaigns were expo
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.journal.commands import Import
 from consumer.journal.entry import Events
 from consumer.journal.inheritance import Cut
 from consumer.journal.rows import offsets_of
-from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Campaign, Catalog
+from consumer.learner.tables.state_part import FactsPart
 
 
-class Imports(Stored):
+class Imports(FactsPart):
     cuts: list[Cut] = []
     cut_of: dict[int, int] = {}  # By campaign number, its place in `cuts`.
     incomplete: bool = False  # Another part of an import is to follow.
     taken_ms: int = 0  # As in `Import`.
-
-    def note(self, command: Import, catalog: Catalog) -> None:
-        self.cuts += [cut for cut in command.cuts if cut not in self.cuts]
-        self.incomplete, self.taken_ms = command.more, command.taken_ms or self.taken_ms
-        for name, exported in command.campaigns.items():
-            place = None if exported.cut is None else self.cuts.index(command.cuts[exported.cut])
-            self.set_cut(catalog.campaigns[name], place)
 
     def set_cut(self, campaign: Campaign, place: int | None) -> None:
         self.cut_of.pop(campaign.number, None)

@@ -14,7 +14,8 @@ from pydantic_core import to_json
 
 from adbandit._errors import AdbanditError
 from consumer.journal.stored import TooNew
-from consumer.learner.tables.columns import Arrays, Flags, Indices
+from consumer.learner.tables.columns import Flags, Indices
+from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts
 from policies.counts.history import CLOCK_QUORUM, History
@@ -43,7 +44,7 @@ class Shown(NamedTuple):
         return Shown(self.slots[chosen], self.times_ms[chosen], tags, codes)
 
 
-class Histories:
+class Histories(StatePart):
     def __init__(self) -> None:
         self._histories: dict[int, History] = defaultdict(History)
         self._queued: dict[str, dict[int, bytearray]] = {name: defaultdict(bytearray) for name in QUEUES}
@@ -94,7 +95,7 @@ class Histories:
         for number in [number for number in self._histories if number < 0 and -number not in changes]:
             del self._histories[number]
 
-    def save(self) -> Arrays:
+    def save(self) -> Saved:
         histories, none = self._histories.values(), np.zeros(0, np.int64)
         tables = [(number, *each) for number, history in self._histories.items() for each in history.tables().items()]
         contents = [(number, name, table.shape) for number, name, table in tables]
@@ -112,9 +113,10 @@ class Histories:
             sizes = [(number, len(queue)) for number, queue in queued.items()]
             arrays[f"{kind}queue_sizes"] = np.array(sizes, np.int64).ravel()
             arrays[f"{kind}queues"] = np.frombuffer(b"".join(queued.values()), np.uint8)
-        return arrays
+        return Saved(arrays=arrays)
 
-    def load(self, arrays: Arrays) -> None:
+    def load(self, saved: Saved) -> None:
+        arrays = saved.arrays
         values = arrays["values"]
         for number, last_click_ms, level, periods, ads in arrays["shapes"].reshape(-1, 5).tolist():
             sizes = np.cumsum([len(DELAY_SPANS_MS), CLOCK_QUORUM, periods, periods * 2 * ads])

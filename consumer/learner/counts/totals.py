@@ -1,7 +1,6 @@
 """What a shard has counted for the campaigns in its catalog: totals by ad, and each campaign's history."""
 
 from collections.abc import Collection
-from functools import partial
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
 from consumer.learner.counts.histories import Histories, Shown
 from consumer.learner.counts.vocabulary import Vocabulary
-from consumer.learner.tables.columns import Arrays, Columns, Indices, Values
+from consumer.learner.tables.columns import Columns, Indices, Values
+from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Evidence
 from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import Orders, exact_micros
@@ -27,16 +27,20 @@ TOTALS = ("impressions", "clicks", *SALES)
 BY_CAMPAIGN = ("from_id", "recent", "impressions_since_click", "clicks_since_conversion")
 
 
-class Counts:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+class Counts(StatePart):
+    def __init__(self, catalog: Catalog, changes: Changes) -> None:
+        self._catalog, self._changes = catalog, changes
         self._by_slot = Columns(0, **dict.fromkeys(TOTALS, np.int64))
         # `from_id` numbers the first remembered impression that is in a campaign's counts. A reset or an import
         # raises it, so that clicks on earlier impressions do not count.
         self.by_campaign = Columns(0, **dict.fromkeys(BY_CAMPAIGN, np.int64))
         self.histories = Histories()
-        self.vocabulary = Vocabulary({})
+        self.vocabulary = Vocabulary()
         self.changed: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
+
+    @property
+    def parts(self) -> dict[str, StatePart]:
+        return {"counts": self, "histories": self.histories, "vocabulary": self.vocabulary}
 
     def fit(self) -> None:
         """Makes room for what the catalog has gained."""
@@ -69,37 +73,42 @@ class Counts:
     def features(self, campaign: Campaign) -> Names:
         return self.vocabulary.names(campaign.number, campaign.spec.context) if campaign.spec.context else {}
 
-    def fit_features(self, campaign: Campaign, next_id: int, changes: Changes) -> None:
+    def fit_features(self, campaign: Campaign, next_id: int) -> None:
         for place in self.vocabulary.fit(campaign.number, campaign.spec.context, next_id):
-            self._pool(changes, campaign.number, place, None)
+            self._pool(campaign.number, place, None)
 
-    def erase_features(self, campaign: Campaign, names: Collection[str], next_id: int, changes: Changes) -> None:
+    def erase_features(self, campaign: Campaign, names: Collection[str], next_id: int) -> None:
         """Their impressions stay in the totals. One that the campaign still lists starts again from nothing."""
         for place in self.vocabulary.erase(campaign.number, names):
-            self._pool(changes, campaign.number, place, None)
-        self.fit_features(campaign, next_id, changes)
+            self._pool(campaign.number, place, None)
+        self.fit_features(campaign, next_id)
 
     def stored_features(self, campaign: Campaign) -> list[str]:
         """Those that it lists, and those that were removed and have not been erased."""
         features = self.vocabulary.features.get(campaign.number, [])
         return [feature.name for feature in features if feature.name != VACANT]
 
-    def learn_context(
-        self, rows: Rows, campaigns: Indices, names: ValueNames, next_id: int, changes: Changes
-    ) -> Codes | None:
-        """Takes impressions that are about to be counted."""
+    def learn_context(self, rows: Rows, campaigns: Indices, names: ValueNames, next_id: int) -> Codes | None:
+        """Takes impressions that are about to be counted, and returns their codes."""
+        codes = self.vocabulary.learn(rows, campaigns, names)
+        if codes is None:
+            return None
+        codes_changed_hands = False
+        for challenge in self.vocabulary.challenges(rows, campaigns, names):
+            segments = self.histories.of(challenge.campaign).part(Segments)
+            impressions = segments.impressions_by_code(challenge.place) if segments else np.zeros(MAX_VALUES, np.int64)
+            code = self.vocabulary.code_won(challenge, impressions)
+            if code:
+                self._pool(challenge.campaign, challenge.place, code)
+                self.vocabulary.give_code(challenge, code, next_id)
+                codes_changed_hands = True
+        return self.vocabulary.codes(rows, campaigns) if codes_changed_hands else codes
 
-        def impressions_by_code(number: int, place: int) -> Values:
-            segments = self.histories.of(number).part(Segments)
-            return segments.impressions_by_code(place) if segments else np.zeros(MAX_VALUES, np.int64)
-
-        return self.vocabulary.learn(rows, campaigns, names, next_id, impressions_by_code, partial(self._pool, changes))
-
-    def _pool(self, changes: Changes, number: int, place: int, code: int | None) -> None:
+    def _pool(self, number: int, place: int, code: int | None) -> None:
         """Also in the counts that an undo would bring back."""
-        undoable = changes.undoable.get(self._catalog.by_number[number].name, [])
-        for own in (number, *(-each.number for each in undoable if each.from_id is not None)):
-            if segments := self.histories.of(own).part(Segments):
+        undoable = self._changes.undoable.get(self._catalog.by_number[number].name, [])
+        for history_number in (number, *(-each.number for each in undoable if each.from_id is not None)):
+            if segments := self.histories.of(history_number).part(Segments):
                 segments.pool(place, code)
 
     def add_impressions(self, shown: Shown) -> None:
@@ -146,10 +155,9 @@ class Counts:
         self.changed.update(touched.tolist())
         return touched, events
 
-    def replace(
-        self, campaign: Campaign, exported: ExportedCampaign | None, from_id: int, undoable: Undoable | None
-    ) -> None:
-        """With the exported counts, or with nothing. The difference is set aside, for `restore` to add back."""
+    def replace(self, campaign: Campaign, exported: ExportedCampaign | None, from_id: int) -> None:
+        """With the exported counts, or with nothing. If that can be undone, the difference is set aside."""
+        undoable = self._changes.last(campaign.name)
         history = exported.history_of(list(campaign.slots)) if exported else History()
         if exported and exported.history:
             moves = self.vocabulary.adopt(campaign.number, exported.history.features, from_id)
@@ -163,6 +171,13 @@ class Counts:
     def restore(self, campaign: Campaign, undone: Undoable) -> None:
         assert undone.from_id is not None
         self._set(campaign, self.history(campaign).plus(self.histories.of(-undone.number)), undone.from_id)
+
+    def numbers_on_arrival(self, campaigns: Indices, numbers: Values) -> Values:
+        """For impressions that go to another journal, where the counts start from 0. Before a reset, it is -1."""
+        return np.where(numbers >= self.by_campaign["from_id"][campaigns], 0, -1)
+
+    def drop_what_cannot_be_undone(self) -> None:
+        self.histories.keep_set_aside({each.number for kept in self._changes.undoable.values() for each in kept})
 
     def _set(self, campaign: Campaign, history: History, from_id: int) -> None:
         self.histories.replace(campaign.number, history)
@@ -183,9 +198,12 @@ class Counts:
         exported = ExportedCampaign.of(campaign.spec, list(campaign.slots), self.history(campaign), features)
         return exported.model_copy(update=campaign.model_dump(include={"declared", "paused", "paused_ads"}))
 
-    def save(self) -> Arrays:
-        return {name: self._by_slot[name] for name in TOTALS} | {name: self.by_campaign[name] for name in BY_CAMPAIGN}
+    def save(self) -> Saved:
+        by_slot = {name: self._by_slot[name] for name in TOTALS}
+        return Saved(arrays=by_slot | {name: self.by_campaign[name] for name in BY_CAMPAIGN})
 
-    def load(self, arrays: Arrays) -> None:
+    def load(self, saved: Saved) -> None:
+        self.fit()
         for table, names in ((self._by_slot, TOTALS), (self.by_campaign, BY_CAMPAIGN)):
-            table.append(len(arrays[names[0]]), **{name: arrays[name] if len(arrays[name]) else 0 for name in names})
+            for name in names:
+                table[name][: len(saved.arrays[name])] = saved.arrays[name]

@@ -7,7 +7,7 @@ Values are told apart by their hashes. The text of one is attached when the jour
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
@@ -17,8 +17,10 @@ import numpy as np
 from consumer.journal.feature import VACANT, Feature
 from consumer.journal.hashing import value_hash
 from consumer.journal.rows import Rows, Value, ValueNames, feature_fields
+from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Lookup
 from consumer.learner.tables.columns import Flags, Indices, Keys, Values
+from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import MAX_FEATURES, MAX_VALUES, PAGE_SLOT, PLACES, Names
 
@@ -28,7 +30,7 @@ SPREAD = 0x9E3779B97F4A7C15  # Makes one number of a campaign's and a value's ha
 NEVER = 2**62
 
 
-class Index(NamedTuple):
+class FeatureIndex(NamedTuple):
     """By campaign number, with one more entry for all higher ones."""
 
     has_features: Flags
@@ -37,13 +39,31 @@ class Index(NamedTuple):
     moved_codes: Lookup
 
 
-class Vocabulary:
-    def __init__(self, features: dict[int, list[Feature]]) -> None:
-        self.features = features  # By campaign number, and then by place.
+class Challenge(NamedTuple):
+    """A pooled value that has had enough votes to ask for a code."""
+
+    campaign: int
+    place: int
+    value: Value
+    votes: int
+
+
+class VocabularyFacts(Stored):
+    features: dict[int, list[Feature]] = {}
+
+
+class Vocabulary(StatePart):
+    def __init__(self) -> None:
+        self.features: dict[int, list[Feature]] = {}  # By campaign number, and then by place.
         self._known: dict[int, int] = {}  # A place and a code, for each campaign's values.
         self._without_text: dict[int, set[int]] = defaultdict(set)  # By hash, the campaigns that lack its text.
-        for number in features:
-            self._enter(number)
+
+    def save(self) -> Saved:
+        return Saved(VocabularyFacts.model_construct(features=self.features))
+
+    def load(self, saved: Saved) -> None:
+        for number, features in saved.facts.features.items():
+            self.set(number, features)
 
     def names(self, number: int, listed: Sequence[str]) -> Names:
         """Of the features that the campaign lists, by place."""
@@ -125,31 +145,48 @@ class Vocabulary:
         """None if no row has any."""
         return self._look_up(rows, campaigns)[0]
 
-    def learn(
-        self,
-        rows: Rows,
-        campaigns: Indices,
-        names: ValueNames,
-        next_id: int,
-        impressions_by_code: Callable[[int, int], Values],
-        pool: Callable[[int, int, int], None],
-    ) -> Codes | None:
-        """The codes of new impressions. `pool` is told the campaign, the place and each code that changes hands."""
+    def learn(self, rows: Rows, campaigns: Indices, names: ValueNames) -> Codes | None:
+        """The codes of new impressions. Their new values get codes while there are any to give."""
         codes, unknown = self._look_up(rows, campaigns)
-        changed = False
-        for (number, value), _ in unknown.most_common():  # Pairs cover the first codes, so the commonest get those.
-            if (place := self._place(number, names[value][0])) is not None:
-                changed |= self._admit(number, place, names[value][1])
-        if codes is not None and self._index.is_full.any():
-            sample = self._index.is_full.take(campaigns, mode="clip") & ((rows["key"] >> 32) % ONE_IN == 0)
-            for field in feature_fields(rows):
-                for number, value in zip(campaigns[sample].tolist(), rows[field][sample].tolist(), strict=True):
-                    place = self._place(number, names[value][0]) if value else None
-                    if place is not None and (code := self._vote(number, place, value, impressions_by_code)):
-                        pool(number, place, code)
-                        self._hand_over(number, place, code, names[value][1], next_id)
-                        changed = True
-        return self.codes(rows, campaigns) if changed else codes
+        admitted = False
+        for (number, hashed), _ in unknown.most_common():  # Pairs cover the first codes, so the commonest get those.
+            feature, value = names[hashed]
+            place = self._place(number, feature)
+            if place is not None:
+                admitted |= self._admit(number, place, value)
+        return self.codes(rows, campaigns) if admitted else codes
+
+    def challenges(self, rows: Rows, campaigns: Indices, names: ValueNames) -> Iterator[Challenge]:
+        """Lets a sample of new impressions vote. Each challenge is to be settled before the voting goes on."""
+        if not self._index.is_full.any():
+            return
+        sample = self._index.is_full.take(campaigns, mode="clip") & ((rows["key"] >> 32) % ONE_IN == 0)
+        for field in feature_fields(rows):
+            voting = sample & (rows[field] != 0)
+            for number, hashed in zip(campaigns[voting].tolist(), rows[field][voting].tolist(), strict=True):
+                feature, value = names[hashed]
+                place = self._place(number, feature)
+                if place is None or len(self.features[number][place].values) < MAX_VALUES:
+                    continue
+                is_pooled = _key(number, hashed) not in self._known
+                votes = _count_vote(self.features[number][place], hashed, is_pooled)
+                if is_pooled and votes % WINNING_VOTES == 0:
+                    yield Challenge(number, place, value, votes)
+
+    def code_won(self, challenge: Challenge, impressions_by_code: Values) -> int | None:
+        """That of the value with the fewest votes, and then impressions, if the challenger has over twice its votes."""
+        feature = self.features[challenge.campaign][challenge.place]
+        votes = np.array([feature.votes.get(hashed, 0) for hashed in feature.hashes])
+        weakest = int(np.lexsort((impressions_by_code, votes))[0])
+        return weakest + 1 if 2 * votes[weakest] < challenge.votes else None
+
+    def give_code(self, challenge: Challenge, code: int, next_id: int) -> None:
+        number, place = challenge.campaign, challenge.place
+        feature = self.features[number][place]
+        self._drop_value(number, value_hash(feature.name, feature.values[code - 1]))
+        feature.values[code - 1], feature.code_since[code] = challenge.value, next_id
+        self._enter_value(number, place, code)
+        self.__dict__.pop("_index", None)
 
     def still_valid(self, codes: Codes, campaigns: Indices, numbers: Values) -> Codes:
         """Of remembered impressions. A code that has changed hands since is 0, as its impression is now pooled."""
@@ -193,32 +230,6 @@ class Vocabulary:
             self.__dict__.pop("_index", None)
         return True
 
-    def _vote(self, number: int, place: int, value: int, impressions_by_code: Callable[[int, int], Values]) -> int:
-        """Returns the code that the value has won, or 0."""
-        feature = self.features[number][place]
-        if len(feature.values) < MAX_VALUES:
-            return 0
-        if feature.sampled % ROUND_VOTES == 0:
-            feature.votes = {}
-        if feature.sampled == 2 * ROUND_VOTES:
-            feature.sampled, feature.sampled_without_code = ROUND_VOTES, feature.sampled_without_code // 2
-        pooled, votes = _key(number, value) not in self._known, feature.votes.get(value, 0) + 1
-        feature.votes[value] = votes
-        feature.sampled += 1
-        feature.sampled_without_code += pooled
-        if not pooled or votes % WINNING_VOTES:
-            return 0
-        rivals = [feature.votes.get(hashed, 0) for hashed in feature.hashes]
-        weakest = int(np.lexsort((impressions_by_code(number, place), np.array(rivals)))[0])
-        return weakest + 1 if 2 * rivals[weakest] < votes else 0
-
-    def _hand_over(self, number: int, place: int, code: int, value: Value, next_id: int) -> None:
-        feature = self.features[number][place]
-        self._drop_value(number, value_hash(feature.name, feature.values[code - 1]))
-        feature.values[code - 1], feature.code_since[code] = value, next_id
-        self._enter_value(number, place, code)
-        self.__dict__.pop("_index", None)
-
     def _enter(self, number: int) -> None:
         for place, feature in enumerate(self.features[number]):
             for code in range(1, len(feature.values) + 1):
@@ -238,7 +249,7 @@ class Vocabulary:
             del self._without_text[hashed]
 
     @cached_property
-    def _index(self) -> Index:
+    def _index(self) -> FeatureIndex:
         size = max(self.features, default=-1) + 2
         since, is_full, moved = np.full((size, PLACES), NEVER), np.zeros(size, np.bool_), []
         since[:, PAGE_SLOT] = -NEVER
@@ -249,7 +260,19 @@ class Vocabulary:
                 moved += [(number, place, *each) for each in feature.code_since.items()]
         numbers, places, codes, firsts = np.array(moved, np.int64).reshape(-1, 4).T
         has_features = since[:, :PAGE_SLOT].min(axis=1) < NEVER
-        return Index(has_features, is_full, since, Lookup(_cell(numbers, places, codes), firsts))
+        return FeatureIndex(has_features, is_full, since, Lookup(_cell(numbers, places, codes), firsts))
+
+
+def _count_vote(feature: Feature, hashed: int, is_pooled: bool) -> int:
+    """Returns the value's votes in the present round."""
+    if feature.sampled % ROUND_VOTES == 0:
+        feature.votes = {}
+    if feature.sampled == 2 * ROUND_VOTES:
+        feature.sampled, feature.sampled_without_code = ROUND_VOTES, feature.sampled_without_code // 2
+    feature.votes[hashed] = feature.votes.get(hashed, 0) + 1
+    feature.sampled += 1
+    feature.sampled_without_code += is_pooled
+    return feature.votes[hashed]
 
 
 def _key(number: int, value: int) -> int:

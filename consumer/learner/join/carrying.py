@@ -10,8 +10,8 @@ import numpy as np
 
 from consumer.journal.carried import MAX_CARRIED, Carried
 from consumer.journal.rows import Kind, Rows, is_nameless
+from consumer.learner.join.clicks import Join
 from consumer.learner.join.nameless import still_offered
-from consumer.learner.shard import Shard
 from consumer.learner.tables.columns import Indices
 from policies.counts.evidence import Flags
 
@@ -21,38 +21,38 @@ MOST_LOOKED_AT, MOST_RECORDS = 1_000_000, 8  # At a time, to keep a step short.
 DEPARTING_AT_ONCE = 100_000
 
 
-def due(shard: Shard) -> Iterator[Carried]:
-    complete = shard.watermarks.steadily_complete_until()
-    for kind, store in shard.join.stores.items():
-        if not (old := store.count_older_than(complete - shard.catalog.index.shortest_retention_ms)):
+def due(join: Join) -> Iterator[Carried]:
+    complete = join.watermarks.steadily_complete_until()
+    for kind, store in join.stores.items():
+        if not (old := store.count_older_than(complete - join.catalog.index.shortest_retention_ms)):
             continue
         sample = np.arange(0, old, stride := old // SAMPLES + 1)
-        gains = np.where(_wanted(shard, kind, sample, complete), -FREED_PER_CARRIED, 1).cumsum()
+        gains = np.where(_wanted(join, kind, sample, complete), -FREED_PER_CARRIED, 1).cumsum()
         if gains.max() <= 0:
             continue
         end = min((int(gains.argmax()) + 1) * stride, old, MOST_LOOKED_AT)
-        kept = np.flatnonzero(_wanted(shard, kind, np.arange(end), complete))
+        kept = np.flatnonzero(_wanted(join, kind, np.arange(end), complete))
         for start in range(0, max(len(kept), 1), MAX_CARRIED)[:MOST_RECORDS]:
             stop = start + MAX_CARRIED
             until = store.ids.first + (int(kept[stop]) if stop < len(kept) else end)
             limits = (until, 0) if kind == Kind.IMPRESSION else (0, until)
-            yield Carried(shard.join.as_carried(kind, kept[start:stop]), limits)
+            yield Carried(join.as_carried(kind, kept[start:stop]), limits)
 
 
-def departing(shards: Sequence[Shard]) -> Rows:
+def departing(joins: Sequence[Join]) -> Rows:
     """Every id that is still of use, in the form in which it arrives in another journal."""
-    return np.concatenate(list(departing_in_parts(shards, with_impressions=True)))
+    return np.concatenate(list(departing_in_parts(joins, with_impressions=True)))
 
 
-def departing_in_parts(shards: Sequence[Shard], with_impressions: bool) -> Iterator[Rows]:
+def departing_in_parts(joins: Sequence[Join], with_impressions: bool) -> Iterator[Rows]:
     """Without the impressions, it leaves out the clicks that wait for theirs too."""
     kinds = [Kind.NAMELESS_CONVERSION, Kind.NAMELESS_CLICK] if with_impressions else [Kind.NAMELESS_CONVERSION]
-    held = [shard.join.offers[kind].as_carried(shard.watermarks.clock.now) for shard in shards for kind in kinds]
-    yield still_offered(held, [shard.watermarks.positions for shard in shards])
-    for shard in shards:
-        yield from shard.join.conversions.departing(shard.watermarks.clock.now)
+    held = [join.offers[kind].as_carried(join.watermarks.clock.now) for join in joins for kind in kinds]
+    yield still_offered(held, [join.watermarks.positions for join in joins])
+    for join in joins:
+        yield from join.conversions.departing(join.watermarks.clock.now)
         if with_impressions:
-            yield from _departing(shard)
+            yield from _departing(join)
 
 
 def still_waiting(rows: Rows) -> int:
@@ -60,16 +60,16 @@ def still_waiting(rows: Rows) -> int:
     return int(np.count_nonzero(np.isin(rows["kind"], [Kind.CLICK, Kind.CONVERSION]) | is_nameless(rows)))
 
 
-def _departing(shard: Shard) -> Iterator[Rows]:
-    complete = shard.watermarks.steadily_complete_until()
-    for kind, store in shard.join.stores.items():
+def _departing(join: Join) -> Iterator[Rows]:
+    complete = join.watermarks.steadily_complete_until()
+    for kind, store in join.stores.items():
         for start in range(0, len(store), DEPARTING_AT_ONCE):
             at = np.arange(start, min(start + DEPARTING_AT_ONCE, len(store)))
-            at = at[_wanted(shard, kind, at, complete) & (store.ids["key"][at] != 0)]  # 0 could not be read.
-            rows = shard.join.as_carried(kind, at)
-            counted = rows["number"] >= shard.counts.by_campaign["from_id"][shard.join.campaigns_of(kind, at)]
-            rows["number"], rows["at"] = np.where(counted, 0, -1), 0
-            rows["steady"] -= shard.watermarks.clock.now  # A new shard's clock starts at 0.
+            at = at[_wanted(join, kind, at, complete) & (store.ids["key"][at] != 0)]  # 0 could not be read.
+            rows = join.as_carried(kind, at)
+            rows["number"] = join.counts.numbers_on_arrival(join.campaigns_of(kind, at), rows["number"])
+            rows["at"] = 0
+            rows["steady"] -= join.watermarks.clock.now  # A new shard's clock starts at 0.
             yield rows
 
 
@@ -84,7 +84,7 @@ def arriving(rows: Rows) -> Iterator[Carried]:
         yield Carried(rows[start : start + MAX_CARRIED], arriving=True)
 
 
-def _wanted(shard: Shard, kind: Kind, at: Indices, complete: int) -> Flags:
-    store, index, campaigns = shard.join.stores[kind], shard.catalog.index, shard.join.campaigns_of(kind, at)
+def _wanted(join: Join, kind: Kind, at: Indices, complete: int) -> Flags:
+    store, index, campaigns = join.stores[kind], join.catalog.index, join.campaigns_of(kind, at)
     wanted = (store.origin("steady", at) >= complete - index.retention_ms[campaigns]) & ~index.deleted[campaigns]
     return wanted if kind == Kind.IMPRESSION else wanted & ~store.ids["flag"][at]

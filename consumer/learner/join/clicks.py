@@ -1,22 +1,29 @@
 """The rules of counting: drops repeats, joins clicks to impressions, and keeps the ledger."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import numpy as np
+from pydantic import Field
 
 from consumer.journal.carried import CARRIED, Carried
 from consumer.journal.entry import Events
 from consumer.journal.inheritance import Inheritance
 from consumer.journal.rows import Kind, Rows, row_type
+from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import MAX_SLOTS, SLOT_BITS, Catalog
 from consumer.learner.campaigns.changes import Changes
 from consumer.learner.counts.histories import Shown
 from consumer.learner.counts.totals import Counts
-from consumer.learner.join.conversions import ConversionFacts, Conversions
-from consumer.learner.join.ledger import Accounts, Delays, Ledger
-from consumer.learner.join.nameless import Offers, Tally
+from consumer.learner.join.conversions import Conversions
+from consumer.learner.join.ledger import Accounts, DelayHistogram, Ledger
+from consumer.learner.join.nameless import Offers
+from consumer.learner.progress.watermarks import Watermarks
 from consumer.learner.tables.columns import Indices, Keys, Values
 from consumer.learner.tables.id_store import FIRSTS, IdStore, Origin, extras_of
 from consumer.learner.tables.key_index import earlier_repeats
 from consumer.learner.tables.memo import MOST_PER_KEY
+from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.counts.evidence import Flags
 from policies.counts.parts.part import Codes
 from policies.counts.tags import TRACKED
@@ -34,16 +41,32 @@ def unpack(values: Values) -> tuple[Values, Indices]:
     return (values.view(np.uint64) >> np.uint64(SLOT_BITS)).view(np.int64), values & MAX_SLOTS
 
 
-class Join:
-    def __init__(self, catalog: Catalog, counts: Counts) -> None:
-        self._catalog, self._counts = catalog, counts
+class JoinFacts(Stored):
+    delays: DelayHistogram = Field(default_factory=DelayHistogram)
+    evicted: int = 0
+
+
+class Join(StatePart):
+    def __init__(self, catalog: Catalog, changes: Changes, watermarks: Watermarks, counts: Counts) -> None:
+        self.catalog, self._changes, self.watermarks, self.counts = catalog, changes, watermarks, counts
         self.impressions = IdStore()  # Flagged once clicked.
         self.clicks = IdStore()  # Those that came first. Flagged once their impression is here.
-        self.accounts = Accounts()
-        self.conversions = Conversions(catalog, counts, self.accounts)
+        self.accounts = Accounts(catalog)
+        self.conversions = Conversions(catalog, changes, counts, self.accounts)
         self.offers = {each.kind: each for each in (Offers(Kind.NAMELESS_CLICK), self.conversions.offers)}
-        self.delays = Delays()
+        self.delays = DelayHistogram()
         self.evicted = 0
+
+    @property
+    def parts(self) -> dict[str, StatePart]:
+        return {
+            "join": self,
+            "outcomes": self.accounts,
+            "impressions": self.impressions,
+            "clicks": self.clicks,
+            "nameless_clicks": self.offers[Kind.NAMELESS_CLICK],
+            **self.conversions.parts,
+        }
 
     @property
     def ledger(self) -> Ledger:
@@ -58,41 +81,39 @@ class Join:
         return self.impressions.size + self.clicks.size
 
     def impression_values(self, rows: Rows) -> Values:
-        return pack(rows["time"], self._catalog.index.slot.find(rows["target"])[1])
+        return pack(rows["time"], self.catalog.index.slot.find(rows["target"])[1])
 
     def impression_codes(self, rows: Rows) -> Codes | None:
         if rows.dtype == row_type(0):
             return None
-        return self._counts.vocabulary.codes(rows, self._catalog.index.campaign.find(rows["target"])[1])
+        return self.counts.vocabulary.codes(rows, self.catalog.index.campaign.find(rows["target"])[1])
 
     def valid_codes(self, at: Indices) -> Codes | None:
         if (codes := self.impressions.codes(at)) is None:
             return None
         campaigns, numbers = self.campaigns_of(Kind.IMPRESSION, at), self.impressions.origin("number", at)
-        return self._counts.vocabulary.still_valid(codes, campaigns, numbers)
+        return self.counts.vocabulary.still_valid(codes, campaigns, numbers)
 
     def click_values(self, rows: Rows) -> Values:
-        return pack(rows["time"], self._catalog.index.campaign.find(rows["target"])[1])
+        return pack(rows["time"], self.catalog.index.campaign.find(rows["target"])[1])
 
     def campaigns_of(self, kind: Kind, at: Indices | slice) -> Indices:
         _, owners = unpack(self.stores[kind].ids["value"][at])
-        return self._catalog.slots["campaign"][owners] if kind == Kind.IMPRESSION else owners
+        return self.catalog.slots["campaign"][owners] if kind == Kind.IMPRESSION else owners
 
     def pass_over(self, targets: Keys) -> None:
         """Accounts for rows that imported counts hold already."""
         self.ledger.read += len(targets)
-        self.accounts.enter("duplicate", self._catalog.index.campaign.find(targets)[1])
+        self.accounts.enter("duplicate", self.catalog.index.campaign.find(targets)[1])
 
-    def learn(
-        self, origin: Origin, events: Events, unseen: Flags, still_declared: Flags | None, changes: Changes
-    ) -> Indices:
+    def learn(self, origin: Origin, events: Events, unseen: Flags, still_declared: Flags | None) -> Indices:
         """Returns the places of the undeclared rows."""
         rows, self.conversions.facts.on = events.rows, events.with_sales
         kinds = np.bincount(rows["kind"][unseen], minlength=len(Kind)).tolist()
         self.ledger.read += sum(kinds) - sum(kinds[kind] for kind in self.offers)
         self.ledger.invalid += kinds[Kind.INVALID]
         self.ledger.ignored += kinds[Kind.IGNORED]
-        index, undeclared = self._catalog.index, np.empty(0, np.intp)
+        index, undeclared = self.catalog.index, np.empty(0, np.intp)
         for kind, lookup, take in (
             (Kind.IMPRESSION, index.declared_slot, self._take_impressions),
             (Kind.CLICK, index.declared_campaign, self._take_clicks),
@@ -110,11 +131,11 @@ class Join:
                         counts[store.find(rows["key"][chosen])[0]] = True
                 undeclared, chosen = np.append(undeclared, chosen[~counts]), chosen[counts]
                 _, owners = (index.slot if kind == Kind.IMPRESSION else index.campaign).find(rows["target"][chosen])
-            take(origin, events, chosen, owners, changes)
+            take(origin, events, chosen, owners)
         for kind, offer in ((Kind.NAMELESS_CLICK, self._offer), (Kind.NAMELESS_CONVERSION, self.conversions.offer)):
             if kinds[kind]:
                 own = unseen & (rows["kind"] == kind)
-                offer(origin, rows[own], events.serial_numbers()[own], origin.steady, changes)
+                offer(origin, rows[own], events.serial_numbers()[own], origin.steady)
         if len(undeclared):
             known, campaigns = index.campaign.find(rows["target"][undeclared])
             self.accounts.enter("undeclared", campaigns)
@@ -124,7 +145,7 @@ class Join:
 
     def expire(self, complete_until: int) -> None:
         """By the longest window. Ids with shorter ones go sooner when the others are carried past them."""
-        horizon = complete_until - self._catalog.index.longest_retention_ms
+        horizon = complete_until - self.catalog.index.longest_retention_ms
         self.impressions.forget(self.impressions.count_older_than(horizon))
         self._give_up_on_clicks(self.clicks.count_older_than(horizon))
         self.conversions.expire(complete_until)
@@ -133,7 +154,7 @@ class Join:
 
     def as_carried(self, kind: Kind, at: Indices) -> Rows:
         store, rows = self.stores[kind], np.zeros(len(at), CARRIED)
-        targets = self._catalog.slots["target"] if kind == Kind.IMPRESSION else self._catalog.index.campaign_targets
+        targets = self.catalog.slots["target"] if kind == Kind.IMPRESSION else self.catalog.index.campaign_targets
         rows["time"], owners = unpack(store.ids["value"][at])
         rows["key"], rows["target"], rows["kind"] = store.ids["key"][at], targets[owners], kind
         rows["at"], rows["flag"] = at + store.ids.first, store.ids["flag"][at]
@@ -168,26 +189,26 @@ class Join:
                 values = self.impression_values(rows[moving])
             store.add_carried(origin.offset, rows, moving, values, flags)
 
-    def arrive(self, origin: Origin, rows: Rows, changes: Changes) -> None:
+    def arrive(self, origin: Origin, rows: Rows) -> None:
         """Takes ids from another journal, in the order of `carrying.arriving`. The record may be a repeat."""
         self._impressions_arrive(origin, rows)
         self._waiting_clicks_arrive(origin, rows)
-        self.conversions.arrive(origin, rows, changes)
+        self.conversions.arrive(origin, rows)
         nameless = rows[rows["kind"] == Kind.NAMELESS_CLICK]
         nameless = nameless[~np.isin(nameless["number"], self.offers[Kind.NAMELESS_CLICK].held["number"])]
         if len(nameless):
-            self._offer(origin, nameless, nameless["number"], nameless["steady"], changes)
+            self._offer(origin, nameless, nameless["number"], nameless["steady"])
 
     def _impressions_arrive(self, origin: Origin, rows: Rows) -> None:
         impressions = np.flatnonzero(rows["kind"] == Kind.IMPRESSION)
-        of_known_ads = impressions[self._catalog.index.slot.find(rows["target"][impressions])[0]]
+        of_known_ads = impressions[self.catalog.index.slot.find(rows["target"][impressions])[0]]
         repeats, _ = self.impressions.find(rows["key"][of_known_ads])
         new = np.delete(of_known_ads, repeats)
         self.impressions.add_carried(origin.offset, rows, new, self.impression_values(rows[new]), rows["flag"][new] > 0)
 
     def _waiting_clicks_arrive(self, origin: Origin, rows: Rows) -> None:
         clicks = np.flatnonzero(rows["kind"] == Kind.CLICK)
-        of_known_campaigns = clicks[self._catalog.index.campaign.find(rows["target"][clicks])[0]]
+        of_known_campaigns = clicks[self.catalog.index.campaign.find(rows["target"][clicks])[0]]
         same_id, at = self.clicks.find(rows["key"][of_known_campaigns])
         # Several may wait for one id, so a repeat has the same time too.
         same_time = self.clicks.ids["value"][at] == self.click_values(rows[of_known_campaigns[same_id]])
@@ -196,22 +217,27 @@ class Join:
         self.ledger.waiting += len(new)
         self.clicks.add_carried(origin.offset, rows, new, self.click_values(rows[new]), rows["flag"][new] > 0)
 
-    def inherit(self, inheritance: Inheritance) -> None:
-        self.accounts.ledger, self.evicted = Ledger(**inheritance.ledger), inheritance.evicted
-        self.delays = Delays(counts=inheritance.delay_counts or Delays().counts, total_ms=inheritance.delay_total_ms)
-        self.conversions.facts = ConversionFacts(
-            on=inheritance.with_sales, late=inheritance.late_conversions, evicted=inheritance.evicted_clicked
-        )
-        for kind, count in inheritance.unclaimed.items():
-            self.offers[Kind(kind)].tally = Tally(offered=count, expired=count, inherited=count)
-        for name, outcomes in inheritance.outcomes.items():
-            self.accounts.set(self._catalog.campaigns[name].number, outcomes)
+    def save(self) -> Saved:
+        return Saved(JoinFacts(delays=self.delays, evicted=self.evicted))
 
-    def _take_impressions(
-        self, origin: Origin, events: Events, chosen: Indices, slots: Indices, changes: Changes
-    ) -> None:
+    def load(self, saved: Saved) -> None:
+        self.delays, self.evicted = saved.facts.delays, saved.facts.evicted
+
+    @classmethod
+    def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
+        if heir.takes_totals:
+            inheritance.delay_counts = np.sum([join.delays.counts for join in parts], axis=0).tolist()
+            inheritance.delay_total_ms = sum(join.delays.total_ms for join in parts)
+            inheritance.evicted = sum(join.evicted for join in parts)
+
+    def inherit(self, inheritance: Inheritance) -> None:
+        self.evicted = inheritance.evicted
+        if inheritance.delay_counts:
+            self.delays = DelayHistogram(counts=inheritance.delay_counts, total_ms=inheritance.delay_total_ms)
+
+    def _take_impressions(self, origin: Origin, events: Events, chosen: Indices, slots: Indices) -> None:
         rows = events.rows
-        keys, campaigns = rows["key"][chosen], self._catalog.slots["campaign"][slots]
+        keys, campaigns = rows["key"][chosen], self.catalog.slots["campaign"][slots]
         new = earlier_repeats(keys) == 0
         new[self.impressions.find(keys)[0]] = False
         chosen, slots, keys = chosen[new], slots[new], keys[new]
@@ -221,26 +247,24 @@ class Join:
         first, times, codes, extras = len(self.impressions), rows["time"][chosen], None, {}
         if rows.dtype != row_type(0):
             own, next_id = rows.take(chosen), self.impressions.ids.end
-            codes = self._counts.learn_context(own, campaigns[new], events.names, next_id, changes)
+            codes = self.counts.learn_context(own, campaigns[new], events.names, next_id)
             extras = extras_of(own, codes)
         self.impressions.add(origin, rows, chosen, pack(times, slots), extras)
-        self._counts.add_impressions(Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes))
+        self.counts.add_impressions(Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes))
         if "alias" in extras and len((offers := self.offers[Kind.NAMELESS_CLICK]).held):
             asked, claimed = offers.claim(extras["alias"])
             self.ledger.read += len(asked)
-            self._judge(first + asked, claimed["time"], origin, changes)
+            self._judge(first + asked, claimed["time"], origin)
         if self.ledger.waiting:
             asked, at = self._waiting_for(keys)
             self.clicks.ids["flag"][at] = True
             self.ledger.waiting -= len(at)
-            self._judge(first + asked, unpack(self.clicks.ids["value"][at])[0], origin, changes)
+            self._judge(first + asked, unpack(self.clicks.ids["value"][at])[0], origin)
 
-    def _take_clicks(
-        self, origin: Origin, events: Events, chosen: Indices, campaigns: Indices, changes: Changes
-    ) -> None:
+    def _take_clicks(self, origin: Origin, events: Events, chosen: Indices, campaigns: Indices) -> None:
         rows = events.rows
         asked, at = self.impressions.find(rows["key"][chosen])
-        self._judge(at, rows["time"][chosen[asked]], origin, changes)
+        self._judge(at, rows["time"][chosen[asked]], origin)
         if len(asked) == len(chosen):
             return
         early, campaigns = np.delete(chosen, asked), np.delete(campaigns, asked)
@@ -251,59 +275,55 @@ class Join:
         self.ledger.waiting += int(waits.sum())
         self.accounts.enter("duplicate", campaigns[~waits])
 
-    def _take_conversions(
-        self, origin: Origin, events: Events, chosen: Indices, campaigns: Indices, changes: Changes
-    ) -> None:
-        self.conversions.take(origin, events.rows[chosen], campaigns, changes)
+    def _take_conversions(self, origin: Origin, events: Events, chosen: Indices, campaigns: Indices) -> None:
+        self.conversions.take(origin, events.rows[chosen], campaigns)
 
-    def _offer(self, origin: Origin, rows: Rows, numbers: Values, steady: Values | int, changes: Changes) -> None:
+    def _offer(self, origin: Origin, rows: Rows, numbers: Values, steady: Values | int) -> None:
         asked, at = self.offers[Kind.NAMELESS_CLICK].take(rows, numbers, steady, self.impressions.find_alias)
         self.ledger.read += len(asked)
-        self._judge(at, rows["time"][asked], origin, changes)
+        self._judge(at, rows["time"][asked], origin)
 
     def _waiting_for(self, keys: Keys) -> tuple[Indices, Indices]:
         asked, at = self.clicks.find(keys)
         unmet = ~self.clicks.ids["flag"][at]
         return asked[unmet], at[unmet]
 
-    def _judge(self, at: Indices, click_times: Values, origin: Origin, changes: Changes) -> None:
+    def _judge(self, at: Indices, click_times: Values, origin: Origin) -> None:
         """Settles clicks whose impressions are known. The outcome does not depend on the order of arrival."""
         if not len(at):
             return
-        catalog, store = self._catalog, self.impressions
+        catalog, store = self.catalog, self.impressions
         shown_at, slots = unpack(store.ids["value"][at])
         delays, campaigns, numbers = (
             click_times - shown_at,
             catalog.slots["campaign"][slots],
             store.origin("number", at),
         )
-        in_time = (delays >= -1000 * catalog.counting.clock_tolerance_seconds) & (
-            delays <= catalog.index.window_ms[campaigns]
-        )
+        in_time = catalog.in_time(delays, catalog.index.window_ms[campaigns])
         first = in_time & ~store.ids["flag"][at]
         first[first] = earlier_repeats(at[first]) == 0
         store.ids["flag"][at[first]] = True
-        current = numbers >= self._counts.by_campaign["from_id"][campaigns]
+        current = numbers >= self.counts.by_campaign["from_id"][campaigns]
         # For the history, nothing happened after it was read. That keeps a wrong clock from ageing the evidence.
         dated, tags = np.minimum(shown_at, store.origin("stamp", at)), store.tags(at)
         waited = np.maximum(np.minimum(delays, origin.stamp - dated), 0)
         if self.conversions.facts.on:
             tags = (np.zeros(len(at), np.uint16) if tags is None else tags) | np.uint16(TRACKED)
         shown, counted = Shown(slots, dated, tags, self.valid_codes(at)), first & current
-        self._counts.add_clicks(shown.pick(counted), waited[counted])
+        self.counts.add_clicks(shown.pick(counted), waited[counted])
         self.delays.add(np.maximum(delays[counted], 0))
         self.accounts.enter("counted", campaigns[counted])
         self.accounts.enter("duplicate", campaigns[in_time & current & ~first])
         self.accounts.enter("late", campaigns[~(in_time & current)])
-        for undoable, own in changes.set_aside(catalog, campaigns, numbers, first & ~current):
-            self._counts.set_clicks_aside(undoable, shown.pick(own), waited[own])
+        for undoable, own in self._changes.set_aside(catalog, campaigns, numbers, first & ~current):
+            self.counts.set_clicks_aside(undoable, shown.pick(own), waited[own])
         if self.conversions.facts.on and first.any():
             ids = store.ids["key"][at[first]], store.aliases(at[first]), shown_at[first], numbers[first]
-            self.conversions.note_clicks(origin, *ids, shown.pick(first), changes)
+            self.conversions.note_clicks(origin, *ids, shown.pick(first))
 
     def _keep_to_cap(self) -> None:
         self.conversions.keep_to_cap()
-        cap = self._catalog.counting.max_remembered_ids
+        cap = self.catalog.counting.max_remembered_ids
         for offers in self.offers.values():
             if (excess := len(offers.held) - cap) > 0:
                 offers.forget(excess)

@@ -4,12 +4,14 @@ Only the impressions that were clicked are kept for the long window. They are sa
 hold nothing back in the journal.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
 from consumer.journal.carried import CARRIED
 from consumer.journal.hashing import currency_code
+from consumer.journal.inheritance import Inheritance
 from consumer.journal.rows import ORDER_FIELDS, Kind, Rows, widened, with_fields
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Catalog
@@ -22,6 +24,7 @@ from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
 from consumer.learner.tables.id_store import Origin
 from consumer.learner.tables.key_index import earlier_repeats
 from consumer.learner.tables.memo import Memo
+from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.counts.orders import Orders
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PLACES
@@ -39,9 +42,9 @@ class ConversionFacts(Stored):
     evicted: int = 0
 
 
-class Conversions:
-    def __init__(self, catalog: Catalog, counts: Counts, accounts: Accounts) -> None:
-        self._catalog, self._counts, self._accounts = catalog, counts, accounts
+class Conversions(StatePart):
+    def __init__(self, catalog: Catalog, changes: Changes, counts: Counts, accounts: Accounts) -> None:
+        self._catalog, self._changes, self._counts, self._accounts = catalog, changes, counts, accounts
         self.facts = ConversionFacts()
         # `dated` is the impression's time in the history, and `number` its number among the remembered ids.
         remembered = {"time": np.int64, "dated": np.int64, "number": np.int64, "slot": np.int32, "tag": np.uint16}
@@ -51,8 +54,34 @@ class Conversions:
         self.offers = Offers(Kind.NAMELESS_CONVERSION, MOST_WAITING_PER_ID, **ORDER_FIELDS)
         self.memos = {"clicked": self.clicked, "orders": self.orders, "waiting_conversions": self.waiting}
 
+    @property
+    def parts(self) -> dict[str, StatePart]:
+        return {"conversions": self, **self.memos, "nameless_conversions": self.offers}
+
+    def save(self) -> Saved:
+        return Saved(self.facts)
+
+    def load(self, saved: Saved) -> None:
+        self.facts = saved.facts
+
+    @classmethod
+    def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
+        inheritance.with_sales = any(each.facts.on for each in parts)
+        if heir.takes_totals:
+            inheritance.evicted_clicked = sum(each.facts.evicted for each in parts)
+            inheritance.late_conversions = sum(each.facts.late for each in parts)
+            arriving = int((heir.departing_ids["kind"] == Kind.CONVERSION).sum())
+            left_behind = sum(each.facts.waiting for each in parts) - arriving
+            inheritance.ledger["orphan"] -= left_behind  # The ledger has given up all that waited as clicks.
+            inheritance.ledger["unclicked"] += left_behind
+
+    def inherit(self, inheritance: Inheritance) -> None:
+        self.facts = ConversionFacts(
+            on=inheritance.with_sales, late=inheritance.late_conversions, evicted=inheritance.evicted_clicked
+        )
+
     def note_clicks(
-        self, origin: Origin, keys: Keys, aliases: Keys, times: Values, numbers: Values, shown: Shown, changes: Changes
+        self, origin: Origin, keys: Keys, aliases: Keys, times: Values, numbers: Values, shown: Shown
     ) -> None:
         """Takes impressions at their first click."""
         first, codes = (
@@ -76,23 +105,23 @@ class Conversions:
             asked, at = (each[order][~self.waiting["flag"][at[order]]] for each in (asked, at))
             self.waiting["flag"][at] = True
             self._wait(-len(at))
-            self._settle(origin, first + asked, self.waiting.pick(at), changes)
+            self._settle(origin, first + asked, self.waiting.pick(at))
         if len(self.offers.held):
             asked, claimed = self.offers.claim(aliases)
             self._accounts.ledger.read += len(asked)
-            self._settle(origin, first + asked, claimed, changes)
+            self._settle(origin, first + asked, claimed)
 
-    def take(self, origin: Origin, rows: Rows, campaigns: Indices, changes: Changes) -> None:
+    def take(self, origin: Origin, rows: Rows, campaigns: Indices) -> None:
         rows = _with_orders(rows)
         asked, at = self.clicked.by_key.find_newest(rows["key"])
-        self._settle(origin, at, _as_arrays(rows[asked]), changes)
+        self._settle(origin, at, _as_arrays(rows[asked]))
         self._hold(np.delete(rows, asked), np.delete(campaigns, asked), origin.steady)
 
-    def offer(self, origin: Origin, rows: Rows, numbers: Values, steady: Values | int, changes: Changes) -> None:
+    def offer(self, origin: Origin, rows: Rows, numbers: Values, steady: Values | int) -> None:
         rows = _with_orders(rows)
         asked, at = self.offers.take(rows, numbers, steady, self.clicked.by("alias").find_newest)
         self._accounts.ledger.read += len(asked)
-        self._settle(origin, at, _as_arrays(rows[asked]), changes)
+        self._settle(origin, at, _as_arrays(rows[asked]))
 
     def expire(self, complete_until: int) -> None:
         index = self._catalog.index
@@ -107,52 +136,48 @@ class Conversions:
                 self.facts.evicted += excess
 
     def departing(self, now: int) -> Iterator[Rows]:
-        """In the form in which they arrive in another journal."""
-        catalog, shown = self._catalog, self._shown(np.arange(len(self.clicked)))
-        owners = catalog.slots["campaign"][shown.slots]
-        for kind, memo in zip((Kind.CLICKED, Kind.ORDER, Kind.CONVERSION), self.memos.values(), strict=True):
-            rows, campaigns = np.zeros(len(memo), CARRIED), owners if memo is self.clicked else memo["campaign"]
-            for name in set(memo.names).intersection(CARRIED.names or ()):
-                rows[name] = memo[name]
-            rows["kind"], rows["steady"], rows["target"] = (
-                kind,
-                rows["steady"] - now,
-                catalog.index.campaign_targets[campaigns],
-            )
-            if memo is self.clicked:
-                rows["target"], rows["stamp"], rows["codes"] = (
-                    catalog.slots["target"][shown.slots],
-                    shown.times_ms,
-                    shown.codes,
-                )
-                rows["number"] = np.where(rows["number"] >= self._counts.by_campaign["from_id"][campaigns], 0, -1)
-            yield rows[~catalog.index.deleted[campaigns] & (rows["flag"] == 0)]
+        """In the form in which they arrive in another journal, whose shards' clocks start at 0."""
+        catalog = self._catalog
+        shown = self._shown(np.arange(len(self.clicked)))
+        campaigns = catalog.slots["campaign"][shown.slots]
+        clicked = _as_carried(self.clicked, Kind.CLICKED, now)
+        clicked["target"], clicked["codes"] = catalog.slots["target"][shown.slots], shown.codes
+        clicked["stamp"] = shown.times_ms  # It has no record to take a stamp from, so this holds its `dated`.
+        clicked["number"] = self._counts.numbers_on_arrival(campaigns, clicked["number"])
+        yield clicked[~catalog.index.deleted[campaigns]]
 
-    def arrive(self, origin: Origin, rows: Rows, changes: Changes) -> None:
+        for kind, memo in ((Kind.ORDER, self.orders), (Kind.CONVERSION, self.waiting)):
+            rows = _as_carried(memo, kind, now)
+            rows["target"] = catalog.index.campaign_targets[memo["campaign"]]
+            has_met_its_click = rows["flag"] > 0
+            yield rows[~catalog.index.deleted[memo["campaign"]] & ~has_met_its_click]
+
+    def arrive(self, origin: Origin, rows: Rows) -> None:
         """The record may be a repeat."""
-        index = self._catalog.index
-        known, slots = index.slot.find((own := self._new(rows, Kind.CLICKED, self.clicked))["target"])
-        own = own[known]
-        fields = {name: own[name] for name in ("key", "steady", "alias", "time", "number", "tag")}
-        self.clicked.add(**fields, dated=own["stamp"], slot=slots, **dict(zip(CODES, own["codes"].T, strict=True)))
-        known, campaigns = index.campaign.find((own := self._new(rows, Kind.ORDER, self.orders))["target"])
-        self.orders.add(own["key"][known], steady=own["steady"][known], campaign=campaigns)
-        own = rows[rows["kind"] == Kind.CONVERSION]
-        asked, at = self.waiting.by_key.find(own["key"])
-        same = np.all(
-            [self.waiting[name][at] == own[name][asked] for name in ("time", "steady", *ORDER_FIELDS)], axis=0
-        )
-        known, campaigns = index.campaign.find((own := np.delete(own, asked[same]))["target"])
-        self._accounts.ledger.read += len(known)
-        self._hold(own[known], campaigns, own["steady"][known])
-        if len(own := rows[rows["kind"] == Kind.NAMELESS_CONVERSION]):
-            own = own[~np.isin(own["number"], self.offers.held["number"])]
-            self.offer(origin, own, own["number"], own["steady"], changes)
+        self._clicked_arrive(_not_yet_in(self.clicked, rows[rows["kind"] == Kind.CLICKED]))
+        orders = _not_yet_in(self.orders, rows[rows["kind"] == Kind.ORDER])
+        known, campaigns = self._catalog.index.campaign.find(orders["target"])
+        self.orders.add(orders["key"][known], steady=orders["steady"][known], campaign=campaigns)
+        self._waiting_arrive(rows[rows["kind"] == Kind.CONVERSION])
+        nameless = rows[rows["kind"] == Kind.NAMELESS_CONVERSION]
+        nameless = nameless[~np.isin(nameless["number"], self.offers.held["number"])]
+        if len(nameless):
+            self.offer(origin, nameless, nameless["number"], nameless["steady"])
 
-    @staticmethod
-    def _new(rows: Rows, kind: Kind, memo: Memo) -> Rows:
-        own = rows[rows["kind"] == kind]
-        return np.delete(own, memo.by_key.find(own["key"])[0])
+    def _clicked_arrive(self, rows: Rows) -> None:
+        known, slots = self._catalog.index.slot.find(rows["target"])
+        rows = rows[known]
+        unchanged = {name: rows[name] for name in ("key", "steady", "alias", "time", "number", "tag")}
+        codes = dict(zip(CODES, rows["codes"].T, strict=True))
+        self.clicked.add(**unchanged, **codes, dated=rows["stamp"], slot=slots)
+
+    def _waiting_arrive(self, rows: Rows) -> None:
+        same_key, at = self.waiting.by_key.find(rows["key"])
+        alike = [self.waiting[name][at] == rows[name][same_key] for name in ("time", "steady", *ORDER_FIELDS)]
+        new = np.delete(rows, same_key[np.all(alike, axis=0)])
+        known, campaigns = self._catalog.index.campaign.find(new["target"])
+        self._accounts.ledger.read += len(known)
+        self._hold(new[known], campaigns, new["steady"][known])
 
     def _hold(self, rows: Rows, campaigns: Indices, steady: Values | int) -> None:
         room = self.waiting.has_room(rows["key"], MOST_WAITING_PER_ID)
@@ -179,18 +204,16 @@ class Conversions:
         codes = self._counts.vocabulary.still_valid(codes, self._catalog.slots["campaign"][slots], clicked["number"])
         return Shown(slots, clicked["dated"], clicked["tag"], codes)
 
-    def _settle(self, origin: Origin, at: Indices, events: Arrays, changes: Changes) -> None:
+    def _settle(self, origin: Origin, at: Indices, events: Arrays) -> None:
         """Takes conversions whose impressions were clicked. The outcome does not depend on the order of arrival."""
         if not len(at):
             return
         catalog, shown, keys = self._catalog, self._shown(at), self.clicked["key"][at]
         campaigns, numbers = catalog.slots["campaign"][shown.slots], self.clicked["number"][at]
         delays, micros = events["time"] - self.clicked["time"][at], events["micros"]
-        in_time = (delays >= -1000 * catalog.counting.clock_tolerance_seconds) & (
-            delays <= catalog.index.conversion_window_ms[campaigns]
-        )
+        in_time = catalog.in_time(delays, catalog.index.conversion_window_ms[campaigns])
         current = numbers >= self._counts.by_campaign["from_id"][campaigns]
-        payable = in_time & self._in_currency(campaigns, events["currency"], in_time & current)
+        payable = in_time & self._take_currencies(campaigns, events["currency"], in_time & current)
         # Without an id, an impression converts once. A refund may share its order's id, and so may partial refunds.
         ids = np.where(events["order"], events["order"] ^ catalog.index.campaign_targets[campaigns], ~keys)
         ids += np.maximum(-micros, 0).astype(np.uint64) * ODD
@@ -204,7 +227,7 @@ class Conversions:
         groups = np.where(groups, groups, 1 + (keys >> 32).astype(np.int64) % (SLOTS - 1))
         for undoable, own in [
             (None, first & current),
-            *changes.set_aside(catalog, campaigns, numbers, first & ~current),
+            *self._changes.set_aside(catalog, campaigns, numbers, first & ~current),
         ]:
             self._counts.add_orders(shown.pick(own), waited[own], Orders(micros[own], groups[own]), undoable)
         self._accounts.enter("counted", campaigns[first & current])
@@ -213,15 +236,18 @@ class Conversions:
         self._accounts.enter("late", late := campaigns[~(in_time & current)])
         self.facts.late += len(late)
 
-    def _in_currency(self, campaigns: Indices, currencies: Values, counting: Flags) -> Flags:
-        """A campaign keeps the currency of the revenue that it has: its declared one, or else the first to be named."""
+    def _take_currencies(self, campaigns: Indices, currencies: Values, would_count: Flags) -> Flags:
+        """Gives each campaign that has none the currency of the first of these to count. Returns which agree.
+
+        That currency is the campaign's declared one, if it has that.
+        """
         agrees = currencies == 0
         for place in np.flatnonzero(currencies).tolist():
             campaign = self._catalog.by_number[campaigns[place]]
             sales = self._counts.histories.as_last_added(campaign.number).with_part(Sales)
             wanted = sales.currency or currency_code(campaign.spec.currency or "0") or currencies[place]
             agrees[place] = wanted == currencies[place]
-            if agrees[place] and counting[place]:
+            if agrees[place] and would_count[place]:
                 sales.currency = wanted
         return agrees
 
@@ -229,6 +255,18 @@ class Conversions:
         """They stay until they expire, under keys that no order has."""
         own = self.orders["campaign"] == campaign
         self.orders["key"][own] *= ODD
+
+
+def _as_carried(memo: Memo, kind: Kind, now: int) -> Rows:
+    rows = np.zeros(len(memo), CARRIED)
+    for name in set(memo.names).intersection(CARRIED.names or ()):
+        rows[name] = memo[name]
+    rows["kind"], rows["steady"] = kind, rows["steady"] - now
+    return rows
+
+
+def _not_yet_in(memo: Memo, rows: Rows) -> Rows:
+    return np.delete(rows, memo.by_key.find(rows["key"])[0])
 
 
 def _with_orders(rows: Rows) -> Rows:

@@ -1,11 +1,17 @@
 """What became of every record read, and how long the counted clicks took."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Self
 
 import numpy as np
 
+from consumer.journal.inheritance import Inheritance
+from consumer.journal.rows import Kind
 from consumer.journal.stored import Stored
+from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.tables.columns import Arrays, Columns, Indices
+from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.counts.evidence import Counts
 
 BY_CAMPAIGN = ("counted", "duplicate", "late", "orphan", "undeclared", "unclicked", "other_currency")
@@ -33,15 +39,17 @@ class Ledger:
         return Ledger(**{name: count + getattr(other, name) for name, count in asdict(self).items()})
 
 
-class Accounts:
+class Accounts(StatePart):
     """The shard's ledger, and each campaign's part of it. A campaign's waiting clicks are counted when asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self.ledger = Ledger()
         self._by_campaign = Columns(0, **dict.fromkeys(BY_CAMPAIGN, np.int64))
 
-    def fit(self, campaigns: int) -> None:
-        self._by_campaign.append(campaigns - len(self._by_campaign), **dict.fromkeys(BY_CAMPAIGN, 0))
+    def fit(self) -> None:
+        """Makes room for the campaigns that the catalog has gained."""
+        self._by_campaign.append(len(self._catalog.by_number) - len(self._by_campaign), **dict.fromkeys(BY_CAMPAIGN, 0))
 
     def enter(self, outcome: str, campaigns: Indices) -> None:
         """One record for each entry."""
@@ -62,17 +70,39 @@ class Accounts:
         for outcome in BY_CAMPAIGN:
             self._by_campaign[outcome][campaign] = outcomes.get(outcome, 0)
 
-    def save(self) -> Arrays:
+    def by_outcome(self) -> Arrays:
+        """Each has an entry for every campaign."""
         return {outcome: self._by_campaign[outcome] for outcome in BY_CAMPAIGN}
 
-    def load(self, ledger: Ledger, arrays: Arrays, campaigns: int) -> None:
-        self.ledger = ledger
-        self.fit(campaigns)
-        for outcome, counts in arrays.items():
+    def save(self) -> Saved:
+        return Saved(self.ledger, self.by_outcome())
+
+    def load(self, saved: Saved) -> None:
+        self.ledger = saved.facts
+        self.fit()
+        for outcome, counts in saved.arrays.items():
             self._by_campaign[outcome][: len(counts)] = counts
 
+    @classmethod
+    def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
+        """Waiting events enter the new ledger as their ids arrive. Those left behind are given up, here as orphans."""
+        for accounts in parts:
+            for name in heir.campaigns & accounts._catalog.campaigns.keys():
+                inheritance.outcomes[name] = accounts.of(accounts._catalog.campaigns[name].number)
+        if heir.takes_totals:
+            ledger = sum((accounts.ledger for accounts in parts), Ledger())
+            arriving = int(np.isin(heir.departing_ids["kind"], [Kind.CLICK, Kind.CONVERSION]).sum())
+            ledger.read -= arriving
+            ledger.orphan += ledger.waiting - arriving
+            inheritance.ledger = asdict(ledger) | {"waiting": 0}
 
-class Delays(Stored):
+    def inherit(self, inheritance: Inheritance) -> None:
+        self.ledger = Ledger(**inheritance.ledger)
+        for name, outcomes in inheritance.outcomes.items():
+            self.set(self._catalog.campaigns[name].number, outcomes)
+
+
+class DelayHistogram(Stored):
     counts: list[int] = [0] * (len(DELAY_BOUNDS_SECONDS) + 1)  # Up to each bound, and above the last.
     total_ms: int = 0
 

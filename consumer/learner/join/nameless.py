@@ -6,20 +6,23 @@ worked out from the tallies of all the shards.
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from adbandit._errors import AdbanditError
 from consumer.journal.carried import CARRIED
 from consumer.journal.entry import first_serial_number
-from consumer.journal.inheritance import Cut
+from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import Kind, Rows
 from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
 from consumer.learner.tables.memo import MOST_PER_KEY, Memo
+from consumer.learner.tables.state_part import Heir, Saved, StatePart
 
 
 @dataclass
-class Tally:
+class OfferTally:
     offered: int = 0
     claimed: int = 0
     expired: int = 0  # Claimed or not.
@@ -27,7 +30,7 @@ class Tally:
     inherited: int = 0  # The part of `offered` from before a reshard.
 
 
-def unclaimed(tallies: Sequence[Tally]) -> tuple[int, int]:
+def unclaimed(tallies: Sequence[OfferTally]) -> tuple[int, int]:
     """How many still wait, and how many have been given up. While the shards differ, it errs towards waiting."""
     total = max(0, max((t.offered for t in tallies), default=0) - sum(t.claimed for t in tallies))
     given_up = min((t.expired for t in tallies), default=0) - sum(t.expired_claims for t in tallies)
@@ -35,12 +38,12 @@ def unclaimed(tallies: Sequence[Tally]) -> tuple[int, int]:
     return total - given_up, given_up
 
 
-class Offers:
+class Offers(StatePart):
     """Of one kind. `number` tells one input record from another, and is the same in every shard."""
 
     def __init__(self, kind: Kind, most_per_key: int = MOST_PER_KEY, **fields: DTypeLike) -> None:
         self._most_per_key = most_per_key
-        self.kind, self.tally, self._fields = kind, Tally(), ("time", *fields)
+        self.kind, self.tally, self._fields = kind, OfferTally(), ("time", *fields)
         self.held = Memo(time=np.int64, number=np.int64, flag=np.bool_, **fields)  # Flagged once claimed.
 
     def take(
@@ -83,12 +86,27 @@ class Offers:
         rows["kind"], rows["steady"] = self.kind, rows["steady"] - now
         return rows
 
-    def save(self) -> Arrays:
-        return self.held.save() | {"tally": np.array(astuple(self.tally), np.int64)}
+    def save(self) -> Saved:
+        return Saved(arrays=self.held.save().arrays | {"tally": np.array(astuple(self.tally), np.int64)})
 
-    def load(self, arrays: Arrays) -> None:
-        self.held.load(arrays)
-        self.tally = Tally(*arrays["tally"].tolist())
+    def load(self, saved: Saved) -> None:
+        self.held.load(saved)
+        self.tally = OfferTally(*saved.arrays["tally"].tolist())
+
+    @classmethod
+    def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
+        """Every new shard is told how many nobody has claimed, apart from those that arrive as ids."""
+        kind, tallies = parts[0].kind, [offers.tally for offers in parts]
+        most_offered, least_offered = (extreme(each.offered for each in tallies) for extreme in (max, min))
+        if min(each.expired for each in tallies if each.offered == most_offered) > least_offered:
+            raise AdbanditError(
+                "A shard is far behind the others. Run a worker until it has caught up. Nothing was changed."
+            )
+        inheritance.unclaimed[kind] = sum(unclaimed(tallies)) - int((heir.departing_ids["kind"] == kind).sum())
+
+    def inherit(self, inheritance: Inheritance) -> None:
+        count = inheritance.unclaimed.get(self.kind, 0)
+        self.tally = OfferTally(offered=count, expired=count, inherited=count)
 
 
 def still_offered(carried: Sequence[Rows], positions: Sequence[Cut]) -> Rows:

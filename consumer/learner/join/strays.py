@@ -6,8 +6,8 @@ import numpy as np
 
 from consumer.journal.entry import Events
 from consumer.journal.rows import offsets_of
-from consumer.journal.stored import Stored
 from consumer.learner.tables.columns import Indices
+from consumer.learner.tables.state_part import FactsPart
 
 MOST = 40  # The commonest are kept, and as many of the most recent, which may yet become common.
 
@@ -18,7 +18,7 @@ class Stray(NamedTuple):
     offset: int
 
 
-class Strays(Stored):
+class Strays(FactsPart):
     by_target: dict[int, Stray] = {}  # The one seen last is last.
 
     def note(self, events: Events, undeclared: Indices) -> None:

@@ -1,21 +1,23 @@
 """How far a shard has come through each input partition."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from consumer.journal.commands import Rewind, Start
 from consumer.journal.entry import Events, Listing, source_name
 from consumer.journal.hashing import ROUTE_MASK
-from consumer.journal.inheritance import Cut
+from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import is_nameless, offsets_of
-from consumer.journal.stored import Stored
 from consumer.learner.progress.steady_clock import SteadyClock
+from consumer.learner.tables.state_part import FactsPart, Heir
 
 NEVER = -(2**62)
 
 
-class Watermarks(Stored):
+class Watermarks(FactsPart):
     started: bool = False
     positions: Cut = {}  # The first offset not yet seen.
     postponed: dict[str, int] = {}  # As in `Start`.
@@ -54,14 +56,24 @@ class Watermarks(Stored):
                 self.listing, self.steady_listing = listing, steady
             self.read_before = [cuts for cuts in self.read_before if not all(map(self.has_passed, cuts))]
 
-    def move(self, command: Start | Rewind) -> None:
-        if isinstance(command, Rewind):
-            self.positions |= command.positions
-            for cut in (cut for cuts in self.read_before for cut in cuts):
-                cut |= {source: min(at, cut.get(source, 0)) for source, at in command.positions.items()}
-        elif not self.started:
-            self.started, self.postponed = True, command.postponed
-            self.positions = command.positions | self.positions
+    def start(self, positions: Cut, postponed: dict[str, int]) -> None:
+        self.started, self.postponed = True, postponed
+        self.positions = positions | self.positions
+
+    def rewind(self, positions: Cut) -> None:
+        self.positions |= positions
+        for cut in (cut for cuts in self.read_before for cut in cuts):
+            cut |= {source: min(at, cut.get(source, 0)) for source, at in positions.items()}
+
+    @classmethod
+    def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
+        for earlier in (cuts for watermarks in parts for cuts in watermarks.read_before):
+            if earlier not in inheritance.read:
+                inheritance.read.append(earlier)
+        inheritance.read.append([watermarks.positions for watermarks in parts])
+
+    def inherit(self, inheritance: Inheritance) -> None:
+        self.read_before = inheritance.read
 
     def has_passed(self, cut: Cut) -> bool:
         """In every input that still exists."""

@@ -1,15 +1,14 @@
 """Remembered ids, oldest first, each with a value, a flag and perhaps a tag and an alias."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.journal.carried import CARRIED
-from consumer.journal.rows import ROW, Rows, joined
+from consumer.journal.rows import Rows
 from consumer.learner.tables.columns import Arrays, Columns, Indices, Keys, Values
 from consumer.learner.tables.key_index import KeyIndex
+from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
 from policies.counts.tags import Tags, tag
@@ -44,7 +43,7 @@ def extras_of(rows: Rows, codes: Codes | None) -> Arrays:
     return extras if (tags := tags_of(rows)) is None else extras | {"tag": tags}
 
 
-class IdStore:
+class IdStore(StatePart):
     def __init__(self) -> None:
         self.ids = Columns(key=np.uint64, value=np.int64, flag=np.bool_)
         # The journal records that the ids came from, and one bit for each of their rows: was it remembered?
@@ -159,71 +158,17 @@ class IdStore:
         for index in self._indexes.values():
             index.dropped()
 
-    def make_room(self) -> None:
-        """For the ids that a restore will bring back."""
+    def save(self) -> Saved:
+        """Says which journal rows are remembered and flagged. The ids themselves stay in the journal."""
+        arrays = {name: np.diff(self.records[name], prepend=0) for name in RECORD_COLUMNS}
+        arrays["firsts"] = np.array([self.ids.first, self.bits.first])
+        return Saved(arrays=arrays | {"bits": self.bits["byte"], "flags": np.packbits(self.ids["flag"])})
+
+    def load(self, saved: Saved) -> None:
+        """A `Refill` then brings the ids back, and their flags."""
+        arrays = saved.arrays
+        self.ids.first, self.bits.first = map(int, arrays["firsts"])
+        self.records.append(len(arrays["offset"]), **{name: arrays[name].cumsum() for name in RECORD_COLUMNS})
+        self.bits.append(len(arrays["bits"]), byte=arrays["bits"])
         self.ids.reserve(self.size)
         self._indexes["key"].rebuild(self.size)
-
-    def save(self) -> Arrays:
-        """Says which journal rows are remembered and flagged. The ids themselves stay in the journal."""
-        return {name: np.diff(self.records[name], prepend=0) for name in RECORD_COLUMNS} | {
-            "firsts": np.array([self.ids.first, self.bits.first]),
-            "bits": self.bits["byte"],
-            "flags": np.packbits(self.ids["flag"]),
-        }
-
-
-class Refill:
-    """Brings saved ids back, by selecting their rows as the stretch of journal is read again."""
-
-    def __init__(
-        self,
-        store: IdStore,
-        saved: Arrays,
-        values_of: Callable[[Rows], Values],
-        codes_of: Callable[[Rows], Codes | None] | None = None,
-    ) -> None:
-        self._codes_of = codes_of
-        self._store, self._flags, self._values_of = store, saved["flags"], values_of
-        store.ids.first, store.bits.first = map(int, saved["firsts"])
-        store.records.append(len(saved["offset"]), **{name: saved[name].cumsum() for name in RECORD_COLUMNS})
-        store.bits.append(len(saved["bits"]), byte=saved["bits"])
-        self._offsets: list[int] = store.records["offset"].tolist()
-        self._edges: list[int] = [0, *(store.records["bits_end"] - store.bits.first).tolist()]
-        self._taken = 0
-        self._pending: list[tuple[NDArray[np.uint8], Rows]] = []
-        store.make_room()
-
-    @property
-    def wants(self) -> int | None:
-        """The next journal offset that holds ids of this store."""
-        return self._offsets[self._taken] if self._taken < len(self._offsets) else None
-
-    def take_blanks(self, target: int) -> None:
-        """In place of a record that is lost. The target must be a known one."""
-        rows = np.zeros(8 * (self._edges[self._taken + 1] - self._edges[self._taken]), ROW)
-        rows["target"] = target
-        self.take(rows)
-
-    def take(self, rows: Rows) -> None:
-        if self._pending and (self._pending[-1][1].dtype == CARRIED) != (rows.dtype == CARRIED):
-            self.settle()
-        packed = self._store.bits["byte"][self._edges[self._taken] : self._edges[self._taken + 1]]
-        self._pending.append((np.unpackbits(packed, count=len(rows)), rows))
-        self._taken += 1
-
-    def settle(self) -> None:
-        if not self._pending:
-            return
-        store = self._store
-        bits, runs = zip(*self._pending, strict=True)
-        self._pending.clear()
-        # The cap may have taken the first ids of the oldest record.
-        missing = int(store.records["ids_end"][self._taken - 1]) - store.ids.end
-        rows = joined(runs).take(np.flatnonzero(np.concatenate(bits))[-missing:])
-        codes = rows["codes"] if rows.dtype == CARRIED else self._codes_of(rows) if self._codes_of else None
-        store.append_ids(rows["key"], self._values_of(rows), extras_of(rows, codes))
-        if rows.dtype == CARRIED:
-            store.note_carried(rows)
-        if self.wants is None:
-            store.ids["flag"][:] = np.unpackbits(self._flags, count=len(store))

@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from consumer.learner.tables.columns import Arrays, Columns, Flags, Indices, Keys
 from consumer.learner.tables.key_index import KeyIndex, earlier_repeats
+from consumer.learner.tables.state_part import Saved, StatePart
 
 MOST_PER_KEY = 16  # Keeps chains short when a broken producer sends one id for every event.
 
 
-class Memo:
+class Memo(StatePart):
     """Each row has a `key`, and in `steady` the shard's time when it came."""
 
     def __init__(self, **dtypes: DTypeLike) -> None:
@@ -55,8 +56,8 @@ class Memo:
             for index in self._indexes.values():
                 index.dropped()
 
-    def save(self) -> Arrays:
-        return {name: self[name] for name in self.names}
+    def save(self) -> Saved:
+        return Saved(arrays={name: self[name] for name in self.names})
 
-    def load(self, arrays: Arrays) -> None:
-        self.add(**{name: arrays[name] for name in self.names})
+    def load(self, saved: Saved) -> None:
+        self.add(**{name: saved.arrays[name] for name in self.names})

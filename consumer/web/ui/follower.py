@@ -13,6 +13,7 @@ from consumer.admin.status.read import case_of
 from consumer.admin.status.subject import Subject
 from consumer.clock import Clock, Every
 from consumer.config.settings import Settings
+from consumer.learner.reader import feed
 from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
 from consumer.pages.listing import Entry
@@ -137,7 +138,7 @@ class Follower:
                 self._shards = {number: shard for number, shard in self._shards.items() if number not in lost}
                 self.board = replace(self.board, loaded=False)
             for origin in finish(find_origins(cluster, layout, lost)):
-                shard = origin.open(Shard)
+                shard = origin.shard()
                 with self._lock:
                     self._shards[origin.number], self._restoring[origin.number] = shard, origin.end
         return {partition: self._shards[partition.number].read_from for partition in partitions}
@@ -146,9 +147,8 @@ class Follower:
         for at in range(0, len(batch.offsets), RECORDS_PER_TURN):
             part = slice(at, at + RECORDS_PER_TURN)
             with self._lock:
-                self._shards[batch.partition.number].feed(
-                    Batch(batch.partition, batch.offsets[part], (), (), batch.values[part])
-                )
+                shard = self._shards[batch.partition.number]
+                feed(shard, Batch(batch.partition, batch.offsets[part], (), (), batch.values[part]))
             self.clock.sleep(0)  # A lock is not fair, so a page that waits for it is given its turn.
 
     def _count_workers(self, cluster: Cluster) -> None:

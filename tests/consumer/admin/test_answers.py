@@ -114,7 +114,7 @@ def test_state_does_not_grow_with_the_visitors_and_plain_campaigns_pay_nothing(m
     for start, end in ((0, 100), (100, 5000)):
         memory.feed([impression(n, visitor=n) for n in range(start, end)])
         shard.counts.history(shard.catalog.campaigns["summer"])
-        sizes.append(shard.counts.histories.save()["draw_values"].nbytes)
+        sizes.append(shard.counts.histories.save().arrays["table_values"].nbytes)
     assert sizes == [2048, 2048]
 
 

@@ -7,7 +7,8 @@ import pytest
 from adbandit._errors import AdbanditError
 from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.campaigns import lock
-from consumer.journal.commands import Lock, Undo
+from consumer.learner.commands.lock import Lock
+from consumer.learner.commands.undo import Undo
 from consumer.storage.state import append_commands, read_outlines
 from consumer.storage.topics import existing_layout
 from tests.support.rigs import SUMMER, MemoryApp, click, impression

@@ -19,14 +19,15 @@ from consumer.journal import format1, format2, header, record
 from consumer.journal.entry import Entry, Events, Section
 from consumer.journal.rows import ROW
 from consumer.journal.stored import VERSION
+from consumer.learner.reader import feed
 from consumer.storage import snapshot
 from consumer.storage.snapshot import Snapshot
 from consumer.storage.snapshot_store import parts_of
 from consumer.storage.topics import prepare_topics
 from producer_sim.brokers.memory import Log
-from tests.faults.simulation import fingerprint
 from tests.support.data import fixture
 from tests.support.rigs import T0, MemoryApp, click, impression
+from tests.support.state import contents
 
 JOURNAL, SNAPSHOTS = Partition("adbandit.journal", 0), Partition("adbandit.snapshots", 0)
 
@@ -147,19 +148,19 @@ def running():
 @pytest.mark.parametrize("unknown", FROM_THE_FUTURE)
 def test_a_record_that_is_not_understood_stops_the_reader_and_changes_nothing(running, unknown):
     [shard] = running.workers[0].shards.live
-    before = fingerprint(shard), shard.save().facts.model_dump()
+    before = contents(shard)
     running.cluster.append(JOURNAL.topic, FROM_THE_FUTURE[unknown], None, 0)
     for reader in (running.step, running.status, running.apply):
         with pytest.raises(AdbanditError, match=f"{unknown}.*Upgrade it"):
             reader()
-    assert (fingerprint(shard), shard.save().facts.model_dump()) == before
+    assert contents(shard) == before
 
 
 def test_a_damaged_record_is_told_from_a_newer_one(running):
     [shard] = running.workers[0].shards.live
     for value in (events()[:-3], command(kind="reset")[:-3], with_bytes(events(), 4, b"\1"), b"junk"):
         with pytest.raises(AdbanditError, match=r"(damaged|not written by adbandit). To recover"):
-            shard.feed(Batch(JOURNAL, [shard.offset], [0], [None], [value]))
+            feed(shard, Batch(JOURNAL, [shard.outline.offset], [0], [None], [value]))
 
 
 @pytest.mark.parametrize(
@@ -167,7 +168,7 @@ def test_a_damaged_record_is_told_from_a_newer_one(running):
     [
         ("format version 9", None),
         ("a value at budget", lambda table: table["facts"].update(budget=1)),
-        ("ledger.refunded", lambda table: table["facts"]["ledger"].update(refunded=1)),
+        ("outcomes.refunded", lambda table: table["facts"]["outcomes"].update(refunded=1)),
         ("campaigns.0.owner", lambda table: table["facts"]["catalog"]["campaigns"][0].update(owner="ann")),
         ("the part counts.spend", lambda table: table["arrays"].append(["counts", "spend", "<i8", 0])),
         ("the part more", lambda table: table.update(more=1)),

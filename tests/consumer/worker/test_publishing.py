@@ -98,7 +98,7 @@ def test_the_journal_is_not_trimmed_past_what_the_worker_has_read_back(app):
     app.cluster.poll_limit = lambda partition: 0 if partition.topic.endswith("journal") else 1000
     for _ in range(4):
         app.wait(70)
-    assert min(shard.offset for shard in app.workers[0].shards.live) > 4
+    assert min(shard.outline.offset for shard in app.workers[0].shards.live) > 4
     assert app.workers[0].ready
 
 

@@ -1,0 +1,69 @@
+"""`import`, and the start of a journal that `reshard` has made: replaces campaigns, counts included."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from consumer.config.campaigns_file import Counting
+from consumer.journal.exported_campaign import ExportedCampaign
+from consumer.journal.inheritance import Cut, Inheritance
+from consumer.learner.campaigns.changes import Description, describe_counting
+from consumer.learner.commands.command import PlannedChange
+from consumer.learner.outline import Outline
+from consumer.learner.shard import Shard
+
+
+class Import(PlannedChange):
+    kind: Literal["import"] = "import"
+    campaigns: dict[str, ExportedCampaign] = {}
+    cuts: list[Cut] = []  # Input below a campaign's cut is in its counts already.
+    counting: Counting | None = None
+    more: bool = False  # Ids follow, and then another import that ends this one.
+    keep_pauses: bool = False
+    taken_ms: int = 0  # Where to begin in an input that no cut names, unless the user has chosen.
+    with_sales: bool = False  # Conversions will be read, so a click that counts as its id arrives must be kept.
+    inheritance: Inheritance | None = None  # Only in a reshard.
+
+    def campaign_names(self, outline: Outline) -> list[str]:
+        return list(self.campaigns)
+
+    def describe(self, outline: Outline) -> Iterator[Description]:
+        if self.inheritance:  # It brings the notes of the old journal.
+            return
+        yield from describe_counting(outline.catalog.counting, self.counting)
+        for name, exported in self.campaigns.items():
+            yield Description(name, f"import of {exported.in_words()}", can_be_undone=True, spec=exported.definition)
+
+    def change_outline(self, outline: Outline) -> None:
+        catalog, imports = outline.catalog, outline.imports
+        catalog.declare({name: each.definition for name, each in self.campaigns.items()}, counting=self.counting)
+        imports.cuts += [cut for cut in self.cuts if cut not in imports.cuts]
+        imports.incomplete, imports.taken_ms = self.more, self.taken_ms or imports.taken_ms
+        for name, exported in self.campaigns.items():
+            campaign = catalog.campaigns[name]
+            catalog.give_slots(campaign, exported.ads)
+            if not self.keep_pauses:
+                campaign.paused, campaign.paused_ads = False, []
+            campaign.declared = exported.declared
+            campaign.paused |= exported.paused
+            campaign.paused_ads = list(dict.fromkeys([*campaign.paused_ads, *exported.paused_ads]))
+            imports.set_cut(campaign, None if exported.cut is None else imports.cuts.index(self.cuts[exported.cut]))
+            if self.more:  # Ids cannot be taken back.
+                outline.changes.undoable.pop(name, None)
+        if self.inheritance:
+            for part in outline.parts.values():
+                part.inherit(self.inheritance)
+
+    def first_id_counted(self, shard: Shard) -> int:
+        """Before any input, the only ids are those that an import brings for its own counts."""
+        return super().first_id_counted(shard) if shard.watermarks.positions else 0
+
+    def change_counts(self, shard: Shard) -> None:
+        first_id = self.first_id_counted(shard)
+        for name, exported in self.campaigns.items():
+            shard.counts.replace(shard.catalog.campaigns[name], exported, first_id)
+            shard.counts.fit_features(shard.catalog.campaigns[name], first_id)
+        if self.inheritance:
+            for name, part in shard.parts.items():
+                if name not in shard.outline.parts:
+                    part.inherit(self.inheritance)
+        shard.join.conversions.facts.on |= self.with_sales

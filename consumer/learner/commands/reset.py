@@ -1,0 +1,21 @@
+"""`reset`: forgets what a campaign has learned, and erases the features that it no longer lists."""
+
+from typing import Literal
+
+from consumer.learner.campaigns.changes import Description
+from consumer.learner.commands.command import CampaignChange
+from consumer.learner.outline import Outline
+from consumer.learner.shard import Shard
+
+
+class Reset(CampaignChange):
+    kind: Literal["reset"] = "reset"
+
+    def describe(self, outline: Outline) -> list[Description]:
+        return [Description(self.campaign, "reset", can_be_undone=True)]
+
+    def change_counts(self, shard: Shard) -> None:
+        campaign, counts, first_id = self.subject(shard), shard.counts, self.first_id_counted(shard)
+        counts.erase_features(campaign, set(counts.stored_features(campaign)) - set(campaign.spec.context), first_id)
+        counts.replace(campaign, None, first_id)
+        counts.vocabulary.forget_votes(campaign.number)
