@@ -4,25 +4,42 @@ from enum import Enum
 
 import numpy as np
 
+from consumer.learner.tables.columns import Columns
+from consumer.learner.tables.key_index import KeyIndex
 
-def contents(thing, place="", seen=None):
-    """Every value that is not zero or empty, by its place. An object that is reached twice is listed once."""
+PLAIN = type(None) | int | float | str | bytes | bytearray | Enum | np.generic | np.ndarray | set | frozenset
+
+
+def values_in(thing, place="", seen=None):
+    """Yields the place and the value of everything that has no members. An object is entered only once."""
     seen = {} if seen is None else seen
-    if isinstance(thing, np.ndarray):
-        if thing.dtype.names:
-            return {f"{place}.{name}": value for name in thing.dtype.names for value in contents(thing[name]).values()}
-        return {place: (np.argwhere(thing).tolist(), thing[thing != 0].tolist())} if thing.any() else {}
-    if thing is None or isinstance(thing, int | float | str | bytes | bytearray | Enum | np.generic):
-        return {place: thing} if thing else {}
-    if isinstance(thing, set | frozenset):
-        return {place: sorted(thing)} if thing else {}
-    if isinstance(thing, dict):
+    if isinstance(thing, KeyIndex) or id(thing) in seen:  # An index follows from its table.
+        return
+    if isinstance(thing, PLAIN):
+        yield place, thing
+        return
+    if isinstance(thing, Columns):
+        members = {f".{name}": thing[name] for name in thing._arrays if not name.endswith("_link")}
+    elif isinstance(thing, dict):
         members = {f"[{getattr(key, '__name__', key)}]": value for key, value in thing.items()}
     elif isinstance(thing, list | tuple):
         members = {f"[{number}]": value for number, value in enumerate(thing)}
-    elif id(thing) in seen:
-        return {}
     else:
         seen[id(thing)] = thing
         members = {f".{name}": value for name, value in vars(thing).items()}
-    return {at: value for step, each in members.items() for at, value in contents(each, place + step, seen).items()}
+    if not members:
+        yield place, None
+    for step, member in members.items():
+        yield from values_in(member, place + step, seen)
+
+
+def contents(thing):
+    """Every value that is not zero or empty, by its place. Arrays that differ only in padding are equal."""
+    found = {}
+    for place, value in values_in(thing):
+        if isinstance(value, np.ndarray):
+            if value.any():
+                found[place] = np.argwhere(value).tolist(), value[value != 0].tolist()
+        elif value:
+            found[place] = value
+    return found

@@ -1,0 +1,133 @@
+"""State that a part forgets to save, to export or to hand to a reshard fails here.
+
+The tests look at every attribute that can be reached from a shard. A new one must first be given a value by
+`busy_app`. It must then come through a snapshot, a reshard and an import, unless a table below says why not.
+"""
+
+import re
+
+import pytest
+
+from consumer.admin.reshard import reshard
+from consumer.learner.outline import Outline
+from consumer.learner.shard import Shard
+from consumer.storage.restore import StartingPoint
+from consumer.storage.state import read_shards
+from consumer.storage.topics import existing_layout
+from tests.support.rigs import MemoryApp, click, conversion, impression
+from tests.support.state import contents, values_in
+
+SETTINGS = {"conversions_topic": "orders", "clicks": {"campaign": []}}
+SHOP = {"ads": ["A", "B"], "context": ["device"], "reward": "revenue"}
+
+# Each table has the start of a place, as a pattern, with the reason.
+NOT_SAVED = {
+    r"\.outline\.catalog\.edited|\.counts\.changed": "The publisher starts with every campaign.",
+}
+NOT_HANDED_OVER = NOT_SAVED | {
+    r"\.outline\.(address|born_ms|offset|revision|sequence|steps)": "They describe the old journal.",
+    r"\.join\.impressions\.(_carried|bits|records)": "They say where in the old journal an id is.",
+    r"\.outline\.watermarks\.(clock|listing|marks|read_before|steady_)": "The next worker sends them anew.",
+    r"\.outline\.changes\.(made|undoable)|\.counts\.histories\._histories\[-": "Earlier changes cannot be undone.",
+    r"\.join\.conversions\.\w+\._rows\.(number|steady)|\.counts\.by_campaign\.from_id": "Ids are numbered anew.",
+    r"\.join\.conversions\.waiting": "Those that have met their impression are dropped. The simulation tries the rest.",
+    r"\.join\.offers": "Every shard has its own copy of an event without a campaign, and these are merged.",
+    r"\.counts\.by_campaign\.(impressions_since_click|recent)|\.strays": "Signs of trouble, which soon come back.",
+}
+NOT_EXPORTED = NOT_HANDED_OVER | {
+    r"\.join\.(accounts|delays|evicted|conversions\.facts\.(evicted|late))": "Each app has its own ledger.",
+    r"\.outline\.changes\.notes": "Each app has its own log of changes.",
+    r"\.outline\.(imports\.(cuts|taken_ms)|watermarks\.(positions|started))": "The positions become the import's cut.",
+}
+NOT_TRIED = {
+    r".*\.(names\[|_fields|_most_per_key|kind|_extras)|\.outline\.(number|shards)|\.skims": "They never change.",
+    r"\._refills|\.counts\.(changed|histories\._queued)|\.outline\.catalog\.(by_number|edited)": "They hold no facts.",
+    r"\.outline\.(imports|lock|pieces|steps)": "They are set in the middle of a command, or by an import.",
+    r"\.join\.(clicks|conversions\.offers|impressions\._carried)": "Of the same class as a store that is tried.",
+    r"\.join\.(accounts|delays)|.*\.(code\d|steady|millionths|clicks_since_conversion|inherited)$": (
+        "Further columns of a table that is tried."
+    ),
+    r"\.outline\.(catalog\.(counting|retired)|watermarks\.(clock\.behind|postponed|read_before))": (
+        "Further fields of a model that is saved whole."
+    ),
+}
+
+
+def busy_app():
+    app = MemoryApp(shards=1, **SETTINGS)
+    app.apply({"other": {"ads": ["X", "Y"]}, "summer": SHOP}, max_clicked_ids=25, max_remembered_ids=35)
+    app.command("pause", "summer", "B", True)
+    drawn = {"visitor": "ann", "probability": 0.5, "holdout": True, "page_slot": 1}
+    app.feed([impression("old", "X", "other"), impression("stray", "Z"), b"{"])
+    app.command("reset", "other")
+    for number in range(40):
+        shown = impression(number, "AB"[number % 2], context={"device": "tv"}, **drawn | {"visitor": number + 1})
+        app.send([shown], [click(number, timestamp=app.clock.ms + 2000)], 0)
+        app.send(conversions=[conversion(number, f"order {number}", 5, currency="EUR")])
+        app.step(3)
+    app.clock.sleep(6)
+    late = conversion(39, "late", 1, timestamp=app.clock.ms + 30 * 86_400_000)
+    app.feed(
+        [impression("unclicked", context={"device": "rare"})], [click("early")], 0, [late, conversion("unclicked")]
+    )
+    return app
+
+
+def shard_of(app):
+    [shard] = read_shards(app.cluster, existing_layout(app.cluster, app.settings), StartingPoint.shard)
+    return shard
+
+
+def state(shard):
+    """Events that are queued for a history are first added to it, and caches are dropped."""
+    for campaign in shard.catalog.by_number:
+        vars(shard.counts.history(campaign)).pop("lengths", None)
+    vars(shard.catalog).pop("index", None)
+    vars(shard.counts.vocabulary).pop("_index", None)
+    return contents(shard)
+
+
+def unexcused(places, excuses):
+    return sorted(place for place in places if not any(re.match(pattern, place) for pattern in excuses))
+
+
+def differences(before, after):
+    return [place for place in before.keys() | after.keys() if before.get(place) != after.get(place)]
+
+
+@pytest.fixture
+def busy():
+    """Its worker's shard has never been saved and loaded."""
+    app = busy_app()
+    [shard] = app.workers[0].shards.live
+    return app, state(shard)
+
+
+def test_the_app_gives_every_attribute_a_value(busy):
+    _, before = busy
+    fresh = state(Shard(Outline(0, 1)))
+    changed = differences(fresh, before)
+    attributes = [place for place, _ in values_in(Shard(Outline(0, 1)))]
+    untried = [attribute for attribute in attributes if not any(place.startswith(attribute) for place in changed)]
+    assert unexcused(untried, NOT_TRIED) == []
+
+
+def test_a_snapshot_holds_it_all(busy):
+    app, before = busy
+    app.workers.pop().stop()
+    assert unexcused(differences(before, state(shard_of(app))), NOT_SAVED) == []
+
+
+def test_a_reshard_hands_it_all_over(busy):
+    app, before = busy
+    app.kill()
+    for count in (2, 1):
+        reshard(app.cluster, app.settings, count, app.clock)
+    assert unexcused(differences(before, state(shard_of(app))), NOT_HANDED_OVER) == []
+
+
+def test_an_export_holds_it_all(busy):
+    app, before = busy
+    new = MemoryApp(app.cluster, app_id="new", shards=1, **SETTINGS)
+    new.import_(app.export())
+    assert unexcused(differences(before, state(shard_of(new))), NOT_EXPORTED) == []
