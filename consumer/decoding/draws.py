@@ -19,7 +19,9 @@ YES, NO = (True, "true", "True", "1"), (False, "false", "False", "0")  # True an
 
 def visitor(value: Any) -> str | None:
     """Each of these four gives None for a value that makes no sense."""
-    return value if isinstance(value, str) else str(value) if type(value) is int else None
+    if type(value) is int or (type(value) is float and value.is_integer()):  # pandas writes 7.0 in a column with gaps.
+        return str(int(value))
+    return value if isinstance(value, str) else None
 
 
 def probability(value: Any) -> float | None:

@@ -18,7 +18,7 @@ from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals
 from policies.inference.verdict import Outcome, Verdict, judge
-from policies.inference.visitors import visitors_are_known
+from policies.inference.visitors import seen_by_few, visitors_are_known
 from policies.rewards import DEFAULT_REWARD, clicks
 from policies.rewards.reward import Reward
 
@@ -41,6 +41,7 @@ class Finding:
     impressions_needed: int | None = None  # To settle an open verdict, at the present split.
     impressions_needed_with_prove: int | None = None
     visitors_known: bool = False
+    seen_by_few: list[str] = field(default_factory=list)  # Ads shown again and again to a handful of visitors.
     depends_on: list[str] = field(default_factory=list)  # The features whose segments have different best ads.
     reward: str = DEFAULT_REWARD.name  # What all this is about.
 
@@ -88,8 +89,11 @@ def answer(
     judged = running if within is None else study.fair.impressions.sum(axis=0) > 0
     finding = find_for_campaign(ads, study.fair, judged, weights)
     known = finding.leader is not None and visitors_are_known(timeline.impressions, timeline.draws.by_visitor)
-    finding = replace(finding, reward=reward.name, visitors_known=known)
-    if within:
+    few = np.flatnonzero(judged & seen_by_few(timeline.impressions.sum(axis=0), timeline.draws.by_visitor))
+    # A starved loser has few visitors too, which matters only if it stands in the way.
+    in_the_way = [ads[place] for place in few.tolist() if ads[place] in (finding.leader, finding.runner_up)]
+    finding = replace(finding, reward=reward.name, visitors_known=known, seen_by_few=in_the_way)
+    if within or in_the_way:
         finding = replace(finding, impressions_needed=None, impressions_needed_with_prove=None)
     finding, context = with_segments(finding, ads, timeline, study.audience, names)
     gained, rates = study.gain(running), dict(zip(ads, study.rates(), strict=True))
@@ -110,28 +114,34 @@ class _Study(NamedTuple):
     unit: float
     audience: Audience | None
     earned: Earned | None
+    losses: Floats  # By ad, in units: refunds beyond the orders, which `plain` cannot hold.
 
     @classmethod
     def of(cls, timeline: Timeline, reward: Reward, within: Range | None) -> "_Study":
         plain, unit = as_clicks(timeline, reward)
         audience = Audience.of(plain)
         fair, earned = (audience.timeline, audience.earned()) if audience else (plain, None)
+        net = timeline.funnel.revenue if reward.is_money and timeline.funnel else 0 * plain.clicks
         if within:
             shown = within.impressions_heard(timeline, plain) if reward.needs_conversions else within.impressions
-            wins = np.maximum(reward.amounts(within.counts, axis=1), 0) / unit
+            net = reward.amounts(within.counts, axis=1)
+            wins = np.maximum(net, 0) / unit
             strata = within.strata(timeline.undated)
             plain, fair = strata.narrow(plain, shown, wins), strata.narrow(fair, shown, wins)
             earned = earned and earned.of_periods(strata.periods)
-        return cls(plain, fair, unit, audience, earned)
+        return cls(plain, fair, unit, audience, earned, np.maximum(-net, 0).sum(axis=0) / unit)
 
     def gain(self, running: Flags) -> Gain | None:
         found = gain(self.plain, running, self.fair if self.audience else None, self.earned)
         return found and found._replace(estimate=Estimate(*(self.unit * each for each in found.estimate)))
 
     def rates(self) -> list[Rate]:
-        means = (self.plain.clicks.sum(axis=0) / np.maximum(self.plain.impressions.sum(axis=0), 1)).tolist()
-        rows = zip(means, rate_intervals(self.plain), strict=True)
-        return [Rate(self.unit * mean, self.unit * low, self.unit * high) for mean, (low, high) in rows]
+        shown = np.maximum(self.plain.impressions.sum(axis=0), 1)
+        rows = np.column_stack([self.plain.clicks.sum(axis=0) / shown, rate_intervals(self.plain)])
+        if self.losses.any():
+            # They are not measured between visitors, so the interval allows for none of them, and for twice as many.
+            rows -= np.outer(self.losses / shown, [1, 2, 0])
+        return [Rate(*row) for row in (self.unit * rows).tolist()]
 
 
 def with_segments(

@@ -9,6 +9,7 @@ from policies.answers.answer import Finding
 from policies.answers.gain import Gain
 from policies.answers.segment_rows import FeatureFinding
 from policies.inference.verdict import TIE_MARGIN
+from policies.inference.visitors import FEWEST_GROUPS
 from policies.rewards import DEFAULT_REWARD, REWARDS
 from policies.rewards.reward import Reward
 
@@ -72,7 +73,7 @@ def percents(rates: Sequence[float]) -> list[str]:
 
 def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD) -> str:
     if not gain:
-        return f"There are {reward.too_little} to say what was gained over an even split."
+        return f"This app has counted {reward.too_little} to say what was gained over an even split."
     places = reward.places_for(max(map(abs, gain.estimate)))
     amount, low, high = (round(each, places) + 0.0 for each in gain.estimate)
     unit, how = reward.unit, HOW[gain.method]
@@ -142,7 +143,7 @@ def _lift(finding: Finding) -> str:
         return f"It has too few {events} beside {finding.runner_up} for the two to be compared."
     span = f"at least {_signed(low)}" if high is None else f"between {_signed(low)} and {_signed(high)}"
     if finding.lift is None:
-        rival = f"{finding.runner_up}, which has no {events} beside it"
+        rival = f"{finding.runner_up}, which has no {finding.reward} beside it"
         return f"Its lift in {rate} over {rival}, is {span}."
     return f"Its lift in {rate} over {finding.runner_up} is {_signed(finding.lift)} ({span})."
 
@@ -153,6 +154,9 @@ def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
         present = f"It would take about {now:,} more impressions" if now else "It will not be settled"
         sooner = f'about {with_prove:,} would settle it with policy = "prove"'
         return Sentence(f"{present} at the present split, but {sooner}.")
+    if finding.seen_by_few:
+        few = f"fewer than about {FEWEST_GROUPS} visitors have seen {_listed(finding.seen_by_few)}"
+        return Sentence(f"To settle it, more people must see the ads: {few}.", Role.NO_FORECAST)
     if now:
         return Sentence(f"If the rates hold, about {now:,} more impressions would settle it.")
     events = REWARDS[finding.reward].events

@@ -13,6 +13,7 @@ import numpy as np
 from policies.counts.evidence import TINY, Draws, Floats, Funnel, Timeline
 from policies.counts.orders import THOUSANDTHS
 from policies.counts.tags import SLOTS
+from policies.inference.visitors import least_dispersion
 from policies.rewards.reward import Reward
 
 SILENT_CONVERSIONS = 12
@@ -49,7 +50,8 @@ def as_clicks(timeline: Timeline, reward: Reward) -> AsClicks:
         held_out = np.column_stack([held_shown, held_wins])
     if segments:
         segments = segments._replace(wins=(reward.kind, unit * THOUSANDTHS if is_revenue else unit))
-    inflation = np.maximum(variances / unit / np.maximum(totals, unit), 1)
+    least = least_dispersion(timeline.impressions.sum(axis=0), timeline.draws.by_visitor)
+    inflation = np.maximum(variances / unit / np.maximum(totals, unit), least)
     own = Timeline(
         shown, wins, funnel.delays, Draws(held_out), timeline.undated, segments=segments, inflation=inflation
     )

@@ -76,6 +76,10 @@ def log_likelihood(n1: Floats, n2: Floats, k1: Floats, k2: Floats, *, x: Floats)
     The exact one needs the cumulant generating function of the hypergeometric distribution. Its saddlepoint
     approximation has the right variance when multiplied by n / (n - 1). With 1.5 in place of 1, it overstates
     no table's evidence by more than 1% for odds ratios from 1/4 to 4, where the prior has nine tenths of its weight.
+
+    In a table of a few impressions it understates the evidence for a large x, which would pull the interval towards
+    0. There a binomial distribution with the same range and mean is closer. Its function is never below the true one
+    (Hoeffding, 1956), and equals it where a margin is 1.
     """
     size = n1 + n2
     # Counting the misses in place of the clicks only turns x round. The rarer of the two keeps more digits.
@@ -90,7 +94,11 @@ def log_likelihood(n1: Floats, n2: Floats, k1: Floats, k2: Floats, *, x: Floats)
         for cell, at_level in zip(fitted_cells, level_cells, strict=True)
     )
     correction = np.maximum(size, 2) / (np.maximum(size, 2) - 1.5)  # Weighted impressions can add up to less than 2.
-    return x * (k1 - level) - correction * (x * (fitted - level) - divergence)
+    saddlepoint = correction * (x * (fitted - level) - divergence)
+    trials = np.minimum(np.minimum(n1, n2), clicks)
+    chance = np.clip((level - np.maximum(clicks - n2, 0)) / np.maximum(trials, LEAST_CELL), 0, 1)
+    binomial = trials * (np.log1p(chance * np.expm1(x)) - chance * x)
+    return x * (k1 - level) - np.minimum(saddlepoint, binomial)
 
 
 def _first_ads_clicks(n1: Floats, n2: Floats, clicks: Floats, odds_ratio: Floats) -> Floats:

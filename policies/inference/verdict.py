@@ -81,7 +81,9 @@ def judge(observed: Observations, favoured: int | None = None) -> Verdict | None
 
 
 def _judge_stretch(observed: Observations) -> Verdict:
-    ranking = np.argsort(-fit(observed, LEADER_STRENGTH).quality, kind="stable")
+    # Ads that never ran side by side have the same quality. Their plain rates then say who leads.
+    rates = observed.clicks.sum(axis=0) / (observed.impressions.sum(axis=0) + 1)
+    ranking = np.lexsort((-rates, -fit(observed, LEADER_STRENGTH).quality.round(9)))
     alpha = ALPHA / len(ranking)  # Any of the ads could be named wrongly, so each gets an equal part.
     pairs = compare_pairs(observed, ranking[0], ranking[1:], alpha)
     if (pairs.high < 0).any():  # The prior held back an ad with few impressions, which has beaten the leader.

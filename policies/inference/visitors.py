@@ -7,9 +7,10 @@ and Zeger, 1986). Its ratio to the binomial variance is the dispersion, by which
 
 import numpy as np
 
-from policies.counts.evidence import Counts, Floats
+from policies.counts.evidence import Counts, Flags, Floats
 
 KNOWN_SHARE = 0.9  # Of the impressions. With fewer visitors given, the answers say that they take people for new.
+FEWEST_GROUPS = 10  # The spread between fewer says too little: between one and itself there is none.
 
 
 def dispersion(impressions: Floats, clicks: Floats, by_visitor: Counts | None) -> Floats:
@@ -28,7 +29,21 @@ def dispersion(impressions: Floats, clicks: Floats, by_visitor: Counts | None) -
     binomial = total * per_impression
     # An ad that has yet to meet a heavy clicker is as likely to as the others, so none gets less than the average.
     average = variance.sum() / binomial.sum()
-    return np.maximum(variance / binomial, max(average, 1))
+    return np.maximum(np.maximum(variance / binomial, average), least_dispersion(impressions, by_visitor))
+
+
+def least_dispersion(impressions: Floats, by_visitor: Counts | None) -> Floats:
+    """For each ad: 1, unless only a handful of people have seen it. Each of them then counts as one impression."""
+    if by_visitor is None:
+        return np.ones(len(impressions))
+    shown = by_visitor[0, :, 1:].astype(np.float64)
+    repeats = (shown * (shown - 1)).sum(axis=1) / np.maximum(impressions, 1)
+    return 1 + np.where((shown > 0).sum(axis=1) < FEWEST_GROUPS, repeats, 0)
+
+
+def seen_by_few(impressions: Floats, by_visitor: Counts | None) -> Flags:
+    """The ads that lose most of their evidence that way."""
+    return least_dispersion(impressions, by_visitor) > 2
 
 
 def visitors_are_known(impressions: Floats, by_visitor: Counts | None) -> bool:

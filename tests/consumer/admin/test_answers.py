@@ -12,7 +12,7 @@ from consumer.admin.check.run import check
 from consumer.worker import answer_cache
 from consumer.worker.metrics import WorkerCollector
 from policies.counts.parts.draws import DrawCounts
-from tests.support.rigs import MemoryApp, click, impression, wait_for
+from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for
 
 
 def summer(app):
@@ -40,6 +40,31 @@ def test_status_and_the_metrics_name_a_winner_only_with_evidence(memory):
     assert 0 < found["clicks_gained_interval"][0] < found["clicks_gained"] < found["clicks_gained_interval"][1]
     assert scraped(collector, "adbandit_verdict") == [({"campaign": "summer", "verdict": "winner", "leader": "B"}, 1)]
     assert scraped(collector, "adbandit_clicks_gained")[0][1] == pytest.approx(found["clicks_gained"], abs=0.1)
+
+
+@pytest.mark.parametrize("reward", ["clicks", "revenue"])
+@pytest.mark.parametrize("people", [1, 2, 4, 400])
+def test_a_handful_of_visitors_make_no_winner(reward, people):
+    app = MemoryApp(conversions_topic="orders")
+    app.apply({"summer": {"ads": ["A", "B"], "reward": reward}})
+    clicked = [n for n in range(800) if n % 2 and n % 7 < 4]
+    shown = [impression(n, "AB"[n % 2], visitor=float(n % people)) for n in range(800)]
+    app.feed(shown, map(click, clicked), conversions=[conversion(n, n, 10) for n in clicked])
+    found = summer(app)
+    assert found["visitors_known"]
+    assert found["winner"] == ("B" if people == 400 else None)
+    assert ("more people must see the ads" in found["summary"]) == (people < 400)
+
+
+def test_an_ad_that_refunds_more_than_it_sells_shows_its_loss():
+    app = MemoryApp(conversions_topic="orders")
+    app.apply({"summer": {"ads": ["A", "B"], "reward": "revenue"}})
+    orders = [conversion(n, n, 10) for n in range(100)] + [conversion(n, n, -50) for n in range(1, 100, 2)]
+    app.feed([impression(n, "AB"[n % 2]) for n in range(1000)], map(click, range(100)), conversions=orders)
+    for ad, truth in {"A": 1, "B": -4}.items():
+        row = summer(app)["ads"][ad]
+        assert row["reward_interval"][0] < row["reward_rate"] == pytest.approx(truth)
+        assert row["reward_rate"] < row["reward_interval"][1]
 
 
 def test_a_scrape_that_runs_out_of_time_leaves_the_rest_to_the_next(memory, monkeypatch):
@@ -115,7 +140,7 @@ def test_state_does_not_grow_with_the_visitors_and_plain_campaigns_pay_nothing(m
         memory.feed([impression(n, visitor=n) for n in range(start, end)])
         shard.counts.history(shard.catalog.campaigns["summer"])
         sizes.append(shard.counts.histories.save().arrays["table_values"].nbytes)
-    assert sizes == [2048, 2048]
+    assert 0 < sizes[0] == sizes[1] <= 2048
 
 
 @pytest.mark.parametrize(

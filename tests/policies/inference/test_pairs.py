@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
@@ -31,6 +32,18 @@ def test_the_lift_is_inside_its_interval_however_often_one_looks():
         missed += any(not each.low[0] < 0.3 < each.high[0] for each in pairs)
     assert missed <= 0.05 * runs
     assert pairs[-1].high[0] - pairs[-1].low[0] < 0.7
+
+
+@pytest.mark.parametrize(("per_period", "rates"), [(2, (0.6, 0.1)), (4, (0.5, 0.05)), (3, (0.3, 0.3)), (8, (0.8, 0.3))])
+def test_the_lift_is_inside_its_interval_when_periods_hold_a_few_impressions(per_period, rates):
+    random, held, bounded = np.random.default_rng(seed()), [], []
+    for _ in range(60):
+        shown = random.poisson(per_period / 2, (96, 2))
+        observed = Observations(1.0 * shown, 1.0 * random.binomial(shown, rates), np.ones(2), np.arange(96))
+        lift, low, high, *_ = np.ravel(compare_pairs(observed, 0, np.array([1]), 0.05))
+        held.append(low <= rates[0] / rates[1] - 1 <= high and low <= lift <= high)
+        bounded.append(low > -1)
+    assert min(np.mean(held), np.mean(bounded)) >= 0.95
 
 
 def test_each_rate_is_inside_its_interval_however_often_one_looks():

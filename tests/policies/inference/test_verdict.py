@@ -42,6 +42,11 @@ def test_repeat_visitors_make_false_winners_only_without_their_ids():
     assert told <= 2 < 6 <= blind
 
 
+def test_of_ads_that_never_ran_side_by_side_the_one_with_the_clicks_leads():
+    found = finding([[40, 0], [0, 40]], [0, 0.5])
+    assert (found.verdict, found.leader) == ("open", "B")
+
+
 def test_an_ad_shown_mostly_at_good_times_does_not_win():
     shown, rates = np.array([[90_000, 10_000], [10_000, 90_000]]), np.array([[0.03], [0.01]])
     assert finding(shown.sum(axis=0), (shown * rates).sum(axis=0) / shown.sum(axis=0)).winner == "A"
