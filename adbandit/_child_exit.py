@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 REPEAT_SIGNAL_SECONDS = 0.1
 
@@ -18,6 +19,7 @@ class ChildExit:
         self._last_step = last_step
         self._prepared_in: int | None = None
         self._wakeup_fd: int | None = None
+        self._pending_call: object = None  # Kept alive until it is made.
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._release_signal)
 
@@ -30,11 +32,28 @@ class ChildExit:
 
         self._prepared_in = os.getpid()
         Finalize(None, self._last_step, exitpriority=0)
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        if os.name == "posix" and in_main_thread and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        if os.name != "posix":
+            return
+        if threading.current_thread() is threading.main_thread():
             self._take_signal()
+        else:
+            self._take_signal_in_main_thread()
+
+    def _take_signal_in_main_thread(self) -> None:
+        """Only that thread may set a handler. The interpreter makes the call there between two of its instructions."""
+        import ctypes
+
+        def call(_: object) -> int:
+            with suppress(RuntimeError, OSError):
+                self._take_signal()
+            return 0
+
+        self._pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(call)
+        ctypes.pythonapi.Py_AddPendingCall(self._pending_call, None)
 
     def _take_signal(self) -> None:
+        if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+            return
         reading_end, writing_end = os.pipe()
         os.set_blocking(writing_end, False)
         threading.Thread(target=self._repeat_signal, args=[reading_end], name="adbandit-exit", daemon=True).start()

@@ -43,7 +43,7 @@ def conversion(
     fields = {
         "conversion_id": None if conversion_id is None else _text("conversion_id", conversion_id, LONGEST_ID),
         "value": None if amount is None else float(amount),  # Its 15 digits survive.
-        "currency": None if currency is None else _text("currency", currency, 3),
+        "currency": None if currency is None else _currency(currency),
     }
     return _event(campaign, impression_id, fields)
 
@@ -57,6 +57,12 @@ def _event(campaign: str | int | None, impression_id: str | int, fields: dict[st
         "timestamp": time.time_ns() // 1_000_000,
     }
     return _encode({name: value for name, value in event.items() if value is not None}).encode()
+
+
+def _currency(value: object) -> str:
+    if not isinstance(value, str) or len(value) != 3:
+        raise ValueError('currency must be three letters, such as "EUR"')
+    return value
 
 
 def _text(name: str, value: object, longest: int) -> str:

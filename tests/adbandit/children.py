@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 from adbandit import Client
 
@@ -14,6 +14,11 @@ client = Client(wait_seconds=0, **json.loads(os.environ["CLIENT_SETTINGS"]))
 
 def click(name):
     client.click("summer", name)
+
+
+def click_in_a_thread(name):
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(click, name).result()
 
 
 def click_and_wait(name, clicked):
@@ -35,6 +40,8 @@ def main(method):
 
     with context.Pool(2) as pool:  # Leaving the block terminates the workers.
         pool.map(click, ["pool-1", "pool-2", "pool-3"])
+    with context.Pool(1) as pool:
+        pool.map(click_in_a_thread, ["thread"])
     with ProcessPoolExecutor(1, context) as executor:
         executor.submit(click, "executor").result()
 

@@ -28,7 +28,7 @@ def test_their_events_are_sent(app, method):
     partitions = app.partitions(app.settings.clicks_topic)
     polls = scan(app.cluster, app.cluster.start_offsets(partitions), app.cluster.end_offsets(partitions))
     sent = [json.loads(value)["impression_id"] for batches in polls for batch in batches for value in batch.values]
-    assert sorted(sent) == ["executor", "pool-1", "pool-2", "pool-3", "process", "terminated"]
+    assert sorted(sent) == ["executor", "pool-1", "pool-2", "pool-3", "process", "terminated", "thread"]
 
 
 def exit_code_of(function):
