@@ -6,6 +6,7 @@ from consumer.admin.status.read import Status
 from consumer.admin.status.undeclared import Undeclared
 from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import some_of
+from consumer.learner.campaigns.imports import INCOMPLETE
 from consumer.results.ads_table import ads_table
 from consumer.results.result import Result
 from policies.answers.segment_rows import FeatureFinding
@@ -103,6 +104,8 @@ def _print_health(status: Status, one_campaign: bool, most_rows: int | None) -> 
         names = some_of(status.waiting_workers)
         say(f"\nThese workers read no input, because their topics or mapping differ from the others': {names}.")
         say("Stop them, or finish the deploy: their mapping takes over when no other is left.")
+    if status.incomplete_import:
+        say(f"\n{INCOMPLETE} Workers read no input until it is complete.")
     if status.leaderless:
         say(f"\nNo leader: {some_of(status.leaderless)}. Start the brokers that hold them. Nothing is lost.")
     if status.behind_transactions:

@@ -8,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+NARROWEST_NAME = 8
+
 # Markup is off: names come from users.
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -42,6 +44,10 @@ def print_table(
         is_text = number < text_columns
         table.add_column(header, justify="left" if is_text else "right", overflow="ellipsis" if one_line else "fold")
         table.columns[-1].no_wrap = one_line
+    if one_line:  # Names give way to figures.
+        figures = [max(map(len, column)) + 3 for column in zip(headers, *rows, strict=True)][text_columns:]
+        for column in table.columns[:text_columns]:
+            column.max_width = max(NARROWEST_NAME, (out.width - sum(figures)) // text_columns)
     for row in rows:
         table.add_row(*row)
     out.print(table)

@@ -10,6 +10,7 @@ from consumer.config.settings import Settings
 from consumer.intake import mappings
 from consumer.intake.shared_history import clicks_are_whole_from
 from consumer.journal.entry import source_name
+from consumer.learner.campaigns.imports import INCOMPLETE
 from consumer.learner.commands.inputs import Rewind, Start
 from consumer.learner.outline import Outline
 from consumer.storage.state import append_commands, read_outlines
@@ -70,7 +71,7 @@ class StartOffsets:
             if not all(shard.prepared for shard in shards):
                 raise NotDeclaredYet
             if any(shard.imports.incomplete for shard in shards):
-                raise Unavailable("An import is incomplete. If it is not running, run it again with --overwrite.")
+                raise Unavailable(INCOMPLETE)
             agreed = next((Start(positions=p.positions, postponed=p.postponed) for p in progress if p.started), None)
             start = agreed or self._first_start(shards)
             append_commands(self._cluster, self._layout, dict.fromkeys(unstarted, start), self._clock.now_ms())

@@ -16,7 +16,7 @@ Hashes = NDArray[np.uint64]
 
 
 def campaign_target(campaign: str) -> int:
-    return xxh3_64_intdigest(campaign.encode())
+    return xxh3_64_intdigest(campaign.encode(errors="surrogatepass"))
 
 
 def ad_target(campaign: str, ad: str) -> int:

@@ -21,6 +21,7 @@ from consumer.journal.hashing import ad_target, campaign_target, for_shard, shar
 from consumer.journal.inheritance import Cut
 from consumer.journal.rows import Rows, is_nameless
 from consumer.learner.campaigns.changes import describe, differences
+from consumer.learner.campaigns.imports import INCOMPLETE
 from consumer.learner.commands.import_ import Import
 from consumer.learner.join.carrying import arriving, departing
 from consumer.learner.outline import Outline
@@ -94,6 +95,8 @@ def _plan(
 ) -> tuple[dict[int, Import], list[str]]:
     existing = sorted(name for shard in shards for name in filter(shard.catalog.existing, file.campaigns))
     if existing and not options.overwrite:
+        if any(shard.imports.incomplete for shard in shards):
+            raise AdbanditError(f"{INCOMPLETE} Nothing was imported.")
         names = some_of(existing, 5)
         raise AdbanditError(f"These campaigns exist: {names}. Nothing was imported. --overwrite replaces them.")
     if _is_new(shards):

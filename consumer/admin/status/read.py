@@ -65,6 +65,7 @@ class Status:
     shards: list[ShardHealth]
     leaderless: list[str]
     behind_transactions: dict[str, int]  # Records, by partition.
+    incomplete_import: bool
 
     def as_json(self) -> dict[str, Any]:
         """Its keys are a promise to users."""
@@ -176,6 +177,7 @@ def read_status(
         shards=health,
         leaderless=list(map(str, leaderless_in(topics.values()))),
         behind_transactions={str(p): highs[p] - at for p, at in cluster.end_offsets(inputs).items() if highs[p] > at},
+        incomplete_import=any(shard.outline.imports.incomplete for shard in shards),
     )
 
 

@@ -12,6 +12,8 @@ from consumer.journal.rows import offsets_of
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.tables.state_part import FactsPart
 
+INCOMPLETE = "An import is incomplete. If it is not running, run it again with --overwrite."
+
 
 class Imports(FactsPart):
     cuts: list[Cut] = []

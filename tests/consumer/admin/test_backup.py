@@ -2,6 +2,7 @@ import json
 import re
 from copy import deepcopy
 from datetime import datetime
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -207,6 +208,20 @@ def test_the_ids_of_one_import_are_not_left_under_the_counts_of_another(memory):
     new.step()
     assert new.counts() == memory.counts()
     assert "ids are left out" in new.import_(older, overwrite=True).lines[-1]
+
+
+def test_an_import_that_was_killed_among_its_ids_is_named_until_it_is_run_again(memory):
+    memory.apply()
+    memory.feed([impression(1)])
+    file, new = memory.export(), MemoryApp(memory.cluster, app_id="new")
+    with patch("consumer.admin.backup.import_.append_commands", side_effect=SystemExit), pytest.raises(SystemExit):
+        new.import_(file)
+    assert new.status()["incomplete_import"]
+    with pytest.raises(AdbanditError, match=r"An import is incomplete.*--overwrite"):
+        new.import_(file)
+    new.import_(file, overwrite=True)
+    new.feed([], [click(1)])
+    assert (new.counts()["A"], new.status()["incomplete_import"]) == ((1, 1), False)
 
 
 def test_counts_from_elsewhere_resume_where_they_are_told_to(memory):

@@ -13,3 +13,9 @@ def test_no_figure_is_broken_across_lines(capsys, monkeypatch, width, tables):
     words = capsys.readouterr().out.split()
     assert set(" ".join(HEADERS + ROW).split()) <= set(words)
     assert words.count("ad") == tables
+
+
+def test_in_one_line_a_name_is_cut_short_before_a_figure(capsys, monkeypatch):
+    monkeypatch.setattr(out, "_width", 80)
+    print_table(HEADERS[:5], [["long" * 20, *ROW[1:5]]], one_line=True)
+    assert set(HEADERS[1:5] + ROW[1:5]) <= set(capsys.readouterr().out.split())
