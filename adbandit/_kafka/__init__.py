@@ -27,7 +27,7 @@ def check_installation(connection: Connection) -> None:
 
 def _import_client(connection: Connection) -> Callable[[Connection], Cluster]:
     if connection.client == "confluent" and not find_spec("confluent_kafka"):
-        raise AdbanditError("The confluent client needs the `confluent` extra: pip install '.[confluent]' in a clone.")
+        raise AdbanditError("The confluent client needs the `confluent` extra, which installs confluent-kafka.")
     try:
         if connection.client == "confluent":
             from adbandit._kafka.confluent_client import ConfluentCluster

@@ -42,6 +42,9 @@ with adbandit.Client(**settings) as client:
         time.sleep(0.1)
     print(choice.ad)
 """
+REPORT = """
+    client.click("summer", client.impression(choice))
+"""
 REGISTRY = """
 import importlib, pkgutil, consumer
 for module in pkgutil.walk_packages(consumer.__path__, "consumer."):
@@ -106,6 +109,36 @@ def test_from_a_wheel_without_the_simulator_and_from_git_with_it(tmp_path):
         run(tmp_path, *installer, source)
         assert "adbandit.journal" in run(tmp_path, bin / "adbandit", "topics")
         assert "Best ad" in run(tmp_path, bin / "adbandit-sim", "demo", file)
+
+
+def test_the_client_declares_what_the_full_package_does():
+    client = tomllib.loads((ROOT / "client/pyproject.toml").read_text())["project"]
+    assert [client[key] for key in ("version", "requires-python")] == [PROJECT["version"], PROJECT["requires-python"]]
+    assert set(client["dependencies"]) < set(PROJECT["dependencies"])
+    assert client["optional-dependencies"].items() < PROJECT["optional-dependencies"].items()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "source", [ROOT / "client", f"adbandit-client @ git+{ROOT.as_uri()}#subdirectory=client"], ids=["clone", "git"]
+)
+def test_the_client_alone_is_small_and_serves(broker, tmp_path, source):
+    if not (ROOT / ".git").exists():
+        unavailable("this is not a git checkout")
+    python = new_environment(tmp_path) / "python"
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    run(tmp_path, *pip, "install", "--constraint", ROOT / "constraints.txt", source)
+    [packages] = tmp_path.glob("venv/lib/*/site-packages")
+    assert not {"numpy", "pydantic", "consumer", "policies"} & {each.name for each in packages.iterdir()}
+    assert sum(file.stat().st_size for file in packages.rglob("*")) < 60_000_000
+
+    with KafkaApp(broker, tmp_path) as app:
+        app.apply()
+        app.start()
+        env = app.env | {"ADBANDIT_CLIENT": "kafka-python", "ADBANDIT_BOOTSTRAP_SERVERS": broker.address}
+        assert run(tmp_path, python, "-c", STRICTLY + CHOOSE + REPORT, env=env | {"PYTHONPATH": ""}) in ("A\n", "B\n")
+        app.wait_until_read(2)
+        assert app.ledger() == {"counted": 2}
 
 
 def install_minimums(folder, bin, *extras):
