@@ -8,10 +8,11 @@ ad's score depends on no other ad, which is why so few keys move when the ads ch
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import accumulate
 from math import inf, log2
 from random import getrandbits, random
-from typing import Any, NamedTuple
+from typing import Any
 
 from xxhash import xxh3_64_intdigest as xxh3
 
@@ -19,19 +20,17 @@ HOLDOUT_SEED, VISITOR_SEED = 1, 2  # Neither may depend on the hash that ranks a
 STEP, LEAST = 2.0**-64, 2.0**-65
 
 
-class _Drawn(NamedTuple):
+@dataclass(slots=True, unsafe_hash=True)
+class Choice:
+    """An ad that was drawn, with all that its impression has to say."""
+
     ad: str
     probability: float  # With which this call chose it, in the holdout or not.
-
-
-class Choice(_Drawn):
-    """It unpacks as `ad, probability`, and also knows what its impression has to say."""
-
-    holdout = False  # Whether it was drawn from the even split that the gain is measured against.
+    holdout: bool = False  # Whether it was drawn from the even split that the gain is measured against.
     campaign: str | None = None
-    context: Mapping[str, Any] | None = None
+    _key: bytes | None = field(default=None, repr=False, compare=False)
     slot: int | None = None  # Its place on a page, from 1.
-    _key: bytes | None = None
+    context: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)
 
     @property
     def visitor(self) -> str | None:
@@ -71,10 +70,8 @@ class Menu:
         else:
             edges = self._edges = self._edges or list(accumulate(self.weights.values()))
             ad = ads[bisect_right(edges, random() * edges[-1])]
-        # Built in the quickest way, since it would otherwise take as long as the draw.
-        choice = tuple.__new__(Choice, (ad, (1 - holdout) * self.weights[ad] / self._total + holdout / len(ads)))
-        choice.__dict__ = {"campaign": self.campaign, "holdout": held_out, "_key": text}
-        return choice
+        probability = (1 - holdout) * self.weights[ad] / self._total + holdout / len(ads)
+        return Choice(ad, probability, held_out, self.campaign, text)
 
     def many(self, count: int, key: str | int | None) -> list[Choice]:
         text = self._text_of(key)
@@ -90,10 +87,9 @@ class Menu:
         for place, ad in enumerate(ads[:count]):
             even = 1 / (len(ads) - place)
             weighted = self.weights[ad] / weights_left[place] if weights_left[place] else even
-            choice = Choice(ad, (1 - evenly) * weighted + evenly * even)
-            choice.campaign, choice.holdout, choice._key, choice.slot = self.campaign, held_out, text, place + 1
-            page.append(choice)
-            evenly = evenly and evenly * even / choice.probability
+            probability = (1 - evenly) * weighted + evenly * even
+            page.append(Choice(ad, probability, held_out, self.campaign, text, slot=place + 1))
+            evenly = evenly and evenly * even / probability
         return page
 
     def _text_of(self, key: str | int | None) -> bytes | None:

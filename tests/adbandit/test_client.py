@@ -114,16 +114,16 @@ def test_it_follows_a_worker_through_a_pause_a_fork_and_an_outage(local_kafka, t
         assert wait_for(lambda: client.choose("summer")).probability == 0.5
         if not (child := os.fork()):
             try:
-                wait_for(lambda: client.choose("summer") == ("B", 1), 30)
+                wait_for(lambda: only_b_is_left(client), 30)
                 os._exit(0)
             finally:
                 os._exit(1)
         assert "A worker has acted on it" in app.run("pause", "summer", "A").stdout
         assert os.waitpid(child, 0)[1] == 0
-        wait_for(lambda: client.choose("summer") == ("B", 1))
+        wait_for(lambda: only_b_is_left(client))
 
         node.stop(0)
-        assert client.choose("summer") == ("B", 1)
+        assert only_b_is_left(client)
         node.start()
         app.run("pause", "summer")
         wait_for(lambda: client.choose("summer") is None)
@@ -148,3 +148,8 @@ def test_the_wait_between_attempts_doubles_and_starts_again_after_a_success(memo
     with Client():
         wait_for(lambda: len(waits) >= 5)
     assert waits[:5] == [0.1, 0.2, 0.4, 0.1, 0.2]
+
+
+def only_b_is_left(client):
+    choice = client.choose("summer")
+    return choice is not None and (choice.ad, choice.probability) == ("B", 1)

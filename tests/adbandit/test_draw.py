@@ -56,8 +56,8 @@ def test_under_even_weights_every_ordered_page_is_equally_likely(reading, ads, k
 @pytest.mark.parametrize("holdout", [0, 0.3])
 def test_the_probabilities_of_a_page_multiply_to_its_chance(reading, holdout):
     client = reading(recommendation({"A": 0.7, "B": 0.3, "C": 0, "D": 0}, holdout=holdout))
-    pages = Counter(tuple(client.choose_many("summer", 3, n)) for n in KEYS)
-    expected = [len(KEYS) * math.prod(choice.probability for choice in page) for page in pages]
+    pages = Counter(tuple((c.ad, c.probability) for c in client.choose_many("summer", 3, n)) for n in KEYS)
+    expected = [len(KEYS) * math.prod(probability for _, probability in page) for page in pages]
     assert sum(expected) == pytest.approx(len(KEYS))
     assert chisquare(list(pages.values()), expected).pvalue > 1e-4
 
@@ -68,7 +68,7 @@ def test_a_page_starts_with_the_single_choice_and_is_as_long_as_it_can_be(readin
         page, single = client.choose_many("summer", 5, key), client.choose("summer", key)
         assert (page[0].ad, page[0].probability, page[0].holdout) == (
             single.ad,
-            pytest.approx(single[1]),
+            pytest.approx(single.probability),
             single.holdout,
         )
         assert [(choice.slot, choice.holdout) for choice in page] == [(n, single.holdout) for n in (1, 2, 3)]
@@ -78,10 +78,11 @@ def test_a_page_starts_with_the_single_choice_and_is_as_long_as_it_can_be(readin
         client.choose_many("summer", -1)
 
 
-def test_a_choice_unpacks_as_a_pair_and_can_be_stored(reading):
+def test_a_choice_can_be_stored(reading):
     choice = reading(recommendation({"A": 1}, holdout=1)).choose("summer", "ann")
     again = pickle.loads(pickle.dumps(choice))
-    assert (*again, again.holdout, again.campaign, again.visitor) == ("A", 1, True, "summer", choice.visitor)
+    assert (again, again.holdout, again.visitor) == (choice, True, choice.visitor)
+    assert "ann" not in repr(choice)
 
 
 def as_the_docs_say(campaign, key, weights, holdout):
@@ -141,5 +142,6 @@ def test_the_published_vectors_for_context_are_what_the_docs_and_the_client_give
         assert weights_as_the_docs_say(vectors["recommendation"], case["context"]) == pytest.approx(
             case["weights"], abs=1e-5
         )
-        drawn = dict(client.choose("summer", key, context=case["context"]) for key in KEYS)
+        choices = (client.choose("summer", key, context=case["context"]) for key in KEYS)
+        drawn = {choice.ad: choice.probability for choice in choices}
         assert drawn == pytest.approx(case["weights"], abs=1e-6)

@@ -46,7 +46,7 @@ def test_a_campaign_runs_from_apply_to_choose(app, client, tmp_path):
     app.send([impression(n, "AB"[n % 2]) for n in range(800)], [click(n) for n in range(1, 800, 2)])
     with Client(app_id=app.settings.app_id, **asdict(app.settings.connection())) as ad_server:
         wait_for(lambda: (app.recommendation() or {}).get("clicks") == 400)
-        wait_for(lambda: ad_server.choose("summer") == ("B", 1))
+        wait_for(lambda: (choice := ad_server.choose("summer")) and (choice.ad, choice.probability) == ("B", 1))
     assert "400 of 400 recent clicks join" in app.run("check").stdout
     assert "B is the winner" in app.run("status").stdout
     assert worker.stop() == 0
