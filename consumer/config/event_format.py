@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, create_model, field_validator, model_validator
 
+from consumer.config.event_fields import EVENT_FIELDS
+from consumer.config.event_fields.field import EventField
 from consumer.config.files import Strict
 
 UNITS_PER_SECOND = {"unix_seconds": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
@@ -28,14 +30,18 @@ FieldPath = Annotated[str, Field(min_length=1)]
 Paths = Annotated[list[FieldPath], Field(min_length=1), BeforeValidator(_listed)]
 
 
-class EventFormat(Strict):
+if TYPE_CHECKING:
+    _PathsOfFields = Strict
+else:
+    _PathsOfFields = create_model(
+        "PathsOfFields", __base__=Strict, **{field.name: (FieldPath, field.name) for field in EVENT_FIELDS}
+    )
+
+
+class EventFormat(_PathsOfFields):
     impression_id: Paths = ["impression_id"]
     campaign: Annotated[list[FieldPath], BeforeValidator(_listed)] = ["campaign"]  # Empty if the events name none.
     ad: Paths = ["ad"]
-    visitor: FieldPath = "visitor"
-    probability: FieldPath = "probability"
-    holdout: FieldPath = "holdout"
-    page_slot: FieldPath = "page_slot"
     context: FieldPath | dict[str, FieldPath] = "context"  # An object that holds the features, or each one's path.
     conversion_id: Paths = ["conversion_id"]
     value: FieldPath = "value"
@@ -71,12 +77,15 @@ class EventFormat(Strict):
 
     @property
     def paths(self) -> set[str]:
-        optional = (self.timestamp, self.visitor, self.probability, self.holdout, self.page_slot)
+        optional = (self.timestamp, *map(self.path_of, EVENT_FIELDS))
         return {*self.impression_id, *self.campaign, *self.ad, *optional, *self.filter}
 
     @property
     def order_paths(self) -> set[str]:
         return {*self.conversion_id, self.value, self.currency}
+
+    def path_of(self, field: EventField) -> str:
+        return str(getattr(self, field.name))
 
     def feature_path(self, feature: str) -> tuple[str, str | None]:
         """The path to its value, or to an object and the key in that."""

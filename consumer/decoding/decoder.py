@@ -10,10 +10,10 @@ from adbandit._errors import CannotDecodeYet
 from adbandit._kafka.api import Batch
 from consumer.clock import Clock
 from consumer.config.campaigns_file import MAX_NAME_LENGTH
+from consumer.config.event_fields import EVENT_FIELDS
 from consumer.config.event_format import EventFormat
 from consumer.config.settings import Settings
 from consumer.decoding.context import NameBook, read_context
-from consumer.decoding.draws import read_draws
 from consumer.decoding.fields import MAX_ID_LENGTH, Filter, Problems, Records, TextField, column, label, select
 from consumer.decoding.orders import read_orders
 from consumer.decoding.parser import Framed, Parsed, Parser, with_readers
@@ -87,13 +87,22 @@ class EventReader:
             reason = "Not a time in the years 2000 to 2199, as timestamp_format reads it"
             problems.setdefault(place, f"{label('timestamp', format.timestamp)}: {reason}")
             times[place] = 0
-        ids, optional = texts["impression_id"], read_draws(records, format) if self.kind == Kind.IMPRESSION else {}
+        ids, optional = texts["impression_id"], self._event_fields(records) if self.kind == Kind.IMPRESSION else {}
         optional |= read_context(records, format, self.features, self.names)
         if self._with_orders:
             optional |= read_orders(records, format, problems)
         if self._with_aliases:
             optional["alias"] = aliases(ids)
         return Picked(ids, texts.get("campaign"), texts.get("ad"), times, problems, optional)
+
+    def _event_fields(self, records: Records) -> dict[str, NDArray[Any]]:
+        """Those that any record gives."""
+        given = {}
+        for field in EVENT_FIELDS:
+            values = column(records, self.format.path_of(field))
+            if values.count(None) < len(values):
+                given[field.name] = field.column(values)
+        return given
 
 
 class Decoder:

@@ -49,12 +49,6 @@ def keys_and_targets(ids: list[str], campaigns: list[str] | None, ads: list[str]
     return seeded(ids), targets if ads is None else seeded(ads) & ~route | targets & route
 
 
-def visitor_hashes(visitors: list[str]) -> NDArray[np.uint16]:
-    """0 for the empty text, and for nothing else. At 16 bits a hash cannot be traced back to a person."""
-    hashes = np.array([xxh3_64_intdigest(visitor.encode(errors="surrogatepass")) for visitor in visitors], np.uint64)
-    return np.where(np.array(list(map(bool, visitors))), hashes % 0xFFFF + 1, 0).astype(np.uint16)
-
-
 def value_hash(feature: str, value: Value) -> int:
     if isinstance(value, int):
         return value

@@ -7,6 +7,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from consumer.config.event_fields import EVENT_FIELDS
+
 
 class Kind(IntEnum):
     IMPRESSION = 0
@@ -37,17 +39,16 @@ ORDER_FIELDS = {
     "micros": "<i8",  # Its value, in millionths.
     "currency": "<u2",
 }
-# Zero means that the event did not give one. A journal record holds only those that one of its rows has. A field's
-# place here is its bit in the record, so new ones go at the end.
-OPTIONAL_FIELDS = {
-    "visitor": "<u2",  # A hash of who saw an impression.
-    "probability": "<f4",  # With which its ad was drawn.
-    "holdout": "u1",  # 1 if it was drawn from an even split.
+_TYPES = {
     "alias": "<u8",  # A hash of an impression's id alone, for the events that name no campaign.
-    "page_slot": "u1",  # Its place among the ads that were drawn together, from 1.
     **dict.fromkeys(FEATURE_FIELDS, "<u8"),
     **ORDER_FIELDS,
+    **{field.name: field.stored_as for field in EVENT_FIELDS},
 }
+_FIRST = ("visitor", "probability", "holdout", "alias", "page_slot")
+# Zero means that the event did not give one. A journal record holds only those that one of its rows has. A field's
+# place here is its bit in the record, of which there are 32.
+OPTIONAL_FIELDS = {name: _TYPES[name] for name in (*_FIRST, *_TYPES)}
 
 ROW = np.dtype(list((FIELDS | OPTIONAL_FIELDS).items()))
 Rows = NDArray[np.void]

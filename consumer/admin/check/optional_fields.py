@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from consumer.config.event_fields import EVENT_FIELDS, visitor
 from consumer.config.event_format import EventFormat
-from consumer.decoding import draws
 
 # It is searched for in a path in lower case, with an underscore between its steps.
 NAMES_A_PERSON = re.compile(
@@ -16,12 +16,6 @@ NAMES_A_PERSON = re.compile(
 )
 MOST_DEPTH = 4
 LEAST_PEOPLE = 20  # A field with fewer values is more likely an advertiser's account than a person.
-EXPECTED = {
-    "visitor": "text or an integer",
-    "probability": "a number above 0 and up to 1",
-    "holdout": "true or false",
-    "page_slot": "a whole number from 1",
-}
 
 
 def advice(impressions: Sequence[Mapping[str, Any]], format: EventFormat) -> Iterator[str]:
@@ -29,11 +23,13 @@ def advice(impressions: Sequence[Mapping[str, Any]], format: EventFormat) -> Ite
     for record in impressions:
         for path, value in _leaves(record, "", MOST_DEPTH):
             values[path].append(value)
-    for name, read in draws.ONE.items():
-        given = values.get(path := getattr(format, name), [])
-        if senseless := sum(read(value) is None for value in given):
-            yield f"In {senseless:,} of {len(given):,} impressions, {path} is not {EXPECTED[name]}, and is ignored."
-    if not values.get(format.visitor) and (likely := _likely_visitor(values, len(impressions), format)):
+    for field in EVENT_FIELDS:
+        path = format.path_of(field)
+        given = values.get(path, [])
+        if senseless := sum(field.read(value) is None for value in given):
+            yield f"In {senseless:,} of {len(given):,} impressions, {path} is not {field.expected}, and is ignored."
+    has_visitors = bool(values.get(format.path_of(visitor.FIELD)))
+    if not has_visitors and (likely := _likely_visitor(values, len(impressions), format)):
         yield (
             f"{likely} looks like the id of a visitor. Repeat visitors can make false winners unless it is mapped: "
             f"set visitor = {json.dumps(likely)} under [impressions]."
@@ -44,7 +40,7 @@ def _likely_visitor(values: dict[str, list[Any]], records: int, format: EventFor
     """One whose values repeat is likelier than one whose values never do, and a person likelier than a session."""
     candidates = []
     for path, own in values.items():
-        ids = [id for value in own if (id := draws.visitor(value))]
+        ids = [id for value in own if (id := visitor.read(value))]
         named = NAMES_A_PERSON.search(re.sub(r"[^a-z]+", "_", path.lower()))
         if (
             named
