@@ -8,7 +8,7 @@ from functools import cached_property
 from consumer.admin.status.subject import Subject
 from consumer.learner.join.ledger import as_shown
 from consumer.pages import formats, verdicts
-from consumer.pages.charts import LETTERS, Plot
+from consumer.pages.charts.by_day import LETTERS, Plot
 from consumer.pages.freshness import Freshness
 from consumer.pages.links import Page
 from consumer.pages.rendering import render

@@ -1,120 +1,93 @@
-"""Charts, for the terminal and as images."""
+"""The charts of `compare`'s report."""
 
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
-from rich.bar import Bar
-from rich.table import Table
+from markupsafe import Markup
 
-from consumer.cli.terminal import out
-from policies.counts.evidence import Counts
+from consumer.pages.charts.canvas import BOTTOM, TOP, Canvas, round_levels
 
-MOST_ADS = 20
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Safe for colour blindness.
+MOST_ADS, LONGEST_NAME, COLOURS = 20, 28, 6
+WIDTH, LINES_HEIGHT, ROW_HEIGHT, BAR_HEIGHT = 640, 280, 22, 6  # In pixels.
 
 
-def label(name: str) -> str:
-    """Keeps a user's name short, and out of matplotlib's maths mode."""
-    return (name if len(name) <= 28 else f"{name[:27]}…").replace("$", r"\$")
+def short(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"
 
 
 def most_shown(shown: Sequence[Sequence[float]]) -> list[int]:
+    """The places of the ads that any policy shows most, in their order."""
     return sorted(np.argsort(-np.max(shown, axis=0), kind="stable")[:MOST_ADS].tolist())
 
 
-def print_histogram(ads: Sequence[str], shown: Mapping[str, Sequence[float]]) -> None:
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    table.add_column("", overflow="fold", max_width=24)
-    for policy in shown:
-        table.add_column(policy, justify="right")
-        table.add_column("")
-    top = max(max(counts) for counts in shown.values())
-    width = max(4, (min(out.width, 110) - min(24, max(map(len, ads))) - 1) // len(shown) - 11)
-    for at in most_shown(list(shown.values())):
-        cells = [(f"{c[at]:,.0f}", Bar(top, 0, c[at], width=width, color="cyan")) for c in shown.values()]
-        table.add_row(ads[at], *(cell for pair in cells for cell in pair))
-    out.print(table)
-
-
-def histogram(ads: Sequence[str], shown: Mapping[str, Sequence[float]], title: str) -> Figure:
-    figure = Figure(figsize=(9, 4.2), layout="constrained")
-    axes, picked, width = figure.subplots(), most_shown(list(shown.values())), 0.8 / len(shown)
-    for number, (policy, counts) in enumerate(shown.items()):
-        places = np.arange(len(picked)) - 0.4 + (number + 0.5) * width
-        axes.bar(places, [counts[at] for at in picked], width, label=policy, color=COLOURS[number % len(COLOURS)])
-    names = [label(ads[at]) for at in picked]
-    slanted = sum(map(len, names)) > 80
-    axes.set_xticks(range(len(picked)), names, rotation=40 * slanted, ha="right" if slanted else "center")
-    part = f" (the {MOST_ADS} most shown of {len(ads):,})" if len(ads) > MOST_ADS else ""
-    axes.set(title=title + part, ylabel="Times shown")
-    axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    return figure
-
-
-def by_segment(ads: Sequence[str], segments: Sequence[str], shown: Mapping[str, Counts], title: str) -> Figure:
-    """A panel for each campaign, whose impressions have a row per segment and a column per ad."""
-    figure = Figure(figsize=(9, 3.8), layout="constrained")
-    panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
-    for axes, (campaign, counts) in zip(panels, shown.items(), strict=True):
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        starts = shares.cumsum(axis=1) - shares
-        for at, ad in enumerate(ads):
-            axes.barh(segments, shares[:, at], left=starts[:, at], label=label(ad), color=COLOURS[at % len(COLOURS)])
-        axes.set(title=campaign, xlim=(0, 1), xlabel="Share of impressions")
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.spines[["top", "right"]].set_visible(False)
-    panels[0].invert_yaxis()
-    figure.suptitle(title)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(ads), frameon=False)
-    return figure
-
-
-def regret(rounds: Sequence[int], curves: Mapping[str, Sequence[float]]) -> Figure:
-    figure = Figure(figsize=(9, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for number, (policy, curve) in enumerate(curves.items()):
-        axes.plot([0, *rounds], [0, *curve], label=policy, color=COLOURS[number % len(COLOURS)], linewidth=2)
-    axes.set(title="Regret over time (lower is better)", xlabel="Impressions", ylabel="Clicks lost")
-    axes.margins(x=0)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:,.10g}")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    return figure
-
-
-def rates(
-    ads: Mapping[str, tuple[float, float, float]], winner: str | None, axis: str, is_revenue: bool = False
-) -> Figure:
+def rates(title: str, ads: Mapping[str, tuple[float, float, float]], winner: str | None, is_revenue: bool) -> Markup:
     """Each ad has a rate and the two ends of its interval. The best come first."""
-    names = list(ads)[:MOST_ADS][::-1]
-    figure = Figure(figsize=(9, 1.1 + 0.28 * len(names)), layout="constrained")
-    axes = figure.subplots()
-    for place, name in enumerate(names):
-        colour = COLOURS[0] if name == winner else "#666666"
-        axes.plot(ads[name][1:], [place, place], color=colour, linewidth=2)
-        axes.plot(ads[name][0], place, "o", color=colour, clip_on=False)
-    axes.set_yticks(range(len(names)), map(label, names))
-    part = f" (the {MOST_ADS} highest of {len(ads):,})" if len(ads) > MOST_ADS else ""
-    axes.set(xlabel=axis + part, xlim=(min(0, *(ads[name][1] for name in names)), None), ylim=(-0.6, len(names) - 0.4))
-    axes.xaxis.set_major_formatter((lambda rate, _: f"{1000 * rate:,.10g}") if is_revenue else PercentFormatter(1))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="x", color="#e5e5e5")
-    return figure
+    names = list(ads)[:MOST_ADS]
+    label = (lambda rate: _plain(1000 * rate)) if is_revenue else (lambda rate: f"{_plain(100 * rate)}%")
+    canvas = _rows(title, names, ROW_HEIGHT, [figure for name in names for figure in ads[name]], label)
+    for row, name in enumerate(names):
+        rate, low, high = ads[name]
+        colour = "color-0" if name == winner else "color-5"
+        canvas.line(f"span {colour}", [(low, row), (high, row)])
+        canvas.shape("circle", f"point {colour}", cx=canvas.x(rate), cy=canvas.y(row), r=4)
+    return canvas.svg()
 
 
-@contextmanager
-def svg_text() -> Iterator[None]:
-    with (
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "adbandit"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
+def regret(title: str, rounds: Sequence[int], curves: Mapping[str, Sequence[float]]) -> Markup:
+    """A line for each policy."""
+    figures = [figure for curve in curves.values() for figure in curve]
+    levels = round_levels(min(figures), max(figures))
+    canvas = Canvas(
+        title,
+        (WIDTH, LINES_HEIGHT),
+        x_range=(0, rounds[-1]),
+        y_range=(levels[0], levels[-1]),
+        x_labels={tick: _plain(tick) for tick in round_levels(0, rounds[-1]) if tick <= rounds[-1]},
+        y_labels={level: _plain(level) for level in levels},
+        kind="wide",
+    )
+    canvas.grid(across=levels)
+    for number, curve in enumerate(curves.values()):
+        canvas.line(f"line color-{number % COLOURS}", [(0, 0), *zip(rounds, curve, strict=True)])
+    return canvas.svg()
+
+
+def times_shown(title: str, ads: Sequence[str], shown: Mapping[str, Sequence[float]]) -> Markup:
+    """A row for each ad, with a bar for each policy."""
+    picked, bars_height = most_shown(list(shown.values())), BAR_HEIGHT * len(shown)
+    figures = [max(counts) for counts in shown.values()]
+    canvas = _rows(title, [ads[at] for at in picked], bars_height + 10, figures, _plain)
+    for number, (policy, counts) in enumerate(shown.items()):
+        for row, at in enumerate(picked):
+            canvas.shape(
+                "rect",
+                f"bar color-{number % COLOURS}",
+                tooltip=f"{policy}: {counts[at]:,.0f}",
+                x=canvas.x(0),
+                y=canvas.y(row) - bars_height / 2 + number * BAR_HEIGHT,
+                width=canvas.x(counts[at]) - canvas.x(0),
+                height=BAR_HEIGHT - 1,
+            )
+    return canvas.svg()
+
+
+def _rows(
+    title: str, names: Sequence[str], row_height: int, figures: Sequence[float], label: Callable[[float], str]
+) -> Canvas:
+    """The rows are numbered from the top, and the figures run to the right."""
+    levels = round_levels(min(figures), max(figures))
+    canvas = Canvas(
+        title,
+        (WIDTH, TOP + row_height * len(names) + BOTTOM),
+        x_range=(levels[0], levels[-1]),
+        y_range=(len(names) - 0.5, -0.5),
+        x_labels={level: label(level) for level in levels},
+        y_labels=dict(enumerate(map(short, names))),
+        kind="wide",
+    )
+    canvas.grid(upright=levels)
+    return canvas
+
+
+def _plain(figure: float) -> str:
+    return f"{figure:,.10g}"

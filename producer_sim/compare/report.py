@@ -1,11 +1,8 @@
 """The result of `compare`, as one self-contained page."""
 
-import base64
-import io
 from typing import Any
 
 from jinja2 import PackageLoader
-from matplotlib.figure import Figure
 
 from consumer.pages.rendering import environment
 from producer_sim.compare import charts
@@ -34,25 +31,29 @@ def _section(name: str | None, test: dict[str, Any], with_chart: bool) -> dict[s
     if revenue := is_revenue(test):
         axis = f"{'Adjusted revenue' if test['adjustment'] else 'Revenue'} per 1,000 impressions"
         with_chart = with_chart and all(row["interval"] for row in test["ads"].values())
-    chart = _svg_base64(charts.rates(rates, test["winner"], axis, revenue)) if with_chart and rates else None
+    if len(rates) > charts.MOST_ADS:
+        axis += f" (the {charts.MOST_ADS} highest of {len(rates):,})"
+    chart = charts.rates(axis, rates, test["winner"], revenue) if with_chart and rates else None
     segments = {"segments": segments_in_words(test), "segment_tables": segment_tables(test)}
-    return test | segments | {"name": name, "table": ads_table(test), "chart": chart}
+    return test | segments | {"name": name, "table": ads_table(test), "chart": chart, "axis": axis}
 
 
 def _simulation(result: dict[str, Any]) -> dict[str, Any]:
     shown = {name: list(row["shown"].values()) for name, row in result["policies"].items()}
     curves = {name: row["regret_curve"] for name, row in result["policies"].items()}
     ads = list(result["policies"]["uniform"]["shown"])
+    regret_title, shown_title = (
+        "Clicks lost, by the number of impressions (lower is better)",
+        "Times that each ad was shown",
+    )
+    if len(ads) > charts.MOST_ADS:
+        shown_title += f" (the {charts.MOST_ADS} most shown of {len(ads):,})"
     return {
         "method": method(result),
         "table": policies_table(result),
-        "regret_chart": _svg_base64(charts.regret(result["curve_rounds"], curves)),
-        "shown_chart": _svg_base64(charts.histogram(ads, shown, "How often each ad was shown")),
+        "colours": {name: number % charts.COLOURS for number, name in enumerate(curves)},
+        "charts": {
+            regret_title: charts.regret(regret_title, result["curve_rounds"], curves),
+            shown_title: charts.times_shown(shown_title, ads, shown),
+        },
     }
-
-
-def _svg_base64(figure: Figure) -> str:
-    # Text stays text, so the browser's fonts draw names in any script.
-    with charts.svg_text():
-        figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
-    return base64.b64encode(buffer.getvalue()).decode()

@@ -80,7 +80,8 @@ def test_a_day_without_traffic_breaks_the_line(memory):
     memory.apply()
     memory.feed([impression(n, timestamp=T0 - n * DAY_MS) for n in (0, 1, 5)])
     view = CampaignView(Pages(memory).follow().site.follower.subject("summer"), Span())
-    assert [y for _, y in next(view.plots()).lines()[0]] == [1, None, 1, 1]
+    [steps] = re.findall(r'class="line color-0" d="([^"]*)"', next(view.plots()).svg())
+    assert re.findall("[ML]", steps) == ["M", "M", "L"]
 
 
 def test_formulas_stay_text_and_refunds_stay_numbers():

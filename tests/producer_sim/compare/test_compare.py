@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 from html import unescape
@@ -48,10 +47,10 @@ def test_real_logs_have_no_winner(data):
 def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     file = save(tmp_path, "ad,impressions,clicks\n<script>x</script>,9000,900\n$\\oops$ 広告,9000,20\n")
     html = page(compare(read_dataset(file), Plan(["adaptive"], 2)), "<b>.csv")
-    images = [base64.b64decode(each).decode() for each in re.findall(r'src="data:[^,]*,([^"]*)"', html)]
-    assert len(images) == html.count("src=") == 3
+    images = re.findall(r'<svg class="chart.*?</svg>', html)
+    assert (len(images), html.count("src=")) == (3, 0)
     assert "&lt;script&gt;x&lt;/script&gt; is the winner" in html
-    assert not any(tag in text for tag in ("<script", "<b>") for text in [html, *images])
+    assert not any(tag in html for tag in ("<script", "<b>"))
     assert "$\\oops$ 広告" in images[0]
 
 
@@ -75,7 +74,7 @@ def test_the_charts_and_simulations_agree_with_the_verdict():
     html = page(result, "ads.csv")
     assert "mix of &#39;Campaign name&#39;, and the pooled rates carry that difference, which flatters Video" in html
     assert html.index("<td>Static") < html.index("<td>Video")
-    assert "Adjusted click rate" in base64.b64decode(re.search(r'src="data:[^,]*,([^"]*)"', html)[1]).decode()
+    assert "<figcaption>Adjusted click rate" in html
 
 
 @pytest.mark.parametrize("name", ["two-tests.csv", "unshown-ad.csv", "event-rows.csv", "low-rates.csv"])

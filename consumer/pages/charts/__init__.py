@@ -1,0 +1,1 @@
+"""Charts for every page and report: SVG that the page's own style sheet dresses."""
