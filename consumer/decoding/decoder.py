@@ -14,7 +14,7 @@ from consumer.config.event_fields import EVENT_FIELDS
 from consumer.config.event_format import EventFormat
 from consumer.config.settings import Settings
 from consumer.decoding.context import NameBook, read_context
-from consumer.decoding.fields import MAX_ID_LENGTH, Filter, Problems, Records, TextField, column, label, select
+from consumer.decoding.fields import MAX_ID_LENGTH, Filter, Problems, Records, TextField, column, problem_with, select
 from consumer.decoding.orders import read_orders
 from consumer.decoding.parser import Framed, Parsed, Parser, with_readers
 from consumer.decoding.registry import open_catalog
@@ -79,13 +79,13 @@ class EventReader:
                 part, reasons = field(records)
                 parts.append(part)
                 for place, reason in reasons.items():
-                    problems.setdefault(place, f"{label(name, field.path)}: {reason}")
+                    problems.setdefault(place, problem_with(name, field.path, reason))
             texts[name] = parts[0] if len(parts) == 1 else list(map(format.separator.join, zip(*parts, strict=True)))
         times = milliseconds(column(records, format.timestamp), format.timestamp_format, format.timezone)
         times = np.where(np.isnan(times), record_times, times)
         for place in ((times < EARLIEST_MS) | (times >= LATEST_MS)).nonzero()[0].tolist():
             reason = "Not a time in the years 2000 to 2199, as timestamp_format reads it"
-            problems.setdefault(place, f"{label('timestamp', format.timestamp)}: {reason}")
+            problems.setdefault(place, problem_with("timestamp", format.timestamp, reason))
             times[place] = 0
         ids, optional = texts["impression_id"], self._event_fields(records) if self.kind == Kind.IMPRESSION else {}
         optional |= read_context(records, format, self.features, self.names)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 MAX_ID_LENGTH = 1024
+MISSING = "Field required"
 Records = Mapping[str, Sequence[Any]]  # A column of values for each top-level key.
 Problems = dict[int, str]  # Why records are invalid, by their place in a list. A reason never quotes its record.
 
@@ -25,9 +26,9 @@ def column(records: Records, path: str) -> Sequence[Any]:
     return [whole if value is None else value for value, whole in zip(values, records[path], strict=True)]
 
 
-def label(name: str, path: str) -> str:
-    """Our name for a field, with the company's path if that differs."""
-    return name if path == name else f"{name} ({path})"
+def problem_with(name: str, path: str, reason: object) -> str:
+    """It gives our name for the field, with the company's path if that differs."""
+    return f"{name}: {reason}" if path == name else f"{name} ({path}): {reason}"
 
 
 def members(objects: Sequence[Any], key: str) -> list[Any]:
@@ -93,6 +94,6 @@ class TextField:
         except ValidationError as error:
             for problem in reversed(error.errors(include_url=False)):  # A value's first problem counts.
                 missing = problem["input"] is None
-                problems[int(problem["loc"][0])] = "Field required" if missing else problem["msg"]
+                problems[int(problem["loc"][0])] = MISSING if missing else problem["msg"]
             values = self._validate([0 if place in problems else value for place, value in enumerate(values)])
         return list(map(str, values)), problems

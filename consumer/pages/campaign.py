@@ -44,9 +44,7 @@ class CampaignView:
         self.lines = {ad: number for number, ad in enumerate(self.trend.ads)}
         self.changes = list(enumerate(result.changes, 1))
         self.places = wording.decimals(row.rate.mean for row in self.ads if row.rate)
-        self.with_sales = (
-            bool(subject.overview.conversions or subject.overview.revenue) or self.campaign.reward.needs_conversions
-        )
+        self.with_sales = self.campaign.with_sales
         self.ledger = as_shown(subject.overview.ledger, self.with_sales)
         self.troubles = [*subject.overview.troubles, *result.faults]
         self.holdout = holdout_groups(subject.case)

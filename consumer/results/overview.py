@@ -7,7 +7,7 @@ from typing import NamedTuple
 from adbandit._money import as_decimal
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
-from consumer.results.report import NOTHING, campaign_ledgers
+from consumer.results.report import NOTHING, campaign_ledgers, shows_sales
 from policies.counts.orders import exact_micros
 
 # As in the alerts.
@@ -42,7 +42,7 @@ def overviews(shard: Shard) -> list[Overview]:
         if campaign.declared:
             impressions, clicks, conversions, units, millionths, recent, unclicked, unconverted = row
             revenue = as_decimal(exact_micros(units, millionths)) if units or millionths else NOTHING
-            with_sales = bool(shard.join.conversions.facts.on or conversions or campaign.reward.needs_conversions)
+            with_sales = shows_sales(shard, campaign, conversions)
             overview = Overview(
                 campaign.name, impressions, clicks, conversions, revenue, recent, with_sales, ledger, []
             )

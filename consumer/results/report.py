@@ -39,7 +39,7 @@ class CampaignReport:
     holdout: float
     reward: Reward
     currency: str | None
-    with_sales: bool  # Whether conversions are being read, or it has some.
+    with_sales: bool
     ads: dict[str, AdTotals]
 
 
@@ -102,6 +102,11 @@ def declared_in(shard: Shard) -> dict[str, Campaign]:
     return {campaign.name: campaign for campaign in shard.catalog.declared}
 
 
+def shows_sales(shard: Shard, campaign: Campaign, conversions: int) -> bool:
+    """Whether its results have conversions and revenue in them. `conversions` are those of all the ads that it has had."""
+    return bool(shard.join.conversions.facts.on or conversions or campaign.reward.needs_conversions)
+
+
 def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None) -> CampaignReport:
     ads, paused = campaign.spec.ads, set(campaign.paused_ads)
     totals = shard.counts.totals(campaign.slots_of(ads))
@@ -120,5 +125,6 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
         for ad, shown, clicked, rate, orders, micros in zip(ads, *columns, *sales, strict=True)
     }
     spec, currency = campaign.spec, shard.counts.currency(campaign)
-    with_sales = bool(shard.join.conversions.facts.on or any(sales[0]) or campaign.reward.needs_conversions)
+    of_every_ad = sales if len(ads) == len(campaign.slots) else shard.counts.sales(campaign.slots_of(campaign.slots))
+    with_sales = shows_sales(shard, campaign, conversions=sum(of_every_ad[0]))
     return CampaignReport(campaign.policy, campaign.paused, spec.holdout, campaign.reward, currency, with_sales, rows)

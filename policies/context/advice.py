@@ -7,21 +7,21 @@ import numpy as np
 from policies.bandits.adaptive.policy import from_chances, posterior
 from policies.bandits.policy import Advice, Departure
 from policies.bandits.thompson import chance_of_highest
-from policies.context.fit import Fit
+from policies.context.fit import SegmentFit
 from policies.context.margins import Margins
 from policies.counts.evidence import TINY, Term, Timeline
 from policies.inference.observations import Observations
 
 
-def fit_clicks(timeline: Timeline) -> Fit | None:
+def fit_clicks(timeline: Timeline) -> SegmentFit | None:
     if not timeline.segments or not timeline.clicks.any():
         return None
     margins = Margins.of(timeline.segments, timeline.impressions, timeline.clicks)
     plain = timeline.draws.by_visitor is None and timeline.inflation is None
-    return Fit(margins if plain else margins.divided(Observations.of(timeline).usual_dispersion))
+    return SegmentFit(margins if plain else margins.divided(Observations.of(timeline).usual_dispersion))
 
 
-def adjusted(timeline: Timeline, fit: Fit, terms: list[Term]) -> Timeline:
+def adjusted(timeline: Timeline, fit: SegmentFit, terms: list[Term]) -> Timeline:
     """As if every impression had gone to the same mix of segments. The terms are those whose effects count."""
     assert timeline.segments
     epochs, shown = timeline.segments.epochs, timeline.impressions
@@ -38,7 +38,7 @@ def adjusted(timeline: Timeline, fit: Fit, terms: list[Term]) -> Timeline:
     )
 
 
-def departures(fits: Sequence[Fit | None], sharpness: float) -> dict[Term, Departure]:
+def departures(fits: Sequence[SegmentFit | None], sharpness: float) -> dict[Term, Departure]:
     """Of the product of several rates. The first fit is that of the clicks."""
     found: dict[Term, Departure] = {}
     for fit in filter(None, fits):

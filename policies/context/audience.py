@@ -14,7 +14,7 @@ import numpy as np
 from policies.bandits.adaptive.policy import posterior
 from policies.context.advice import adjusted, fit_clicks
 from policies.context.effects import scores_of, weigh
-from policies.context.fit import Fit
+from policies.context.fit import SegmentFit
 from policies.counts.evidence import Counts, Floats, PolicyFault, Term, Timeline
 from policies.inference.rates import ALPHA
 
@@ -42,7 +42,7 @@ class Leaders(NamedTuple):
 
 @dataclass(frozen=True)
 class Audience:
-    fit: Fit
+    fit: SegmentFit
     timeline: Timeline  # Adjusted for the mix of segments that each ad had.
     matters: list[Term]
 
@@ -99,7 +99,7 @@ class Audience:
         return variances
 
 
-def _log_factor(fit: Fit, term: Term) -> float:
+def _log_factor(fit: SegmentFit, term: Term) -> float:
     wins, expected = fit.without_effects(term)
     trust = 1 / (1 + MODEL_ERROR**2 * expected)
     return weigh(scores_of(wins, expected, 0 * expected) * trust, expected * trust).log_factor

@@ -12,7 +12,7 @@ from policies.bandits.adaptive.policy import corrected_counts, from_chances, pos
 from policies.bandits.policy import Advice
 from policies.bandits.thompson import chance_of_highest
 from policies.context.advice import adjusted, departures, fit_clicks
-from policies.context.fit import Fit
+from policies.context.fit import SegmentFit
 from policies.context.margins import Margins
 from policies.counts.evidence import TINY, Floats, Funnel, Timeline
 from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
@@ -50,7 +50,7 @@ def advise(timeline: Timeline, reward: Reward) -> Advice:
     return Advice(from_chances(chances, on_trial), means, variances, on_trial, departures(fits, SHARPNESS), timeline)
 
 
-def _conversions(timeline: Timeline, funnel: Funnel, fit: Fit | None) -> tuple[Floats, Floats]:
+def _conversions(timeline: Timeline, funnel: Funnel, fit: SegmentFit | None) -> tuple[Floats, Floats]:
     """Each ad's conversions and the clicks that they are due from, as far as they still tell of the present."""
     clicks = funnel.clicks * _worth(timeline, fit)
     wins, exposure = corrected_counts(Timeline(clicks, funnel.conversions, funnel.delays), DEFAULTS)
@@ -60,11 +60,13 @@ def _conversions(timeline: Timeline, funnel: Funnel, fit: Fit | None) -> tuple[F
     return np.maximum(belief.clicks - prior.clicks, 0), np.maximum(belief.exposure - prior.exposure, 0)
 
 
-def _fit_sales(timeline: Timeline, funnel: Funnel, reward: Reward) -> list[Fit | None]:
+def _fit_sales(timeline: Timeline, funnel: Funnel, reward: Reward) -> list[SegmentFit | None]:
     """The segments' conversions per click, and their revenue per conversion."""
     if not (segments := timeline.segments) or (orders := funnel.conversions.sum()) < LEAST_FOR_CONTEXT:
         return [None, None]
-    converting = Fit(Margins.of(segments._replace(wins=(CONVERSIONS, 1)), timeline.clicks, funnel.conversions, CLICKS))
+    converting = SegmentFit(
+        Margins.of(segments._replace(wins=(CONVERSIONS, 1)), timeline.clicks, funnel.conversions, CLICKS)
+    )
     if not reward.is_money or (revenue := funnel.revenue.sum()) <= 0:
         return [converting, None]
     mean = revenue / orders
@@ -72,8 +74,8 @@ def _fit_sales(timeline: Timeline, funnel: Funnel, reward: Reward) -> list[Fit |
     margins = Margins.of(
         segments._replace(wins=(REVENUE, mean * THOUSANDTHS)), funnel.conversions, funnel.revenue / mean, CONVERSIONS
     )
-    return [converting, Fit(margins.divided(spread))]
+    return [converting, SegmentFit(margins.divided(spread))]
 
 
-def _worth(timeline: Timeline, fit: Fit | None) -> Floats | float:
+def _worth(timeline: Timeline, fit: SegmentFit | None) -> Floats | float:
     return fit.worth(fit.open)[timeline.segments.epochs] if fit and timeline.segments else 1.0

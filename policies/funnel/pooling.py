@@ -8,9 +8,10 @@ by how well they explain the wins, which are Poisson; bandits/adaptive/prior.py 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, softmax
+from scipy.special import softmax
 
 from policies.counts.evidence import TINY, Floats
+from policies.inference.gamma_poisson import log_evidence
 
 STRENGTHS = np.array([1.0, 3, 8, 25, 100, 1000])  # The ads differ by about 1 / sqrt of this.
 STRENGTH_ODDS = np.array([0.3, 1, 1, 1, 1, 1.5])
@@ -33,7 +34,7 @@ def pooled(wins: Floats, exposure: Floats, appeal: Floats | None = None) -> Fact
         trust = 1 / (strengths + mean * exposure)
         mean = ((trust * wins).sum(2, keepdims=True) + TINY) / ((trust * exposure).sum(2, keepdims=True) + TINY)
     shapes, rates = strengths + wins, strengths + mean * exposure
-    fit = gammaln(shapes) - gammaln(strengths) + strengths * np.log(strengths) - shapes * np.log(rates)
+    fit = log_evidence(strengths, strengths, shapes, rates)
     fit = (fit + wins * (np.log(mean) + tilts)).sum(axis=2) + np.log(np.outer(SLOPE_ODDS[: len(tilts)], STRENGTH_ODDS))
     belief, means = softmax(fit), tilts + np.log(shapes / rates)
     means -= means.mean(axis=2, keepdims=True)

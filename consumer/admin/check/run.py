@@ -1,6 +1,5 @@
 """`adbandit check`: would a worker run here, and count the right things? It changes nothing."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,6 +18,7 @@ from consumer.config.campaigns_file import CampaignsFile, CampaignSpec, Counting
 from consumer.config.files import some_of
 from consumer.config.settings import DEFAULT_SHARDS, Settings
 from consumer.decoding.decoder import Decoder, Picked, decoders
+from consumer.decoding.fields import MISSING, problem_with
 from consumer.journal.rows import MAX_APP_FEATURES, Kind, Rows, joined, row_type
 from consumer.storage.state import read_outlines
 from consumer.storage.topic_plans import SAFE_REPLICAS, durability, least_replicas, negotiate
@@ -26,7 +26,6 @@ from consumer.storage.topics import Layout, all_topics, find_topics, leaderless_
 
 MOST_NAMES = 20
 WHOLE_RECORDS = 2_000
-NO_CAMPAIGN = re.compile(r"campaign.*: Field required")
 
 
 @dataclass
@@ -179,7 +178,9 @@ def _sample(cluster: Cluster, topic: Topic, decoder: Decoder, records: int, samp
         + ")."
         + "".join(f"\n{count:,} x {reason}" for reason, count in reasons.most_common(5)),
     )
-    if not impressions and sum(n for reason, n in reasons.items() if NO_CAMPAIGN.match(reason)) > events:
+    campaign_paths = {path for reader in decoder.readers for path in reader.format.campaign}
+    without_campaign = sum(reasons[problem_with("campaign", path, MISSING)] for path in campaign_paths)
+    if not impressions and without_campaign > events:
         role = "conversions" if "conversions" in counts else "clicks"
         findings.note(f"If {role} carry only an impression id, set campaign = [] under [{role}].")
 

@@ -104,7 +104,7 @@ class Site:
             page=page,
             tally=listing.tally(choice.searched(rows)),
             pending=sum(row.brief is listing.UNKNOWN for row in rows),
-            with_sales=any(row.entry.overview.revenue for row in rows),
+            with_revenue=any(row.entry.overview.revenue for row in rows),
         )
         return HTMLResponse(html)
 

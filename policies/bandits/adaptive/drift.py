@@ -10,11 +10,11 @@ Belief in a rate is a Gamma distribution. Its shape and rate are the clicks and 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from policies.bandits.adaptive.jumps import find_jumps
 from policies.bandits.adaptive.parameters import Parameters
 from policies.counts.evidence import TINY, Floats
+from policies.inference.gamma_poisson import log_evidence
 
 
 class Belief(NamedTuple):
@@ -90,11 +90,5 @@ def _follow(prior: Belief, seen: Floats, step_variances: Floats) -> tuple[Belief
 
 
 def _log_likelihood(before: Belief, after: Belief) -> Floats:
-    """Of all the clicks under each hypothesis, up to a term that is the same for all.
-
-    The chance of c Poisson clicks in exposure x, with a Gamma(a, b) rate integrated out, is the negative binomial
-    x ** c / c! * Z(a + c, b + x) / Z(a, b), where Z(a, b) = gamma(a) / b ** a.
-    """
-    log_z_after = gammaln(after.clicks) - after.clicks * np.log(after.exposure)
-    log_z_before = gammaln(before.clicks) - before.clicks * np.log(before.exposure)
-    return (log_z_after - log_z_before).sum(axis=(0, 2))
+    """Of all the clicks under each hypothesis, up to a term that is the same for all."""
+    return log_evidence(before.clicks, before.exposure, after.clicks, after.exposure).sum(axis=(0, 2))

@@ -6,10 +6,10 @@ The model is rate ~ Gamma(shape k, rate k / m) and clicks ~ Poisson(rate * expos
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from policies.bandits.adaptive.parameters import Parameters
 from policies.counts.evidence import TINY, Floats
+from policies.inference.gamma_poisson import log_evidence
 
 
 class Prior(NamedTuple):
@@ -40,11 +40,8 @@ def _fit(clicks: Floats, exposure: Floats, parameters: Parameters) -> tuple[floa
         trust = 1 / (strengths + means * exposure)
         means = ((trust @ clicks + TINY) / (trust @ exposure + TINY))[:, None]
 
-    # Integrating the rate out leaves the ratio of the Gamma's normalising constants after and before the clicks.
-    prior_exposure, shapes = strengths / means, strengths + clicks
-    after = gammaln(shapes) - shapes * np.log(prior_exposure + exposure)
-    before = gammaln(strengths) - strengths * np.log(prior_exposure)
-    log_likelihood = (after - before).sum(axis=1)
+    prior_exposure = strengths / means
+    log_likelihood = log_evidence(strengths, prior_exposure, strengths + clicks, prior_exposure + exposure).sum(axis=1)
     belief = np.exp(log_likelihood - log_likelihood.max())
     belief /= belief.sum()
     # 1 / k is the rates' relative variance, and it is variances that average.

@@ -12,12 +12,25 @@ from producer_sim.compare.reading.groups import tests_in
 from producer_sim.compare.reading.matrix import NAMES_AN_AD, Matrix, may_be_a_log, read_matrix
 from producer_sim.compare.reading.roles import FLAGS, NONE, Given, Roles
 from producer_sim.compare.reading.rows import read_rows
-from producer_sim.compare.reading.table import read_table
+from producer_sim.compare.reading.table import Refusal, Table, read_table
 from producer_sim.compare.reading.values import meaning_of
 
 NO_CLICKS = "no column clearly holds the clicks. Name it with --click-column."
 A_VALUE = "To compare revenue per impression, add --value-column {!r}."
 HINT = "For a log or totals, name the columns with --ad-column and --click-column."
+ROLES_AS_SHOWN = (
+    "ad",
+    "impressions",
+    "clicks",
+    "conversions",
+    "value",
+    "currency",
+    "time",
+    "segment",
+    "context",
+    "test",
+    "visitor",
+)
 
 
 @dataclass
@@ -32,56 +45,59 @@ class Dataset:
 def read_dataset(path: Path, given: Given | None = None, sheet: str | None = None, is_matrix: bool = False) -> Dataset:
     given = given or {}
     table = read_table(path, sheet, [name for names in given.values() for name in names], bool(given.get("value")))
-    roles, matrix = Roles(table, given, is_matrix), None
-    no_clicks = " ".join([NO_CLICKS, *(A_VALUE.format(table.names[at]) for at in roles.about_sales("value")[:1])])
+    roles = Roles(table, given, is_matrix)
     if is_matrix and roles["value"]:
         raise table.refusal(f"a matrix has no value column. Leave out --matrix or {FLAGS['value']}.")
     if roles["clicks"] or roles["value"]:
-        tests = tests_in(table, roles, read_rows(table, roles))
-        kind = "totals" if roles["impressions"] else "a log"
-        if len(ads := {ad for test in tests.values() for ad in test.ads}) < 2:
-            raise table.refusal(f"there is only one ad, {ads.pop()!r}. Name another column with --ad-column.")
-        if not any(((test.impressions > 0).sum(axis=1) > 1).any() for test in tests.values()):
-            flags = " or ".join(f"{FLAGS[role]} {NONE}" for role in ("time", "segment", "test") if roles[role])
-            table.notes += [f"No two ads ran side by side. To compare them all the same, add {flags}."] * bool(flags)
-        if "value" not in roles.given:
-            table.notes += [A_VALUE.format(table.names[at]) for at in roles.about_sales("value")[:1]]
-    elif roles.given - {"time", "visitor", "value", "conversions"} or any(
-        meaning_of(name) == ("impressions", 0) for name in table.names
-    ):
+        tests = _tests_of_rows(table, roles)
+        return Dataset("totals" if roles["impressions"] else "a log", _by_role(table, roles), table.notes, tests)
+    matrix = _matrix(table, roles, is_matrix)
+    roles.pop("time")
+    kind, tests = ("a 0/1 matrix", {"": _counts(matrix)}) if matrix.is_binary else ("a matrix of rates", {})
+    return Dataset(kind, _by_role(table, roles), table.notes, tests, matrix)
+
+
+def _tests_of_rows(table: Table, roles: Roles) -> dict[str, FileCounts]:
+    tests = tests_in(table, roles, read_rows(table, roles))
+    ads = {ad for test in tests.values() for ad in test.ads}
+    if len(ads) < 2:
+        raise table.refusal(f"there is only one ad, {ads.pop()!r}. Name another column with --ad-column.")
+    side_by_side = any(((test.impressions > 0).sum(axis=1) > 1).any() for test in tests.values())
+    dividing = [f"{FLAGS[role]} {NONE}" for role in ("time", "segment", "test") if roles[role]]
+    if dividing and not side_by_side:
+        table.notes.append(f"No two ads ran side by side. To compare them all the same, add {' or '.join(dividing)}.")
+    if "value" not in roles.given:
+        table.notes += _hints_at_a_value(table, roles)
+    return tests
+
+
+def _matrix(table: Table, roles: Roles, is_matrix: bool) -> Matrix:
+    """A file without a column of clicks is either a matrix, or a log or totals whose columns must be named."""
+    no_clicks = " ".join([NO_CLICKS, *_hints_at_a_value(table, roles)])
+    flags_say_rows = roles.given - {"time", "visitor", "value", "conversions"}
+    if flags_say_rows or any(meaning_of(name) == ("impressions", 0) for name in table.names):
         raise table.refusal(no_clicks)
-    else:
-        try:
-            matrix = read_matrix(table, roles)
-        except AdbanditError as error:
-            if not is_matrix and any(meaning_of(name)[0] in NAMES_AN_AD for name in table.names):
-                raise table.refusal(f"{no_clicks} If each column is an ad, add --matrix.") from None
-            seen = (
-                "" if "Its columns are" in str(error) else f" The columns are {', '.join(map(repr, table.names[:40]))}."
-            )
-            raise AdbanditError(f"{error}{seen} {HINT}" if table.line else str(error)) from None
-        if not is_matrix and may_be_a_log(table, matrix):
-            raise table.refusal(f"this could be a log or a matrix. {HINT} If each column is an ad, add --matrix.")
-        kind, tests = ("a 0/1 matrix", {"": _counts(matrix)}) if matrix.is_binary else ("a matrix of rates", {})
-        roles.pop("time")
-    order = (
-        "ad",
-        "impressions",
-        "clicks",
-        "conversions",
-        "value",
-        "currency",
-        "time",
-        "segment",
-        "context",
-        "test",
-        "visitor",
-    )
-    columns = {role: roles[role] for role in order if roles[role]} | (
-        {"not used": roles.free()} if roles.free() else {}
-    )
-    named = {role: [table.names[at] or f"column {at + 1}" for at in places] for role, places in columns.items()}
-    return Dataset(kind, named, table.notes, tests, matrix)
+    try:
+        matrix = read_matrix(table, roles)
+    except AdbanditError as error:
+        if not is_matrix and any(meaning_of(name)[0] in NAMES_AN_AD for name in table.names):
+            raise table.refusal(f"{no_clicks} If each column is an ad, add --matrix.") from None
+        if not table.line:
+            raise
+        problem = str(error) if isinstance(error, Refusal) else f"{error} {table.columns_in_words}"
+        raise AdbanditError(f"{problem} {HINT}") from None
+    if not is_matrix and may_be_a_log(table, matrix):
+        raise table.refusal(f"this could be a log or a matrix. {HINT} If each column is an ad, add --matrix.")
+    return matrix
+
+
+def _hints_at_a_value(table: Table, roles: Roles) -> list[str]:
+    return [A_VALUE.format(table.names[at]) for at in roles.about_sales("value")[:1]]
+
+
+def _by_role(table: Table, roles: Roles) -> dict[str, list[str]]:
+    places = {role: roles[role] for role in ROLES_AS_SHOWN} | {"not used": roles.free()}
+    return {role: [table.names[at] or f"column {at + 1}" for at in own] for role, own in places.items() if own}
 
 
 def _counts(matrix: Matrix) -> FileCounts:

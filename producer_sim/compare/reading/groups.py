@@ -14,6 +14,7 @@ from producer_sim.compare.judging.counts import FileCounts
 from producer_sim.compare.judging.revenue import FileRevenue, Takings
 from producer_sim.compare.reading.cells import segments_of
 from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
+from producer_sim.compare.reading.rows import named_as_segments
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.values import folded, is_blank, meaning_of, moments, number, tidy
 
@@ -23,6 +24,7 @@ UNEVEN = 0.01  # The p-value below which the ads' shares differ between a column
 A_CAUSE = "The ads differ in {!r}, so they are compared within it. If it is their result, add --segment-column none."
 DIVIDES = "{!r} divides the ads into groups. If each is a test of its own, name it with --test-column."
 RISING = "The counts only ever rise. If they are running totals, the verdict is void: give each period's own counts."
+ADDED_UP = "Nothing tells some of an ad's rows apart, so they were added up as if they ran side by side."
 A_RESULT = "The ads differ in {!r}, which looks like their result. To compare within it, name it with --segment-column."
 
 
@@ -111,42 +113,66 @@ def _share_their_ads(rows: pd.DataFrame, campaigns: list[int], tests: Sequence[i
 
 
 def _settle_segments(table: Table, roles: Roles, rows: pd.DataFrame, campaigns: list[int]) -> None:
+    """Gives a role to the columns that may be segments. `outer` holds those that divide the file already."""
     outer, candidates = roles["test"] + campaigns, roles.pop("maybe", [])
-    named = [at for at in candidates if meaning_of(table.names[at])[0] == "segment"]
-    if roles["visitor"] or rows["shown"].max() <= 1:
-        for at in (at for at in candidates if _is_uneven(rows, at)):
-            if at in named:
-                roles["segment"].append(at)
-            elif _ads_meet(rows, *outer, at):
-                roles["segment"] += [at] * (cause := _is_a_cause(rows, at))
-                table.notes.append((A_CAUSE if cause else A_RESULT).format(table.names[at]))
+    if is_a_log(roles, rows):
+        roles["segment"] += _uneven_segments(table, rows, outer, candidates)
         # An even split favours no ad, but the best ad may still differ between the values.
-        even = [at for at in named if at not in roles["segment"] and rows[at].nunique() > 1]
-        roles["context"] = [at for at in even if _is_a_cause(rows, at)]
-    else:
-        if "time" not in roles.given and any(_dates_the_ad(table, rows, at, outer) for at in roles["time"]):
-            roles["time"], rows["time"] = [], 0
-        roles["segment"] += [at for at in named if rows[at].nunique() > 1]
-        numeric = {
-            at: all(is_blank(cell) or not np.isnan(number(cell)) for cell in rows[at].cat.categories[-50:])
-            for at in candidates
-        }
-        for at in sorted(candidates, key=numeric.__getitem__):
-            keys = [*outer, "time", *roles["segment"]]
-            before, after = (_combinations(rows, *keys, "ad", *more) for more in ([], [at]))
-            # Numbers are mostly results, so they must fall into few groups and account for every row.
-            enough = (
-                after == len(rows) >= 1.5 * _combinations(rows, *keys, at)
-                if numeric[at]
-                else _ads_meet(rows, *keys, at)
-            )
-            roles["segment"] += [at] * (before < after and enough)
-            if enough and not numeric[at] and at not in named and _sorts_the_ads(rows, outer, at):
+        even = [at for at in named_as_segments(table, candidates) if at not in roles["segment"]]
+        roles["context"] = [at for at in even if rows[at].nunique() > 1 and _is_a_cause(rows, at)]
+        return
+    if "time" not in roles.given and any(_dates_the_ad(table, rows, at, outer) for at in roles["time"]):
+        roles["time"], rows["time"] = [], 0
+    roles["segment"] = _segments_of_totals(table, rows, outer, candidates, roles["segment"])
+
+
+def is_a_log(roles: Roles, rows: pd.DataFrame) -> bool:
+    return bool(roles["visitor"] or rows["shown"].max() <= 1)
+
+
+def _uneven_segments(table: Table, rows: pd.DataFrame, outer: list[int], candidates: list[int]) -> list[int]:
+    """The columns of a log across which the ads are split unevenly, unless they are the ads' results."""
+    named, found = named_as_segments(table, candidates), []
+    for at in candidates:
+        if not _is_uneven(rows, at):
+            continue
+        if at in named:
+            found.append(at)
+        elif not _ads_meet(rows, *outer, at):
+            continue
+        elif _is_a_cause(rows, at):
+            found.append(at)
+            table.notes.append(A_CAUSE.format(table.names[at]))
+        else:
+            table.notes.append(A_RESULT.format(table.names[at]))
+    return found
+
+
+def _segments_of_totals(
+    table: Table, rows: pd.DataFrame, outer: list[int], candidates: list[int], given: list[int]
+) -> list[int]:
+    """Those given, those with a segment's name, and any other that tells an ad's rows apart. Text is tried first."""
+    named = named_as_segments(table, candidates)
+    segments = given + [at for at in named if rows[at].nunique() > 1]
+    numeric = {at: _holds_numbers(rows, at) for at in candidates}
+    for at in sorted(candidates, key=numeric.__getitem__):
+        keys = [*outer, "time", *segments]
+        rows_told_apart = _combinations(rows, *keys, "ad", at)
+        if numeric[at]:  # Numbers are mostly results, so they must fall into few groups and account for every row.
+            may_be_segment = rows_told_apart == len(rows) >= 1.5 * _combinations(rows, *keys, at)
+        else:
+            may_be_segment = _ads_meet(rows, *keys, at)
+            if may_be_segment and at not in named and _sorts_the_ads(rows, outer, at):
                 table.notes.append(DIVIDES.format(table.names[at]))
-        if _combinations(rows, *outer, "time", *roles["segment"], "ad") < len(rows):
-            table.notes.append(
-                "Nothing tells some of an ad's rows apart, so they were added up as if they ran side by side."
-            )
+        if may_be_segment and rows_told_apart > _combinations(rows, *keys, "ad"):
+            segments.append(at)
+    if _combinations(rows, *outer, "time", *segments, "ad") < len(rows):
+        table.notes.append(ADDED_UP)
+    return segments
+
+
+def _holds_numbers(rows: pd.DataFrame, at: int) -> bool:
+    return all(is_blank(cell) or not np.isnan(number(cell)) for cell in rows[at].cat.categories[-50:])
 
 
 def _sorts_the_ads(rows: pd.DataFrame, outer: list[int], at: int) -> bool:
@@ -207,7 +233,7 @@ def _count(table: Table, roles: Roles, rows: pd.DataFrame, segments: list[int], 
     columns, time = ad.cat.reorder_categories(names).cat.codes.to_numpy(), rows["time"].to_numpy()
     traffic = np.bincount(time, rows["shown"])
     periods = np.arange(len(traffic))
-    if ordered and (roles["visitor"] or rows["shown"].max() <= 1 or np.count_nonzero(traffic) > MAX_PERIODS):
+    if ordered and (is_a_log(roles, rows) or np.count_nonzero(traffic) > MAX_PERIODS):
         periods = (traffic.cumsum() - traffic) // max(traffic.sum() / MAX_PERIODS, LEAST_PER_AD * len(names))
     strata = _codes(rows, segments)
     strata += (periods.astype(np.int64) * (size := int(strata.max()) + 1))[time]
@@ -244,5 +270,5 @@ def _takings(roles: Roles, rows: pd.DataFrame, ads: Counts, groups: Counts) -> T
         micros=rows["micros"].to_numpy(),
         orders=rows["orders"].to_numpy(float) if counted else None,
         visitors=rows["visitor"].to_numpy(np.int64) if roles["visitor"] else None,
-        are_totals=not roles["visitor"] and bool(rows["shown"].max() > 1),
+        are_totals=not is_a_log(roles, rows),
     )

@@ -44,56 +44,112 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
 
     With a value column it also has `micros`, and `orders` if they are known.
     """
-    sample, times = table.sample, roles["time"]
-    named = [at for at in roles["maybe"] if meaning_of(table.names[at])[0] == "segment"]
     if not roles["impressions"] or roles["visitor"] or table.is_long:
-        roles["maybe"] = [at for at in roles["maybe"] if at in named or sample[at].nunique() <= MOST_VALUES]
+        _rule_out_measurements(table, roles)
     keys = [at for role in ("ad", "test", "campaign", "segment", "maybe") for at in roles[role]]
-    labels = {*times, *keys}.difference(roles["maybe"])
-    numeric_time = table.is_long and len(times) == 1 and sample[times[0]][:99].str.fullmatch(r"[\d.]+").all()
-    counter, parts = _Counter(table, roles), defaultdict[int | str, list[NDArray[Any]]](list)
-    codes = defaultdict[int | str, dict[str, int]](dict)
-    till, people = Till(table, roles, counter.has_events) if roles["value"] else None, []
+    counter, gathered = _Counter(table, roles), _Gathered(table, roles, keys)
+    till = Till(table, roles, counter.has_events) if roles["value"] else None
+    people: list[Ids] = []  # Only for a log of events with values.
     for piece in table.pieces:
-        piece = _without_totals(table, piece, roles["ad"][0], {0, *labels})
-        if roles["impressions"] and not table.is_long:
-            piece = _filled_down(table, piece, sorted({*labels, *named}.difference(roles["ad"][1:], times[1:])))
-        texts: dict[int | str, pd.Series[str]] = {at: piece[at] for at in keys}
-        ids = visitor_ids(piece, roles)
-        numbers = dict(zip(COUNTS, counter.read(piece, ids), strict=True))
+        piece = _tidied(table, roles, piece, keys)
+        visitors = visitor_ids(piece, roles)
+        gathered.add(piece, *counter.read(piece, visitors), visitors)
         if till:
             till.add(piece)
-            people += [ids] * counter.has_events
-        if numeric_time:
-            digits = piece[times[0]].where(piece[times[0]].str.fullmatch(r"\d+\.?\d*"), "0")
-            parts["time"].append(digits.astype("double[pyarrow]").to_numpy(float))
-        elif times:
-            time = piece[times[0]] if len(times) == 1 else piece[times[0]] + " " + piece[times[1]]
-            texts["time"] = _to_the_minute(time) if table.is_long else time
-        coded = {key: each(text, partial(_code, codes[key])) for key, text in texts.items()}
-        for key, column in (coded | numbers | {"visitor": visitor_groups(ids), "line": piece.index}).items():
-            parts[key].append(pd.to_numeric(np.asarray(column), downcast="integer"))
-    rows = pd.DataFrame({"time": np.int8(0)}, np.concatenate(parts.pop("line")))
-    for key in list(parts):
-        column = np.concatenate(parts.pop(key))
-        rows[key] = pd.Categorical.from_codes(column, pd.Index(list(codes[key]))) if key in codes else column
+            if counter.has_events:
+                people.append(visitors)
+    rows = gathered.rows()
+
     for at in {*roles["campaign"], *roles["segment"], *roles["maybe"]}:
-        first: dict[str, str] = {}
-        names = pd.Categorical([first.setdefault(folded(name), tidy(name)) for name in codes[at]])
-        rows[at] = names.take(rows[at].cat.codes.to_numpy())
+        rows[at] = _in_one_spelling(rows[at])
     if counter.clicks_are_views():
         rows["shown"] += rows["clicks"]
         table.notes.append("No visitor has both a view and a click, so each click counts as a view too.")
     if till:
         till.put_into(rows)
-        if people:
-            same = [*roles["ad"], *roles["test"]]
-            date_by_views(rows, np.concatenate(people), same, ["time", *(at for at in keys if at not in same)])
-    rows = _without_sums(table, rows, roles["ad"], [*["time"] * ("time" in codes), *sorted(keys, reverse=True)])
-    if not roles["impressions"] and len(many := rows.index[rows["clicks"] > 1]):
-        problem = f"the click column has '{rows['clicks'][many[0]]}'. A log needs 0 or 1 there."
-        raise table.error(many[0], f"{problem} For totals, name the impressions with --impressions-column.")
+    if people:
+        same = [*roles["ad"], *roles["test"]]
+        date_by_views(rows, np.concatenate(people), same, ["time", *(at for at in keys if at not in same)])
+    may_say_total: list[int | str] = ["time"] if rows["time"].dtype == "category" else []
+    rows = _without_sums(table, rows, roles["ad"], [*may_say_total, *sorted(keys, reverse=True)])
+    if not roles["impressions"]:
+        _refuse_counts_in_a_log(table, rows)
     return rows
+
+
+def _rule_out_measurements(table: Table, roles: Roles) -> None:
+    named = named_as_segments(table, roles["maybe"])
+    roles["maybe"] = [at for at in roles["maybe"] if at in named or table.sample[at].nunique() <= MOST_VALUES]
+
+
+def named_as_segments(table: Table, columns: list[int]) -> list[int]:
+    return [at for at in columns if meaning_of(table.names[at])[0] == "segment"]
+
+
+def _tidied(table: Table, roles: Roles, piece: pd.DataFrame, keys: list[int]) -> pd.DataFrame:
+    """Without the rows that are labelled as totals, and with the labels under merged cells filled in."""
+    labels = {*roles["time"], *keys}.difference(roles["maybe"])
+    piece = _without_totals(table, piece, roles["ad"][0], {0, *labels})
+    if not roles["impressions"] or table.is_long:
+        return piece
+    second_halves = {*roles["ad"][1:], *roles["time"][1:]}  # An id beside a name, or a time beside a date.
+    return _filled_down(table, piece, sorted({*labels, *named_as_segments(table, roles["maybe"])} - second_halves))
+
+
+class _Gathered:
+    """The columns that are kept, piece by piece. Text is held as codes, so that a long file fits in memory."""
+
+    def __init__(self, table: Table, roles: Roles, keys: list[int]) -> None:
+        self._keys, self._times, self._is_long = keys, roles["time"], table.is_long
+        self._time_is_a_number = (
+            table.is_long and len(self._times) == 1 and table.sample[self._times[0]][:99].str.fullmatch(r"[\d.]+").all()
+        )
+        self._pieces = defaultdict[int | str, list[NDArray[Any]]](list)
+        self._codes = defaultdict[int | str, dict[str, int]](dict)
+
+    def add(self, piece: pd.DataFrame, shown: Floats, clicks: Floats, visitors: Ids) -> None:
+        if self._time_is_a_number:
+            cells = piece[self._times[0]]
+            digits = cells.where(cells.str.fullmatch(r"\d+\.?\d*"), "0")
+            self._pieces["time"].append(digits.astype("double[pyarrow]").to_numpy(float))
+        for at in dict.fromkeys(self._keys):
+            self._add_text(at, piece[at])
+        if self._times and not self._time_is_a_number:
+            first, *second = (piece[at] for at in self._times)
+            time = first + " " + second[0] if second else first
+            self._add_text("time", _to_the_minute(time) if self._is_long else time)
+        numbers = {"shown": shown, "clicks": clicks, "visitor": visitor_groups(visitors), "line": piece.index}
+        for name, column in numbers.items():
+            self._add_numbers(name, column)
+
+    def rows(self) -> pd.DataFrame:
+        """By line number. It lets go of each column's pieces as it joins them."""
+        rows = pd.DataFrame({"time": np.int8(0)}, np.concatenate(self._pieces.pop("line")))
+        for key in list(self._pieces):
+            column = np.concatenate(self._pieces.pop(key))
+            is_text = key in self._codes
+            rows[key] = pd.Categorical.from_codes(column, pd.Index(list(self._codes[key]))) if is_text else column
+        return rows
+
+    def _add_text(self, key: int | str, cells: "pd.Series[str]") -> None:
+        self._add_numbers(key, each(cells, partial(_code, self._codes[key])))
+
+    def _add_numbers(self, key: int | str, column: Any) -> None:
+        self._pieces[key].append(pd.to_numeric(np.asarray(column), downcast="integer"))
+
+
+def _in_one_spelling(column: "pd.Series[Any]") -> pd.Categorical:
+    """Values that differ only in how they are typed take the first spelling."""
+    first: dict[str, str] = {}
+    names = pd.Categorical([first.setdefault(folded(name), tidy(name)) for name in column.cat.categories])
+    return names.take(column.cat.codes.to_numpy())
+
+
+def _refuse_counts_in_a_log(table: Table, rows: pd.DataFrame) -> None:
+    lines = rows.index[rows["clicks"] > 1]
+    if len(lines):
+        problem = f"the click column has '{rows['clicks'][lines[0]]}'. A log needs 0 or 1 there."
+        raise table.error(lines[0], f"{problem} For totals, name the impressions with --impressions-column.")
 
 
 def visitor_ids(piece: pd.DataFrame, roles: Roles) -> Ids:

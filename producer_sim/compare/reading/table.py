@@ -27,6 +27,10 @@ LONG = 250_000  # In cells.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
+class Refusal(AdbanditError):
+    """It is about the file as a whole, and lists its columns."""
+
+
 @dataclass
 class Table:
     """Its pieces have a numbered column for each name, and are indexed by line."""
@@ -48,8 +52,12 @@ class Table:
     def error(self, line: int, problem: str) -> AdbanditError:
         return AdbanditError(f"{self.path}, line {line}: {problem}")
 
-    def refusal(self, problem: str) -> AdbanditError:
-        return AdbanditError(f"{self.path}: {problem} Its columns are {some_of(list(map(repr, self.names)), 40)}.")
+    def refusal(self, problem: str) -> Refusal:
+        return Refusal(f"{self.path}: {problem} {self.columns_in_words}")
+
+    @property
+    def columns_in_words(self) -> str:
+        return f"Its columns are {some_of(list(map(repr, self.names)), 40)}."
 
     def skip(self, what: str, lines: Collection[int]) -> None:
         self.note(f"Skipped {what}", lines)
