@@ -13,7 +13,7 @@ from typer import Argument, BadParameter, Option
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka import connect
-from consumer.cli.flags import Connection, Json, connection_flags
+from consumer.cli.flags import ConnectionFlags, JsonFlag, connection_flags
 from consumer.cli.program import new_app, run_app
 from consumer.cli.status_text import rate
 from consumer.cli.terminal import note, print_json, print_table, say
@@ -92,7 +92,7 @@ def demo(
         str | None, Option("--bootstrap-servers", metavar="HOST:PORT", help="Default: start a broker.")
     ] = None,
     *,
-    connection: Connection,
+    connection: ConnectionFlags,
 ) -> None:
     """Start a broker and a worker, replay a file under every policy, and write a chart and a report."""
     if context and file:
@@ -141,8 +141,8 @@ def replay(
     loop: Annotated[bool, Option("--loop", help="With --rate: start the file again until Ctrl-C.")] = False,
     force: Annotated[bool, Option("--force", help="Write to topics that hold other traffic.")] = False,
     *,
-    connection: Connection,
-    as_json: Json = False,
+    connection: ConnectionFlags,
+    as_json: JsonFlag = False,
 ) -> None:
     """Play the ad server from a CSV or a world with sales, against a running worker."""
     settings = connection.settings()
@@ -237,7 +237,7 @@ def compare_(
     matrix: Annotated[bool, Option("--matrix", help="Each column is an ad, even if it looks like a log.")] = False,
     report: Annotated[Path | None, Option(metavar="OUT.html", help="Also write a page with charts.")] = None,
     seed: Seed = 0,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Say which ad won, and play the policies side by side. Needs no broker."""
     names = [known_policy(name.strip()) for name in policies.split(",")]

@@ -9,7 +9,7 @@ from consumer.admin.backup.export import Export, export
 from consumer.admin.backup.import_ import Options, import_
 from consumer.admin.reshard import reshard
 from consumer.cli.announce import DryRun, announce
-from consumer.cli.flags import Connection, connection_flags
+from consumer.cli.flags import ConnectionFlags, connection_flags
 from consumer.cli.terminal import note, say
 from consumer.clock import Clock
 from consumer.config.files import STDIN, explained, open_text, readable, write_text
@@ -31,7 +31,7 @@ def export_command(
         bool, Option("--with-ids/--without-ids", help="Without the ids it is smaller, but clicks in flight are lost.")
     ] = True,
     *,
-    connection: Connection,
+    connection: ConnectionFlags,
 ) -> None:
     """Write campaigns, counts and input offsets as JSON."""
     with connection.open() as (cluster, settings):
@@ -57,7 +57,7 @@ def import_command(
         Option(metavar="earliest|latest|TIME", help="For input topics other than those that the export was read from."),
     ] = None,
     *,
-    connection: Connection,
+    connection: ConnectionFlags,
 ) -> None:
     """Bring in campaigns and counts from an export."""
     with explained("--resume-from"):
@@ -75,7 +75,7 @@ def import_command(
 @connection_flags()
 def reshard_command(
     shards: Annotated[int, Argument(min=1, max=1024, metavar="N", help="The new number of shards.")],
-    connection: Connection,
+    connection: ConnectionFlags,
 ) -> None:
     """Change the shard count, with the workers stopped. If it is interrupted, run it again."""
     with connection.open() as (cluster, settings):

@@ -14,12 +14,12 @@ from adbandit._kafka import connect
 from adbandit._kafka.api import Cluster
 from consumer.config.settings import Settings, load_settings
 
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Command = Callable[..., None]
+JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object.")]
+CliFunction = Callable[..., None]
 
 
 @dataclass(frozen=True)
-class Connection:
+class ConnectionFlags:
     """The flags that say which cluster and which app. One that is None was not given."""
 
     bootstrap_servers: Annotated[
@@ -43,17 +43,17 @@ class Connection:
             yield cluster, settings
 
 
-def connection_flags(without: Collection[str] = ()) -> Callable[[Command], Command]:
+def connection_flags(without: Collection[str] = ()) -> Callable[[CliFunction], CliFunction]:
     """Gives a command the fields of Connection as flags, in the place of its `connection` parameter.
 
     Typer cannot group flags, but it reads them from the signature. So it is shown one with the fields spelled out.
     """
-    flags = {name: flag for name, flag in inspect.signature(Connection).parameters.items() if name not in without}
+    flags = {name: flag for name, flag in inspect.signature(ConnectionFlags).parameters.items() if name not in without}
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: CliFunction) -> CliFunction:
         @wraps(command)
         def with_flags(**given: Any) -> None:
-            connection = Connection(**{name: given.pop(name) for name in flags})
+            connection = ConnectionFlags(**{name: given.pop(name) for name in flags})
             command(connection=connection, **given)
 
         parameters = [

@@ -11,7 +11,7 @@ from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.status.read import read_status
 from consumer.cli import backups, report, setup, web
 from consumer.cli.announce import DryRun, announce
-from consumer.cli.flags import Connection, Json, connection_flags
+from consumer.cli.flags import ConnectionFlags, JsonFlag, connection_flags
 from consumer.cli.program import new_app, run_app
 from consumer.cli.status_text import print_status, print_summary
 from consumer.cli.terminal import print_json, print_table
@@ -28,7 +28,7 @@ Ad = Annotated[str | None, Argument(help="Default: the whole campaign.")]
 @app.command()
 @connection_flags()
 def run(
-    connection: Connection,
+    connection: ConnectionFlags,
     http_host: Annotated[str | None, Option(help="Address for /metrics. Default: 127.0.0.1.")] = None,
     http_port: Annotated[int | None, Option(help="Default: 9464. 0 takes any free port.")] = None,
     snapshot_interval: Annotated[float | None, Option(metavar="SECONDS", help="Default: 60.")] = None,
@@ -56,7 +56,7 @@ def apply(
     dry_run: DryRun = False,
     prune: Annotated[bool, Option("--prune", help="Stop serving campaigns that are not in the file.")] = False,
     *,
-    connection: Connection,
+    connection: ConnectionFlags,
 ) -> None:
     """Declare or change campaigns. What was learned is kept, and so are pauses."""
     declared = CampaignsFile.read(file)
@@ -67,7 +67,7 @@ def apply(
 @app.command()
 @connection_flags()
 def pause(
-    campaign: OneCampaign = None, ad: Ad = None, everywhere: Everywhere = None, *, connection: Connection
+    campaign: OneCampaign = None, ad: Ad = None, everywhere: Everywhere = None, *, connection: ConnectionFlags
 ) -> None:
     """Take a campaign, one of its ads, or an ad of every campaign out of rotation."""
     _pause(connection, campaign, ad, everywhere, paused=True)
@@ -76,13 +76,15 @@ def pause(
 @app.command()
 @connection_flags()
 def resume(
-    campaign: OneCampaign = None, ad: Ad = None, everywhere: Everywhere = None, *, connection: Connection
+    campaign: OneCampaign = None, ad: Ad = None, everywhere: Everywhere = None, *, connection: ConnectionFlags
 ) -> None:
     """Put a paused campaign or ad back."""
     _pause(connection, campaign, ad, everywhere, paused=False)
 
 
-def _pause(connection: Connection, campaign: str | None, ad: str | None, everywhere: str | None, paused: bool) -> None:
+def _pause(
+    connection: ConnectionFlags, campaign: str | None, ad: str | None, everywhere: str | None, paused: bool
+) -> None:
     if (campaign is None) == (everywhere is None):
         raise BadParameter("give either a campaign, or --everywhere and an ad.")
     with connection.open() as (cluster, settings):
@@ -101,7 +103,7 @@ def reset(
         str | None, Option(metavar="NAME", help="Erase only this feature's values and segments, for good.")
     ] = None,
     *,
-    connection: Connection,
+    connection: ConnectionFlags,
 ) -> None:
     """Erase what a campaign has learned, as after bot traffic. `undo` brings its counts back."""
     with connection.open() as (cluster, settings):
@@ -114,7 +116,7 @@ def reset(
 
 @app.command()
 @connection_flags()
-def undo(campaign: str, dry_run: DryRun = False, *, connection: Connection) -> None:
+def undo(campaign: str, dry_run: DryRun = False, *, connection: ConnectionFlags) -> None:
     """Take back a campaign's last reset, import, prune or change of definition. What was counted since is kept."""
     with connection.open() as (cluster, settings):
         announce(cluster, settings, campaigns.undo(cluster, settings, campaign, Clock(), dry_run), dry_run)
@@ -122,7 +124,7 @@ def undo(campaign: str, dry_run: DryRun = False, *, connection: Connection) -> N
 
 @app.command()
 @connection_flags()
-def delete(campaign: str, connection: Connection) -> None:
+def delete(campaign: str, connection: ConnectionFlags) -> None:
     """Erase a pruned campaign for good."""
     with connection.open() as (cluster, settings):
         announce(cluster, settings, campaigns.delete(cluster, settings, campaign, Clock()))
@@ -133,8 +135,8 @@ def delete(campaign: str, connection: Connection) -> None:
 def changes(
     campaign: Annotated[str | None, Argument(help="Default: all of them.")] = None,
     *,
-    connection: Connection,
-    as_json: Json = False,
+    connection: ConnectionFlags,
+    as_json: JsonFlag = False,
 ) -> None:
     """List what was changed, when and by whom."""
     with connection.open() as (cluster, settings):
@@ -153,8 +155,8 @@ def status(
     exact: Annotated[bool, Option("--exact", help="Replay the journal however large the state is.")] = False,
     everything: Annotated[bool, Option("--all", help="Show every campaign in full, however many there are.")] = False,
     *,
-    connection: Connection,
-    as_json: Json = False,
+    connection: ConnectionFlags,
+    as_json: JsonFlag = False,
 ) -> None:
     """Show the campaigns, which ad won, the ledger and how fresh it all is."""
     brief = campaign is None and not (everything or as_json)

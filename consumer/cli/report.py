@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import BadParameter, Option, Typer
 
 from consumer.admin.status.subject import read_subject
-from consumer.cli.flags import Connection, connection_flags
+from consumer.cli.flags import ConnectionFlags, connection_flags
 from consumer.cli.terminal import note
 from consumer.clock import Clock
 from consumer.config.files import write_bytes
@@ -29,7 +29,7 @@ def report(
     first: Annotated[str | None, Option("--from", metavar="DAY", help="The first UTC day, as 2026-06-01.")] = None,
     last: Annotated[str | None, Option("--to", metavar="DAY", help="The last UTC day, which is included.")] = None,
     *,
-    connection: Connection,
+    connection: ConnectionFlags,
 ) -> None:
     """Write a campaign's results as a page, or as CSV. A FILE of - is standard output."""
     from consumer.pages import sheets

@@ -7,7 +7,7 @@ from typer import Exit, Option, Typer
 
 from consumer.admin.check import acls, recent_records
 from consumer.admin.check.run import check as run_check
-from consumer.cli.flags import Connection, Json, connection_flags
+from consumer.cli.flags import ConnectionFlags, JsonFlag, connection_flags
 from consumer.cli.terminal import print_json, print_table, say
 from consumer.config.campaigns_file import CampaignsFile
 
@@ -21,8 +21,8 @@ def topics(
     ad_server_principal: Annotated[str, Option(help="Who the ad servers log in as.")] = "User:ad-server",
     brokers: Annotated[int, Option(min=1, help="The cluster's size, for the number of replicas.")] = 3,
     *,
-    connection: Connection,
-    as_json: Json = False,
+    connection: ConnectionFlags,
+    as_json: JsonFlag = False,
 ) -> None:
     """Print the topics, settings and ACLs to ask for. Does not connect."""
     settings = connection.settings()
@@ -41,8 +41,8 @@ def check(
     ] = None,
     sample: Annotated[int, Option(min=1, max=10_000_000, metavar="N", help="Records per topic.")] = 100_000,
     *,
-    connection: Connection,
-    as_json: Json = False,
+    connection: ConnectionFlags,
+    as_json: JsonFlag = False,
 ) -> None:
     """Test the connection, the topics and recent events. Changes nothing, and exits 1 on a failure."""
     file = CampaignsFile.read(campaigns) if campaigns else None
@@ -61,8 +61,8 @@ def check(
 def dead_letters(
     last: Annotated[int, Option(min=1, max=10_000_000, metavar="N", help="How many letters to read.")] = 10_000,
     *,
-    connection: Connection,
-    as_json: Json = False,
+    connection: ConnectionFlags,
+    as_json: JsonFlag = False,
 ) -> None:
     """List why recent records were invalid."""
     with connection.open() as (cluster, settings):

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from adbandit._errors import AdbanditError
-from consumer.cli.flags import Connection, connection_flags
+from consumer.cli.flags import ConnectionFlags, connection_flags
 
 app = Typer()
 HttpHost = Annotated[
@@ -23,7 +23,7 @@ def require_web(command: str) -> None:
 @app.command()
 @connection_flags()
 def serve(
-    connection: Connection,
+    connection: ConnectionFlags,
     http_host: HttpHost = None,
     http_port: Annotated[int | None, Option(min=0, max=65535, help="Default: 9465. 0 takes any free port.")] = None,
 ) -> None:
@@ -39,7 +39,7 @@ def serve(
 @app.command()
 @connection_flags()
 def ui(
-    connection: Connection,
+    connection: ConnectionFlags,
     http_host: Annotated[
         str | None, Option(help="Default: 127.0.0.1. Any but loopback needs ADBANDIT_UI_TOKEN or ui_token_file.")
     ] = None,

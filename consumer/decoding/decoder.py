@@ -18,7 +18,7 @@ from consumer.decoding.fields import MAX_ID_LENGTH, Filter, Problems, Records, T
 from consumer.decoding.orders import read_orders
 from consumer.decoding.parser import Framed, Parsed, Parser, with_readers
 from consumer.decoding.registry import open_catalog
-from consumer.decoding.registry.catalog import Catalog
+from consumer.decoding.registry.catalog import Schemas
 from consumer.decoding.timestamps import milliseconds
 from consumer.journal.hashing import aliases, keys_and_targets
 from consumer.journal.rows import Kind, Rows, low_bits, row_type, widened, with_fields
@@ -112,7 +112,7 @@ class Decoder:
         self,
         readers: list[EventReader],
         watch: Callable[[Picked], None] | None,
-        catalog: Catalog | None,
+        catalog: Schemas | None,
         names: set[str],
     ) -> None:
         """It adds the fields that it needs to `names`, which tell the catalog's schemas what to read."""

@@ -17,8 +17,8 @@ from consumer.config.event_format import EventFormat
 from consumer.decoding.fields import Problems, Records
 from consumer.decoding.json_reader import InvalidJson, JsonReader, Row
 from consumer.decoding.outages import outage
-from consumer.decoding.registry.catalog import Catalog
-from consumer.decoding.registry.wire import Reader, split
+from consumer.decoding.registry.catalog import Schemas
+from consumer.decoding.registry.wire import SchemaReader, split
 
 MAX_EVENT_BYTES = 256 << 10
 CONFLUENT_HEADER_BYTES = 5  # A zero byte, which no JSON starts with, and a schema id.
@@ -37,7 +37,7 @@ class Parsed(NamedTuple):
 class Framed(NamedTuple):
     """A value that names a schema."""
 
-    reader: Reader
+    reader: SchemaReader
     payload: bytes
 
 
@@ -47,7 +47,7 @@ def _within_limits(values: Sequence[bytes | None]) -> list[bytes | None]:
 
 
 def with_readers(
-    values: Sequence[bytes | None], headers: Sequence[Headers], catalog: Catalog
+    values: Sequence[bytes | None], headers: Sequence[Headers], catalog: Schemas
 ) -> tuple[list[bytes | None], list[Framed | None]]:
     """The plain values and the framed ones, each with None in the other's places. Finds all schemas first."""
     parts = [
@@ -123,7 +123,7 @@ class Parser:
             raise Unusable(f"The decoder raised {type(error).__name__}") from None
         raise Unusable if record is None else self._not_an_object()
 
-    def _framed_row(self, reader: Reader, payload: bytes) -> Row:
+    def _framed_row(self, reader: SchemaReader, payload: bytes) -> Row:
         if reader.problem:
             raise Unusable(reader.problem)
         if not reader.read:  # Valid JSON that gave no row.

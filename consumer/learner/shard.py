@@ -8,7 +8,7 @@ import numpy as np
 from consumer.journal.carried import Carried
 from consumer.journal.entry import Events
 from consumer.journal.rows import Rows
-from consumer.learner.counts.totals import Counts
+from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.clicks import Join
 from consumer.learner.join.strays import Strays
 from consumer.learner.outline import Outline
@@ -23,7 +23,7 @@ class Shard:
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
         self.catalog, self.changes, self.watermarks = outline.catalog, outline.changes, outline.watermarks
-        self.counts = Counts(self.catalog, self.changes)
+        self.counts = ShardCounts(self.catalog, self.changes)
         self.join = Join(self.catalog, self.changes, self.watermarks, self.counts)
         self.strays = Strays()
         self.skims = False  # If so, it keeps its counts as they are and follows only the commands.

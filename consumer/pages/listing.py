@@ -33,15 +33,15 @@ class Brief(NamedTuple):
         return cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
 
 
-class Entry(NamedTuple):
+class Listed(NamedTuple):
     overview: Overview
     paused: bool
     ads: int
     revision: object  # Changes whenever its result may have.
 
 
-class Row(NamedTuple):
-    entry: Entry
+class ListRow(NamedTuple):
+    entry: Listed
     brief: Brief
 
 
@@ -66,7 +66,7 @@ FILTERS: dict[str, Callable[[Overview, Brief], bool]] = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     search: str = ""
     sort: str = ""  # A leading minus turns the order round.
     show: str = ""
@@ -86,25 +86,25 @@ class Choice:
     def url(self, **changes: object) -> str:
         return url("/", {"q": self.search, "sort": self.sort, "show": self.show}, **changes)
 
-    def searched(self, rows: Iterable[Row]) -> list[Row]:
+    def searched(self, rows: Iterable[ListRow]) -> list[ListRow]:
         found = list(rows)
         for word in set(self.search.casefold().split()):
             found = [row for row in found if word in row.entry.overview.name.casefold()]
         return found
 
-    def of(self, rows: Iterable[Row]) -> list[Row]:
+    def of(self, rows: Iterable[ListRow]) -> list[ListRow]:
         keep, key = FILTERS[self.show], SORTS[self.column]
         found = [row for row in self.searched(rows) if keep(row.entry.overview, row.brief)]
         return sorted(found, key=lambda row: key(row.entry.overview, row.brief), reverse=self.sort.startswith("-"))
 
 
-def rows_of(entries: Mapping[str, Entry], briefs: Mapping[str, Brief]) -> list[Row]:
+def rows_of(entries: Mapping[str, Listed], briefs: Mapping[str, Brief]) -> list[ListRow]:
     return [
-        Row(entry, briefs.get(name, UNKNOWN) if entry.overview.impressions else UNSEEN)
+        ListRow(entry, briefs.get(name, UNKNOWN) if entry.overview.impressions else UNSEEN)
         for name, entry in entries.items()
     ]
 
 
-def tally(rows: list[Row]) -> dict[str, int]:
+def tally(rows: list[ListRow]) -> dict[str, int]:
     """How many each filter lets through."""
     return {name: sum(keep(row.entry.overview, row.brief) for row in rows) for name, keep in FILTERS.items()}

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from consumer.pages.listing import Row
+from consumer.pages.listing import ListRow
 from consumer.pages.span import Span
 from consumer.results.ad_rows import ad_rows
 from consumer.results.result import Case, Counted
@@ -30,8 +30,8 @@ def by_ad(case: Case, span: Span) -> bytes:
     return _sheet(["ad", *Counted._fields, "currency", *rates, "weight", "standing", "state"], cells)
 
 
-def by_campaign(rows: Iterable[Row]) -> bytes:
-    def cells(row: Row) -> list[object]:
+def by_campaign(rows: Iterable[ListRow]) -> bytes:
+    def cells(row: ListRow) -> list[object]:
         own, brief = row.entry.overview, row.brief
         answer = [
             brief.badge.kind,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from consumer.learner.campaigns.catalog import Campaign
-from consumer.learner.counts.totals import Counts
+from consumer.learner.counts.totals import ShardCounts
 from policies.bandits import thompson, uniform
 from policies.bandits.policy import Policy
 from policies.counts.evidence import require_finite
@@ -39,7 +39,9 @@ class Decision(NamedTuple):
         return message
 
 
-def decide(counts: Counts, campaign: Campaign, policy: Policy | None = None, reward: Reward | None = None) -> Decision:
+def decide(
+    counts: ShardCounts, campaign: Campaign, policy: Policy | None = None, reward: Reward | None = None
+) -> Decision:
     """By the campaign's own policy and reward, unless others are given."""
     policy, reward = policy or campaign.policy, reward or campaign.reward
     impressions, clicks = (sum(column.tolist()) for column in counts.totals(campaign.slots_of(campaign.slots)))
@@ -56,7 +58,7 @@ def decide(counts: Counts, campaign: Campaign, policy: Policy | None = None, rew
     return Decision(drawn, by_ad, policy.name, impressions, clicks, campaign.spec.holdout, by_segment)
 
 
-def decide_or_fall_back(counts: Counts, campaign: Campaign) -> Decision:
+def decide_or_fall_back(counts: ShardCounts, campaign: Campaign) -> Decision:
     """State is permanent, so a history that breaks a policy would otherwise stop every worker for good."""
     try:
         return decide(counts, campaign)

@@ -5,8 +5,8 @@ from typing import Literal
 
 log = logging.getLogger(__name__)
 
-Part = Literal["weights", "answers"]
-COMPLAINTS: dict[Part, str] = {
+Work = Literal["weights", "answers"]
+COMPLAINTS: dict[Work, str] = {
     "weights": "Campaign %r gets simpler weights, because its policy failed.",
     "answers": "Campaign %r has no verdict and no gain, because working them out failed.",
 }
@@ -17,9 +17,9 @@ class Faults:
 
     def __init__(self) -> None:
         self.policy_failures = 0
-        self._failing: dict[Part, set[str]] = {"weights": set(), "answers": set()}
+        self._failing: dict[Work, set[str]] = {"weights": set(), "answers": set()}
 
-    def note(self, campaign: str, part: Part, error: Exception | None) -> None:
+    def note(self, campaign: str, part: Work, error: Exception | None) -> None:
         if error is None:
             self._failing[part].discard(campaign)
             return
@@ -29,5 +29,5 @@ class Faults:
             self._failing[part].add(campaign)
             log.error(COMPLAINTS[part], campaign, exc_info=error)
 
-    def failing(self, part: Part) -> set[str]:
+    def failing(self, part: Work) -> set[str]:
         return self._failing[part].copy()

@@ -17,7 +17,7 @@ from policies.counts.orders import Orders
 from policies.counts.parts import PARTS
 from policies.counts.parts.days import Days
 from policies.counts.parts.draws import DrawCounts
-from policies.counts.parts.part import Codes, Conversions, Events, Part, Periods
+from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Part, Periods
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, Segments
 from policies.counts.tables import regrouped
@@ -85,7 +85,7 @@ class History:
 
         tags = tags if tags is not None and tags.any() else None
         codes = codes if codes is not None and codes.any() else None
-        events, periods = Events(in_periods, ads, shown_ms, kinds, amounts, tags, codes), self.periods
+        events, periods = CountedEvents(in_periods, ads, shown_ms, kinds, amounts, tags, codes), self.periods
         for kind in PARTS:
             if kind.wants(events):
                 self.with_part(kind).add(events, periods)
@@ -95,7 +95,7 @@ class History:
     ) -> None:
         in_periods = self._make_room(ads, shown_ms, shown_ms + delays_ms)
         codes = codes if codes is not None and codes.any() else None
-        conversions = Conversions(in_periods, ads, shown_ms, delays_ms, orders, tags, codes)
+        conversions = CountedConversions(in_periods, ads, shown_ms, delays_ms, orders, tags, codes)
         for kind in PARTS:
             if kind.wants_conversions(conversions):
                 self.with_part(kind).add_conversions(conversions, self.periods)

@@ -11,13 +11,13 @@ LEAST_WITNESSES = 3
 LEAST_SPREAD, FIRST_SPREAD, FIRST_ORDERS = 0.05, 1.0, 5  # Relative variances, and what the first is worth in orders.
 
 
-class Values(NamedTuple):
+class OrderValues(NamedTuple):
     revenue: Floats  # By ad, in mean orders.
     orders: Floats
     spread: float  # The variance of an order over its mean squared.
 
 
-def capped_values(funnel: Funnel) -> Values | None:
+def capped_values(funnel: Funnel) -> OrderValues | None:
     """A size counts in full once a few orders have reached it. Larger ones count as that. None without revenue."""
     (net_orders, revenue), orders = funnel.by_size, funnel.conversions.sum(axis=0)
     at_least = np.maximum(net_orders.sum(axis=1), 0)[:0:-1].cumsum()[::-1]  # From size 1: size 0 has no value.
@@ -33,4 +33,4 @@ def capped_values(funnel: Funnel) -> Values | None:
     within_ads = (sum_of_squares(np.array([net_orders, revenue])) - totals**2 / np.maximum(orders, 1)).sum() / mean**2
     freedom = orders.sum() - np.count_nonzero(orders)
     spread = (within_ads + FIRST_SPREAD * FIRST_ORDERS) / (freedom + FIRST_ORDERS)
-    return Values(totals / mean, orders, max(float(spread), LEAST_SPREAD))
+    return OrderValues(totals / mean, orders, max(float(spread), LEAST_SPREAD))

@@ -14,7 +14,7 @@ NO_CONTEXT = " The policies are played without context, so they leave out what a
 BASELINE_NAMES = {"uniform": "uniform (even split)", AB_TEST: f"{AB_TEST} (after {AB_TEST_SHARE:.0%})"}
 
 
-class Table(NamedTuple):
+class PrintedTable(NamedTuple):
     headers: list[str]
     rows: list[list[str]]
     text_columns: int = 1
@@ -49,13 +49,13 @@ def fair_rates(test: dict[str, Any]) -> dict[str, tuple[float, float, float]]:
     return {ad: (rate, *(shown[ad][f"{prefix}interval"] or (rate, rate))) for ad, rate in rates.items()}
 
 
-def ads_table(test: dict[str, Any]) -> Table:
+def ads_table(test: dict[str, Any]) -> PrintedTable:
     if is_revenue(test):
         return _revenue_table(test)
     ads, rates, adjusted = test["ads"], fair_rates(test), bool(test["adjustment"])
     percent = f"{{:.{decimals(rate for rate, _, _ in rates.values())}%}}".format
     if not any("impressions" in row for row in ads.values()):
-        return Table(["ad", "average rate"], [[ad, percent(rate)] for ad, (rate, _, _) in rates.items()])
+        return PrintedTable(["ad", "average rate"], [[ad, percent(rate)] for ad, (rate, _, _) in rates.items()])
     rows = []
     for ad in dict.fromkeys([*rates, *ads]):
         figures = ["-"] * 3
@@ -64,10 +64,10 @@ def ads_table(test: dict[str, Any]) -> Table:
             figures = [percent(ads[ad]["rate"]), rate, f"{low} to {high}"]
         rows.append([ad, f"{ads[ad]['impressions']:,}", f"{ads[ad]['clicks']:,}", *figures[not adjusted :]])
     kinds = ["pooled rate", "adjusted rate"] if adjusted else ["rate"]
-    return Table(["ad", "impressions", "clicks", *kinds, "95% interval"], rows)
+    return PrintedTable(["ad", "impressions", "clicks", *kinds, "95% interval"], rows)
 
 
-def _revenue_table(test: dict[str, Any]) -> Table:
+def _revenue_table(test: dict[str, Any]) -> PrintedTable:
     ads, rates, adjusted = test["ads"], fair_rates(test), bool(test["adjustment"])
     money = per_thousand(rate for rate, _, _ in rates.values())
     counts = ["impressions", *(key for key in ("clicks", "conversions") if any(row[key] for row in ads.values()))]
@@ -80,12 +80,12 @@ def _revenue_table(test: dict[str, Any]) -> Table:
         totals = [*(row[key] for key in counts), Decimal(row["revenue_exact"])]
         rows.append([ad, *(f"{total:,}" for total in totals), *figures[not adjusted :]])
     kinds = ["pooled per 1,000", "adjusted per 1,000"] if adjusted else ["per 1,000"]
-    return Table(["ad", *counts, "revenue", *kinds, "95% interval"], rows)
+    return PrintedTable(["ad", *counts, "revenue", *kinds, "95% interval"], rows)
 
 
-def policies_table(result: dict[str, Any]) -> Table:
+def policies_table(result: dict[str, Any]) -> PrintedTable:
     even = result["policies"]["uniform"]["clicks"]
-    return Table(
+    return PrintedTable(
         ["policy", "clicks", "90% of runs", "regret", "vs even split"],
         [
             [

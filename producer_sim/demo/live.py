@@ -8,7 +8,7 @@ from consumer.cli.terminal import say
 from consumer.clock import Clock
 from consumer.config.settings import Settings
 from consumer.web.http import server
-from consumer.web.ui.follower import Follower
+from consumer.web.ui.follower import JournalFollower
 from consumer.web.ui.service import renew_between_pages, repeating
 from consumer.web.ui.site import Site
 from consumer.worker.loop import Worker
@@ -28,7 +28,9 @@ def run_live_demo(base: Settings, seed: int) -> None:
     server.exit_on_signals()
     with server.listen("127.0.0.1", base.ui_http_port, None) as listener, scratch_app(base, sales=True) as on_kafka:
         settings, memory = on_kafka or Settings(conversions_topic="conversions"), MemoryCluster(clock)
-        site = Site(Follower(lambda: connect(settings.connection()) if on_kafka else memory, settings, clock), None)
+        site = Site(
+            JournalFollower(lambda: connect(settings.connection()) if on_kafka else memory, settings, clock), None
+        )
         threading.Thread(target=server.run, args=(site, listener), daemon=True).start()
         say(f"{len(shops)} synthetic campaigns get {PAST_DAYS} days of history, and then live traffic.")
         say(f"\nOpen {server.url_of(listener)} to watch them. Ctrl-C stops the demo.")
@@ -42,7 +44,7 @@ def run_live_demo(base: Settings, seed: int) -> None:
                 play(memory, settings, shops, lambda: _tend(memory, settings, worker, site.follower))
 
 
-def _tend(memory: MemoryCluster, settings: Settings, worker: Worker, follower: Follower) -> None:
+def _tend(memory: MemoryCluster, settings: Settings, worker: Worker, follower: JournalFollower) -> None:
     """The broker in memory serves one thread, and forgets no input by itself."""
     worker.step()
     follower.step()

@@ -110,7 +110,7 @@ class Step(NamedTuple):
     expected_clicks: float
 
 
-class Outcome(NamedTuple):
+class Played(NamedTuple):
     shown: Counts
     clicks: int
     regret: Floats  # After each batch.
@@ -137,6 +137,6 @@ def steps(world: World, policy: str | Weigh, seed: int, keeps_history: bool = Fa
         yield Step(learner, total, expected)
 
 
-def play(world: World, policy: str | Weigh, seed: int) -> Outcome:
+def play(world: World, policy: str | Weigh, seed: int) -> Played:
     learners, clicks, expected = zip(*steps(world, policy, seed), strict=True)
-    return Outcome(learners[-1].impressions, sum(clicks), world.best_so_far() - np.cumsum(expected))
+    return Played(learners[-1].impressions, sum(clicks), world.best_so_far() - np.cumsum(expected))

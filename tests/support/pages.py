@@ -9,7 +9,7 @@ import uvicorn
 from starlette.datastructures import QueryParams
 
 from consumer.web.http import server
-from consumer.web.ui.follower import Follower
+from consumer.web.ui.follower import JournalFollower
 from consumer.web.ui.site import Site
 from tests.support.needs import unavailable
 from tests.support.rigs import click, conversion, impression, wait_for
@@ -22,7 +22,7 @@ class Pages:
 
     def __init__(self, app, token=None, connect=None):
         self.app = app
-        self.site = Site(Follower(connect or (lambda: app.cluster), app.settings, app.clock), token)
+        self.site = Site(JournalFollower(connect or (lambda: app.cluster), app.settings, app.clock), token)
 
     def follow(self):
         for _ in range(3):

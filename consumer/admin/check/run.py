@@ -45,7 +45,7 @@ class Findings:
 
 
 @dataclass
-class Sample:
+class RecentEvents:
     rows: list[Rows] = field(default_factory=lambda: [np.zeros(0, row_type(0))])
     names: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     whole: list[Mapping[str, Any]] = field(default_factory=list)  # Some impressions, with all their fields.
@@ -57,7 +57,7 @@ class Sample:
 
 
 def check(cluster: Cluster, settings: Settings, records: int, file: CampaignsFile | None) -> Findings:
-    findings, sample = Findings(), Sample()
+    findings, sample = Findings(), RecentEvents()
     by_topic = decoders(settings, sample.note_names)
     brokers = len(cluster.brokers())
     findings.add(True, f"Connected to {settings.bootstrap_servers} ({brokers} broker{'s' * (brokers != 1)}).")
@@ -145,7 +145,9 @@ def _declared(
     return {}, Counting()
 
 
-def _sample(cluster: Cluster, topic: Topic, decoder: Decoder, records: int, sample: Sample, findings: Findings) -> None:
+def _sample(
+    cluster: Cluster, topic: Topic, decoder: Decoder, records: int, sample: RecentEvents, findings: Findings
+) -> None:
     kinds, reasons = np.zeros(len(Kind), np.int64), Counter[str]()
     starts, seen = cluster.start_offsets(topic.led), set()
     for batch in newest(cluster, topic, records, decoder.reads_headers):
@@ -185,7 +187,9 @@ def _sample(cluster: Cluster, topic: Topic, decoder: Decoder, records: int, samp
         findings.note(f"If {role} carry only an impression id, set campaign = [] under [{role}].")
 
 
-def _check_join(sample: Sample, declared: dict[str, CampaignSpec], counting: Counting, findings: Findings) -> None:
+def _check_join(
+    sample: RecentEvents, declared: dict[str, CampaignSpec], counting: Counting, findings: Findings
+) -> None:
     rows = joined(sample.rows)
     shown, clicks = rows[rows["kind"] == Kind.IMPRESSION], rows[rows["kind"] == Kind.CLICK]
     if "alias" in (shown.dtype.names or ()):

@@ -32,7 +32,7 @@ class Proposal(Stored):
     switch: Switch | None  # None to give up.
 
 
-class Outcome(NamedTuple):
+class SpareState(NamedTuple):
     switch: Switch | None
     records: dict[int, list[bytes]]  # Of the new journal, by shard.
 
@@ -50,7 +50,7 @@ def propose(cluster: Cluster, spare: Topic, switch: Switch | None) -> None:
         writer.flush()
 
 
-def read_outcome(cluster: Cluster, spare: Topic) -> Outcome | None:
+def read_outcome(cluster: Cluster, spare: Topic) -> SpareState | None:
     """None while there is no proposal."""
     partition = Partition(spare.name, 0)
     by_run: dict[str, dict[int, list[bytes]]] = defaultdict(lambda: defaultdict(list))
@@ -62,7 +62,7 @@ def read_outcome(cluster: Cluster, spare: Topic) -> Outcome | None:
                 if key == PROPOSAL:
                     proposal = Proposal.model_validate_json(value or b"")
                     if proposal.spare == spare.id:
-                        return Outcome(proposal.switch, by_run[proposal.switch.run] if proposal.switch else {})
+                        return SpareState(proposal.switch, by_run[proposal.switch.run] if proposal.switch else {})
                 elif key and value and b"/" in key:
                     run, shard = key.decode().split("/")
                     by_run[run][int(shard)].append(value)

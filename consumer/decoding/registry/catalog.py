@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from adbandit._errors import CannotDecodeYet
 from consumer.clock import Clock
-from consumer.decoding.registry.wire import Reader, SchemaId, is_well_formed, number
+from consumer.decoding.registry.wire import SchemaReader, SchemaId, is_well_formed, number
 
 LAG_SECONDS = 10  # How long a replica of the registry may take to hear of a new schema.
 RECHECK_SECONDS = 10  # Between questions about an id that was given up on.
@@ -17,9 +17,9 @@ NEAR = 100  # A registry counts up, so a new id is close to a known one.
 FREQUENT = 20  # Records in a batch.
 MOST_REMEMBERED = 10_000
 
-MALFORMED = Reader(problem="The schema id is malformed")
-UNKNOWN = Reader(problem="The schema registry does not know the schema id")
-UNASKED = Reader(problem="The schema id is one of a flood of unknown ones, and was not looked up")
+MALFORMED = SchemaReader(problem="The schema id is malformed")
+UNKNOWN = SchemaReader(problem="The schema registry does not know the schema id")
+UNASKED = SchemaReader(problem="The schema id is one of a flood of unknown ones, and was not looked up")
 
 
 class Miss(NamedTuple):
@@ -28,16 +28,16 @@ class Miss(NamedTuple):
     given_up: bool
 
 
-class Catalog:
-    def __init__(self, fetch: Callable[[SchemaId], Reader | None], clock: Clock) -> None:
+class Schemas:
+    def __init__(self, fetch: Callable[[SchemaId], SchemaReader | None], clock: Clock) -> None:
         """`fetch` gives None for an id that the registry does not know."""
         self._fetch, self._clock = fetch, clock
-        self._known: dict[SchemaId, Reader] = {}  # A schema never changes, and the registry's size bounds these.
+        self._known: dict[SchemaId, SchemaReader] = {}  # A schema never changes, and the registry's size bounds these.
         self._near: set[int] = set()
         self._misses: OrderedDict[SchemaId, Miss] = OrderedDict()
         self._given_up_at: deque[float] = deque(maxlen=MOST_MISSES)
 
-    def readers(self, records: Counter[SchemaId]) -> dict[SchemaId, Reader]:
+    def readers(self, records: Counter[SchemaId]) -> dict[SchemaId, SchemaReader]:
         """A reader for each id of a batch, or CannotDecodeYet."""
         readers = {id: self._known.get(id, UNASKED) if is_well_formed(id) else MALFORMED for id in records}
         wanted = [id for id, reader in readers.items() if reader is UNASKED]
@@ -69,7 +69,7 @@ class Catalog:
     def _is_due(self, id: SchemaId, now: float) -> bool:
         return id not in self._misses or now >= self._misses[id].asked + RECHECK_SECONDS
 
-    def _ask(self, id: SchemaId) -> Reader | None:
+    def _ask(self, id: SchemaId) -> SchemaReader | None:
         if reader := self._fetch(id):
             self._known[id] = reader
             self._misses.pop(id, None)

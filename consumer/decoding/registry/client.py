@@ -14,29 +14,29 @@ from consumer.clock import Clock
 from consumer.config.settings import Settings
 from consumer.decoding.registry.avro import avro_reader
 from consumer.decoding.registry.catalog import LAG_SECONDS
-from consumer.decoding.registry.connection import Connection, waiting_on_failure
+from consumer.decoding.registry.connection import RegistryConnection, waiting_on_failure
 from consumer.decoding.registry.descriptors import BadSchema
 from consumer.decoding.registry.protobuf import ProtobufReader
-from consumer.decoding.registry.wire import Reader, SchemaId, number
+from consumer.decoding.registry.wire import SchemaReader, SchemaId, number
 
 NOT_FOUND_CODES = range(40400, 40500)  # A registry's own. A wrong path or a proxy gives another code, or none.
 CONTEXT = re.compile(r":\.[^:]*:")  # The start of a subject such as ":.eu:clicks-value".
 RIGHTS_SECONDS = LAG_SECONDS / 2  # How long what was learnt of the login's rights is relied on.
 
-Answer = dict[str, Any]  # A schema, as the registry's API gives it.
+RegistryReply = dict[str, Any]  # A schema, as the registry's API gives it.
 
 
 class RegistryClient:
     def __init__(self, settings: Settings, clock: Clock, names: Set[str], topic: str) -> None:
         """`names` are the fields that some path goes through. More may be added to them later."""
-        self._connection, self._clock, self._names = Connection(settings), clock, names
+        self._connection, self._clock, self._names = RegistryConnection(settings), clock, names
         self._subject = f"{topic}-value"
         never_zero = [*(format.timestamp for format in settings.inputs.values()), *settings.conversions.conversion_id]
         self._never_zero = {path.split(".")[-1] for path in never_zero}
         self._doubtful_ids = range(0)
         self._rights_checked_at = -math.inf
 
-    def fetch(self, id: SchemaId) -> Reader | None:
+    def fetch(self, id: SchemaId) -> SchemaReader | None:
         """None only on the word of a registry that it has no such schema."""
         references: dict[str, str] = {}
         with waiting_on_failure():
@@ -50,7 +50,7 @@ class RegistryClient:
                 self._follow(schema, references, set())
         return self._reader(kind, text, references)
 
-    def _by_id(self, id: SchemaId) -> Answer | None:
+    def _by_id(self, id: SchemaId) -> RegistryReply | None:
         if number(id) is not None:
             # Each context numbers its own schemas, and the subject tells the registry which one is meant.
             return self._find(f"schemas/ids/{number(id)}", subject=self._subject)
@@ -61,7 +61,7 @@ class RegistryClient:
                 return None
             raise
 
-    def _by_subject(self, subject: str, version: object = "latest", **query: str) -> Answer | None:
+    def _by_subject(self, subject: str, version: object = "latest", **query: str) -> RegistryReply | None:
         try:
             return self._find(f"subjects/{quote(subject, safe='')}/versions/{quote(str(version), safe='')}", **query)
         except SchemaRegistryError as error:
@@ -69,7 +69,7 @@ class RegistryClient:
                 raise CannotDecodeYet(f"The schema registry's login needs the right to read {subject!r}.") from None
             raise
 
-    def _find(self, path: str, **query: str) -> Answer | None:
+    def _find(self, path: str, **query: str) -> RegistryReply | None:
         """None if the registry says that there is no such thing."""
         try:
             return dict(self._connection.get(path, **query))
@@ -106,7 +106,7 @@ class RegistryClient:
         answer = self._connection.get(f"schemas/ids/{int(readable['id'])}", subject=subjects[0], fetchMaxId="true")
         return range(1, (answer.get("maxId") or 0) + 1)
 
-    def _follow(self, schema: Answer, texts: dict[str, str], seen: set[str]) -> None:
+    def _follow(self, schema: RegistryReply, texts: dict[str, str], seen: set[str]) -> None:
         """Adds each schema to `texts` after those that it refers to."""
         for reference in schema.get("references") or ():
             name = reference["name"]
@@ -123,22 +123,24 @@ class RegistryClient:
             self._follow(referred, texts, seen)
             texts[name] = _text(referred)
 
-    def _reader(self, kind: str, text: str, references: dict[str, str]) -> Reader:
+    def _reader(self, kind: str, text: str, references: dict[str, str]) -> SchemaReader:
         try:
             if kind == "AVRO":
-                return Reader(avro_reader(text, references.values(), self._names), "Avro")
+                return SchemaReader(avro_reader(text, references.values(), self._names), "Avro")
             if kind == "PROTOBUF":
-                return Reader(ProtobufReader(text, references, self._names, self._never_zero), "Protobuf")
+                return SchemaReader(ProtobufReader(text, references, self._names, self._never_zero), "Protobuf")
         except CannotDecodeYet:
             raise
         except Exception as error:
             cause = error if isinstance(error, BadSchema) else type(error).__name__
-            return Reader(problem=f"The registry's {kind} schema cannot be loaded ({cause})")
+            return SchemaReader(problem=f"The registry's {kind} schema cannot be loaded ({cause})")
         # JSON is read without its schema, so no $ref is ever followed.
-        return Reader() if kind == "JSON" else Reader(problem="The schema is not Avro, Protobuf or JSON Schema")
+        return (
+            SchemaReader() if kind == "JSON" else SchemaReader(problem="The schema is not Avro, Protobuf or JSON Schema")
+        )
 
 
-def _in_context_of(schema: Answer, subject: str) -> str:
+def _in_context_of(schema: RegistryReply, subject: str) -> str:
     """A reference that names no context means that of the schema which makes it."""
     context = CONTEXT.match(schema.get("subject") or "")
     if context and not CONTEXT.match(subject):
@@ -146,7 +148,7 @@ def _in_context_of(schema: Answer, subject: str) -> str:
     return subject
 
 
-def _text(schema: Answer) -> str:
+def _text(schema: RegistryReply) -> str:
     text = schema.get("schema")
     if not text or not isinstance(text, str):
         raise TypeError("The answer holds no schema")

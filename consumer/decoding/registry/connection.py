@@ -18,7 +18,7 @@ TIMEOUT_SECONDS = 3
 NOT_A_REGISTRY = "What answers at schema_registry_url is not a schema registry ({}). Check the URL's port and path."
 
 
-class Connection:
+class RegistryConnection:
     def __init__(self, settings: Settings) -> None:
         try:
             client = SchemaRegistryClient(_configuration(settings))

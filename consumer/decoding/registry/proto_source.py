@@ -14,12 +14,12 @@ NEEDED_OPTION = re.compile(r"default|allow_alias|features(\.\w+)?")  # No other 
 Tokens = list[str]
 
 
-class Source(NamedTuple):
+class ProtoSource(NamedTuple):
     text: str
     imports: list[str]
 
 
-def for_protoc(text: str, can_import: Callable[[str], bool]) -> Source:
+def for_protoc(text: str, can_import: Callable[[str], bool]) -> ProtoSource:
     """An import that cannot be had is left out, because only options may have needed it."""
     lines, imports = [], []
     blocks: list[str] = []  # The keyword of each block that is open.
@@ -44,7 +44,7 @@ def for_protoc(text: str, can_import: Callable[[str], bool]) -> Source:
         elif statement[-1] == "}":
             blocks = blocks[:-1]
         lines.append(" ".join(statement))
-    return Source("\n".join(lines), imports)
+    return ProtoSource("\n".join(lines), imports)
 
 
 def _statements(text: str) -> Iterator[Tokens]:

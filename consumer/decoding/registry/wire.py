@@ -11,7 +11,7 @@ ID_BYTES = {0: 5, 1: 17}  # By the first byte, which no JSON starts with: a numb
 SchemaId = bytes  # With that first byte.
 
 
-class Reader(NamedTuple):
+class SchemaReader(NamedTuple):
     """How to read the records of one schema."""
 
     read: Callable[[bytes], Any] | None = None  # None for JSON.

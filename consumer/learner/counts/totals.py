@@ -27,7 +27,7 @@ TOTALS = ("impressions", "clicks", *SALES)
 BY_CAMPAIGN = ("from_id", "recent", "impressions_since_click", "clicks_since_conversion")
 
 
-class Counts(StatePart):
+class ShardCounts(StatePart):
     def __init__(self, catalog: Catalog, changes: Changes) -> None:
         self._catalog, self._changes = catalog, changes
         self._by_slot = Columns(0, **dict.fromkeys(TOTALS, np.int64))

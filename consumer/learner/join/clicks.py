@@ -14,7 +14,7 @@ from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import MAX_SLOTS, SLOT_BITS, Catalog
 from consumer.learner.campaigns.changes import Changes
 from consumer.learner.counts.histories import Shown
-from consumer.learner.counts.totals import Counts
+from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.conversions import Conversions
 from consumer.learner.join.ledger import Accounts, DelayHistogram, Ledger
 from consumer.learner.join.nameless import Offers
@@ -47,7 +47,7 @@ class JoinFacts(Stored):
 
 
 class Join(StatePart):
-    def __init__(self, catalog: Catalog, changes: Changes, watermarks: Watermarks, counts: Counts) -> None:
+    def __init__(self, catalog: Catalog, changes: Changes, watermarks: Watermarks, counts: ShardCounts) -> None:
         self.catalog, self._changes, self.watermarks, self.counts = catalog, changes, watermarks, counts
         self.impressions = IdStore()  # Flagged once clicked.
         self.clicks = IdStore()  # Those that came first. Flagged once their impression is here.

@@ -17,7 +17,7 @@ from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.campaigns.changes import Changes
 from consumer.learner.counts.histories import Shown
-from consumer.learner.counts.totals import Counts
+from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.ledger import Accounts
 from consumer.learner.join.nameless import Offers
 from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
@@ -43,7 +43,7 @@ class ConversionFacts(Stored):
 
 
 class Conversions(StatePart):
-    def __init__(self, catalog: Catalog, changes: Changes, counts: Counts, accounts: Accounts) -> None:
+    def __init__(self, catalog: Catalog, changes: Changes, counts: ShardCounts, accounts: Accounts) -> None:
         self._catalog, self._changes, self._counts, self._accounts = catalog, changes, counts, accounts
         self.facts = ConversionFacts()
         # `dated` is the impression's time in the history, and `number` its number among the remembered ids.

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
 MAX_BODY_BYTES = 256 * 1024
 TURN_SECONDS = 0.001  # After this long, a bulk evaluation lets other requests in.
-Header = tuple[bytes, bytes]
+HttpHeader = tuple[bytes, bytes]
 JSON = (b"content-type", b"application/json")
 EXPLAINING_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 405: [(b"allow", b"POST")]}
 
@@ -111,7 +111,7 @@ async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
     raise Failure(413, "GENERAL", "too_large", f"The body is over the limit of {MAX_BODY_BYTES:,} bytes.")
 
 
-async def _respond(send: Send, status: int, body: bytes, *more: Header) -> None:
+async def _respond(send: Send, status: int, body: bytes, *more: HttpHeader) -> None:
     headers = [JSON, (b"content-length", b"%d" % len(body)), *more]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from adbandit import Client
-from consumer.web.decisions.ofrep import Answer, Failure, Question, evaluate
+from consumer.web.decisions.ofrep import Evaluation, Failure, Question, evaluate
 
 
 class Chooser(Client):
@@ -14,7 +14,7 @@ class Chooser(Client):
         return menu.ads if menu else ()
 
 
-def evaluate_each(chooser: Chooser, question: Question) -> Iterator[Answer]:
+def evaluate_each(chooser: Chooser, question: Question) -> Iterator[Evaluation]:
     """Each answer is the one that a single evaluation would give."""
     eligible = dict.fromkeys(map(str, question.eligible or ()))
     places = {ad: place for place, ad in enumerate(eligible)}

@@ -8,7 +8,7 @@ import msgspec
 
 from adbandit import Choice, Client
 
-Answer = dict[str, Any]
+Evaluation = dict[str, Any]
 ALL_FLAGS = "/ofrep/v1/evaluate/flags"
 ONE_FLAG = f"{ALL_FLAGS}/"
 ID_TYPES = frozenset({str, int})
@@ -23,7 +23,7 @@ class Failure(Exception):
     def __init__(self, status: int, code: str, outcome: str, details: str) -> None:
         self.status, self.code, self.outcome, self.details = status, code, outcome, details
 
-    def answer(self, campaign: str | None) -> Answer:
+    def answer(self, campaign: str | None) -> Evaluation:
         key = {} if campaign is None else {"key": campaign}
         return key | {"errorCode": self.code, "errorDetails": self.details}
 
@@ -78,9 +78,9 @@ def require_ready(client: Client) -> None:
         raise Failure(500, "GENERAL", "not_ready", "The server has not read the recommendations from Kafka yet.")
 
 
-def evaluate(client: Client, campaign: str, question: Question) -> Answer:
+def evaluate(client: Client, campaign: str, question: Question) -> Evaluation:
     if choice := draw(client, campaign, question):
-        metadata: Answer = {"probability": choice.probability, "holdout": choice.holdout}
+        metadata: Evaluation = {"probability": choice.probability, "holdout": choice.holdout}
         if visitor := choice.visitor:
             metadata["visitor"] = visitor
         return {"key": campaign, "value": choice.ad, "reason": "SPLIT", "variant": choice.ad, "metadata": metadata}

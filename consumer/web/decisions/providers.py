@@ -7,7 +7,7 @@ by the caller, and never by which campaigns exist, since that could give one cam
 from urllib.parse import unquote_plus
 
 from adbandit import Client
-from consumer.web.decisions.ofrep import ONE_FLAG, Answer, Failure
+from consumer.web.decisions.ofrep import ONE_FLAG, Evaluation, Failure
 
 RUBY_HTTP_LIBRARY = b"Faraday "
 
@@ -27,7 +27,7 @@ def campaign_with_plus(client: Client, literal: str, raw_path: bytes, headers: d
     return literal
 
 
-def for_ruby(answer: Answer) -> Answer:
+def for_ruby(answer: Evaluation) -> Evaluation:
     """Its provider raises for an answer without `value`, and for an error without `error_code`."""
     if "errorCode" in answer:
         return answer | {"error_code": answer["errorCode"], "error_details": answer["errorDetails"]}

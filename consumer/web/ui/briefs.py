@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from consumer.pages.listing import Brief
-from consumer.web.ui.follower import Follower
+from consumer.web.ui.follower import JournalFollower
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ REST_WHEN_WANTED, REST_WHEN_NEW, REST_WHEN_STALE = 0.1, 1, 9
 class Briefs:
     """One thread steps it, and any may read it."""
 
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: JournalFollower) -> None:
         self.known: dict[str, Brief] = {}
         self._follower = follower
         self._revisions: dict[str, object] = {}

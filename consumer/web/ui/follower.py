@@ -16,7 +16,7 @@ from consumer.config.settings import Settings
 from consumer.learner.reader import feed
 from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
-from consumer.pages.listing import Entry
+from consumer.pages.listing import Listed
 from consumer.results.overview import overviews
 from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
@@ -33,12 +33,12 @@ CONNECTING = Notice("Connecting to Kafka", "Kafka has not answered yet. This pag
 class Board:
     """What the list shows. It is replaced whole, so reading it needs no lock."""
 
-    entries: dict[str, Entry] = field(default_factory=dict)  # The busiest first.
+    entries: dict[str, Listed] = field(default_factory=dict)  # The busiest first.
     complete_until_ms: int = 0
     loaded: bool = False
 
 
-class Follower:
+class JournalFollower:
     """One thread steps it, and any may read it. Through an outage it keeps what it has."""
 
     def __init__(self, connect: Callable[[], Cluster], settings: Settings, clock: Clock) -> None:
@@ -159,7 +159,7 @@ class Follower:
         return [shard for number, shard in self._shards.items() if number not in self._restoring]
 
     def _post(self, layout: Layout) -> None:
-        entries, shards = list[Entry](), self._shown()
+        entries, shards = list[Listed](), self._shown()
         for shard in shards:
             with self._lock:
                 entries += _entries(shard)
@@ -168,11 +168,11 @@ class Follower:
         self.board = Board({entry.overview.name: entry for entry in entries}, until, len(shards) == layout.shards)
 
 
-def _entries(shard: Shard) -> Iterator[Entry]:
+def _entries(shard: Shard) -> Iterator[Listed]:
     for own in overviews(shard):
         campaign, notes = shard.catalog.campaigns[own.name], shard.changes.notes.get(own.name)
         revision = own.impressions, own.clicks, own.conversions, own.revenue, notes[-1] if notes else None
-        yield Entry(own, campaign.paused, len(campaign.spec.ads), revision)
+        yield Listed(own, campaign.paused, len(campaign.spec.ads), revision)
 
 
 def _leaderless(layout: Layout) -> Notice | None:

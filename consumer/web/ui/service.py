@@ -11,7 +11,7 @@ from consumer.clock import Clock
 from consumer.config.settings import Settings
 from consumer.ports.access import MAKE_A_TOKEN, read_results_token
 from consumer.web.http import server
-from consumer.web.ui.follower import Follower
+from consumer.web.ui.follower import JournalFollower
 from consumer.web.ui.site import Site
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def serve(settings: Settings) -> None:
     """Runs until SIGTERM or Ctrl-C."""
     server.exit_on_signals()
     token, connection = read_ui_token(settings), settings.connection()
-    site = Site(Follower(lambda: connect(connection), settings, Clock()), token)
+    site = Site(JournalFollower(lambda: connect(connection), settings, Clock()), token)
     with (
         server.listen(settings.http_host, settings.ui_http_port, token, "ui_token") as listener,
         repeating(site.follower.step),

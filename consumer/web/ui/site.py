@@ -19,7 +19,7 @@ from consumer.pages.rendering import content_policy, render
 from consumer.pages.span import Span
 from consumer.ports.access import Gate
 from consumer.web.ui.briefs import Briefs
-from consumer.web.ui.follower import Follower
+from consumer.web.ui.follower import JournalFollower
 
 PROBES = ("/healthz", "/readyz")
 PAGES_AT_ONCE = 4
@@ -29,7 +29,7 @@ TO_THE_LIST = ("All campaigns", "/")
 
 
 class Site:
-    def __init__(self, follower: Follower, token: str | None) -> None:
+    def __init__(self, follower: JournalFollower, token: str | None) -> None:
         self.follower, self.briefs = follower, Briefs(follower)
         self._gate, self._limiter = Gate(token, PROBES, basic=True), CapacityLimiter(PAGES_AT_ONCE)
         self._working: set[int] = set()
@@ -86,7 +86,7 @@ class Site:
             self._working.discard(thread)
 
     def _list(self, query: QueryParams) -> Response:
-        choice = listing.Choice(query.get("q", ""), query.get("sort", ""), query.get("show", ""))
+        choice = listing.Selection(query.get("q", ""), query.get("sort", ""), query.get("show", ""))
         board, as_csv = self.follower.board, _one_of(query, "format", "csv")
         if not board.loaded and (as_csv or not board.entries):
             return self._not_loaded(503 if as_csv else 200)

@@ -10,7 +10,7 @@ import numpy as np
 
 from policies.counts.evidence import Counts, Flags
 from policies.counts.kinds import CLICKS, CONVERSIONS, MILLIONTHS, UNITS
-from policies.counts.parts.part import Conversions, Events, Part, Periods
+from policies.counts.parts.part import CountedConversions, CountedEvents, Part, Periods
 from policies.counts.tables import grown
 
 DAY_MS, KEPT_DAYS = 86_400_000, 400
@@ -27,18 +27,18 @@ class Days(Part):
         )  # By key and kind. It has the last three kinds only with sales.
 
     @staticmethod
-    def wants(events: Events) -> bool:
+    def wants(events: CountedEvents) -> bool:
         return True
 
-    def add(self, events: Events, periods: Periods) -> None:
+    def add(self, events: CountedEvents, periods: Periods) -> None:
         self.add_counts(events.shown_ms // DAY_MS, events.ads, events.kinds, events.repeats)
         self.forget_old(periods.now_ms)
 
     @staticmethod
-    def wants_conversions(conversions: Conversions) -> bool:
+    def wants_conversions(conversions: CountedConversions) -> bool:
         return True
 
-    def add_conversions(self, conversions: Conversions, periods: Periods) -> None:
+    def add_conversions(self, conversions: CountedConversions, periods: Periods) -> None:
         kinds = np.repeat([CONVERSIONS, UNITS, MILLIONTHS], len(conversions.ads))
         days, ads = np.tile(conversions.shown_ms // DAY_MS, 3), np.tile(conversions.ads, 3)
         self.add_counts(days, ads, kinds, conversions.orders.exact.ravel())

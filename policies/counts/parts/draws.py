@@ -3,30 +3,30 @@
 import numpy as np
 
 from policies.counts.evidence import Counts, Draws, Flags
-from policies.counts.parts.part import Axis, Events, Periods, Table, TablePart
+from policies.counts.parts.part import Axis, CountedEvents, Periods, TablePart, TableShape
 from policies.counts.tags import SLOTS, TRACKED, band_of, group_of, is_held_out
 
 
 class DrawCounts(TablePart):
     NAME = "draws"
     TABLES = {  # The axis of two is impressions and clicks.
-        "held_out": Table((Axis.PERIODS, 2)),
-        "by_visitor": Table((2, Axis.ADS, SLOTS)),
-        "by_probability": Table((2, Axis.ADS, SLOTS)),
+        "held_out": TableShape((Axis.PERIODS, 2)),
+        "by_visitor": TableShape((2, Axis.ADS, SLOTS)),
+        "by_probability": TableShape((2, Axis.ADS, SLOTS)),
     }
 
     @staticmethod
-    def wants(events: Events) -> bool:
+    def wants(events: CountedEvents) -> bool:
         return events.tags is not None and bool((events.tags & (TRACKED - 1)).any())
 
-    def add(self, events: Events, periods: Periods) -> None:
+    def add(self, events: CountedEvents, periods: Periods) -> None:
         assert events.tags is not None
         groups, bands = group_of(events.tags), band_of(events.tags)
         self._add_where(is_held_out(events.tags), "held_out", (events.periods, events.kinds), events)
         self._add_where(groups > 0, "by_visitor", (events.kinds, events.ads, groups), events)
         self._add_where(bands > 0, "by_probability", (events.kinds, events.ads, bands), events)
 
-    def _add_where(self, given: Flags, name: str, cells: tuple[Counts, ...], events: Events) -> None:
+    def _add_where(self, given: Flags, name: str, cells: tuple[Counts, ...], events: CountedEvents) -> None:
         if given.any():
             table = self.to_write(name, ads=int(events.ads.max()) + 1)
             np.add.at(table.reshape(-1), np.ravel_multi_index(cells, table.shape)[given], events.repeats[given])

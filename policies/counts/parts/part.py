@@ -31,7 +31,7 @@ class Periods(NamedTuple):
     now_ms: int
 
 
-class Events(NamedTuple):
+class CountedEvents(NamedTuple):
     """Impressions and clicks. A click goes to the period and the time of its impression."""
 
     periods: Counts
@@ -43,7 +43,7 @@ class Events(NamedTuple):
     codes: Codes | None
 
 
-class Conversions(NamedTuple):
+class CountedConversions(NamedTuple):
     """Each goes to the period and the time of its impression, and has that one's tag and codes."""
 
     periods: Counts
@@ -62,17 +62,17 @@ class Part(ABC):
     def __init__(self, periods: Periods) -> None: ...
 
     @staticmethod
-    def wants(events: Events) -> bool:
+    def wants(events: CountedEvents) -> bool:
         return False
 
-    def add(self, events: Events, periods: Periods) -> None:
+    def add(self, events: CountedEvents, periods: Periods) -> None:
         raise NotImplementedError
 
     @staticmethod
-    def wants_conversions(conversions: Conversions) -> bool:
+    def wants_conversions(conversions: CountedConversions) -> bool:
         return False
 
-    def add_conversions(self, conversions: Conversions, periods: Periods) -> None:
+    def add_conversions(self, conversions: CountedConversions, periods: Periods) -> None:
         raise NotImplementedError
 
     @abstractmethod
@@ -110,7 +110,7 @@ class Axis(Enum):
     GROWING = auto()  # Any other that is as long as its use.
 
 
-class Table(NamedTuple):
+class TableShape(NamedTuple):
     axes: tuple[Axis | int, ...]  # A number stands for an axis of that length.
     # How the tables of two histories become one, if not by adding. An undo leaves such a table as it is.
     merge: Callable[[Counts, Counts], Counts] | None = None
@@ -134,7 +134,7 @@ class TablePart(Part):
     """Its tables are saved as `NAME.table`. Each is made when it is first asked for, and grows as needed."""
 
     NAME: ClassVar[str]
-    TABLES: ClassVar[dict[str, Table]]
+    TABLES: ClassVar[dict[str, TableShape]]
 
     def __init__(self, periods: Periods) -> None:
         self.tables: dict[str, Counts] = {}

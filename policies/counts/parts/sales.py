@@ -7,7 +7,7 @@ import numpy as np
 from policies.counts.delays import DELAY_BINS, delay_bins
 from policies.counts.evidence import Counts, Delays, Flags, Floats, Funnel
 from policies.counts.orders import MICROS, THOUSANDTHS
-from policies.counts.parts.part import Axis, Conversions, Events, Periods, Table, TablePart
+from policies.counts.parts.part import Axis, CountedConversions, CountedEvents, Periods, TablePart, TableShape
 from policies.counts.tags import SLOTS, TRACKED, is_held_out
 
 SIZES_PER_DOUBLING = 2
@@ -26,13 +26,13 @@ def _first_given(ours: Counts, theirs: Counts) -> Counts:
 class Sales(TablePart):
     NAME = "sales"
     TABLES = {  # An axis of two is conversions and revenue.
-        "by_period": Table((Axis.PERIODS, 4, Axis.ADS)),
-        "held_out": Table((Axis.PERIODS, 2)),
-        "delays": Table((DELAY_BINS,)),  # From impression to conversion.
-        "by_group": Table((2, SLOTS, Axis.ADS)),  # Of visitors.
-        "by_size": Table((2, Axis.GROWING, Axis.ADS)),  # Its conversions are less the refunds.
-        "latest": Table((1,), merge=np.maximum),  # The time of the last conversion.
-        "currency": Table((1,), merge=_first_given),  # Its code, once an order has named one.
+        "by_period": TableShape((Axis.PERIODS, 4, Axis.ADS)),
+        "held_out": TableShape((Axis.PERIODS, 2)),
+        "delays": TableShape((DELAY_BINS,)),  # From impression to conversion.
+        "by_group": TableShape((2, SLOTS, Axis.ADS)),  # Of visitors.
+        "by_size": TableShape((2, Axis.GROWING, Axis.ADS)),  # Its conversions are less the refunds.
+        "latest": TableShape((1,), merge=np.maximum),  # The time of the last conversion.
+        "currency": TableShape((1,), merge=_first_given),  # Its code, once an order has named one.
     }
 
     @property
@@ -48,10 +48,10 @@ class Sales(TablePart):
         return int(self.to_read("latest")[0])
 
     @staticmethod
-    def wants(events: Events) -> bool:
+    def wants(events: CountedEvents) -> bool:
         return events.tags is not None and bool((events.tags & TRACKED).any())
 
-    def add(self, events: Events, periods: Periods) -> None:
+    def add(self, events: CountedEvents, periods: Periods) -> None:
         assert events.tags is not None
         tracked = np.flatnonzero(events.tags & TRACKED)
         ads = events.ads[tracked]
@@ -59,10 +59,10 @@ class Sales(TablePart):
         np.add.at(by_period[:, TRACKED_CLICKS], (events.periods[tracked], ads), events.repeats[tracked])
 
     @staticmethod
-    def wants_conversions(conversions: Conversions) -> bool:
+    def wants_conversions(conversions: CountedConversions) -> bool:
         return True
 
-    def add_conversions(self, conversions: Conversions, periods: Periods) -> None:
+    def add_conversions(self, conversions: CountedConversions, periods: Periods) -> None:
         ads, orders, held_out = conversions.ads, conversions.orders, is_held_out(conversions.tags)
         rough, width = orders.rough, int(ads.max()) + 1
         by_period = self.to_write("by_period", width)

@@ -16,7 +16,7 @@ import numpy as np
 
 from policies.counts.evidence import TICK_MS, Counts, Flags, Term
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, REVENUE
-from policies.counts.parts.part import Codes, Conversions, Events, Part, Periods
+from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Part, Periods
 from policies.counts.tables import grown, regrouped, with_ads_moved
 
 MAX_FEATURES = 8
@@ -102,18 +102,18 @@ class Segments(Part):
         self._follow(periods, self.by_epoch.starts)
 
     @staticmethod
-    def wants(events: Events) -> bool:
+    def wants(events: CountedEvents) -> bool:
         return events.codes is not None
 
-    def add(self, events: Events, periods: Periods) -> None:
+    def add(self, events: CountedEvents, periods: Periods) -> None:
         assert events.codes is not None
         self._add_counts(events.periods, events.kinds, events.ads, events.codes, events.repeats)
 
     @staticmethod
-    def wants_conversions(conversions: Conversions) -> bool:
+    def wants_conversions(conversions: CountedConversions) -> bool:
         return conversions.codes is not None
 
-    def add_conversions(self, conversions: Conversions, periods: Periods) -> None:
+    def add_conversions(self, conversions: CountedConversions, periods: Periods) -> None:
         assert conversions.codes is not None
         kinds, amounts = np.repeat([CONVERSIONS, REVENUE], len(conversions.ads)), conversions.orders.rough.ravel()
         codes = np.tile(conversions.codes, (2, 1))

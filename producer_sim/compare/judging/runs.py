@@ -12,7 +12,7 @@ from rich.progress import track
 from adbandit._errors import AdbanditError
 from consumer.cli.terminal import err
 from producer_sim.compare.reading.matrix import Matrix
-from producer_sim.worlds.arena import AB_TEST, Outcome, World, play
+from producer_sim.worlds.arena import AB_TEST, Played, World, play
 
 BASELINES = ("uniform", AB_TEST)
 CURVE_POINTS = 200
@@ -39,12 +39,12 @@ def _curve_batches(world: World) -> list[int]:
     return np.unique(np.linspace(0, world.batches - 1, CURVE_POINTS).round().astype(int)).tolist()
 
 
-def _play(job: tuple[str, int], world: World | None = None) -> Outcome:
+def _play(job: tuple[str, int], world: World | None = None) -> Played:
     outcome = play(world or _world, *job)
     return outcome._replace(regret=outcome.regret[_curve_batches(world or _world)])
 
 
-def _outcomes(world: World, jobs: list[tuple[str, int]]) -> Iterator[Outcome]:
+def _outcomes(world: World, jobs: list[tuple[str, int]]) -> Iterator[Played]:
     if world.batches * len(jobs) < PARALLEL_BATCHES:
         yield from (_play(job, world) for job in jobs)
         return
@@ -100,7 +100,7 @@ def _side_by_side(world: World, ads: list[str], plan: Plan) -> dict[str, Any]:
     }
 
 
-def _summary(outcomes: list[Outcome], ads: list[str]) -> dict[str, Any]:
+def _summary(outcomes: list[Played], ads: list[str]) -> dict[str, Any]:
     shown, clicks, regret = (np.array(column) for column in zip(*outcomes, strict=True))
     return {
         "clicks": float(clicks.mean()),

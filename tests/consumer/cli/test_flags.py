@@ -7,7 +7,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from adbandit._errors import AdbanditError
-from consumer.cli.flags import Connection, Json, connection_flags
+from consumer.cli.flags import ConnectionFlags, JsonFlag, connection_flags
 from consumer.cli.main import app
 from consumer.config.files import write_bytes
 from tests.support.rigs import MemoryApp, click, impression
@@ -27,7 +27,7 @@ def test_the_flags_reach_the_settings_and_outrank_the_file(tmp_path):
 
     @own.command()
     @connection_flags()
-    def show(name: str, connection: Connection, as_json: Json = False):
+    def show(name: str, connection: ConnectionFlags, as_json: JsonFlag = False):
         settings = connection.settings()
         seen.extend([name, as_json, settings.bootstrap_servers, settings.app_id, settings.client])
 

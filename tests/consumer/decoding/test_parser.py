@@ -7,7 +7,7 @@ import pytest
 
 from consumer.config.event_format import EventFormat
 from consumer.decoding.parser import MAX_EVENT_BYTES, Framed, Parser
-from consumer.decoding.registry.wire import Reader
+from consumer.decoding.registry.wire import SchemaReader
 from tests.consumer.decoding.test_decoder import decode
 from tests.support.rigs import impression
 
@@ -20,7 +20,7 @@ HEADER = b"\0\0\0\0\7"
 def parse(value, key="ad", framed=False):
     """The value under the key, or why there is none."""
     parser = Parser([EventFormat(ad=key)])
-    parsed = parser([None], [Framed(Reader(), value)]) if framed else parser([value], [])
+    parsed = parser([None], [Framed(SchemaReader(), value)]) if framed else parser([value], [])
     return parsed.records[key][0] if parsed.usable[0] else parsed.problems[0].split(":")[0]
 
 
@@ -56,7 +56,7 @@ def test_whole_and_damaged_records_read_as_in_pythons_json(key):
     for parsed in (
         parser(values, []),
         parser([HEADER + value for value in values], []),
-        parser([None] * len(values), [Framed(Reader(), value) for value in values]),
+        parser([None] * len(values), [Framed(SchemaReader(), value) for value in values]),
     ):
         reasons = {place: reason.split(":")[0] for place, reason in parsed.problems.items()}
         assert [reasons.get(place, value) for place, value in enumerate(parsed.records[key])] == expected

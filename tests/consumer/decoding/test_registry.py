@@ -277,7 +277,7 @@ def test_a_flood_of_ids_costs_few_requests_and_one_wait_and_hides_no_new_schema(
 
 def test_only_so_many_unknown_ids_are_remembered(clock, monkeypatch):
     monkeypatch.setattr(catalog, "MOST_REMEMBERED", 50)
-    schemas = catalog.Catalog(lambda id: None, clock)
+    schemas = catalog.Schemas(lambda id: None, clock)
     for id in range(200):
         with pytest.raises(CannotDecodeYet):
             schemas.readers({framed(id, b"")[0]: 1})
@@ -285,15 +285,15 @@ def test_only_so_many_unknown_ids_are_remembered(clock, monkeypatch):
 
 
 def test_a_slow_registry_does_not_hold_the_worker_for_a_whole_batch(clock):
-    schemas = catalog.Catalog(lambda id: clock.sleep(2) or wire.Reader(), clock)
+    schemas = catalog.Schemas(lambda id: clock.sleep(2) or wire.SchemaReader(), clock)
     ids = {framed(id, b"")[0]: 1 for id in range(2)}
     with pytest.raises(CannotDecodeYet):
         schemas.readers(ids)
-    assert schemas.readers(ids) == dict.fromkeys(ids, wire.Reader())
+    assert schemas.readers(ids) == dict.fromkeys(ids, wire.SchemaReader())
 
 
 def test_a_slow_registry_and_a_flood_do_not_stop_a_partition(clock):
-    schemas = catalog.Catalog(lambda id: clock.sleep(2), clock)
+    schemas = catalog.Schemas(lambda id: clock.sleep(2), clock)
     ids, readers = {framed(id, b"")[0]: 1 for id in range(1000)}, {}
     for _ in range(3 * catalog.MOST_MISSES):
         with suppress(CannotDecodeYet):
