@@ -31,8 +31,9 @@ from producer_sim.compare.reading.matrix import read_rounds, synthetic
 from producer_sim.compare.report import page
 from producer_sim.compare.result import compare
 from producer_sim.demo.run import run_context_demo, run_demo
-from producer_sim.drivers.ad_server import Replay, refuse_real_traffic
+from producer_sim.drivers.lockstep import refuse_real_traffic
 from producer_sim.drivers.realtime import serve_steadily
+from producer_sim.drivers.replay import Replay
 from producer_sim.drivers.runners import play_in_process, play_with_progress
 from producer_sim.drivers.sales import NO_TOPIC, print_sales, sell, sell_in_process
 from producer_sim.drivers.shoppers import Shoppers

@@ -103,7 +103,7 @@ def declared_in(shard: Shard) -> dict[str, Campaign]:
 
 
 def shows_sales(shard: Shard, campaign: Campaign, conversions: int) -> bool:
-    """Whether its results have conversions and revenue in them. `conversions` are those of all the ads that it has had."""
+    """Whether its results have conversions and revenue. `conversions` are those of every ad that it has had."""
     return bool(shard.join.conversions.facts.on or conversions or campaign.reward.needs_conversions)
 
 

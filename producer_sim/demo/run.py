@@ -27,8 +27,9 @@ from producer_sim.brokers import local
 from producer_sim.brokers.find import find_broker, remove_app, scratch_settings
 from producer_sim.compare.reading.matrix import Matrix, read_rounds, synthetic
 from producer_sim.demo import charts
-from producer_sim.drivers.ad_server import Player, Replay
 from producer_sim.drivers.devices import ADS, BATCH, DEVICES, RATES, Visitors
+from producer_sim.drivers.player import Player
+from producer_sim.drivers.replay import Replay
 from producer_sim.drivers.runners import play_in_process, play_with_own_worker
 from producer_sim.drivers.servers import InMemory, ThroughClient
 

@@ -1,1 +1,1 @@
-"""Plays the ad server from a file."""
+"""Plays an ad server against a real worker, from a file or from a made-up world."""

@@ -11,7 +11,9 @@ from consumer.cli.terminal import note
 from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.config.settings import Settings
-from producer_sim.drivers.ad_server import NO_WORKER, PATIENCE_SECONDS, Replay
+from producer_sim.drivers.lockstep import NO_WORKER, PATIENCE_SECONDS
+from producer_sim.drivers.player import Outbox
+from producer_sim.drivers.replay import Replay
 
 TICK_SECONDS = 0.05
 
@@ -39,14 +41,15 @@ def _serve(cluster: Cluster, settings: Settings, replay: Replay, client: Client,
     clock, places = Clock(), {ad: place for place, ad in enumerate(replay.spec.ads)}
     owed, then = 0.0, clock.monotonic()
     with closing(cluster.writer()) as writer:
+        outbox = Outbox(writer, settings)
         while loop or replay.served < replay.rounds or replay.clicks_underway:
             now = clock.monotonic()
             owed, then = min(owed + (now - then) * per_second, per_second + 1), now
             while owed >= 1 and (loop or replay.served < replay.rounds):
                 owed -= 1
                 if choice := client.choose(replay.campaign, f"{replay.spec.seed}/{replay.served}", places):
-                    replay.show(places[choice.ad], clock.now_ms(), writer, settings)
-            replay.send_clicks(clock.now_ms() + 1, writer, settings)
+                    replay.show(places[choice.ad], clock.now_ms(), outbox)
+            replay.send_clicks(clock.now_ms() + 1, outbox)
             writer.flush()
             clock.sleep(TICK_SECONDS)
     replay.finished = True

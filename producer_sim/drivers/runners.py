@@ -14,7 +14,8 @@ from consumer.config.settings import Settings
 from consumer.worker.loop import Worker
 from consumer.worker.service import Service
 from producer_sim.brokers.memory import MemoryCluster
-from producer_sim.drivers.ad_server import Player, play
+from producer_sim.drivers.lockstep import play
+from producer_sim.drivers.player import Player
 
 
 def play_with_progress(

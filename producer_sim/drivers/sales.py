@@ -11,7 +11,7 @@ from consumer.clock import Clock
 from consumer.config.settings import Settings
 from consumer.worker.loop import Worker
 from producer_sim.brokers.memory import MemoryCluster
-from producer_sim.drivers.ad_server import PATIENCE_SECONDS
+from producer_sim.drivers.lockstep import PATIENCE_SECONDS
 from producer_sim.drivers.runners import play_with_progress
 from producer_sim.drivers.shoppers import Shoppers
 

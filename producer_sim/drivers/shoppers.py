@@ -2,50 +2,38 @@
 
 import heapq
 import math
-import secrets
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
 
-from adbandit._errors import AdbanditError
-from adbandit._kafka.api import Writer
 from adbandit._money import MICROS, as_decimal
 from consumer.config.campaigns_file import CampaignSpec
-from consumer.config.settings import Settings
-from producer_sim.drivers.ad_server import CAMPAIGN_PREFIX, send_event
+from producer_sim.drivers.player import Outbox, Player, Published, new_campaign
 from producer_sim.worlds.arena import BATCH_MS, START_MS
 from producer_sim.worlds.shops import Shop
 
 CENT = MICROS // 100
 
 
-class Shoppers:
+class Shoppers(Player):
     def __init__(self, world: Shop, policy: str, reward: str, seed: int, rounds: int) -> None:
-        self.campaign = f"{CAMPAIGN_PREFIX}{policy}-{secrets.token_hex(4)}"
         self.ads = [f"Ad {n + 1}" for n in range(len(world.click_rates))]
-        self.spec = CampaignSpec(ads=self.ads, policy=policy, reward=reward, seed=seed)
-        self.label, self.served, self.rounds, self.finished = policy, 0, rounds, False
-        self.shown, self.clicks, self.conversions, self.micros = np.zeros((4, len(self.ads)), np.int64)
+        spec = CampaignSpec(ads=self.ads, policy=policy, reward=reward, seed=seed)
+        super().__init__(new_campaign(policy), policy, spec, rounds)
+        self.conversions, self.micros = np.zeros((2, len(self.ads)), np.int64)
         self._world, self._random = world, np.random.default_rng(seed)
         self._underway: list[tuple[int, int, int, int]] = []  # time, impression id, ad, millionths
         self._after_the_end = 0
 
-    def is_reflected_in(self, recommendation: dict[str, Any]) -> bool:
-        """A recommendation does not count conversions, so it may lack some of the last batch's."""
-        return (recommendation["impressions"], recommendation["clicks"]) == (self.served, self.clicks.sum())
-
-    def serve(self, recommendation: dict[str, Any], writer: Writer, settings: Settings) -> None:
+    def serve(self, recommendation: Published, outbox: Outbox) -> None:
         if self.served == self.rounds:
             self._after_the_end += len(self._underway)
-            self._send_orders(math.inf, writer, settings)
+            self._send_orders(math.inf, outbox)
             self.finished = True
             return
-        if recommendation["ad"] is None:
-            raise AdbanditError(f"Campaign {self.campaign} was paused, so the replay cannot go on.")
         world, random, first = self._world, self._random, self.served
         time_ms, size = START_MS + first // world.batch * BATCH_MS, min(world.batch, self.rounds - first)
-        weights = np.array([recommendation["weights"].get(ad, 0) for ad in self.ads])
+        weights = np.array(self.weights_in(recommendation))
         choices = random.choice(len(self.ads), size, p=weights / weights.sum())
         clicked = random.random(size) < world.click_rates[choices]
         for at in np.flatnonzero(clicked & (random.random(size) < world.conversions_per_click[choices])).tolist():
@@ -53,22 +41,20 @@ class Shoppers:
             delay_ms = int(BATCH_MS * world.delay_batches * random.lognormal(0, 1))
             due_ms = time_ms + min(delay_ms, 1000 * self.spec.conversion_window_seconds)
             heapq.heappush(self._underway, (due_ms, first + at, int(choices[at]), round(100 * value) * CENT))
-        self._send_orders(time_ms + BATCH_MS, writer, settings)
+        self._send_orders(time_ms + BATCH_MS, outbox)
         for number, choice in enumerate(choices.tolist(), first):
-            send_event(writer, settings, self.campaign, number, time_ms, self.ads[choice])
+            outbox.send("impressions", self.campaign, number, timestamp=time_ms, ad=self.ads[choice])
         for at in np.flatnonzero(clicked).tolist():
-            send_event(writer, settings, self.campaign, first + at, time_ms)
+            outbox.send("clicks", self.campaign, first + at, timestamp=time_ms)
         np.add.at(self.shown, choices, 1)
         np.add.at(self.clicks, choices, clicked)
         self.served += size
 
-    def _send_orders(self, before_ms: float, writer: Writer, settings: Settings) -> None:
-        assert settings.conversions_topic
+    def _send_orders(self, before_ms: float, outbox: Outbox) -> None:
         while self._underway and self._underway[0][0] < before_ms:
             time_ms, number, ad, micros = heapq.heappop(self._underway)
-            event = {"impression_id": number, "campaign": self.campaign, "timestamp": time_ms}
             order = {"conversion_id": f"order-{number}", "value": str(as_decimal(micros))}
-            writer.send(settings.conversions_topic, to_json(event | order), self.campaign.encode())
+            outbox.send("conversions", self.campaign, number, timestamp=time_ms, **order)
             self.conversions[ad] += 1
             self.micros[ad] += micros
 

@@ -5,16 +5,11 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import to_json
-
-from adbandit._context import Rule
-from adbandit._draw import Menu
-from adbandit._kafka.api import Writer
 from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignSpec
-from consumer.config.settings import Settings
 from policies.counts.parts.days import DAY_MS
 from producer_sim.drivers.devices import ADS, DEVICES, RATES, SHARES
+from producer_sim.drivers.player import Chooser, Outbox, Player, Published
 
 PAST_DAYS, BATCHES_A_DAY, PAST_BATCH, LIVE_BATCH, LIVE_PAUSE_SECONDS = 21, 2, 500, 20, 0.2
 PAST_BATCHES, ORDERS_PER_CLICK = PAST_DAYS * BATCHES_A_DAY, 0.3
@@ -39,38 +34,31 @@ WORLDS: dict[str, tuple[dict[str, Offer], dict[str, Any]]] = {
 }
 
 
-class Storefront:
+class Storefront(Player):
     def __init__(self, campaign: str, seed: int, clock: Clock) -> None:
         self._offers, options = WORLDS[campaign]
-        self.campaign = self.label = campaign
-        self.spec = CampaignSpec(ads=list(self._offers), seed=seed, **options)
-        self.served, self.rounds, self.finished = 0, sys.maxsize, False
-        self._clicks, self._batches = 0, 0
+        spec = CampaignSpec(ads=list(self._offers), seed=seed, **options)
+        super().__init__(campaign, campaign, spec, rounds=sys.maxsize)
+        self._batches = 0
         self._clock, self._luck = clock, random.Random(f"{seed}/{campaign}")
 
-    def is_reflected_in(self, recommendation: dict[str, Any]) -> bool:
-        return (recommendation["impressions"], recommendation["clicks"]) == (self.served, self._clicks)
-
-    def serve(self, recommendation: dict[str, Any], writer: Writer, settings: Settings) -> None:
+    def serve(self, recommendation: Published, outbox: Outbox) -> None:
         if not (to_go := max(0, PAST_BATCHES - self._batches)):
             self._clock.sleep(LIVE_PAUSE_SECONDS)
         luck, time_ms = self._luck, self._clock.now_ms() - to_go * DAY_MS // BATCHES_A_DAY
-        menu = Menu(self.campaign, dict(sorted(recommendation["weights"].items())), self.spec.holdout)
-        rule = Rule(recommendation["context"], menu) if recommendation.get("context") else None
+        chooser = Chooser(recommendation, self.spec.holdout)
 
-        def send(kind: str, **fields: Any) -> None:
-            event = {"impression_id": self.served, "campaign": self.campaign, "timestamp": time_ms} | fields
-            writer.send(settings.topic(kind), to_json(event), self.campaign.encode())
+        def send(topic: str, **fields: Any) -> None:
+            outbox.send(topic, self.campaign, self.served, timestamp=time_ms, **fields)
 
         for _ in range(round(PAST_BATCH * luck.uniform(0.8, 1.2)) if to_go else LIVE_BATCH):
             [device] = luck.choices(range(len(DEVICES)), SHARES)
             context, visitor = {"device": DEVICES[device]}, f"{luck.getrandbits(64):x}"
-            choice = (rule.menu(context) if rule else menu).one(visitor)
-            assert choice
+            choice = chooser.choose(context, visitor)
             send("impressions", ad=choice.ad, holdout=choice.holdout, context=context, visitor=visitor)
             if luck.random() < (offer := self._offers[choice.ad]).click_rates[device]:
                 send("clicks")
-                self._clicks += 1
+                self.clicks[self.spec.ads.index(choice.ad)] += 1
                 if offer.order_value and luck.random() < ORDERS_PER_CLICK:
                     value = f"{offer.order_value * luck.lognormvariate(0, 0.3):.2f}"
                     send("conversions", conversion_id=self.served, value=value, currency="EUR")

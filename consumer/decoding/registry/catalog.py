@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from adbandit._errors import CannotDecodeYet
 from consumer.clock import Clock
-from consumer.decoding.registry.wire import SchemaReader, SchemaId, is_well_formed, number
+from consumer.decoding.registry.wire import SchemaId, SchemaReader, is_well_formed, number
 
 LAG_SECONDS = 10  # How long a replica of the registry may take to hear of a new schema.
 RECHECK_SECONDS = 10  # Between questions about an id that was given up on.

@@ -17,7 +17,7 @@ from consumer.decoding.registry.catalog import LAG_SECONDS
 from consumer.decoding.registry.connection import RegistryConnection, waiting_on_failure
 from consumer.decoding.registry.descriptors import BadSchema
 from consumer.decoding.registry.protobuf import ProtobufReader
-from consumer.decoding.registry.wire import SchemaReader, SchemaId, number
+from consumer.decoding.registry.wire import SchemaId, SchemaReader, number
 
 NOT_FOUND_CODES = range(40400, 40500)  # A registry's own. A wrong path or a proxy gives another code, or none.
 CONTEXT = re.compile(r":\.[^:]*:")  # The start of a subject such as ":.eu:clicks-value".
@@ -136,7 +136,9 @@ class RegistryClient:
             return SchemaReader(problem=f"The registry's {kind} schema cannot be loaded ({cause})")
         # JSON is read without its schema, so no $ref is ever followed.
         return (
-            SchemaReader() if kind == "JSON" else SchemaReader(problem="The schema is not Avro, Protobuf or JSON Schema")
+            SchemaReader()
+            if kind == "JSON"
+            else SchemaReader(problem="The schema is not Avro, Protobuf or JSON Schema")
         )
 
 

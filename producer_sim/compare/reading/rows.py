@@ -138,7 +138,7 @@ class _Gathered:
         self._pieces[key].append(pd.to_numeric(np.asarray(column), downcast="integer"))
 
 
-def _in_one_spelling(column: "pd.Series[Any]") -> pd.Categorical:
+def _in_one_spelling(column: "pd.Series[Any]") -> "pd.Categorical[str]":
     """Values that differ only in how they are typed take the first spelling."""
     first: dict[str, str] = {}
     names = pd.Categorical([first.setdefault(folded(name), tidy(name)) for name in column.cat.categories])

@@ -11,7 +11,7 @@ from producer_sim.compare.reading.dataset import read_dataset
 from producer_sim.compare.reading.matrix import synthetic
 from producer_sim.compare.report import page
 from producer_sim.compare.result import compare
-from producer_sim.drivers.ad_server import Replay
+from producer_sim.drivers.replay import Replay
 from producer_sim.drivers.runners import play_in_process
 from tests.support.data import CASES, save
 from tests.support.rigs import run_command
