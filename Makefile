@@ -13,7 +13,7 @@ test: .venv/.dev
 	$(PYTEST) --numprocesses 3 -m "not slow" $(ARGS)
 
 test-fast: .venv/.dev
-	$(PYTEST) --numprocesses 2 -m "not slow and not kafka" $(ARGS)
+	$(PYTEST) --numprocesses 2 -m "not slow and not kafka and not statistical and not heavy" $(ARGS)
 
 test-slow: .venv/.dev
 	$(PYTEST) --numprocesses 3 -m slow $(ARGS)

@@ -22,6 +22,8 @@ from tests.support.data import ROOT
 from tests.support.needs import unavailable
 from tests.support.rigs import clean_environment, click, conversion, impression, wait_for
 
+pytestmark = pytest.mark.heavy
+
 DEPLOY = ROOT / "deploy"
 RULES, ALERTS = DEPLOY / "prometheus/rules.yaml", DEPLOY / "prometheus/alerts.yaml"
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboard.json").read_text())

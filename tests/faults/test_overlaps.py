@@ -19,6 +19,8 @@ from tests.faults.turns import Process
 from tests.support.rigs import MemoryApp, click, impression
 from tests.support.seeds import seeds
 
+pytestmark = pytest.mark.heavy
+
 NAMES = ["one", "two", "three"]
 DECLARED = {name: {"ads": ["A", "B"], "policy": "uniform"} for name in NAMES}
 

@@ -18,6 +18,8 @@ from consumer.learner.shard import Shard
 from tests.faults.simulation import World, fingerprint, run_histories, run_history
 from tests.support.rigs import impression
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 300), marks=pytest.mark.slow)], ids=len)
 def test_histories_match_the_oracle(seeds):

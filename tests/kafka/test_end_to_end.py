@@ -142,6 +142,7 @@ def test_the_demo_leaves_nothing_on_a_given_cluster(app, broker, tmp_path):
     assert output.endswith("adbandit-sim demo --live\n")
 
 
+@pytest.mark.heavy
 def test_without_java_the_demo_runs_in_process_and_says_so(tmp_path):
     if docker_is_running():
         pytest.skip("the demo would use Docker")

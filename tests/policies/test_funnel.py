@@ -7,6 +7,7 @@ import pytest
 
 from policies.counts.orders import MICROS, Orders
 from producer_sim.worlds import shops
+from tests.support.seeds import seeds
 
 REVENUE = shops.by_policy("adaptive", "revenue")
 
@@ -22,8 +23,9 @@ def equal_ads(count=2, **changes):
     )
 
 
+@pytest.mark.statistical
 def test_it_loses_far_less_to_clickbait_than_optimising_clicks():
-    worlds = [replace(shops.shop("clickbait", run), batches=50, batch=20_000) for run in range(6)]
+    worlds = [replace(shops.shop("clickbait", run), batches=50, batch=20_000) for run in seeds(6)]
     ours, by_clicks = (
         sum(last(w, weigh).regret for w in worlds) for weigh in (REVENUE, shops.by_policy("adaptive", "clicks"))
     )
@@ -74,12 +76,13 @@ def test_an_ad_whose_orders_are_still_on_their_way_is_not_taken_for_a_poor_one()
     assert REVENUE(timeline)[1] > 0.8
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize(
     ("policy", "reward"), [("adaptive", "revenue"), ("prove", "revenue"), ("uniform", "conversions")]
 )
 def test_equal_ads_with_heavy_tails_and_late_orders_have_no_winner_and_no_gain(policy, reward):
     winners = held = 0
-    for run in range(12):
+    for run in seeds(12):
         looks = shops.trade(
             equal_ads(value_sigma=2, delay_batches=8), shops.by_policy(policy, reward), run, 0.1 * (run % 2)
         )
@@ -89,10 +92,11 @@ def test_equal_ads_with_heavy_tails_and_late_orders_have_no_winner_and_no_gain(p
     assert (winners <= 1, held >= 11) == (True, True)
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("holdout", [0, 0.2])
 def test_the_gain_in_revenue_holds_the_truth(holdout):
     world, held = replace(equal_ads(delay_batches=0.01, batch=400_000), mean_values=np.array([20, 60])), 0
-    for run in range(10):
+    for run in seeds(10):
         trading = last(world, seed=run, holdout=holdout)
         rates, gain = world.rates("revenue"), trading.answers("revenue").gain
         assert gain.method == ("holdout" if holdout else "model")

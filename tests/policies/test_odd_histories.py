@@ -21,6 +21,8 @@ from policies.serving.weights import weights_and_advice
 from tests.support.odd_histories import OddCampaign
 from tests.support.seeds import seeds
 
+pytestmark = pytest.mark.heavy
+
 
 def can_be_declared(policy, reward, features, holdout):
     try:

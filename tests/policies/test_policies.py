@@ -83,12 +83,14 @@ def test_thompson_weights_are_right_to_a_thousandth(seed, ads):
     assert thompson.weights(Evidence(shown, clicks)) == pytest.approx(exact, abs=0.001)
 
 
+@pytest.mark.statistical
 def test_draws_follow_the_weights_and_never_pick_a_zero():
     draws = [recommend(np.array([0, 0.2, 0, 0.8, 0]), seed(), round_number, 0) for round_number in range(5000)]
     assert set(draws) == {1, 3}
     assert draws.count(1) == pytest.approx(1000, abs=100)
 
 
+@pytest.mark.statistical
 @pytest.mark.slow
 def test_thompson_matches_a_plain_beta_sampling_loop_in_distribution():
     rows = synthetic(300).cells[:, 3:8].astype(int).tolist()

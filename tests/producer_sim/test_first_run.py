@@ -27,6 +27,8 @@ from producer_sim.demo.run import run_demo
 from tests.support.data import write_csv
 from tests.support.rigs import clean_environment
 
+pytestmark = pytest.mark.heavy
+
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full or Linux's ACLs")
 root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 MKDIR = shutil.which("mkdir")

@@ -1,6 +1,6 @@
 """Seeds for statistical tests. Such a test must pass on 19 seeds of 20, which this checks:
 
-for n in $(seq 20); do ADBANDIT_SEED_OFFSET=$n pytest tests/policies; done
+for n in $(seq 20); do ADBANDIT_SEED_OFFSET=$n pytest -m statistical; done
 """
 
 import os

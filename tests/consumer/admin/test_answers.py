@@ -13,6 +13,7 @@ from consumer.worker import answer_cache
 from consumer.worker.metrics import WorkerCollector
 from policies.counts.parts.draws import DrawCounts
 from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for
+from tests.support.seeds import seeds
 
 
 def summer(app):
@@ -173,11 +174,12 @@ def test_check_spots_a_visitor_field_that_is_not_mapped(memory, fields, advice):
     assert [advice in text for text in notes] == ([True] if advice else [])
 
 
+@pytest.mark.statistical
 def test_a_holdout_goes_from_the_campaigns_file_to_a_measured_gain(app, tmp_path):
     (tmp_path / "c.toml").write_text('[campaigns.summer]\nads = ["A", "B"]\npolicy = "prove"\nholdout = 0.2\n')
     app.run("apply", tmp_path / "c.toml")
     app.start()
-    random, rates, truth, read = np.random.default_rng(0), {"A": 0.05, "B": 0.3}, 0, 0
+    random, rates, truth, read = np.random.default_rng(seeds()[0]), {"A": 0.05, "B": 0.3}, 0, 0
     with Client(app.settings.bootstrap_servers, app_id=app.settings.app_id) as server:
         wait_for(lambda: server.choose("summer"))
         for ids in np.arange(8000).reshape(4, -1).tolist():

@@ -53,6 +53,7 @@ def test_an_import_overwrites_nothing_unasked(old):
     assert old.counts(NAMES[0])["A"] == (3, 1)
 
 
+@pytest.mark.heavy
 def test_a_campaign_over_a_megabyte_comes_back_whole_or_not_at_all(memory):
     counts = np.random.default_rng(0).integers(10**9, size=(3000, 100)).tolist()
     history = a_history(

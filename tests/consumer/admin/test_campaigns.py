@@ -15,7 +15,7 @@ from tests.support.rigs import SUMMER, MemoryApp, click, impression
 
 
 @pytest.fixture
-def app(memory):
+def running(memory):
     memory.apply()
     memory.feed([impression(n, "AB"[n % 2]) for n in range(400)], [click(n) for n in range(0, 200, 2)])
     return memory
@@ -34,50 +34,50 @@ def apply(app, declared, **options):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_a_paused_ad_gets_nothing_and_apply_does_not_undo_it(app, policy):
-    pause(app, "A")
-    assert app.recommendation()["weights"] == {"B": 1}
-    apply(app, {"summer": {"ads": ["B"]}})
-    apply(app, {"winter": {"ads": []}}, prune=True)
-    apply(app, {"summer": {"ads": ["A", "B"], "policy": policy, "min_weight": 0.1}})
-    app.kill()
-    app.feed([impression("late", "A")], [click(202)])
-    assert app.recommendation()["weights"] == {"B": 1}
-    pause(app, "A", paused=False)
-    assert app.recommendation()["weights"]["A"] >= 0.5
-    assert app.counts()["A"] == (201, 101)
+def test_a_paused_ad_gets_nothing_and_apply_does_not_undo_it(running, policy):
+    pause(running, "A")
+    assert running.recommendation()["weights"] == {"B": 1}
+    apply(running, {"summer": {"ads": ["B"]}})
+    apply(running, {"winter": {"ads": []}}, prune=True)
+    apply(running, {"summer": {"ads": ["A", "B"], "policy": policy, "min_weight": 0.1}})
+    running.kill()
+    running.feed([impression("late", "A")], [click(202)])
+    assert running.recommendation()["weights"] == {"B": 1}
+    pause(running, "A", paused=False)
+    assert running.recommendation()["weights"]["A"] >= 0.5
+    assert running.counts()["A"] == (201, 101)
 
 
-def test_a_paused_campaign_has_nothing_to_show_also_after_an_import(app):
-    pause(app)
-    assert app.recommendation()["ad"] is None
-    assert "campaign itself is still paused" in pause(app, "A", paused=False).lines[1]
-    new = MemoryApp(app.cluster, app_id="new")
-    new.import_(app.export())
+def test_a_paused_campaign_has_nothing_to_show_also_after_an_import(running):
+    pause(running)
+    assert running.recommendation()["ad"] is None
+    assert "campaign itself is still paused" in pause(running, "A", paused=False).lines[1]
+    new = MemoryApp(running.cluster, app_id="new")
+    new.import_(running.export())
     new.step()
     assert new.recommendation()["ad"] is None
-    for each in (app, new):
+    for each in (running, new):
         pause(each, paused=False)
-    assert new.recommendation()["weights"] == app.recommendation()["weights"]
+    assert new.recommendation()["weights"] == running.recommendation()["weights"]
 
 
-def test_pausing_something_unknown_suggests_a_name(app):
+def test_pausing_something_unknown_suggests_a_name(running):
     with pytest.raises(AdbanditError, match="Did you mean 'summer'"):
-        pause(app, campaign="sumer")
+        pause(running, campaign="sumer")
     with pytest.raises(AdbanditError, match="no ad 'C'"):
-        pause(app, "C")
+        pause(running, "C")
 
 
-def test_apply_shows_what_changes_and_a_dry_run_changes_nothing(app):
+def test_apply_shows_what_changes_and_a_dry_run_changes_nothing(running):
     file = {"summer": {"ads": ["A", "C"], "window_seconds": 60}, "winter": {"ads": ["X"]}}
     lines = ["~ summer: adds C; removes B; window_seconds 3600 -> 60", "+ winter: 1 ads, policy adaptive"]
-    assert apply(app, file, dry_run=True) == lines
-    assert list(app.status()["campaigns"]) == ["summer"]
-    assert apply(app, file) == lines
-    assert apply(app, file) == apply(app, {}) == []
-    assert apply(app, SUMMER, prune=True)[1].startswith("- winter")
-    assert (app.recommendation("winter")["ad"], list(app.status()["campaigns"])) == (None, ["summer"])
-    assert app.counts() == {"A": (200, 100), "B": (200, 0)}
+    assert apply(running, file, dry_run=True) == lines
+    assert list(running.status()["campaigns"]) == ["summer"]
+    assert apply(running, file) == lines
+    assert apply(running, file) == apply(running, {}) == []
+    assert apply(running, SUMMER, prune=True)[1].startswith("- winter")
+    assert (running.recommendation("winter")["ad"], list(running.status()["campaigns"])) == (None, ["summer"])
+    assert running.counts() == {"A": (200, 100), "B": (200, 0)}
 
 
 def test_a_dry_run_creates_no_topics(memory):
@@ -85,25 +85,29 @@ def test_a_dry_run_creates_no_topics(memory):
     assert not memory.cluster.topics
 
 
-def test_it_says_whether_a_worker_has_acted(app):
-    change = pause(app)
-    assert "no worker has acted" in campaigns.report_on_workers(app.cluster, app.settings, change, app.clock)
-    app.step()
-    assert "A worker has acted" in campaigns.report_on_workers(app.cluster, app.settings, change, app.clock)
-    app.kill()
-    assert "No worker is running" in campaigns.report_on_workers(app.cluster, app.settings, change, app.clock)
+def test_it_says_whether_a_worker_has_acted(running):
+    change = pause(running)
+    assert "no worker has acted" in campaigns.report_on_workers(
+        running.cluster, running.settings, change, running.clock
+    )
+    running.step()
+    assert "A worker has acted" in campaigns.report_on_workers(running.cluster, running.settings, change, running.clock)
+    running.kill()
+    assert "No worker is running" in campaigns.report_on_workers(
+        running.cluster, running.settings, change, running.clock
+    )
 
 
-def test_reset_forgets_the_bots_and_their_late_clicks(app):
-    campaigns.reset(app.cluster, app.settings, "summer", app.clock)
-    app.feed([impression(0), impression("new", "B")], [click(202), click("new")])
-    assert app.counts() == {"A": (0, 0), "B": (1, 1)}
-    assert 0.2 < app.recommendation()["weights"]["B"] < 0.8
+def test_reset_forgets_the_bots_and_their_late_clicks(running):
+    campaigns.reset(running.cluster, running.settings, "summer", running.clock)
+    running.feed([impression(0), impression("new", "B")], [click(202), click("new")])
+    assert running.counts() == {"A": (0, 0), "B": (1, 1)}
+    assert 0.2 < running.recommendation()["weights"]["B"] < 0.8
 
 
-def test_min_weight_holds_exactly(app):
-    apply(app, {"summer": {"ads": ["A", "B"], "min_weight": {"B": 0.1234567}}})
-    assert app.recommendation()["weights"] == {"A": 0.8765433, "B": 0.1234567}
+def test_min_weight_holds_exactly(running):
+    apply(running, {"summer": {"ads": ["A", "B"], "min_weight": {"B": 0.1234567}}})
+    assert running.recommendation()["weights"] == {"A": 0.8765433, "B": 0.1234567}
     with pytest.raises(ValueError, match=r"add up to 1\.2"):
         CampaignSpec(ads=["A", "B"], min_weight=0.6)
     with pytest.raises(ValueError, match="'C', which is not in ads"):
@@ -119,17 +123,17 @@ def test_floors_hold_for_any_weights(seed, ads, total):
     assert weights.sum() == pytest.approx(1, abs=1e-9)
 
 
-def test_status_of_a_large_shard_uses_its_snapshot_and_says_how_old_that_is(app, monkeypatch):
+def test_status_of_a_large_shard_uses_its_snapshot_and_says_how_old_that_is(running, monkeypatch):
     monkeypatch.setattr(status, "QUICK_IDS", 100)
-    app.wait(61)
-    app.wait(20)
-    app.feed([impression("since")])
-    pause(app, "B")
-    quick = status.read_status(app.cluster, app.settings, app.clock).as_json()
+    running.wait(61)
+    running.wait(20)
+    running.feed([impression("since")])
+    pause(running, "B")
+    quick = status.read_status(running.cluster, running.settings, running.clock).as_json()
     ads = quick["campaigns"]["summer"]["ads"]
     assert (ads["A"]["impressions"], ads["B"]["paused"]) == (200, True)
-    assert quick["data_age_seconds"] >= 20 > app.status()["data_age_seconds"]
-    assert app.counts()["A"] == (201, 100)
+    assert quick["data_age_seconds"] >= 20 > running.status()["data_age_seconds"]
+    assert running.counts()["A"] == (201, 100)
 
 
 def test_one_command_pauses_an_ad_wherever_it_is_or_may_come_back(memory):

@@ -37,7 +37,7 @@ class Mortal:
 
 
 @pytest.fixture
-def app(memory):
+def midway(memory):
     """Its shards are at different places in the input, and some of the input is unread."""
     memory.apply({name: {"ads": ["A", "B"]} for name in NAMES})
     memory.feed([impression("old", campaign=NAMES[0])])
@@ -63,22 +63,22 @@ def check(app, shards):
 
 
 @pytest.mark.parametrize("counts", [[1], [7], [3, 2, 4]])
-def test_every_count_id_and_waiting_click_is_kept(app, counts):
-    ledger = app.ledger()
+def test_every_count_id_and_waiting_click_is_kept(midway, counts):
+    ledger = midway.ledger()
     for shards in counts:
-        reshard(app.cluster, app.settings, shards, app.clock)
-        assert app.ledger() == ledger
-    app.step()
-    app.workers.pop().stop()
-    check(app, counts[-1])
-    app.wait(4600)
-    assert sum(shard["remembered_ids"] for shard in app.status()["shards"]) == 0
+        reshard(midway.cluster, midway.settings, shards, midway.clock)
+        assert midway.ledger() == ledger
+    midway.step()
+    midway.workers.pop().stop()
+    check(midway, counts[-1])
+    midway.wait(4600)
+    assert sum(shard["remembered_ids"] for shard in midway.status()["shards"]) == 0
 
 
 @pytest.mark.slow
-def test_it_can_be_killed_at_every_step_and_run_again(app):
+def test_it_can_be_killed_at_every_step_and_run_again(midway):
     for calls in count():
-        copy = deepcopy(app)
+        copy = deepcopy(midway)
         try:
             reshard(Mortal(copy.cluster, count(calls, -1)), copy.settings, 2, copy.clock)
             break
@@ -92,15 +92,15 @@ def test_it_can_be_killed_at_every_step_and_run_again(app):
     assert calls > 40
 
 
-def test_it_refuses_while_a_worker_runs_or_a_shard_would_overflow(app):
-    app.apply({}, max_remembered_ids=30)
-    app.step()
+def test_it_refuses_while_a_worker_runs_or_a_shard_would_overflow(midway):
+    midway.apply({}, max_remembered_ids=30)
+    midway.step()
     with pytest.raises(AdbanditError, match="Stop the workers"):
-        reshard(app.cluster, app.settings, 2, app.clock)
-    app.kill()
+        reshard(midway.cluster, midway.settings, 2, midway.clock)
+    midway.kill()
     with pytest.raises(AdbanditError, match="Raise max_remembered_ids"):
-        reshard(app.cluster, app.settings, 1, app.clock)
-    check(app, 4)
+        reshard(midway.cluster, midway.settings, 1, midway.clock)
+    check(midway, 4)
 
 
 def test_the_counts_of_evictions_and_late_orders_are_kept():
@@ -116,13 +116,13 @@ def test_the_counts_of_evictions_and_late_orders_are_kept():
     assert sum(report.conversions.late for report in reports) == 1
 
 
-def test_one_that_the_last_release_left_half_done_is_not_touched(app):
-    spare = spare_topic(app.settings)
-    app.cluster.create(TopicPlan(spare, 1, 1, {}))
-    app.cluster.append(spare, b"2", b"shards", 0)
+def test_one_that_the_last_release_left_half_done_is_not_touched(midway):
+    spare = spare_topic(midway.settings)
+    midway.cluster.create(TopicPlan(spare, 1, 1, {}))
+    midway.cluster.append(spare, b"2", b"shards", 0)
     with pytest.raises(AdbanditError, match=r"Release 0\.2\.0 began this"):
-        reshard(app.cluster, app.settings, 2, app.clock)
-    assert spare in app.cluster.topics
+        reshard(midway.cluster, midway.settings, 2, midway.clock)
+    assert spare in midway.cluster.topics
 
 
 def test_waiting_clicks_for_one_id_may_arrive_in_two_records(memory, monkeypatch):

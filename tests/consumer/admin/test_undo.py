@@ -15,7 +15,7 @@ from tests.support.rigs import SUMMER, MemoryApp, click, impression
 
 
 @pytest.fixture
-def app(memory):
+def counting(memory):
     memory.apply()
     memory.feed([impression(n, "AB"[n % 2], visitor=n, holdout=n < 9) for n in range(40)], [click(0), click(2)])
     return memory
@@ -66,86 +66,88 @@ def test_undo_gives_the_state_that_there_would_have_been(memory, mistake):
     assert careless.ledger()["counted"] == careful.ledger()["counted"]
 
 
-def test_undo_takes_back_definitions_and_prunes_in_turn_and_no_pause(app):
-    app.apply({"summer": {"ads": ["A", "C"], "policy": "ucb"}})
-    app.apply({"winter": {"ads": ["X"]}}, prune=True)
-    app.command("pause", "summer", "A", True)
-    assert app.command("undo", "summer", dry_run=True).lines == ["Taking back from summer: prune."]
+def test_undo_takes_back_definitions_and_prunes_in_turn_and_no_pause(counting):
+    counting.apply({"summer": {"ads": ["A", "C"], "policy": "ucb"}})
+    counting.apply({"winter": {"ads": ["X"]}}, prune=True)
+    counting.command("pause", "summer", "A", True)
+    assert counting.command("undo", "summer", dry_run=True).lines == ["Taking back from summer: prune."]
     for weights in ({"C": 1}, {"B": 1}, {}):
-        app.command("undo", "summer")
-        app.step()
-        assert app.recommendation()["weights"] == weights
+        counting.command("undo", "summer")
+        counting.step()
+        assert counting.recommendation()["weights"] == weights
     with pytest.raises(AdbanditError, match="nothing to undo"):
-        app.command("undo", "summer")
+        counting.command("undo", "summer")
 
 
-def test_an_undo_that_comes_twice_takes_back_one_change(app):
-    app.command("reset", "summer")
-    layout = existing_layout(app.cluster, app.settings)
+def test_an_undo_that_comes_twice_takes_back_one_change(counting):
+    counting.command("reset", "summer")
+    layout = existing_layout(counting.cluster, counting.settings)
     [(number, last)] = (
-        (s.number, s.changes.last("summer")) for s in read_outlines(app.cluster, layout) if s.changes.made
+        (s.number, s.changes.last("summer")) for s in read_outlines(counting.cluster, layout) if s.changes.made
     )
     for _ in range(2):
-        append_commands(app.cluster, layout, {number: Undo(campaign="summer", number=last.number)}, app.clock.ms)
-    assert app.counts() == {"A": (20, 2), "B": (20, 0)}
+        append_commands(
+            counting.cluster, layout, {number: Undo(campaign="summer", number=last.number)}, counting.clock.ms
+        )
+    assert counting.counts() == {"A": (20, 2), "B": (20, 0)}
 
 
-def test_changes_are_listed_after_the_journal_is_trimmed(app):
-    app.apply({"summer": {"ads": ["A"], "window_seconds": 10}}, grace_seconds=5)
-    app.command("pause", "summer", "A", True)
-    app.command("reset", "summer")
-    app.wait(300)
-    assert min(app.cluster.start_offsets(app.partitions("adbandit.journal")).values()) > 6
-    assert notes(app, "summer") == [
+def test_changes_are_listed_after_the_journal_is_trimmed(counting):
+    counting.apply({"summer": {"ads": ["A"], "window_seconds": 10}}, grace_seconds=5)
+    counting.command("pause", "summer", "A", True)
+    counting.command("reset", "summer")
+    counting.wait(300)
+    assert min(counting.cluster.start_offsets(counting.partitions("adbandit.journal")).values()) > 6
+    assert notes(counting, "summer") == [
         "2 ads, policy adaptive",
         "removes B; window_seconds 3600 -> 10",
         "pause A",
         "reset",
     ]
-    assert notes(app).count("grace_seconds 900 -> 5") == 1
-    assert {note.by for _, note in campaigns.changes(app.cluster, app.settings, None)} == {lock.author()}
+    assert notes(counting).count("grace_seconds 900 -> 5") == 1
+    assert {note.by for _, note in campaigns.changes(counting.cluster, counting.settings, None)} == {lock.author()}
 
 
-def test_an_empty_file_prunes_nothing(app):
+def test_an_empty_file_prunes_nothing(counting):
     with pytest.raises(AdbanditError, match="would stop them all"):
-        app.apply({}, prune=True)
-    assert list(app.status()["campaigns"]) == ["summer"]
+        counting.apply({}, prune=True)
+    assert list(counting.status()["campaigns"]) == ["summer"]
 
 
-def test_a_pruned_campaign_is_published_once_and_can_be_deleted(app):
+def test_a_pruned_campaign_is_published_once_and_can_be_deleted(counting):
     with pytest.raises(AdbanditError, match="is being served"):
-        app.command("delete", "summer")
-    app.apply({"winter": {"ads": ["X"]}}, prune=True)
-    app.wait(200)
-    assert [r["campaign"] for r in app.records("recommendations") if not r["weights"]] == ["summer"]
-    app.command("delete", "summer")
-    restart(app)
-    assert (list(app.export().campaigns), notes(app, "summer")) == (["winter"], ["delete"])
+        counting.command("delete", "summer")
+    counting.apply({"winter": {"ads": ["X"]}}, prune=True)
+    counting.wait(200)
+    assert [r["campaign"] for r in counting.records("recommendations") if not r["weights"]] == ["summer"]
+    counting.command("delete", "summer")
+    restart(counting)
+    assert (list(counting.export().campaigns), notes(counting, "summer")) == (["winter"], ["delete"])
     with pytest.raises(AdbanditError, match="no campaign 'summer'"):
-        app.command("undo", "summer")
-    app.apply()
-    app.feed([impression("new")], [click(4)])
-    assert app.counts() == {"A": (1, 0), "B": (0, 0)}
+        counting.command("undo", "summer")
+    counting.apply()
+    counting.feed([impression("new")], [click(4)])
+    assert counting.counts() == {"A": (1, 0), "B": (0, 0)}
 
 
 @pytest.mark.parametrize("calls_before", range(8))
-def test_an_apply_that_comes_in_the_middle_of_another_does_not_mix_with_it(app, monkeypatch, calls_before):
+def test_an_apply_that_comes_in_the_middle_of_another_does_not_mix_with_it(counting, monkeypatch, calls_before):
     """The second cannot wait here, since both run in one thread. So it may be turned away."""
     files = [{f"{side} {n}": {"ads": ["A"]} for n in range(8)} | {"both": {"ads": [side]}} for side in "xy"]
-    calls, end_offsets = iter(range(calls_before, -99, -1)), app.cluster.end_offsets
+    calls, end_offsets = iter(range(calls_before, -99, -1)), counting.cluster.end_offsets
 
     def interrupted(partitions):
         if next(calls, 1) == 0:
             with monkeypatch.context() as patch:
-                patch.setattr(app.clock, "sleep", lambda _: (_ for _ in ()).throw(TimeoutError))
+                patch.setattr(counting.clock, "sleep", lambda _: (_ for _ in ()).throw(TimeoutError))
                 with suppress(TimeoutError):
-                    app.apply(files[1], prune=True)
+                    counting.apply(files[1], prune=True)
         return end_offsets(partitions)
 
-    monkeypatch.setattr(app.cluster, "end_offsets", interrupted)
-    app.apply(files[0], prune=True)
+    monkeypatch.setattr(counting.cluster, "end_offsets", interrupted)
+    counting.apply(files[0], prune=True)
     monkeypatch.undo()
-    assert {name: {"ads": list(each["ads"])} for name, each in app.status()["campaigns"].items()} in files
+    assert {name: {"ads": list(each["ads"])} for name, each in counting.status()["campaigns"].items()} in files
 
 
 def test_the_lock_of_a_killed_apply_is_broken_and_declares_nothing(memory):
@@ -160,20 +162,20 @@ def test_the_lock_of_a_killed_apply_is_broken_and_declares_nothing(memory):
     assert app.ledger() == {"counted": 1}
 
 
-def test_undo_takes_back_the_counts_of_an_import_that_brought_the_campaign(app):
-    new = MemoryApp(app.cluster, app_id="new")
-    new.import_(app.export(with_ids=False))
+def test_undo_takes_back_the_counts_of_an_import_that_brought_the_campaign(counting):
+    new = MemoryApp(counting.cluster, app_id="new")
+    new.import_(counting.export(with_ids=False))
     new.command("undo", "summer")
     new.apply()
     assert new.counts() == {"A": (0, 0), "B": (0, 0)}
     new.step()
-    assert new.counts() == app.counts()
+    assert new.counts() == counting.counts()
 
 
-def test_an_import_that_brought_ids_cannot_be_undone(app):
+def test_an_import_that_brought_ids_cannot_be_undone(counting):
     """Its ids would stay, and their clicks would count without the impressions."""
-    new = MemoryApp(app.cluster, app_id="new")
+    new = MemoryApp(counting.cluster, app_id="new")
     new.apply()
-    new.import_(app.export(), overwrite=True)
+    new.import_(counting.export(), overwrite=True)
     with pytest.raises(AdbanditError, match="nothing to undo"):
         new.command("undo", "summer")

@@ -9,6 +9,8 @@ import pytest
 from tests.support.data import ROOT
 from tests.support.rigs import run_command
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.mark.parametrize("program", ["adbandit", "adbandit-sim"])
 def test_version(program):

@@ -90,6 +90,7 @@ def test_a_campaigns_file_saved_on_windows(tmp_path):
         ("adbandit-sim replay a.csv --policy ucb1", 2, "Did you mean 'ucb'"),
     ],
 )
+@pytest.mark.heavy
 def test_commands_fail_briefly(command, code, message):
     stderr = run_command(*command.format(port=free_ports(1)[0]).split(), code=code).stderr
     assert message in stderr

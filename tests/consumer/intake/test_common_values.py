@@ -54,6 +54,7 @@ CROWDS = {
 }
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("crowd", CROWDS)
 def test_an_address_that_is_sent_by_mistake_is_stored_nowhere(memory, crowd):
     memory.apply(summer("email", "device"))

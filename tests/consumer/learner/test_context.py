@@ -186,8 +186,9 @@ def test_each_audience_gets_its_ad_and_people_can_see_why(memory, monkeypatch, c
     with Client() as client:
 
         def chance_of_a(**context):
-            [choice] = {c for c in (client.choose("summer", context=context) for _ in range(500)) if c.ad == "A"}
-            return choice.probability
+            choices = [client.choose("summer", context=context) for _ in range(500)]
+            [probability] = {choice.probability for choice in choices if choice.ad == "A"}
+            return probability
 
         assert chance_of_a(device="mobile", country="X") == pytest.approx(0.9 * 0.95 + 0.05)
         assert chance_of_a(device="desktop") < 0.06

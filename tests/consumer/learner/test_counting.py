@@ -18,31 +18,31 @@ HOUR = 3_600_000
 
 
 @pytest.fixture
-def app(memory):
+def declared(memory):
     memory.apply()
     return memory
 
 
-def test_an_impression_counts_at_once_and_a_repeat_does_not(app):
-    app.feed([impression(7), impression("7", "B"), impression("07")])
-    assert (app.counts(), app.ledger()) == ({"A": (2, 0), "B": (0, 0)}, {"counted": 2, "duplicate": 1})
+def test_an_impression_counts_at_once_and_a_repeat_does_not(declared):
+    declared.feed([impression(7), impression("7", "B"), impression("07")])
+    assert (declared.counts(), declared.ledger()) == ({"A": (2, 0), "B": (0, 0)}, {"counted": 2, "duplicate": 1})
 
 
-def test_the_same_id_in_two_campaigns_is_two_impressions(app):
-    app.apply({"winter": {"ads": ["A"]}})
-    app.feed([impression(1), impression(1, campaign="winter")], [click(1, "winter")])
-    assert (app.counts()["A"], app.counts("winter")["A"]) == ((1, 0), (1, 1))
+def test_the_same_id_in_two_campaigns_is_two_impressions(declared):
+    declared.apply({"winter": {"ads": ["A"]}})
+    declared.feed([impression(1), impression(1, campaign="winter")], [click(1, "winter")])
+    assert (declared.counts()["A"], declared.counts("winter")["A"]) == ((1, 0), (1, 1))
 
 
 @pytest.mark.parametrize("click_first", [False, True])
 @pytest.mark.parametrize(
     ("delay", "counts"), [(-60_001, False), (-60_000, True), (0, True), (HOUR, True), (HOUR + 1, False)]
 )
-def test_the_window_goes_by_the_events_own_times(app, click_first, delay, counts):
+def test_the_window_goes_by_the_events_own_times(declared, click_first, delay, counts):
     feeds = [([impression(1, timestamp=T0)], []), ([], [click(1, timestamp=T0 + delay)])]
     for feed in feeds[::-1] if click_first else feeds:
-        app.feed(*feed)
-    assert app.ledger() == ({"counted": 2} if counts else {"counted": 1, "late": 1})
+        declared.feed(*feed)
+    assert declared.ledger() == ({"counted": 2} if counts else {"counted": 1, "late": 1})
 
 
 @pytest.mark.parametrize(
@@ -60,35 +60,35 @@ def test_the_window_goes_by_the_events_own_times(app, click_first, delay, counts
         None,
     ],
 )
-def test_every_spelling_of_a_time_is_the_same_instant(app, spelling):
+def test_every_spelling_of_a_time_is_the_same_instant(declared, spelling):
     clicks = [click(1, timestamp=T0 + HOUR), click(2, timestamp=T0 + HOUR + 1)]
-    app.feed([impression(1, timestamp=spelling), impression(2, timestamp=spelling)], clicks)
-    assert app.ledger() == {"counted": 3, "late": 1}
+    declared.feed([impression(1, timestamp=spelling), impression(2, timestamp=spelling)], clicks)
+    assert declared.ledger() == {"counted": 3, "late": 1}
 
 
-def test_clicks_never_outnumber_impressions(app):
-    app.feed([], [click(1)] * 40 + [click(2)] * 3)
-    app.feed([impression(1)], [click(1)] * 5)
-    assert app.counts()["A"] == (1, 1)
-    assert app.ledger() == {"counted": 2, "duplicate": 44, "waiting": 3}
-    assert sum(app.recommendation()["weights"].values()) == pytest.approx(1)
+def test_clicks_never_outnumber_impressions(declared):
+    declared.feed([], [click(1)] * 40 + [click(2)] * 3)
+    declared.feed([impression(1)], [click(1)] * 5)
+    assert declared.counts()["A"] == (1, 1)
+    assert declared.ledger() == {"counted": 2, "duplicate": 44, "waiting": 3}
+    assert sum(declared.recommendation()["weights"].values()) == pytest.approx(1)
 
 
-def test_ids_are_kept_for_the_window_and_the_grace_although_partitions_are_idle(app):
-    app.feed([impression(1)], [click(2)], partition=0)
-    app.wait(4500)
-    app.feed([impression(1)], partition=0)
-    assert app.ledger() == {"counted": 1, "duplicate": 1, "waiting": 1}
-    app.wait(6)
-    app.feed([impression(1)], partition=0)
-    assert app.ledger() == {"counted": 2, "duplicate": 1, "orphan": 1}
+def test_ids_are_kept_for_the_window_and_the_grace_although_partitions_are_idle(declared):
+    declared.feed([impression(1)], [click(2)], partition=0)
+    declared.wait(4500)
+    declared.feed([impression(1)], partition=0)
+    assert declared.ledger() == {"counted": 1, "duplicate": 1, "waiting": 1}
+    declared.wait(6)
+    declared.feed([impression(1)], partition=0)
+    assert declared.ledger() == {"counted": 2, "duplicate": 1, "orphan": 1}
 
 
-def test_an_event_dated_2099_makes_nothing_expire(app):
-    app.feed([impression(1), impression(2, timestamp="2099-01-01T00:00:00Z")])
-    app.wait(60)
-    app.feed([impression(1)], [click(1)])
-    assert app.ledger() == {"counted": 3, "duplicate": 1}
+def test_an_event_dated_2099_makes_nothing_expire(declared):
+    declared.feed([impression(1), impression(2, timestamp="2099-01-01T00:00:00Z")])
+    declared.wait(60)
+    declared.feed([impression(1)], [click(1)])
+    assert declared.ledger() == {"counted": 3, "duplicate": 1}
 
 
 def test_nothing_is_read_before_the_first_apply_and_declaring_is_not_retroactive(memory):
@@ -103,10 +103,10 @@ def test_nothing_is_read_before_the_first_apply_and_declaring_is_not_retroactive
     assert memory.counts() == {"A": (1, 0), "C": (0, 0)}
 
 
-def test_a_campaign_without_ads_has_nothing_to_show(app):
-    app.apply({"summer": {"ads": []}})
-    app.step()
-    assert (app.recommendation()["ad"], app.recommendation()["weights"]) == (None, {})
+def test_a_campaign_without_ads_has_nothing_to_show(declared):
+    declared.apply({"summer": {"ads": []}})
+    declared.step()
+    assert (declared.recommendation()["ad"], declared.recommendation()["weights"]) == (None, {})
 
 
 BAD = {
@@ -128,10 +128,10 @@ BAD = {
 
 
 @pytest.mark.parametrize("reason", BAD)
-def test_a_bad_record_is_counted_and_skipped(app, reason):
-    app.feed([BAD[reason], impression(2)], partition=0)
-    assert app.ledger() == {"invalid": 1, "counted": 1}
-    assert reason in app.records("dead-letters")[0]["reason"]
+def test_a_bad_record_is_counted_and_skipped(declared, reason):
+    declared.feed([BAD[reason], impression(2)], partition=0)
+    assert declared.ledger() == {"invalid": 1, "counted": 1}
+    assert reason in declared.records("dead-letters")[0]["reason"]
 
 
 @given(
@@ -145,12 +145,12 @@ def test_no_value_of_any_field_stops_the_stream(value, field):
     assert sum(app.ledger().values()) == 1
 
 
-def test_floods_leave_state_and_logs_bounded(app, caplog):
+def test_floods_leave_state_and_logs_bounded(declared, caplog):
     caplog.set_level(logging.INFO)
-    app.feed([impression(n, campaign=f"unknown {n}") for n in range(20_000)], [b"junk"] * 20_000)
-    assert app.ledger() == {"undeclared": 20_000, "invalid": 20_000}
+    declared.feed([impression(n, campaign=f"unknown {n}") for n in range(20_000)], [b"junk"] * 20_000)
+    assert declared.ledger() == {"undeclared": 20_000, "invalid": 20_000}
     assert len(caplog.records) < 10
-    shards = app.workers[0].shards.live
+    shards = declared.workers[0].shards.live
     assert sum(len(shard.catalog.slots) + len(shard.join.impressions) for shard in shards) == 2
 
 

@@ -14,6 +14,8 @@ from tests.support.pages import Pages, chromium
 from tests.support.rigs import KafkaApp, clean_environment, click, impression, run_command, wait_for
 from tests.support.serving import TOKEN, ServeProcess
 
+pytestmark = pytest.mark.heavy
+
 UI = (sys.executable, "-m", "consumer", "ui")
 NAMES = [".", "..", "a/../b/", "/", "50% of %2F", " ? #&= ", "<img src=x onerror=alert(1)>", "広告 שלום 🎉", "w" * 150]
 expect.set_options(timeout=60_000)

@@ -17,7 +17,7 @@ JOURNAL, SNAPSHOTS = Partition("adbandit.journal", 0), Partition("adbandit.snaps
 
 
 @pytest.fixture
-def app():
+def trimmed():
     """Has run long enough for its journal to be trimmed."""
     app = MemoryApp(shards=1)
     app.apply()
@@ -45,27 +45,27 @@ def restart(app, **changes):
     return worker
 
 
-def test_two_snapshots_are_kept_and_the_journal_is_trimmed_to_the_older(app):
-    _, older = shelf(app).complete()
-    assert app.cluster.logs[JOURNAL].start == older.header.needs_from < older.offset
+def test_two_snapshots_are_kept_and_the_journal_is_trimmed_to_the_older(trimmed):
+    _, older = shelf(trimmed).complete()
+    assert trimmed.cluster.logs[JOURNAL].start == older.header.needs_from < older.offset
 
 
 @pytest.mark.parametrize("damage", ["corrupt", "half written"])
-def test_a_broken_snapshot_gives_way_to_the_one_before(app, monkeypatch, caplog, damage):
+def test_a_broken_snapshot_gives_way_to_the_one_before(trimmed, monkeypatch, caplog, damage):
     monkeypatch.setattr(snapshot_store, "PART_BYTES", 100)
-    app.wait(61)
-    key = list(parts_of(next(shelf(app).complete())))[1]
-    app.cluster.append(SNAPSHOTS.topic, b"x" * 100 if damage == "corrupt" else None, key, 0)
-    restart(app)
-    app.feed([impression("4-1")], [click("4-0"), click("4-1")])
-    assert app.counts() == {"A": (25, 5), "B": (25, 1)}
+    trimmed.wait(61)
+    key = list(parts_of(next(shelf(trimmed).complete())))[1]
+    trimmed.cluster.append(SNAPSHOTS.topic, b"x" * 100 if damage == "corrupt" else None, key, 0)
+    restart(trimmed)
+    trimmed.feed([impression("4-1")], [click("4-0"), click("4-1")])
+    assert trimmed.counts() == {"A": (25, 5), "B": (25, 1)}
     assert "incomplete or corrupt snapshot" in caplog.text
-    app.wait(61)
-    assert key not in shelf(app).parts
+    trimmed.wait(61)
+    assert key not in shelf(trimmed).parts
 
 
-def test_nothing_is_deleted_or_trimmed_until_the_new_snapshot_is_acknowledged(app, monkeypatch):
-    before, start, send = set(shelf(app).parts), app.cluster.logs[JOURNAL].start, MemoryWriter.send
+def test_nothing_is_deleted_or_trimmed_until_the_new_snapshot_is_acknowledged(trimmed, monkeypatch):
+    before, start, send = set(shelf(trimmed).parts), trimmed.cluster.logs[JOURNAL].start, MemoryWriter.send
 
     def lose_parts(writer, topic, value, key=None, partition=None):
         if topic == SNAPSHOTS.topic and value:
@@ -75,68 +75,68 @@ def test_nothing_is_deleted_or_trimmed_until_the_new_snapshot_is_acknowledged(ap
 
     monkeypatch.setattr(MemoryWriter, "send", lose_parts)
     with pytest.raises(Unavailable):
-        app.wait(3000)
-    assert (set(shelf(app).parts), app.cluster.logs[JOURNAL].start) == (before, start)
+        trimmed.wait(3000)
+    assert (set(shelf(trimmed).parts), trimmed.cluster.logs[JOURNAL].start) == (before, start)
 
 
-def test_with_no_usable_snapshot_the_worker_does_not_start_empty(app):
-    for key in shelf(app).parts:
-        app.cluster.append(SNAPSHOTS.topic, b"junk", key, 0)
+def test_with_no_usable_snapshot_the_worker_does_not_start_empty(trimmed):
+    for key in shelf(trimmed).parts:
+        trimmed.cluster.append(SNAPSHOTS.topic, b"junk", key, 0)
     with pytest.raises(AdbanditError, match="no complete snapshot"):
-        restart(app)
+        restart(trimmed)
 
 
-def test_a_restored_worker_decides_as_the_first_did(app):
-    before = app.recommendation()
-    restart(app)
-    after = app.recommendation()
+def test_a_restored_worker_decides_as_the_first_did(trimmed):
+    before = trimmed.recommendation()
+    restart(trimmed)
+    after = trimmed.recommendation()
     assert after["sequence"] >= before["sequence"]
     assert [after[key] for key in ("ad", "weights", "clicks")] == [before[key] for key in ("ad", "weights", "clicks")]
 
 
-def test_what_is_applied_while_no_worker_runs_overrides_the_snapshot(app):
-    app.kill()
-    app.apply({"summer": {"ads": ["B", "C"], "policy": "uniform"}}, max_remembered_ids=5)
-    [shard] = restart(app).shards.live
-    assert app.recommendation()["weights"] == {"B": 0.5, "C": 0.5}
+def test_what_is_applied_while_no_worker_runs_overrides_the_snapshot(trimmed):
+    trimmed.kill()
+    trimmed.apply({"summer": {"ads": ["B", "C"], "policy": "uniform"}}, max_remembered_ids=5)
+    [shard] = restart(trimmed).shards.live
+    assert trimmed.recommendation()["weights"] == {"B": 0.5, "C": 0.5}
     assert shard.catalog.counting.max_remembered_ids == 5
-    app.apply()
-    assert app.counts() == COUNTS
+    trimmed.apply()
+    assert trimmed.counts() == COUNTS
 
 
-def test_nothing_is_published_until_caught_up_and_a_long_restore_is_healthy(app):
+def test_nothing_is_published_until_caught_up_and_a_long_restore_is_healthy(trimmed):
     for n in range(30):
-        app.feed([impression(n)])
-    app.kill()
-    app.cluster.poll_limit = lambda partition: 1
-    published, service = len(app.records("recommendations")), Service(app.start(), app.clock)
+        trimmed.feed([impression(n)])
+    trimmed.kill()
+    trimmed.cluster.poll_limit = lambda partition: 1
+    published, service = len(trimmed.records("recommendations")), Service(trimmed.start(), trimmed.clock)
     answers = []
 
-    def slow_step(step=app.workers[0].step):
+    def slow_step(step=trimmed.workers[0].step):
         step()
-        app.clock.sleep(4)
+        trimmed.clock.sleep(4)
         for path in ("/healthz", "/readyz"):
             service.respond({"PATH_INFO": path}, lambda status, _, path=path: answers.append((path, status[:3])))
-        if app.workers[0].ready:
+        if trimmed.workers[0].ready:
             service.stopping.set()
 
-    app.workers[0].step = slow_step
+    trimmed.workers[0].step = slow_step
     service.run()
-    assert {r["impressions"] for r in app.records("recommendations")[published:]} == {80}
+    assert {r["impressions"] for r in trimmed.records("recommendations")[published:]} == {80}
     assert answers.count(("/readyz", "503")) > 30
     assert answers[-1] == ("/readyz", "200")
     assert ("/healthz", "503") not in answers
-    app.clock.sleep(121)
+    trimmed.clock.sleep(121)
     service.respond({"PATH_INFO": "/healthz"}, lambda status, _: answers.append(status[:3]))
     assert answers[-1] == "503"
 
 
-def test_an_unchanged_campaign_is_published_again_every_30_seconds(app):
-    published = len(app.records("recommendations"))
-    app.wait(29)
-    assert len(app.records("recommendations")) == published
-    app.wait(1)
-    assert len(app.records("recommendations")) == published + 1
+def test_an_unchanged_campaign_is_published_again_every_30_seconds(trimmed):
+    published = len(trimmed.records("recommendations"))
+    trimmed.wait(29)
+    assert len(trimmed.records("recommendations")) == published
+    trimmed.wait(1)
+    assert len(trimmed.records("recommendations")) == published + 1
 
 
 @pytest.mark.parametrize("steps_before", range(1, 8))
@@ -159,96 +159,96 @@ def test_a_rebalance_at_any_point_of_a_restore(steps_before):
     assert held.get(stayed.number, stayed) is stayed
 
 
-def test_a_restore_does_not_wait_for_offsets_that_hold_no_record(app):
+def test_a_restore_does_not_wait_for_offsets_that_hold_no_record(trimmed):
     for partition in (JOURNAL, SNAPSHOTS):
-        app.cluster.logs[partition].end += 3
-    assert restart(app).ready
-    assert app.counts() == COUNTS
+        trimmed.cluster.logs[partition].end += 3
+    assert restart(trimmed).ready
+    assert trimmed.counts() == COUNTS
 
 
-def test_expired_commits_resume_from_the_journal(app):
-    app.cluster.commits.clear()
-    for partition in app.partitions("impressions"):
-        app.cluster.trim(partition, app.cluster.logs[partition].end)
-    app.send([impression("new")])
-    restart(app)
-    assert app.ledger() == {"counted": 56}
+def test_expired_commits_resume_from_the_journal(trimmed):
+    trimmed.cluster.commits.clear()
+    for partition in trimmed.partitions("impressions"):
+        trimmed.cluster.trim(partition, trimmed.cluster.logs[partition].end)
+    trimmed.send([impression("new")])
+    restart(trimmed)
+    assert trimmed.ledger() == {"counted": 56}
 
 
 @pytest.mark.parametrize("commits_expired", [False, True])
-def test_input_that_fell_out_of_retention_stops_the_worker_until_accepted(app, commits_expired):
-    app.kill()
+def test_input_that_fell_out_of_retention_stops_the_worker_until_accepted(trimmed, commits_expired):
+    trimmed.kill()
     if commits_expired:
-        app.cluster.commits.clear()
+        trimmed.cluster.commits.clear()
     partition = Partition("impressions", 0)
-    app.send([impression(n) for n in range(5)], partition=0)
-    app.cluster.trim(partition, app.cluster.logs[partition].end - 2)
+    trimmed.send([impression(n) for n in range(5)], partition=0)
+    trimmed.cluster.trim(partition, trimmed.cluster.logs[partition].end - 2)
     with pytest.raises(AdbanditError, match=r"impressions\[0\] has a gap.*--accept-gap"):
-        restart(app)
-    restart(app, accept_gap=True)
-    app.wait(2)
-    restart(app)
-    assert app.counts()["A"] == (27, 5)
+        restart(trimmed)
+    restart(trimmed, accept_gap=True)
+    trimmed.wait(2)
+    restart(trimmed)
+    assert trimmed.counts()["A"] == (27, 5)
 
 
-def test_offsets_that_kafka_lost_and_uses_again_count_once_accepted(app):
-    app.kill()
-    app.cluster.logs[Partition("impressions", 0)] = Log()
+def test_offsets_that_kafka_lost_and_uses_again_count_once_accepted(trimmed):
+    trimmed.kill()
+    trimmed.cluster.logs[Partition("impressions", 0)] = Log()
     with pytest.raises(AdbanditError, match="Kafka lost records"):
-        restart(app)
-    restart(app, accept_gap=True)
-    app.feed([impression("new")], partition=0)
-    assert app.counts()["A"] == (26, 5)
+        restart(trimmed)
+    restart(trimmed, accept_gap=True)
+    trimmed.feed([impression("new")], partition=0)
+    assert trimmed.counts()["A"] == (26, 5)
 
 
-def test_a_gap_in_the_journal_stops_the_worker(app):
-    app.cluster.trim(JOURNAL, app.cluster.logs[JOURNAL].end)
+def test_a_gap_in_the_journal_stops_the_worker(trimmed):
+    trimmed.cluster.trim(JOURNAL, trimmed.cluster.logs[JOURNAL].end)
     with pytest.raises(AdbanditError, match=r"has a gap.*export --from-snapshots"):
-        restart(app)
+        restart(trimmed)
 
 
-def test_a_record_missing_from_the_stretch_stops_the_worker(app):
-    log = app.cluster.logs[JOURNAL]
-    del log.records[log.index(next(shelf(app).complete()).header.needs_from)]
-    app.wait(6)
+def test_a_record_missing_from_the_stretch_stops_the_worker(trimmed):
+    log = trimmed.cluster.logs[JOURNAL]
+    del log.records[log.index(next(shelf(trimmed).complete()).header.needs_from)]
+    trimmed.wait(6)
     with pytest.raises(AdbanditError, match="follows a gap"):
-        restart(app)
+        restart(trimmed)
 
 
-def test_a_changed_shard_count_stops_the_worker(app):
+def test_a_changed_shard_count_stops_the_worker(trimmed):
     with pytest.raises(AdbanditError, match="shards is set to 2"):
-        app.start(shards=2)
+        trimmed.start(shards=2)
     for name in (JOURNAL.topic, SNAPSHOTS.topic):
-        app.cluster.topics[name] = replace(app.cluster.topics[name], size=2)
-        app.cluster.logs[Partition(name, 1)] = Log()
+        trimmed.cluster.topics[name] = replace(trimmed.cluster.topics[name], size=2)
+        trimmed.cluster.logs[Partition(name, 1)] = Log()
     with pytest.raises(AdbanditError, match="written for 1 shards"):
-        app.wait(6)
+        trimmed.wait(6)
     with pytest.raises(AdbanditError, match="written for 1 shards"):
-        restart(app, shards=None)
-    assert list(app.export(from_snapshots=True).campaigns) == ["summer"]
+        restart(trimmed, shards=None)
+    assert list(trimmed.export(from_snapshots=True).campaigns) == ["summer"]
 
 
-def test_a_lost_journal_stops_the_worker_and_the_advice_recovers_every_count(app):
-    sequence = app.recommendation()["sequence"]
-    app.feed([impression("after the snapshot")])
-    configs = app.cluster.configs(JOURNAL.topic)
-    app.cluster.delete([JOURNAL.topic], "")
+def test_a_lost_journal_stops_the_worker_and_the_advice_recovers_every_count(trimmed):
+    sequence = trimmed.recommendation()["sequence"]
+    trimmed.feed([impression("after the snapshot")])
+    configs = trimmed.cluster.configs(JOURNAL.topic)
+    trimmed.cluster.delete([JOURNAL.topic], "")
     with pytest.raises(Unavailable):
-        app.step()
+        trimmed.step()
     with pytest.raises(AdbanditError, match="is gone"):
-        app.start()
-    app.cluster.create(TopicPlan(JOURNAL.topic, 1, 1, configs))
+        trimmed.start()
+    trimmed.cluster.create(TopicPlan(JOURNAL.topic, 1, 1, configs))
     with pytest.raises(AdbanditError, match="re-created"):
-        app.step()
+        trimmed.step()
     with pytest.raises(AdbanditError, match="re-created"):
-        restart(app)
+        restart(trimmed)
 
-    saved = app.export(from_snapshots=True)
-    app.cluster.delete([JOURNAL.topic, SNAPSHOTS.topic], "")
-    app.import_(saved)
-    restart(app)
-    assert app.counts() == COUNTS | {"A": (26, 5)}
-    assert app.recommendation()["sequence"] > sequence
+    saved = trimmed.export(from_snapshots=True)
+    trimmed.cluster.delete([JOURNAL.topic, SNAPSHOTS.topic], "")
+    trimmed.import_(saved)
+    restart(trimmed)
+    assert trimmed.counts() == COUNTS | {"A": (26, 5)}
+    assert trimmed.recommendation()["sequence"] > sequence
 
 
 @pytest.mark.parametrize(

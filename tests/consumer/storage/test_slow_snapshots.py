@@ -11,7 +11,7 @@ from tests.support.rigs import MemoryApp, impression
 
 
 @pytest.fixture
-def app(monkeypatch):
+def throttled(monkeypatch):
     """Each part of a snapshot takes ten seconds, and there are dozens."""
     app, send = MemoryApp(shards=1), MemoryWriter.send
 
@@ -34,22 +34,22 @@ def complete_snapshots(app):
     return list(shelf.complete())
 
 
-def test_the_worker_stays_healthy_and_publishes_a_pause_meanwhile(app):
-    started = app.clock.monotonic()
-    app.step(4)
-    assert app.clock.monotonic() - started < STUCK_SECONDS
-    app.command("pause", "summer", "A", True)
-    app.step(4)
-    assert app.recommendation()["weights"] == {"B": 1}
-    assert not complete_snapshots(app)
-    app.step(100)
-    assert complete_snapshots(app)
+def test_the_worker_stays_healthy_and_publishes_a_pause_meanwhile(throttled):
+    started = throttled.clock.monotonic()
+    throttled.step(4)
+    assert throttled.clock.monotonic() - started < STUCK_SECONDS
+    throttled.command("pause", "summer", "A", True)
+    throttled.step(4)
+    assert throttled.recommendation()["weights"] == {"B": 1}
+    assert not complete_snapshots(throttled)
+    throttled.step(100)
+    assert complete_snapshots(throttled)
 
 
-def test_a_stop_in_the_middle_of_one_saves_everything(app):
-    app.step(4)
-    app.send([impression(1)])
-    app.step(4)
-    [worker] = app.workers
+def test_a_stop_in_the_middle_of_one_saves_everything(throttled):
+    throttled.step(4)
+    throttled.send([impression(1)])
+    throttled.step(4)
+    [worker] = throttled.workers
     worker.stop()
-    assert complete_snapshots(app)[0].offset == app.cluster.logs[Partition("adbandit.journal", 0)].end
+    assert complete_snapshots(throttled)[0].offset == throttled.cluster.logs[Partition("adbandit.journal", 0)].end

@@ -28,6 +28,7 @@ def test_a_token_that_is_weak_or_cannot_be_sent_is_refused(token, tmp_path):
         read_token(Settings(http_token_file=file))
 
 
+@pytest.mark.heavy
 def test_the_pages_do_not_start_on_the_ad_servers_token():
     """Starting without a password would silently open pages that had one."""
     done = run_command("adbandit", "ui", "--http-port", "0", env={"ADBANDIT_HTTP_TOKEN": TOKEN}, code=1, timeout=60)
@@ -36,6 +37,7 @@ def test_the_pages_do_not_start_on_the_ad_servers_token():
 
 
 @pytest.mark.parametrize(("command", "setting"), [("ui", "ui_token"), ("run", "metrics_token")])
+@pytest.mark.heavy
 def test_a_token_for_results_must_differ_from_the_ad_servers(command, setting, tmp_path):
     file = tmp_path / "token"
     file.write_text(f"{TOKEN}\n")

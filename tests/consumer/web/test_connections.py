@@ -13,7 +13,7 @@ from tests.support.rigs import KafkaApp, wait_for
 from tests.support.serving import FLAGS, ServeProcess
 
 IMPATIENT = """
-from consumer.http import limits
+from consumer.ports import limits
 limits.REQUEST_SECONDS, limits.IDLE_SECONDS, limits.ANSWER_SECONDS = 1, 4, 1
 from consumer.cli.main import main
 main()

@@ -19,7 +19,7 @@ DECISION_SECONDS = 0.01
 
 
 @pytest.fixture
-def app():
+def publishing():
     app = MemoryApp()
     app.apply({name: {"ads": ["A", "B"], "policy": "ucb"} for name in NAMES})
     app.step()
@@ -27,12 +27,12 @@ def app():
 
 
 @pytest.fixture
-def decided(app, monkeypatch):
+def decided(publishing, monkeypatch):
     """The campaigns whose weights were computed, each of which takes time."""
     names, decide = [], publisher.decide_or_fall_back
 
     def slowly(counts, campaign):
-        app.clock.sleep(DECISION_SECONDS)
+        publishing.clock.sleep(DECISION_SECONDS)
         names.append(campaign.name)
         return decide(counts, campaign)
 
@@ -48,65 +48,65 @@ def learned(app):
     return sum(shard.join.ledger.counted for shard in app.workers[0].shards.live)
 
 
-def test_an_event_is_read_journaled_and_answered_in_one_step(app):
-    app.send([impression(1, campaign="c7")])
-    app.step(1)
-    assert app.recommendation("c7")["impressions"] == 1
-    app.step()
-    assert learned(app) == 1
+def test_an_event_is_read_journaled_and_answered_in_one_step(publishing):
+    publishing.send([impression(1, campaign="c7")])
+    publishing.step(1)
+    assert publishing.recommendation("c7")["impressions"] == 1
+    publishing.step()
+    assert learned(publishing) == 1
 
 
-def test_a_workers_own_record_waits_for_one_that_came_before_it(app):
-    app.cluster.poll_limit = lambda partition: 1
+def test_a_workers_own_record_waits_for_one_that_came_before_it(publishing):
+    publishing.cluster.poll_limit = lambda partition: 1
     for ads in (["A"], ["A", "B"], ["A", "B"], ["A", "B", "C"]):
-        app.apply({"c7": {"ads": ads, "policy": "ucb"}})
-    app.feed([impression(1, "C", "c7")])
-    assert app.recommendation("c7")["impressions"] == 1
+        publishing.apply({"c7": {"ads": ads, "policy": "ucb"}})
+    publishing.feed([impression(1, "C", "c7")])
+    assert publishing.recommendation("c7")["impressions"] == 1
 
 
-def test_with_more_campaigns_than_time_reading_keeps_up_and_all_get_equal_turns(app, decided):
+def test_with_more_campaigns_than_time_reading_keeps_up_and_all_get_equal_turns(publishing, decided):
     for number in range(1, 51):
-        send_round(app, number)
+        send_round(publishing, number)
         before = len(decided)
-        app.step(1)
-        assert learned(app) == number * len(NAMES)
+        publishing.step(1)
+        assert learned(publishing) == number * len(NAMES)
         assert 0 < (len(decided) - before - 1) * DECISION_SECONDS <= WEIGHTS_SECONDS
     turns = Counter(decided)
     assert turns.keys() == set(NAMES)
     assert max(turns.values()) - min(turns.values()) <= 1
 
 
-def test_under_a_backlog_weights_get_a_small_share_but_some(app, decided, monkeypatch):
+def test_under_a_backlog_weights_get_a_small_share_but_some(publishing, decided, monkeypatch):
     write = Intake.write
-    monkeypatch.setattr(Intake, "write", lambda self: app.clock.sleep(0.3) or write(self))
-    send_round(app, 0, BACKLOG_RECORDS // len(NAMES))
-    app.step(1)
+    monkeypatch.setattr(Intake, "write", lambda self: publishing.clock.sleep(0.3) or write(self))
+    send_round(publishing, 0, BACKLOG_RECORDS // len(NAMES))
+    publishing.step(1)
     assert 0 < len(decided) * DECISION_SECONDS <= 0.3 / 10
-    assert learned(app) == BACKLOG_RECORDS
+    assert learned(publishing) == BACKLOG_RECORDS
 
 
-def test_a_pause_goes_ahead_of_campaigns_that_wait_their_turn(app, decided):
-    send_round(app, 0)
-    app.step(1)
-    last = next(reversed(app.workers[0].publisher._queue))
-    campaigns.pause(app.cluster, app.settings, last, None, True, app.clock)
-    app.step(1)
-    assert app.recommendation(last)["ad"] is None
+def test_a_pause_goes_ahead_of_campaigns_that_wait_their_turn(publishing, decided):
+    send_round(publishing, 0)
+    publishing.step(1)
+    last = next(reversed(publishing.workers[0].publisher._queue))
+    campaigns.pause(publishing.cluster, publishing.settings, last, None, True, publishing.clock)
+    publishing.step(1)
+    assert publishing.recommendation(last)["ad"] is None
 
 
-def test_the_journal_is_not_trimmed_past_what_the_worker_has_read_back(app):
-    app.cluster.poll_limit = lambda partition: 0 if partition.topic.endswith("journal") else 1000
+def test_the_journal_is_not_trimmed_past_what_the_worker_has_read_back(publishing):
+    publishing.cluster.poll_limit = lambda partition: 0 if partition.topic.endswith("journal") else 1000
     for _ in range(4):
-        app.wait(70)
-    assert min(shard.outline.offset for shard in app.workers[0].shards.live) > 4
-    assert app.workers[0].ready
+        publishing.wait(70)
+    assert min(shard.outline.offset for shard in publishing.workers[0].shards.live) > 4
+    assert publishing.workers[0].ready
 
 
-def test_a_round_of_busy_campaigns_takes_a_whole_number_of_steps(app):
+def test_a_round_of_busy_campaigns_takes_a_whole_number_of_steps(publishing):
     for number in range(1, 10):
-        send_round(app, number)
-        app.step(1)
-    behind = {number - app.recommendation(name)["impressions"] for name in NAMES}
+        send_round(publishing, number)
+        publishing.step(1)
+    behind = {number - publishing.recommendation(name)["impressions"] for name in NAMES}
     assert behind == set(range(publisher.SLICES_PER_ROUND))
 
 

@@ -11,6 +11,7 @@ from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
 from policies.serving.weights import weights_and_advice
 from producer_sim.worlds.arena import BATCH_MS, START_MS
+from tests.support.seeds import seeds
 
 PAGES = 3000
 
@@ -40,14 +41,16 @@ def looks(rates, slots, seed):
             yield answer(names, history.timeline(slice(None)), rates > 0, weights, {}), gained
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize(("ads", "slots"), [(2, 2), (6, 3)])
 def test_equal_ads_have_no_winner_and_no_gain(ads, slots):
-    runs = [[answers for answers, _ in looks(np.full(ads, 0.1), slots, seed)] for seed in range(12)]
+    runs = [[answers for answers, _ in looks(np.full(ads, 0.1), slots, seed)] for seed in seeds(12)]
     assert sum(any(each.finding.winner for each in run) for run in runs) <= 1
     assert sum(run[-1].gain.estimate.low <= 0 <= run[-1].gain.estimate.high for run in runs) >= 11
 
 
+@pytest.mark.statistical
 def test_the_best_ad_leads_and_the_gain_holds_the_truth():
-    lasts = [list(looks(np.array([0.05, 0.2, 0.1, 0.1, 0.03]), 2, seed))[-1] for seed in range(8)]
+    lasts = [list(looks(np.array([0.05, 0.2, 0.1, 0.1, 0.03]), 2, seed))[-1] for seed in seeds(8)]
     assert {answers.finding.leader for answers, _ in lasts} == {"1"}
     assert sum(0 < answers.gain.estimate.low <= truth <= answers.gain.estimate.high for answers, truth in lasts) >= 7

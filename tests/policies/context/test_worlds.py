@@ -7,6 +7,7 @@ import pytest
 
 from policies.context.advice import advise
 from policies.serving.published import rule
+from tests.support.seeds import seeds
 from tests.worlds import audiences, visits
 
 
@@ -18,20 +19,23 @@ def regrets(worlds):
     return [sum(visits.regret(w, run, with_context) for run, w in enumerate(worlds)) for with_context in (True, False)]
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("name", ["one", "additive", "pair", "segment change", "late clicks"])
 def test_context_earns_where_segments_differ(name):
-    ours, plain = regrets([short(name, run, batches=60) for run in range(3)])
+    ours, plain = regrets([short(name, run, batches=60) for run in seeds(3)])
     assert ours < 0.9 * plain
 
 
+@pytest.mark.statistical
 def test_it_costs_little_where_they_agree():
-    ours, plain = regrets([short("irrelevant", run) for run in range(6)])
+    ours, plain = regrets([short("irrelevant", run) for run in seeds(6)])
     assert ours < 1.15 * plain
 
 
+@pytest.mark.statistical
 def test_among_equal_ads_no_feature_matters_no_ad_wins_and_nothing_is_gained():
     claims = winners = held = 0
-    for run in range(12):
+    for run in seeds(12):
         campaign = visits.Campaign(short("simpson" if run % 2 else "base", run, 16, 40_000, ad_spread=0), run)
         found = [campaign.answers() for number in campaign.play() if number % 4 == 3]
         claims += any(feature.matters for each in found for feature in each.context.values())
@@ -40,13 +44,14 @@ def test_among_equal_ads_no_feature_matters_no_ad_wins_and_nothing_is_gained():
     assert (claims <= 1, winners <= 1, held >= 11) == (True, True, True)
 
 
+@pytest.mark.statistical
 def test_the_gain_includes_what_context_earned():
     """The two ads are equal over the whole audience."""
     world = audiences.Population(
         ["device"], np.array([[0], [1]]), np.array([[0.04, 0.02], [0.02, 0.04]]), np.full(2, 0.5)
     )
     held = 0
-    for run in range(10):
+    for run in seeds(10):
         campaign = visits.Campaign(replace(world, batches=30), run)
         list(campaign.play())
         answers = campaign.answers()

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from policies.inference.change_points import stretches
 from policies.inference.observations import Observations
@@ -14,11 +15,13 @@ def sales(seed, rates_by_half):
     return Observations(impressions, np.asfortranarray(amounts), np.ones(3), np.arange(40))
 
 
+@pytest.mark.statistical
 def test_steady_sales_have_no_change():
     steady = [[0.002, 0.002, 0.001]] * 2
     assert sum(len(stretches(sales(seed, steady))) > 1 for seed in seeds(200)) <= 2
 
 
+@pytest.mark.statistical
 def test_a_change_in_sales_is_found_where_it_is():
     swapped = [[0.002, 0.001, 0.001], [0.001, 0.002, 0.001]]
     starts = [stretches(sales(seed, swapped))[-1].start for seed in seeds(20)]

@@ -20,6 +20,7 @@ def test_the_likelihood_does_not_overstate_the_evidence(n1, n2, share, x):
     assert logsumexp(ratios + hypergeom.logpmf(firsts, n1 + n2, n1, clicks)) <= 0.01
 
 
+@pytest.mark.statistical
 def test_the_lift_is_inside_its_interval_however_often_one_looks():
     """Each column is a run, which is looked at after every period."""
     random, runs, missed = np.random.default_rng(seed()), 100, 0
@@ -34,6 +35,7 @@ def test_the_lift_is_inside_its_interval_however_often_one_looks():
     assert pairs[-1].high[0] - pairs[-1].low[0] < 0.7
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize(("per_period", "rates"), [(2, (0.6, 0.1)), (4, (0.5, 0.05)), (3, (0.3, 0.3)), (8, (0.8, 0.3))])
 def test_the_lift_is_inside_its_interval_when_periods_hold_a_few_impressions(per_period, rates):
     random, held, bounded = np.random.default_rng(seed()), [], []
@@ -46,6 +48,7 @@ def test_the_lift_is_inside_its_interval_when_periods_hold_a_few_impressions(per
     assert min(np.mean(held), np.mean(bounded)) >= 0.95
 
 
+@pytest.mark.statistical
 def test_each_rate_is_inside_its_interval_however_often_one_looks():
     shown = np.arange(1, 201) * 50
     clicks = np.random.default_rng(seed()).binomial(50, 0.03, (200, 200)).cumsum(axis=1)

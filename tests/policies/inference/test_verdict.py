@@ -26,6 +26,7 @@ def named(world, policy, seed, every=3, **options):
     return until_named(islice(looks(world, policy, seed, **options), every - 1, None, every))[1] is not None
 
 
+@pytest.mark.statistical
 @pytest.mark.slow
 @pytest.mark.parametrize("condition", CONDITIONS)
 @pytest.mark.parametrize("policy", ["thompson", "prove"])
@@ -33,6 +34,7 @@ def test_equal_ads_rarely_get_a_winner(policy, condition):
     assert sum(named(known_rates([0.02] * 2, condition, 2000, 60), policy, seed) for seed in seeds(20)) <= 2
 
 
+@pytest.mark.statistical
 def test_repeat_visitors_make_false_winners_only_without_their_ids():
     world = known_rates([0.02] * 2, batch=5000, batches=24)
     blind, told = (
@@ -122,6 +124,7 @@ def test_the_impressions_said_to_be_needed_are_about_right(rates):
     assert finding(per_ad + more * 0.6, rates).verdict == "open" != finding(per_ad + more * 1.5, rates).verdict
 
 
+@pytest.mark.statistical
 def test_prove_names_the_winner_sooner_and_cheaper_than_an_even_split_and_then_serves_it():
     world = known_rates(CLASSIC_RATES, batch=500)
     even, proved = ([until_named(looks(world, policy, seed)) for seed in seeds(9)] for policy in ("uniform", "prove"))

@@ -89,6 +89,7 @@ def test_the_terminal_and_the_page_say_how_the_file_was_read_and_give_every_verd
     assert ("0.0244%" in text and "0.0234%" in html) == (name == "low-rates.csv")
 
 
+@pytest.mark.heavy
 def test_one_of_several_tests_can_be_played():
     flags = ["--test", "t1", "--policies", "thompson", "--runs", "2", "--segment-column", "none", "--json"]
     result = json.loads(run_command("adbandit-sim", "compare", CASES / "two-tests.csv", *flags).stdout)

@@ -6,6 +6,7 @@ from producer_sim.compare.judging.segments import Column, FileSegments
 from tests.support.seeds import seeds
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("qualities", [(1, 1), (1, 1.3, 0.8), (1,) * 8])
 def test_adjusted_rates_and_their_intervals_hold_the_truth(qualities):
     random, held, errors, false_winners = np.random.default_rng(seeds()[0]), [], [], 0
@@ -47,6 +48,7 @@ def by_day_device_and_country(random, world, effect=1.0):
     return FileCounts(list("ABC"), shown, clicks, days, None, segments)
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("world", ["plain", "base", "unequal mixes", "high rates", "large"])
 def test_columns_that_do_not_matter_are_seldom_said_to(world):
     random = np.random.default_rng(seeds()[0])
@@ -54,6 +56,7 @@ def test_columns_that_do_not_matter_are_seldom_said_to(world):
     assert sum(any(each.matters for each in context.values()) for context in contexts) <= 2
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("world", ["plain", "unequal mixes"])
 def test_the_column_that_matters_is_found_with_its_leaders(world):
     random, right = np.random.default_rng(seeds()[0]), 0

@@ -18,6 +18,7 @@ from producer_sim.drivers.sales import print_sales, sell_in_process
 from producer_sim.drivers.shoppers import Shoppers
 from producer_sim.worlds.shops import Shop
 from tests.support.data import save
+from tests.support.seeds import seeds
 
 KINDS = ["log", "repeat buyers", "totals", "totals with orders"]
 
@@ -49,15 +50,17 @@ def world(kind, seed, lift=1.0, sigma=1.5, huge=False, days=10, size=20_000):
     )
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("huge", [False, True])
 def test_identical_ads_with_heavy_tails_have_no_winner(kind, huge):
-    assert sum(world(kind, seed, huge=huge).finding.winner is not None for seed in range(40)) <= 2
+    assert sum(world(kind, seed, huge=huge).finding.winner is not None for seed in seeds(40)) <= 2
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("kind", KINDS)
 def test_larger_orders_win_and_the_interval_covers_the_truth(kind):
-    tests = [world(kind, seed, lift=3, sigma=0.7) for seed in range(10)]
+    tests = [world(kind, seed, lift=3, sigma=0.7) for seed in seeds(10)]
     assert sum(test.finding.winner == "B" for test in tests) >= 8
     truth = 0.05 * np.exp(3 + 0.7**2 / 2) * np.array([1, 3])
     assert sum(((test.pooled().low < truth) & (truth < test.pooled().high)).all() for test in tests) >= 9

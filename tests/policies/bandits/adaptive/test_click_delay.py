@@ -10,6 +10,7 @@ from tests.policies.bandits.adaptive.rigs import with_and_without
 from tests.support.seeds import seed
 
 
+@pytest.mark.statistical
 def test_it_learns_the_click_delay():
     world = World(np.full((100, 2), 0.05), 2000, click_delay_seconds=300)
     *_, last = steps(world, "uniform", seed(), keeps_history=True)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tests.policies.bandits.adaptive.rigs import RATES, Campaign, in_most_runs, weigh, with_and_without
 
@@ -14,6 +15,7 @@ def test_an_untried_ad_gets_no_more_than_an_even_share(parameters, holds):
     assert (weigh([9000, 9000, 9000, 0], [0.01, 0.02, 0.03, 0], parameters)[3] <= 0.25) == holds
 
 
+@pytest.mark.statistical
 def test_a_better_new_ad_takes_over_from_ads_that_are_all_alike():
     def takes_over(seed):
         campaign = Campaign(seed)
@@ -24,6 +26,7 @@ def test_a_better_new_ad_takes_over_from_ads_that_are_all_alike():
     assert in_most_runs(takes_over)
 
 
+@pytest.mark.statistical
 @with_and_without("trial")
 def test_a_trial_lasts_while_the_new_ads_clicks_are_still_on_their_way(parameters, holds):
     def is_held_back(seed):

@@ -11,6 +11,7 @@ def test_an_outage_does_not_count_against_the_ad_that_was_shown_most(parameters,
     assert (weigh(shown, rates, parameters)[0] > 0.99) == holds
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize(("delay", "batch"), [(0, 2000), (0, 40), (60, 2000)])
 def test_it_holds_its_weights_while_clicks_are_down(delay, batch):
     def holds(seed):
@@ -25,6 +26,7 @@ def test_it_holds_its_weights_while_clicks_are_down(delay, batch):
     assert in_most_runs(holds)
 
 
+@pytest.mark.statistical
 def test_it_leaves_a_leader_whose_link_is_broken():
     def leaves(seed):
         campaign = Campaign(seed)

@@ -12,6 +12,7 @@ from tests.policies.bandits.adaptive.rigs import Campaign, in_most_runs, weigh, 
 from tests.support.seeds import seeds
 
 
+@pytest.mark.statistical
 @pytest.mark.slow
 @pytest.mark.parametrize("build", [worlds.many_ads, worlds.late_clicks, worlds.sudden_change])
 def test_it_beats_thompson(build):
@@ -34,6 +35,7 @@ def test_no_ad_is_ever_ruled_out(parameters, holds):
     assert (weigh([100_000, 100_000], [0.05, 0.01], parameters)[1] > 0.0009) == holds
 
 
+@pytest.mark.statistical
 def test_it_does_not_lock_onto_a_loser_after_an_unlucky_start():
     def recovers(seed):
         campaign = Campaign(seed, ads=2)
