@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Mapping
 
 from consumer.clock import Clock
+from consumer.results.cache import ResultCache
 from consumer.results.report import CampaignReport
 from consumer.results.result import Case
 from consumer.worker.faults import Faults
@@ -19,19 +20,17 @@ RENEW_SECONDS = 0.25
 class AnswerCache:
     def __init__(self, clock: Clock, faults: Faults) -> None:
         self._clock, self._faults = clock, faults
-        self._known: dict[str, tuple[CampaignReport, Answers | None]] = {}  # The one renewed longest ago is first.
+        self._cache = ResultCache[Answers | None]()
         self._lock = threading.Lock()
 
     def renewed(self, reports: Mapping[str, CampaignReport], case: Callable[[str], Case]) -> dict[str, Answers]:
         with self._lock:
-            known = self._known = {name: each for name, each in self._known.items() if name in reports}
-            stale = [name for name, (report, _) in known.items() if report != reports[name]]
+            self._cache.keep_only(reports)
             deadline = self._clock.monotonic() + RENEW_SECONDS
-            for name in [*(name for name in reports if name not in known), *stale]:
-                known.pop(name, None)
+            for name in self._cache.due(reports):
                 result = case(name).result()
                 self._faults.note(name, "answers", result.answers_fault)
-                known[name] = reports[name], None if result.answers_fault else result.answers
+                self._cache.put(name, reports[name], None if result.answers_fault else result.answers)
                 if self._clock.monotonic() > deadline:
                     break
-            return {name: answers for name, (_, answers) in known.items() if answers}
+            return {name: answers for name, answers in self._cache.known.items() if answers}

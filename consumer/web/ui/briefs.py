@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from consumer.pages.listing import Brief
+from consumer.results.cache import ResultCache
 from consumer.web.ui.follower import JournalFollower
 
 log = logging.getLogger(__name__)
@@ -18,9 +19,9 @@ class Briefs:
     """One thread steps it, and any may read it."""
 
     def __init__(self, follower: JournalFollower) -> None:
-        self.known: dict[str, Brief] = {}
+        self._cache = ResultCache[Brief]()
+        self.known = self._cache.known
         self._follower = follower
-        self._revisions: dict[str, object] = {}
         self._wanted: deque[str] = deque(maxlen=MOST_WANTED)
         self._round: deque[str] = deque()
 
@@ -44,13 +45,14 @@ class Briefs:
 
     def _plan(self) -> None:
         board = self._follower.board
-        for name in self.known.keys() - board.entries.keys() if board.loaded else ():
-            del self.known[name], self._revisions[name]
-        self._round.extend(sorted(filter(self._is_due, board.entries), key=self.known.__contains__))
+        if board.loaded:
+            self._cache.keep_only(board.entries)
+        shown = {name: entry.revision for name, entry in board.entries.items() if entry.overview.impressions}
+        self._round.extend(self._cache.due(shown))
 
     def _is_due(self, name: str) -> bool:
         entry = self._follower.board.entries.get(name)
-        return bool(entry and entry.overview.impressions and entry.revision != self._revisions.get(name))
+        return bool(entry and entry.overview.impressions and self._cache.is_due(name, entry.revision))
 
     def _renew(self, name: str) -> None:
         if not (entry := self._follower.board.entries.get(name)):
@@ -62,4 +64,4 @@ class Briefs:
         if not before or before.faults != brief.faults:
             for fault in filter(None, (result.weights_fault, result.answers_fault)):
                 log.error("Campaign %r cannot be worked out in full.", name, exc_info=fault)
-        self.known[name], self._revisions[name] = brief, entry.revision
+        self._cache.put(name, entry.revision, brief)
