@@ -20,7 +20,7 @@ from benchmarks.tables import print_tables, ratio, row
 from policies.context.advice import advise
 from policies.counts.history import NO_CLICK, History
 from policies.counts.parts.segments import PLACES
-from producer_sim.worlds.arena import START_MS
+from producer_sim.worlds.underway import START_MS
 from tests.support.data import DATA
 from tests.worlds import audiences, visits
 

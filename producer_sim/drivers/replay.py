@@ -9,7 +9,8 @@ import numpy as np
 from consumer.config.campaigns_file import CampaignSpec
 from producer_sim.compare.reading.matrix import Matrix
 from producer_sim.drivers.player import Outbox, Player, Published, new_campaign
-from producer_sim.worlds.arena import BATCH_MS, START_MS, WINDOW_MS, click_delays_ms
+from producer_sim.worlds.arena import click_delays_ms
+from producer_sim.worlds.underway import BATCH_MS, START_MS, WINDOW_MS
 
 
 class Replay(Player):

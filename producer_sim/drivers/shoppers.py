@@ -9,8 +9,8 @@ import numpy as np
 from adbandit._money import MICROS, as_decimal
 from consumer.config.campaigns_file import CampaignSpec
 from producer_sim.drivers.player import Outbox, Player, Published, new_campaign
-from producer_sim.worlds.arena import BATCH_MS, START_MS
 from producer_sim.worlds.shops import Shop
+from producer_sim.worlds.underway import BATCH_MS, START_MS
 
 CENT = MICROS // 100
 

@@ -7,16 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.config.campaigns_file import CampaignSpec
 from policies.bandits.policy import Weigh
 from policies.counts.evidence import Counts, Evidence, Floats
 from policies.counts.history import NO_CLICK, History
 from policies.serving.registry import POLICIES
+from producer_sim.worlds.underway import Underway, start_of
 
-# Simulated time, so that a seed gives the same history whenever and however fast it is played.
-START_MS = 1_577_836_800_000  # 2020
-BATCH_MS = 30_000
-WINDOW_MS = CampaignSpec(ads=[]).window_seconds * 1000
 DELAY_SIGMA = 1.0
 AB_TEST = "a/b then ship"
 AB_TEST_SHARE = 0.1
@@ -77,7 +73,7 @@ class Learner:
     def __init__(self, ads: int, keeps_history: bool) -> None:
         self.impressions, self.clicks = np.zeros((2, ads), np.int64)
         self.history = History() if keeps_history else None
-        self._underway = np.zeros((4, 0), np.int64)  # ad, time shown, delay, repeats
+        self._underway = Underway()
         if self.history:
             self.history.widen(ads)
 
@@ -87,16 +83,13 @@ class Learner:
 
     def record(self, number: int, shown: Counts, clicks: Counts, delays_ms: Counts | None = None) -> None:
         """Takes a batch, and lets time pass until the next. `delays_ms` has one entry per click."""
-        time_ms, seen = START_MS + number * BATCH_MS, np.flatnonzero(shown)
+        time_ms, seen = start_of(number), np.flatnonzero(shown)
         if delays_ms is None:
             ads = np.flatnonzero(clicks)
             arrived = np.array([ads, ads * 0 + time_ms, ads * 0, clicks[ads]])
         else:
             ads = np.repeat(np.arange(len(clicks)), clicks)
-            new = np.array([ads, ads * 0 + time_ms, delays_ms, ads * 0 + 1])[:, delays_ms <= WINDOW_MS]
-            underway = np.hstack([self._underway, new])
-            here = underway[1] + underway[2] < time_ms + BATCH_MS
-            arrived, self._underway = underway[:, here], underway[:, ~here]
+            arrived = self._underway.pass_batch(number, ads, delays_ms, np.ones_like(ads))
         self.impressions += shown
         np.add.at(self.clicks, arrived[0], arrived[3])
         if self.history:

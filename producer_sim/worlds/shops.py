@@ -15,7 +15,7 @@ from policies.counts.tags import SLOTS, TRACKED
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
 from policies.serving.weights import weights_and_advice
-from producer_sim.worlds.arena import BATCH_MS, START_MS
+from producer_sim.worlds.underway import BATCH_MS, Underway, start_of
 
 ADS = 8
 # How far conversions per click follow the click rate, how they vary besides, and how the order values vary.
@@ -72,10 +72,10 @@ def by_policy(policy: str, reward: str) -> Callable[[Timeline], Floats]:
 def trade(world: Shop, weigh: Callable[[Timeline], Floats], seed: int, holdout: float = 0) -> Iterator[Trading]:
     random, history, worth = np.random.default_rng(seed), History(), world.rates("revenue")
     history.widen(count := len(worth))
-    underway, regret, served = np.zeros((5, 0), np.int64), 0.0, []  # Orders: ad, time shown, delay, value, tag.
+    underway, regret, served = Underway(window_ms=np.inf), 0.0, []
     ads, tags = np.tile(np.arange(count), 2), np.repeat([0, TRACKED >> 1], count)
     for number in range(world.batches):
-        weights, now_ms = weigh(history.timeline(slice(None))), START_MS + number * BATCH_MS
+        weights, now_ms = weigh(history.timeline(slice(None))), start_of(number)
         shown = random.multinomial(world.batch, np.append((1 - holdout) * weights, np.full(count, holdout / count)))
         clicks = random.binomial(shown, world.click_rates[ads])
         for repeats, delay, flag in ((shown, NO_CLICK, 0), (clicks, 0, TRACKED)):
@@ -91,12 +91,11 @@ def trade(world: Shop, weigh: Callable[[Timeline], Floats], seed: int, holdout: 
         )
         cents = np.rint(100 * world.mean_values[ads[at]] * random.lognormal(-(sigma**2) / 2, sigma, len(at)))
         delays_ms = BATCH_MS * world.delay_batches * random.lognormal(0, 1, len(at))
-        new = np.array([ads[at], 0 * at + now_ms, delays_ms, cents * MICROS / 100, tags[at]], np.int64)
-        underway = np.hstack([underway, new])
-        here = underway[1] + underway[2] < now_ms + BATCH_MS
-        if here.any() and (world.feed_stops_at is None or number < world.feed_stops_at):
-            which, shown_ms, waited_ms, micros, tagged = underway[:, here]
+        arrived = underway.pass_batch(
+            number, ads[at], delays_ms.astype(np.int64), (cents * MICROS / 100).astype(np.int64), tags[at]
+        )
+        if arrived.size and (world.feed_stops_at is None or number < world.feed_stops_at):
+            which, shown_ms, waited_ms, micros, tagged = arrived
             orders = Orders(micros, random.integers(1, SLOTS, len(micros)))
             history.add_orders(which, shown_ms, waited_ms, orders, tagged.astype(np.uint16))
-        underway = underway[:, ~here]
         yield Trading(history, weights, regret, served)

@@ -14,7 +14,8 @@ from policies.counts.tags import tag
 from policies.inference.observations import Observations
 from policies.inference.verdict import Verdict, judge
 from policies.serving.registry import POLICIES
-from producer_sim.worlds.arena import BATCH_MS, DELAY_SIGMA, START_MS, WINDOW_MS, World, click_delays_ms
+from producer_sim.worlds.arena import DELAY_SIGMA, World, click_delays_ms
+from producer_sim.worlds.underway import BATCH_MS, WINDOW_MS, Underway, start_of
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ def looks(
     random, history, ads = np.random.default_rng(seed), History(), world.table.shape[1]
     history.widen(ads)
     people = _People(audience, random)
-    underway, regret, gains = np.zeros((4, 0), np.int64), 0.0, []  # Clicks: ad, time shown, delay, tag.
+    underway, regret, gains = Underway(), 0.0, []
     for number, rates in enumerate(world.table):
-        live, weights, now_ms = world.live(number), np.zeros(ads), START_MS + number * BATCH_MS
+        live, weights, now_ms = world.live(number), np.zeros(ads), start_of(number)
         weights[live] = POLICIES[policy].weights(history.timeline(live).evidence())
         even = np.zeros(ads)
         even[live] = 1 / len(rates[live])
@@ -85,15 +86,12 @@ def looks(
         gains.append(float((rates[shown] - rates @ even) @ eagerness))
 
         delays_ms = click_delays_ms(random, world.click_delay_seconds, len(clicked))
-        clicks = np.array([shown[clicked], np.full(len(clicked), now_ms), delays_ms, tags[clicked]])
-        underway = np.hstack([underway, clicks[:, delays_ms <= WINDOW_MS]])
-        here = underway[1] + underway[2] < now_ms + BATCH_MS
+        arrived = underway.pass_batch(number, shown[clicked], delays_ms, tags[clicked])
         kinds, repeats = np.unique(shown << 16 | tags, return_counts=True)  # Impressions that are alike go together.
         impressions = np.array([kinds >> 16, kinds * 0 + now_ms, kinds * 0 + NO_CLICK, kinds & 0xFFFF])
-        which, shown_ms, waited_ms, tagged = np.hstack([impressions, underway[:, here]])
-        repeats = np.append(repeats, np.ones(here.sum(), np.int64))
+        which, shown_ms, waited_ms, tagged = np.hstack([impressions, arrived])
+        repeats = np.append(repeats, np.ones(arrived.shape[1], np.int64))
         history.add(which, shown_ms, waited_ms, repeats, tagged.astype(np.uint16))
-        underway = underway[:, ~here]
         yield Look(history, (number + 1) * world.batch, regret, gains, world, people.eagerness)
 
 

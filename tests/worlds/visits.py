@@ -13,7 +13,8 @@ from policies.counts.evidence import Counts, Flags, Floats, Timeline
 from policies.counts.history import NO_CLICK, History
 from policies.counts.parts.segments import PLACES
 from policies.serving.published import rule
-from producer_sim.worlds.arena import BATCH_MS, START_MS, WINDOW_MS, click_delays_ms
+from producer_sim.worlds.arena import click_delays_ms
+from producer_sim.worlds.underway import Underway, start_of
 from tests.worlds.audiences import Population
 
 
@@ -81,17 +82,14 @@ class Campaign:
 
     def play(self) -> Iterator[int]:
         """Yields the number of each batch once it has been learned from."""
-        random, underway = np.random.default_rng([self._seed, 3]), np.zeros((4, 0), np.int64)
+        random, underway = np.random.default_rng([self._seed, 3]), Underway()
         for number, (cells, ads, clicked, regret, gain) in enumerate(visits(self._world, self._seed, self.weights)):
-            self.regret, self.gain, now_ms = self.regret + regret, self.gain + gain, START_MS + number * BATCH_MS
+            self.regret, self.gain, now_ms = self.regret + regret, self.gain + gain, start_of(number)
             shown = np.array([ads, 0 * ads + now_ms, 0 * ads + NO_CLICK, cells])
-            clicks = shown[:, clicked]
-            clicks[2] = click_delays_ms(random, self._world.click_delay_seconds, clicks.shape[1])
-            underway = np.hstack([underway, clicks[:, clicks[2] <= WINDOW_MS]])
-            here = underway[1] + underway[2] < now_ms + BATCH_MS
-            ads, shown_ms, delays_ms, cells = np.hstack([shown, underway[:, here]])
+            delays_ms = click_delays_ms(random, self._world.click_delay_seconds, int(clicked.sum()))
+            arrived = underway.pass_batch(number, ads[clicked], delays_ms, cells[clicked])
+            ads, shown_ms, delays_ms, cells = np.hstack([shown, arrived])
             self.history.add(ads, shown_ms, delays_ms, codes=self.codes[cells])
-            underway = underway[:, ~here]
             yield number
 
 
