@@ -250,7 +250,7 @@ def compare_(
     given |= {"segment": segment_column or [], "test": test_column or []}
     result = compare(read_dataset(file, given, sheet, matrix), Plan(names, runs, seed, batch, click_delay), test)
     if as_json:
-        print_json(result)
+        print_json(result.as_json())
     else:
         print_comparison(result, str(file))
     if report:

@@ -1,42 +1,46 @@
-"""The result of `compare`, as `--json` prints it."""
+"""Judges each test in a file, and plays the policies on it if there is only one."""
 
-from decimal import Decimal
-from typing import Any
+from collections.abc import Collection
 
 from adbandit._errors import AdbanditError
 from consumer.config.files import suggest
+from producer_sim.compare.comparison import Comparison, Judged, Simulation
 from producer_sim.compare.judging.findings import from_counts, from_rates
 from producer_sim.compare.judging.runs import Plan, replayed, simulated
 from producer_sim.compare.reading.dataset import Dataset
 
 
-def compare(dataset: Dataset, plan: Plan, only: str | None = None) -> dict[str, Any]:
+def compare(dataset: Dataset, plan: Plan, only: str | None = None) -> Comparison:
     """`only` picks one of several tests."""
     if only is not None and only not in dataset.tests:
-        raise AdbanditError(
-            f"The file has no test {only!r}. {suggest(only, list(filter(None, dataset.tests)))}".strip()
-        )
+        names = [name for name in dataset.tests if name]
+        raise AdbanditError(f"The file has no test {only!r}. {suggest(only, names)}".strip())
     groups = [*dataset.columns.get("time", []), *dataset.columns.get("segment", [])]
     tests = {name: from_counts(counts, groups) for name, counts in dataset.tests.items() if only in (None, name)}
-    rows = [row for test in tests.values() for row in test["ads"].values()]
-    impressions, clicks = (sum(row[key] for row in rows) for key in ("impressions", "clicks"))
-    size = f"{len(tests):,} tests, " * (len(tests) > 1) + f"{len(rows):,} ads, {impressions:,} impressions"
-    size += f", {clicks:,} clicks" * ("clicks" in dataset.columns)
-    if has_values := "value" in dataset.columns:
-        size += f", {sum(Decimal(row['revenue_exact']) for row in rows):,} in revenue"
+    if dataset.matrix and not tests:
+        tests = {"": from_rates(dataset.matrix)}
+    read_as = f"{dataset.kind}: {_size(dataset, tests.values())}"
+    return Comparison(read_as, dataset.columns, dataset.notes, tests, _simulation(dataset, tests.values(), plan))
+
+
+def _size(dataset: Dataset, tests: Collection[Judged]) -> str:
     if matrix := dataset.matrix:
-        size = f"{len(matrix.cells):,} {'rounds' if tests else 'batches'} by {len(matrix.ads):,} ads"
-    reading = {"read_as": f"{dataset.kind}: {size}", "columns": dataset.columns, "notes": dataset.notes}
-    if len(tests) > 1:
-        won = sum(test["winner"] is not None for test in tests.values())
-        verdict = f"The file holds {len(tests):,} tests, and {won:,} of them {'has' if won == 1 else 'have'} a winner."
-        if divided := sum(bool(test["depends_on"]) for test in tests.values()):
-            verdict += f" In {divided:,}, the best ad depends on the segment."
-        return reading | {"winner": None, "verdict": verdict, "ads": {}, "policies": {}, "tests": tests}
-    if matrix:
-        return reading | replayed(matrix, plan) | (tests[""] if tests else from_rates(matrix))
-    [test] = tests.values()
-    if has_values:  # The simulations play clicks, which would answer another question.
-        return reading | {"policies": {}} | test
-    rates = {ad: row.get("adjusted_rate", row["rate"]) for ad, row in test["ads"].items() if row["impressions"]}
-    return reading | (simulated(rates, impressions, plan) if len(rates) > 1 else {"policies": {}}) | test
+        return f"{len(matrix.cells):,} {'rounds' if matrix.is_binary else 'batches'} by {len(matrix.ads):,} ads"
+    ads = [ad for test in tests for ad in test.ads.values()]
+    sizes = [f"{len(tests):,} tests"] if len(tests) > 1 else []
+    sizes += [f"{len(ads):,} ads", f"{sum(ad.impressions for ad in ads):,} impressions"]
+    if "clicks" in dataset.columns:
+        sizes.append(f"{sum(ad.clicks for ad in ads):,} clicks")
+    if "value" in dataset.columns:
+        sizes.append(f"{sum(ad.revenue for ad in ads if ad.revenue is not None):,} in revenue")
+    return ", ".join(sizes)
+
+
+def _simulation(dataset: Dataset, tests: Collection[Judged], plan: Plan) -> Simulation | None:
+    if dataset.matrix:
+        return replayed(dataset.matrix, plan)
+    if len(tests) > 1 or "value" in dataset.columns:  # The simulations play clicks, which is another question.
+        return None
+    [test] = tests
+    rates = {name: ad.fair.mean for name, ad in test.ads.items() if ad.impressions}
+    return simulated(rates, sum(ad.impressions for ad in test.ads.values()), plan) if len(rates) > 1 else None

@@ -1,53 +1,55 @@
 """What the terminal and the page say about a test's segments."""
 
-from typing import Any
+from dataclasses import replace
 
 from consumer.cli.status_text import MOST_SEGMENTS, rate
-from policies.answers.segment_rows import FeatureFinding
+from policies.answers.segment_rows import FeatureFinding, SegmentRow
 from policies.answers.wording import context_in_words, decimals
-from producer_sim.compare.summary import PrintedTable, is_revenue, per_thousand
+from producer_sim.compare.comparison import Judged
+from producer_sim.compare.summary import PrintedTable, per_thousand
 
 
-def segments_in_words(test: dict[str, Any]) -> str:
-    context = test.get("context", {})
-    findings = {name: FeatureFinding(**each | {"too_many_values": False}) for name, each in context.items()}
-    crowded = [
-        f"Most values of {name} are too rare to judge." for name, each in context.items() if each["too_many_values"]
-    ]
-    return " ".join([context_in_words(findings), *crowded]).strip()
+def segments_in_words(test: Judged) -> str:
+    """The worker's advice for a feature with too many values does not fit a file."""
+    findings = {name: replace(feature, too_many_values=False) for name, feature in test.context.items()}
+    crowded = [name for name, feature in test.context.items() if feature.too_many_values]
+    sentences = [context_in_words(findings), *(f"Most values of {name} are too rare to judge." for name in crowded)]
+    return " ".join(sentences).strip()
 
 
-def segment_tables(test: dict[str, Any]) -> list[PrintedTable]:
+def segment_tables(test: Judged) -> list[PrintedTable]:
     """One for each column or pair that matters. In the others, every segment has the overall leader."""
-    table = _revenue_table if is_revenue(test) else _table
-    return [table(name, feature) for name, feature in test.get("context", {}).items() if feature["matters"]]
+    return [_table(name, feature, test.is_revenue) for name, feature in test.context.items() if feature.matters]
 
 
-def _revenue_table(name: str, feature: dict[str, Any]) -> PrintedTable:
-    rows, values = _table(name, feature).rows, list(feature["values"].values())[:MOST_SEGMENTS]
-    money = per_thousand(row["revenue"] / row["impressions"] for row in values)
-    for cells, row in zip(rows, values, strict=False):
-        own = row["ads"].get(row["leader"], {"revenue": 0, "impressions": 0})
-        rest = {key: row[key] - own[key] for key in ("revenue", "impressions")}
-        rates = [money(part["revenue"] / part["impressions"]) if part["impressions"] else "-" for part in (own, rest)]
-        cells[3:] = [f"{row['revenue']:,.2f}", *rates]
-    return PrintedTable(
-        [name, "leading ad", "impressions", "revenue", "its per 1,000", "others' per 1,000"], rows, text_columns=2
-    )
+def _table(name: str, feature: FeatureFinding, is_revenue: bool) -> PrintedTable:
+    segments = list(feature.values.items())
+    listed, rest = segments[:MOST_SEGMENTS], segments[MOST_SEGMENTS:]
+    places = decimals(row.clicks / row.impressions for _, row in segments)
+    money = per_thousand(row.revenue / row.impressions for _, row in listed)
 
+    def figure(amount: float, impressions: float) -> str:
+        if is_revenue and impressions:
+            return money(amount / impressions)
+        return rate(amount, impressions, places)
 
-def _table(name: str, feature: dict[str, Any]) -> PrintedTable:
-    values = list(feature["values"].items())
-    places = decimals(row["clicks"] / row["impressions"] for _, row in values)
-    rows = []
-    for value, row in values[:MOST_SEGMENTS]:
-        own = row["ads"].get(row["leader"], {"clicks": 0, "impressions": 0})
-        rates = [
-            rate(own["clicks"], own["impressions"], places),
-            rate(row["clicks"] - own["clicks"], row["impressions"] - own["impressions"], places),
+    def figures(row: SegmentRow) -> list[str]:
+        """The segment's total, its leader's rate, and that of the other ads together."""
+        kind, total = ("revenue", row.revenue) if is_revenue else ("clicks", row.clicks)
+        leader = row.ads.get(row.leader or "", {kind: 0, "impressions": 0})
+        return [
+            f"{total:,.2f}" if is_revenue else f"{total:,}",
+            figure(leader[kind], leader["impressions"]),
+            figure(total - leader[kind], row.impressions - leader["impressions"]),
         ]
-        text = value if value.isprintable() else repr(value)
-        rows.append([text, row["leader"] or "-", f"{row['impressions']:,}", f"{row['clicks']:,}", *rates])
-    if others := feature["other_impressions"] + sum(row["impressions"] for _, row in values[MOST_SEGMENTS:]):
+
+    rows = [
+        [value if value.isprintable() else repr(value), row.leader or "-", f"{row.impressions:,}", *figures(row)]
+        for value, row in listed
+    ]
+    if others := feature.other_impressions + sum(row.impressions for _, row in rest):
         rows.append(["(other or missing)", "-", f"{others:,}", "-", "-", "-"])
-    return PrintedTable([name, "leading ad", "impressions", "clicks", "its rate", "others' rate"], rows, text_columns=2)
+    kind, unit = ("revenue", "per 1,000") if is_revenue else ("clicks", "rate")
+    return PrintedTable(
+        [name, "leading ad", "impressions", kind, f"its {unit}", f"others' {unit}"], rows, text_columns=2
+    )

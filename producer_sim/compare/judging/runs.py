@@ -4,13 +4,14 @@ import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing import get_context
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from rich.progress import track
 
 from adbandit._errors import AdbanditError
 from consumer.cli.terminal import err
+from producer_sim.compare.comparison import PolicyRuns, Simulation
 from producer_sim.compare.reading.matrix import Matrix
 from producer_sim.worlds.arena import AB_TEST, Played, World, play
 
@@ -52,7 +53,7 @@ def _outcomes(world: World, jobs: list[tuple[str, int]]) -> Iterator[Played]:
         yield from pool.imap(_play, jobs)
 
 
-def replayed(matrix: Matrix, plan: Plan) -> dict[str, Any]:
+def replayed(matrix: Matrix, plan: Plan) -> Simulation:
     if not matrix.is_binary:
         world = World(
             matrix.cells.astype(np.float64), plan.batch or DEFAULT_RATES_BATCH, False, plan.click_delay_seconds
@@ -62,7 +63,7 @@ def replayed(matrix: Matrix, plan: Plan) -> dict[str, Any]:
     return _side_by_side(world, matrix.ads, plan)
 
 
-def simulated(rates: Mapping[str, float], impressions: int, plan: Plan) -> dict[str, Any]:
+def simulated(rates: Mapping[str, float], impressions: int, plan: Plan) -> Simulation:
     batch, batches = _batches(impressions, plan.batch)
     table = np.broadcast_to(list(rates.values()), (batches, len(rates)))
     return _side_by_side(World(table, batch, False, plan.click_delay_seconds), list(rates), plan)
@@ -75,7 +76,7 @@ def _batches(rounds: int, batch: int | None) -> tuple[int, int]:
     return batch, round(rounds / batch)
 
 
-def _side_by_side(world: World, ads: list[str], plan: Plan) -> dict[str, Any]:
+def _side_by_side(world: World, ads: list[str], plan: Plan) -> Simulation:
     names, runs, seed = list(dict.fromkeys([*plan.policies, *BASELINES])), plan.runs, plan.seed
     jobs = [(name, (seed << 20) + run) for name in names for run in range(runs)]
     outcomes = list(
@@ -88,24 +89,24 @@ def _side_by_side(world: World, ads: list[str], plan: Plan) -> dict[str, Any]:
             disable=not err.is_terminal,
         )
     )
-    return {
-        "simulated": not world.per_visitor,
-        "batch": world.batch,
-        "runs": runs,
-        "rounds": world.rounds,
-        "click_delay_seconds": world.click_delay_seconds,
-        "best_clicks": float(world.best_so_far()[-1]),
-        "curve_rounds": [min((number + 1) * world.batch, world.rounds) for number in _curve_batches(world)],
-        "policies": {name: _summary(outcomes[at * runs : (at + 1) * runs], ads) for at, name in enumerate(names)},
-    }
+    return Simulation(
+        simulated=not world.per_visitor,
+        batch=world.batch,
+        runs=runs,
+        rounds=world.rounds,
+        click_delay_seconds=world.click_delay_seconds,
+        best_clicks=float(world.best_so_far()[-1]),
+        curve_rounds=[min((number + 1) * world.batch, world.rounds) for number in _curve_batches(world)],
+        policies={name: _summary(outcomes[at * runs : (at + 1) * runs], ads) for at, name in enumerate(names)},
+    )
 
 
-def _summary(outcomes: list[Played], ads: list[str]) -> dict[str, Any]:
+def _summary(outcomes: list[Played], ads: list[str]) -> PolicyRuns:
     shown, clicks, regret = (np.array(column) for column in zip(*outcomes, strict=True))
-    return {
-        "clicks": float(clicks.mean()),
-        "clicks_range": np.percentile(clicks, [5, 95]).tolist(),
-        "regret": float(regret[:, -1].mean()),
-        "regret_curve": regret.mean(axis=0).round(3).tolist(),
-        "shown": dict(zip(ads, shown.mean(axis=0).tolist(), strict=True)),
-    }
+    return PolicyRuns(
+        clicks=float(clicks.mean()),
+        clicks_range=np.percentile(clicks, [5, 95]).tolist(),
+        regret=float(regret[:, -1].mean()),
+        regret_curve=regret.mean(axis=0).round(3).tolist(),
+        shown=dict(zip(ads, shown.mean(axis=0).tolist(), strict=True)),
+    )

@@ -6,8 +6,8 @@ from policies.answers.wording import gain_in_words
 from policies.counts.evidence import Timeline
 from policies.counts.history import NO_CLICK, History
 from policies.counts.tags import tag
-from producer_sim.worlds.arena import START_MS
 from producer_sim.worlds.drifting import CLASSIC_RATES, CONDITIONS, known_rates
+from producer_sim.worlds.underway import START_MS
 from tests.support.seeds import seeds
 from tests.worlds.trials import looks
 

@@ -10,7 +10,7 @@ from policies.counts.tags import tag
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
 from policies.serving.weights import weights_and_advice
-from producer_sim.worlds.arena import BATCH_MS, START_MS
+from producer_sim.worlds.underway import BATCH_MS, START_MS
 from tests.support.seeds import seeds
 
 PAGES = 3000

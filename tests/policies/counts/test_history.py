@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policies.counts.history import NO_CLICK, History
-from producer_sim.worlds.arena import START_MS
+from producer_sim.worlds.underway import START_MS
 from tests.support.rigs import T0, MemoryApp, click, impression
 
 

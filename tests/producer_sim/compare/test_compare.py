@@ -6,26 +6,26 @@ import pytest
 
 from adbandit._errors import AdbanditError
 from producer_sim.compare.judging.runs import Plan
-from producer_sim.compare.printout import print_comparison
 from producer_sim.compare.reading.dataset import read_dataset
 from producer_sim.compare.reading.matrix import synthetic
-from producer_sim.compare.report import page
-from producer_sim.compare.result import compare
 from producer_sim.drivers.replay import Replay
 from producer_sim.drivers.runners import play_in_process
+from tests.producer_sim.compare.rigs import Compared
 from tests.support.data import CASES, save
 from tests.support.rigs import run_command
 
 
 def test_simulating_from_observed_rates_names_no_winner(tmp_path):
-    result = compare(read_dataset(save(tmp_path, "ad,impressions,clicks\nA,900,30\nB,900,20\n")), Plan(["thompson"], 5))
+    result = Compared(
+        read_dataset(save(tmp_path, "ad,impressions,clicks\nA,900,30\nB,900,20\n")), Plan(["thompson"], 5)
+    )
     assert (result["simulated"], result["winner"]) == (True, None)
     assert "no clear winner yet" in result["verdict"]
     assert list(result["policies"]) == ["thompson", "uniform", "a/b then ship"]
 
 
 def test_a_matrix_of_rates_has_a_row_per_batch(tmp_path):
-    result = compare(read_dataset(save(tmp_path, "A,B\n" + "10%,0.2\n" * 20)), Plan(runs=200, batch=100))
+    result = Compared(read_dataset(save(tmp_path, "A,B\n" + "10%,0.2\n" * 20)), Plan(runs=200, batch=100))
     assert (result["rounds"], result["best_clicks"]) == (2000, pytest.approx(400))
     assert result["policies"]["uniform"]["regret"] == pytest.approx(100, abs=1)
 
@@ -40,13 +40,13 @@ def test_the_classic_file(data):
 
 def test_real_logs_have_no_winner(data):
     for name in ("obd_random_men.csv", "obd_bts_men.csv"):
-        result = compare(read_dataset(data / name), Plan())
+        result = Compared(read_dataset(data / name), Plan())
         assert (sum(ad["impressions"] for ad in result["ads"].values()), result["winner"]) == (10_000, None)
 
 
 def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     file = save(tmp_path, "ad,impressions,clicks\n<script>x</script>,9000,900\n$\\oops$ 広告,9000,20\n")
-    html = page(compare(read_dataset(file), Plan(["adaptive"], 2)), "<b>.csv")
+    html = Compared(read_dataset(file), Plan(["adaptive"], 2)).page("<b>.csv")
     images = re.findall(r'<svg class="chart.*?</svg>', html)
     assert (len(images), html.count("src=")) == (3, 0)
     assert "&lt;script&gt;x&lt;/script&gt; is the winner" in html
@@ -65,13 +65,13 @@ def test_a_replay_with_slow_clicks_accounts_for_each_one():
 
 
 def test_the_charts_and_simulations_agree_with_the_verdict():
-    result = compare(read_dataset(CASES / "pooled-rates-mislead.csv"), Plan(["thompson"], 3))
+    result = Compared(read_dataset(CASES / "pooled-rates-mislead.csv"), Plan(["thompson"], 3))
     video, static = result["ads"]["Video"], result["ads"]["Static"]
     assert video["rate"] > static["rate"]
     assert static["adjusted_rate"] / video["adjusted_rate"] == pytest.approx(1.25, abs=0.02)
     for policy in ("thompson", "a/b then ship"):
         assert result["policies"][policy]["shown"]["Static"] > 150_000
-    html = page(result, "ads.csv")
+    html = result.page("ads.csv")
     assert "mix of &#39;Campaign name&#39;, and the pooled rates carry that difference, which flatters Video" in html
     assert html.index("<td>Static") < html.index("<td>Video")
     assert "<figcaption>Adjusted click rate" in html
@@ -79,9 +79,9 @@ def test_the_charts_and_simulations_agree_with_the_verdict():
 
 @pytest.mark.parametrize("name", ["two-tests.csv", "unshown-ad.csv", "event-rows.csv", "low-rates.csv"])
 def test_the_terminal_and_the_page_say_how_the_file_was_read_and_give_every_verdict(name, capsys):
-    result = compare(read_dataset(CASES / name), Plan(batch=100_000))
-    print_comparison(result, name)
-    text, html = capsys.readouterr().out, unescape(page(result, name))
+    result = Compared(read_dataset(CASES / name), Plan(batch=100_000))
+    result.print(name)
+    text, html = capsys.readouterr().out, unescape(result.page(name))
     assert re.match(rf"Read {name} as .*\n  ad  +{result['columns']['ad'][0]}\n", text)
     for test in result.get("tests", {"": result}).values():
         assert test["verdict"] in text
@@ -95,4 +95,4 @@ def test_one_of_several_tests_can_be_played():
     result = json.loads(run_command("adbandit-sim", "compare", CASES / "two-tests.csv", *flags).stdout)
     assert (result["winner"], result["rounds"]) == ("Kites are back", 8000)
     with pytest.raises(AdbanditError, match="no test 't3'"):
-        compare(read_dataset(CASES / "two-tests.csv"), Plan(), "t3")
+        Compared(read_dataset(CASES / "two-tests.csv"), Plan(), "t3")

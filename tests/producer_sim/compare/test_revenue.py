@@ -10,13 +10,11 @@ from policies.counts.tags import SLOTS
 from producer_sim.compare.judging.counts import FileCounts
 from producer_sim.compare.judging.revenue import FileRevenue, Takings
 from producer_sim.compare.judging.runs import Plan
-from producer_sim.compare.printout import print_comparison
 from producer_sim.compare.reading.dataset import read_dataset
-from producer_sim.compare.report import page
-from producer_sim.compare.result import compare
 from producer_sim.drivers.sales import print_sales, sell_in_process
 from producer_sim.drivers.shoppers import Shoppers
 from producer_sim.worlds.shops import Shop
+from tests.producer_sim.compare.rigs import Compared
 from tests.support.data import save
 from tests.support.seeds import seeds
 
@@ -26,7 +24,7 @@ KINDS = ["log", "repeat buyers", "totals", "totals with orders"]
 def compared(tmp_path, text, **given):
     text = text if isinstance(text, str) else text.to_csv(index=False)
     given = {role: [name] for role, name in ({"value": "revenue"} | given).items()}
-    return compare(read_dataset(save(tmp_path, text), given), Plan())
+    return Compared(read_dataset(save(tmp_path, text), given), Plan())
 
 
 def world(kind, seed, lift=1.0, sigma=1.5, huge=False, days=10, size=20_000):
@@ -120,14 +118,14 @@ def clickbait(size=8000):
 
 def test_the_flag_changes_the_question(tmp_path, capsys):
     log = clickbait()
-    plain = compare(read_dataset(save(tmp_path, log.to_csv(index=False))), Plan())
+    plain = Compared(read_dataset(save(tmp_path, log.to_csv(index=False))), Plan())
     assert plain["winner"] == "Bait"
     assert "--value-column 'revenue'" in plain["notes"][-1]
     result = compared(tmp_path, log)
     assert (result["winner"], json.loads(json.dumps(result, allow_nan=False))["reward"]) == ("Plain", "revenue")
     total = f"{sum(Decimal(str(value)) for value in log.revenue[log.ad == 'Plain']):,}"
-    print_comparison(result, "ads.csv")
-    for text in (capsys.readouterr().out, page(result, "ads.csv")):
+    result.print("ads.csv")
+    for text in (capsys.readouterr().out, result.page("ads.csv")):
         assert total in text
         assert "click rate" not in text.lower()
 
@@ -141,7 +139,7 @@ def test_a_huge_order_keeps_the_verdict_open_until_it_is_refunded(tmp_path):
 def test_totals_without_a_spread_name_no_winner(tmp_path):
     result = compared(tmp_path, "ad,impressions,conversions,revenue\nA,90000,900.5,90000\nB,90000,900,30000\n")
     assert (result["winner"], result["ads"]["A"]["interval"], result["ads"]["A"]["conversions"]) == (None, None, 900.5)
-    assert "do not show how much orders vary" in page(result, "ads.csv")
+    assert "do not show how much orders vary" in result.page("ads.csv")
 
 
 def test_daily_totals_and_several_tests(tmp_path):
@@ -161,7 +159,7 @@ def test_the_best_ad_can_depend_on_the_segment(tmp_path):
     assert (result["winner"], result["depends_on"]) == (None, ["device"])
     row = result["context"]["device"]["values"]["1"]
     assert (row["leader"], row["revenue"]) == ("1", pytest.approx(log.revenue[device == 1].sum()))
-    assert f"{row['revenue']:,.2f}" in page(result, "ads.csv")
+    assert f"{row['revenue']:,.2f}" in result.page("ads.csv")
 
 
 def test_only_purchases_and_refunds_move_money_in_a_log_of_events(tmp_path):

@@ -7,13 +7,11 @@ import pandas as pd
 import pytest
 
 from producer_sim.compare.judging.runs import Plan
-from producer_sim.compare.printout import print_comparison
 from producer_sim.compare.reading.dataset import read_dataset
-from producer_sim.compare.report import page
-from producer_sim.compare.result import compare
 from producer_sim.drivers.devices import RATES, Visitors
 from producer_sim.drivers.runners import play_in_process
 from producer_sim.drivers.servers import InMemory
+from tests.producer_sim.compare.rigs import Compared
 from tests.support.data import save
 
 HEADER = "ad,device,impressions,clicks\n"
@@ -21,7 +19,7 @@ SPLIT = "A,mobile,40000,2400\nB,mobile,40000,1200\nA,<i>tv</i>,10000,300\nB,<i>t
 
 
 def compared(file, **given):
-    return compare(read_dataset(file, given), Plan(runs=1))
+    return Compared(read_dataset(file, given), Plan(runs=1))
 
 
 def leaders(result, column):
@@ -42,8 +40,8 @@ def test_segments_that_disagree_leave_no_winner(tmp_path, capsys):
     assert leaders(result, "device") == {"mobile": "A", "<i>tv</i>": "B"}
     assert result["context"]["device"]["other_impressions"] == 500
     assert result["context"]["device"]["values"]["mobile"]["ads"]["B"] == {"impressions": 40_000, "clicks": 1200}
-    print_comparison(result, "ads.csv")
-    text, html = capsys.readouterr().out, page(result, "ads.csv")
+    result.print("ads.csv")
+    text, html = capsys.readouterr().out, result.page("ads.csv")
     for sentence in ("the best ad depends on device", "compare differently by device", "played without context"):
         assert sentence in text
         assert sentence in html
@@ -67,7 +65,7 @@ def test_each_test_has_its_own_segments(tmp_path):
     result = compared(save(tmp_path, "test," + HEADER + "".join(lines)))
     assert [test["depends_on"] for test in result["tests"].values()] == [["device"], [], [], []]
     assert leaders(result["tests"]["t2"], "device") == {"mobile": "A", "pc": "A"}
-    assert "In 1, the best ad depends on the segment." in page(result, "ads.csv")
+    assert "In 1, the best ad depends on the segment." in result.page("ads.csv")
 
 
 def test_an_evenly_split_log_with_times_is_searched_too(tmp_path):

@@ -7,7 +7,8 @@ from policies.bandits import adaptive
 from policies.counts.evidence import Evidence, PolicyFault
 from policies.counts.history import NO_CLICK, History
 from producer_sim.worlds import drifting as worlds
-from producer_sim.worlds.arena import START_MS, play
+from producer_sim.worlds.arena import play
+from producer_sim.worlds.underway import START_MS
 from tests.policies.bandits.adaptive.rigs import Campaign, in_most_runs, weigh, with_and_without
 from tests.support.seeds import seeds
 
