@@ -40,7 +40,9 @@ def print_summary(status: Status) -> None:
             return
     served, sales = status.overviews, any(each.with_sales for each in status.overviews)
     say(f"{len(served):,} campaigns, of which {sum(each.impressions > 0 for each in served):,} have had impressions.\n")
-    headers = ["busiest campaigns", "impressions", "clicks", "rate", *["conversions", "revenue"] * sales]
+    headers = ["busiest campaigns", "impressions", "clicks", "rate"]
+    if sales:
+        headers += ["conversions", "revenue"]
     rows = [
         [
             each.name,

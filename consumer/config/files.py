@@ -33,6 +33,10 @@ def suggest(word: str, known: list[str]) -> str:
     return f"Choose from: {', '.join(known)}." if 0 < len(known) <= 12 else ""
 
 
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def some_of(names: list[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 

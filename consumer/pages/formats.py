@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+from consumer.config.files import counted as counted
 from policies.rewards.reward import Reward
 
 MINUS = "\N{MINUS SIGN}"
@@ -10,10 +11,6 @@ MINUS = "\N{MINUS SIGN}"
 
 def count(number: float) -> str:
     return f"{number:,.0f}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def money(amount: Decimal | float) -> str:

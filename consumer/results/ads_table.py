@@ -7,7 +7,7 @@ from policies.answers.wording import decimals
 
 def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], list[list[str]]]:
     """The headers and the rows. The rate and its interval are those of the reward."""
-    sales = ["conversions", f"revenue {campaign.currency or ''}".strip()] * campaign.with_sales
+    sales = ["conversions", f"revenue {campaign.currency or ''}".strip()] if campaign.with_sales else []
     places, rows = decimals(answers.rates[ad].mean for ad in campaign.ads if ad in answers.rates), []
     priced = not campaign.reward.is_money or any(each.revenue for each in campaign.ads.values())
     for ad, row in campaign.ads.items():
@@ -20,7 +20,7 @@ def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], li
                 ad,
                 f"{row.impressions:,}",
                 f"{row.clicks:,}",
-                *[f"{row.conversions:,}", f"{row.revenue:,}"] * campaign.with_sales,
+                *([f"{row.conversions:,}", f"{row.revenue:,}"] if campaign.with_sales else []),
                 rate,
                 interval,
                 "paused" if row.paused else "-" if row.weight is None else f"{row.weight:.1%}",

@@ -196,7 +196,8 @@ class Worker:
     def _mapping_is_in_force(self, link: Link) -> bool:
         group, self.outvoted = self._settings.app_id, set()
         workers = link.cluster.client_ids(group)
-        workers += [self._client_id] * (self._client_id not in workers)  # `client_options` may replace the id.
+        if self._client_id not in workers:  # `client_options` may replace the id.
+            workers.append(self._client_id)
         inputs = [partition for topic in link.layout.inputs for partition in topic.partitions]
         commits = link.cluster.committed(group, inputs) if mappings.differ(workers) else {}
         if self._client_id in mappings.waiting(workers, commits.values()):

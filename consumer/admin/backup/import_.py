@@ -126,9 +126,11 @@ def _plan(
     if counting and counting != shards[0].catalog.counting:
         lines.append(f"~ [counting]: {'; '.join(differences(shards[0].catalog.counting, counting))}")
     lines.sort(key=lambda line: line[2:])
-    warning = "This app has already read past the export. Events in between are not in the imported counts."
-    no_ids = "The file's ids are left out, since this app has begun to read. What follows them will not count."
-    return commands, lines + [warning] * passed + [no_ids] * bool(file.ids and not _is_new(shards))
+    if passed:
+        lines.append("This app has already read past the export. Events in between are not in the imported counts.")
+    if file.ids and not _is_new(shards):
+        lines.append("The file's ids are left out, since this app has begun to read. What follows them will not count.")
+    return commands, lines
 
 
 def _is_new(shards: Sequence[Outline]) -> bool:
@@ -188,11 +190,13 @@ def _describe(shard: Outline, name: str, exported: ExportedCampaign, overwritten
     impressions, clicks = overwritten.totals.get(name, (0, 0))
     parts = [f"{impressions:,} impressions and {clicks:,} clicks -> {exported.in_words()}"]
     if not exported.declared:
-        parts += ["no longer served"] * before.declared
+        if before.declared:
+            parts.append("no longer served")
     elif (before.spec, before.declared) != (exported.definition, True):
         parts.append(describe(before, exported.definition))
-    if paused := ["the campaign"] * (before.paused or exported.paused) + sorted(
-        {*before.paused_ads, *exported.paused_ads}
-    ):
+    paused = sorted({*before.paused_ads, *exported.paused_ads})
+    if before.paused or exported.paused:
+        paused.insert(0, "the campaign")
+    if paused:
         parts.append(f"paused: {some_of(paused)}")
     return f"~ {name}: {'; '.join(parts)}"

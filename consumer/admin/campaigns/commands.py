@@ -11,7 +11,7 @@ from consumer.admin.campaigns import features
 from consumer.admin.campaigns.lock import author, locked
 from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignsFile
-from consumer.config.files import some_of, suggest
+from consumer.config.files import counted, some_of, suggest
 from consumer.config.settings import Settings
 from consumer.journal.entry import source_name
 from consumer.journal.hashing import shard_of
@@ -141,7 +141,7 @@ def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool
     commands = {n: PauseEverywhere(ad=ad, paused=paused) for n, own in having.items() if own}
     ends = send(cluster, settings, layout, commands, clock)
     names = sorted(each.name for own in having.values() for each in own if each.declared and ad in each.spec.ads)
-    done = f"{'Paused' if paused else 'Resumed'} {ad} in {len(names):,} campaign{'s' * (len(names) != 1)}"
+    done = f"{'Paused' if paused else 'Resumed'} {ad} in {counted(len(names), 'campaign')}"
     done += f": {some_of(names)}." if names else "."
     try:
         layout.require(range(layout.shards))
@@ -177,7 +177,9 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
     if not (last := shard.changes.last(name)):
         kept = f"Its last {MOST_UNDOS} changes are kept, until a reshard or an import with ids."
         raise AdbanditError(f"{name} has nothing to undo. {kept}")
-    lines = [f"Taking back from {name}: {last.text}."] + ["It is no longer served."] * (not last.declared)
+    lines = [f"Taking back from {name}: {last.text}."]
+    if not last.declared:
+        lines.append("It is no longer served.")
     if dry_run:
         return Sent(lines, {})
     spec, ends = last.spec or campaign.spec, {}

@@ -15,7 +15,7 @@ from consumer.admin.check import context_fields, conversion_fields, optional_fie
 from consumer.admin.check.acls import worker_acls
 from consumer.admin.check.recent_records import newest, plain_reason
 from consumer.config.campaigns_file import CampaignsFile, CampaignSpec, Counting
-from consumer.config.files import some_of
+from consumer.config.files import counted, some_of
 from consumer.config.settings import DEFAULT_SHARDS, Settings
 from consumer.decoding.decoder import Decoder, Picked, decoders
 from consumer.decoding.fields import MISSING, problem_with
@@ -60,7 +60,7 @@ def check(cluster: Cluster, settings: Settings, records: int, file: CampaignsFil
     findings, sample = Findings(), RecentEvents()
     by_topic = decoders(settings, sample.note_names)
     brokers = len(cluster.brokers())
-    findings.add(True, f"Connected to {settings.bootstrap_servers} ({brokers} broker{'s' * (brokers != 1)}).")
+    findings.add(True, f"Connected to {settings.bootstrap_servers} ({counted(brokers, 'broker')}).")
     usable = _check_topics(cluster, settings, findings)
     _check_replicas(cluster, settings, usable, findings)
     declared, counting = _declared(cluster, settings, usable, findings)
@@ -92,7 +92,7 @@ def _check_topics(cluster: Cluster, settings: Settings, findings: Findings) -> d
                 rights = {right.replace("_", "") for right in cluster.rights(name)}
                 if lacking := [operation for operation in needs[name] if operation.upper() not in rights]:
                     raise Denied(f"Topic {name} lacks the ACLs {', '.join(lacking)}. See `adbandit topics`.")
-                findings.add(True, f"Topic {name}: {topic.size} partition{'s' * (topic.size != 1)}.")
+                findings.add(True, f"Topic {name}: {counted(topic.size, 'partition')}.")
                 usable[name] = topic
             elif name in settings.input_topics:
                 findings.add(False, f"Input topic {name} does not exist.")
@@ -239,5 +239,5 @@ def _check_names(names: Counter[tuple[str, str | None]], declared: dict[str, Cam
         + (some_of(list(map(repr, ads)), MOST_NAMES) or "clicks only")
         for campaign, ads in list(undeclared.items())[:MOST_NAMES]
     ]
-    more = [f"and {len(undeclared) - MOST_NAMES:,} more; --json has them all"] * (len(undeclared) > MOST_NAMES)
+    more = [f"and {len(undeclared) - MOST_NAMES:,} more; --json has them all"] if len(undeclared) > MOST_NAMES else []
     findings.note("\n".join(["Undeclared, so they would be skipped:", *lines, *more]))

@@ -62,7 +62,9 @@ class Campaign(Stored):
     @property
     def targets(self) -> list[int]:
         """Of the events that count for it."""
-        return [campaign_target(self.name), *(ad_target(self.name, ad) for ad in self.spec.ads)] * self.declared
+        if not self.declared:
+            return []
+        return [campaign_target(self.name), *(ad_target(self.name, ad) for ad in self.spec.ads)]
 
     def pause(self, ad: str | None, paused: bool) -> None:
         """Without an ad, the whole campaign."""

@@ -251,7 +251,7 @@ def _count(table: Table, roles: Roles, rows: pd.DataFrame, segments: list[int], 
     by_visitor = summed(rows["visitor"].to_numpy(), SLOTS).transpose(0, 2, 1) if roles["visitor"] else None
     shown, clicks = summed(strata, len(keys))
     if ordered and len(keys) >= 7 and (np.diff(shown, axis=0) > 0).all() and (np.diff(clicks, axis=0) >= 0).all():
-        table.notes += [RISING] * (RISING not in table.notes)
+        table.note_once(RISING)
     revenue, sales = (
         FileRevenue.of(_takings(roles, rows, columns.astype(np.int64), strata), shown)
         if roles["value"]

@@ -131,5 +131,6 @@ def _ad_columns(table: Table, roles: Roles) -> list[int]:
         raise AdbanditError(
             f"{table.path} has {(names == name).sum()} columns named {name!r}. Give each ad its own name."
         )
-    table.notes += ["The first row is taken as data, so the ads are called Ad 1, Ad 2 and so on."] * (not table.line)
+    if not table.line:
+        table.notes.append("The first row is taken as data, so the ads are called Ad 1, Ad 2 and so on.")
     return columns

@@ -59,6 +59,10 @@ class Table:
     def columns_in_words(self) -> str:
         return f"Its columns are {some_of(list(map(repr, self.names)), 40)}."
 
+    def note_once(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     def skip(self, what: str, lines: Collection[int]) -> None:
         self.note(f"Skipped {what}", lines)
 
@@ -67,7 +71,9 @@ class Table:
         if len(lines):
             at, first, size = self._noted.get(what, (len(self.notes), [], 0))
             _, first, size = self._noted[what] = at, sorted([*first, *islice(lines, 10)])[:10], size + len(lines)
-            listed = ", ".join(map(str, first)) + f" and {size - 10:,} more" * (size > 10)
+            listed = ", ".join(map(str, first))
+            if size > 10:
+                listed += f" and {size - 10:,} more"
             self.notes[at : at + 1] = [f"{what} on line{'s' * (size > 1)} {listed}."]
 
 
@@ -159,7 +165,8 @@ def _sheet(table: Table, wanted: str | None, known: set[str]) -> Iterator[pd.Dat
         wanted = (names or list(sheets))[0]
     if wanted not in sheets:
         raise AdbanditError(f"{table.path} has no sheet {wanted!r}. {suggest(wanted, list(sheets))}")
-    table.notes += [f"Read only the sheet {wanted!r}."] * (len(sheets) > 1)
+    if len(sheets) > 1:
+        table.notes.append(f"Read only the sheet {wanted!r}.")
     yield sheets[wanted].loc[:, (sheets[wanted].fillna("") != "").any().cummax()]  # A table may start in any column.
 
 
