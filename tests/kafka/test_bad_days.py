@@ -79,6 +79,7 @@ def test_no_single_record_stops_a_partition(app):
         assert {type(value) for value in batch.values} == {bytes}
 
 
+@pytest.mark.slow
 def test_clicks_behind_an_open_transaction_count_when_it_ends(app):
     app.apply({"summer": {"ads": ["A"], "window_seconds": 1}}, grace_seconds=0)
     now, clicks = int(time.time() * 1000), app.settings.clicks_topic

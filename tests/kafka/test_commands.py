@@ -15,6 +15,7 @@ from tests.support.rigs import clean_environment, click, impression, wait_for
 
 
 @pytest.mark.parametrize("client", ["kafka-python", pytest.param("confluent", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_undo_changes_and_a_reshard_that_is_killed(app, client):
     app.configure(client=client)
     app.apply()

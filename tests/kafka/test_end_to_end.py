@@ -53,6 +53,7 @@ def test_a_campaign_runs_from_apply_to_choose(app, client, tmp_path):
     assert "WARNING" not in worker.log
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_ads_in_process_and_through_kafka(app, tmp_path):
     file = write_csv(tmp_path / "ads.csv", 400)
     app.start().wait_until_ready()

@@ -277,7 +277,7 @@ def test_on_kafka_from_events_to_a_choice(app):
         for device, best in (("mobile", "A"), ("desktop", "B")):
             wait_for(
                 lambda d=device, b=best: (
-                    (c := client.choose("summer", context={"device": d})) and c.ad == b and c[1] > 0.99
+                    (c := client.choose("summer", context={"device": d})) and c.ad == b and c.probability > 0.99
                 )
             )
     assert "the best ad depends on device" in app.run("status", "summer").stdout
