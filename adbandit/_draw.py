@@ -20,7 +20,7 @@ HOLDOUT_SEED, VISITOR_SEED = 1, 2  # Neither may depend on the hash that ranks a
 STEP, LEAST = 2.0**-64, 2.0**-65
 
 
-@dataclass(slots=True, unsafe_hash=True)
+@dataclass(slots=True, unsafe_hash=True)  # Not frozen, which would double the time of a draw.
 class Choice:
     """An ad that was drawn, with all that its impression has to say."""
 

@@ -12,7 +12,9 @@ import numpy as np
 import typer
 
 from benchmarks.tables import row
-from policies.answers.answer import find_for_campaign, rate_intervals
+from policies.answers.answer import find_for_campaign
+from policies.inference.observations import Observations
+from policies.inference.rates import intervals
 from policies.serving.registry import POLICIES
 from producer_sim.worlds import drifting as worlds
 from producer_sim.worlds.arena import World
@@ -44,7 +46,8 @@ def trial(world: World, policy: str, seed: int, look_every: int, options: dict[s
         if look_every and number % look_every == 0:
             named = named or bool((verdict := look.verdict()) and verdict.outcome == "winner")
             if options.get("audience") and number % (5 * look_every) == 0:
-                low, high = np.transpose(rate_intervals(look.timeline))
+                seen = Observations.of(look.timeline)
+                low, high = intervals(*(each.sum(axis=0) / seen.dispersion for each in (seen.impressions, seen.clicks)))
                 inside &= (low <= (rates := world.table[0] * look.eagerness)) & (rates <= high)
         if look.served == 10_000:
             early = Result(

@@ -70,13 +70,17 @@ class CampaignView:
 
     def along(self, value: float) -> str:
         """Where a rate lies on the scale that all the intervals share."""
-        return f"{100 * min(max(value / self.scale, 0), 1):.1f}%"
+        low, high = self.scale
+        return f"{100 * min(max((value - low) / (high - low), 0), 1):.1f}%"
 
     @cached_property
-    def scale(self) -> float:
+    def scale(self) -> tuple[float, float]:
         """An ad that was hardly shown has a very wide interval, which is cut off so that the others stay readable."""
         rates = [row.rate for row in self.ads if row.rate]
-        return min(max(rate.high for rate in rates), 2.5 * max(rate.mean for rate in rates[:1]) or 1) * 1.02 or 1
+        worst = min(rate.mean for rate in rates)
+        low = max(min(rate.low for rate in rates), 2.5 * worst) if worst < 0 else 0
+        high = max(0, min(max(rate.high for rate in rates), 2.5 * rates[0].mean or 1))
+        return (1.02 * low, 1.02 * high) if low or high else (0, 1)
 
     @cached_property
     def marks(self) -> dict[date, str]:

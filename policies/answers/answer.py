@@ -16,7 +16,7 @@ from policies.counts.evidence import Counts, Flags, Floats, PolicyFault, Timelin
 from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
-from policies.inference.rates import intervals
+from policies.inference.rates import intervals, less_losses
 from policies.inference.verdict import Outcome, Verdict, judge
 from policies.inference.visitors import seen_by_few, visitors_are_known
 from policies.rewards import DEFAULT_REWARD, clicks
@@ -89,11 +89,9 @@ def answer(
     judged = running if within is None else study.fair.impressions.sum(axis=0) > 0
     finding = find_for_campaign(ads, study.fair, judged, weights)
     known = finding.leader is not None and visitors_are_known(timeline.impressions, timeline.draws.by_visitor)
-    few = np.flatnonzero(judged & seen_by_few(timeline.impressions.sum(axis=0), timeline.draws.by_visitor))
-    # A starved loser has few visitors too, which matters only if it stands in the way.
-    in_the_way = [ads[place] for place in few.tolist() if ads[place] in (finding.leader, finding.runner_up)]
-    finding = replace(finding, reward=reward.name, visitors_known=known, seen_by_few=in_the_way)
-    if within or in_the_way:
+    finding = replace(finding, reward=reward.name, visitors_known=known)
+    finding = with_few_visitors(finding, ads, timeline.impressions.sum(axis=0), timeline.draws.by_visitor)
+    if within:
         finding = replace(finding, impressions_needed=None, impressions_needed_with_prove=None)
     finding, context = with_segments(finding, ads, timeline, study.audience, names)
     gained, rates = study.gain(running), dict(zip(ads, study.rates(), strict=True))
@@ -136,12 +134,23 @@ class _Study(NamedTuple):
         return found and found._replace(estimate=Estimate(*(self.unit * each for each in found.estimate)))
 
     def rates(self) -> list[Rate]:
-        shown = np.maximum(self.plain.impressions.sum(axis=0), 1)
-        rows = np.column_stack([self.plain.clicks.sum(axis=0) / shown, rate_intervals(self.plain)])
-        if self.losses.any():
-            # They are not measured between visitors, so the interval allows for none of them, and for twice as many.
-            rows -= np.outer(self.losses / shown, [1, 2, 0])
-        return [Rate(*row) for row in (self.unit * rows).tolist()]
+        shown, dispersion = self.plain.impressions.sum(axis=0), Observations.of(self.plain).dispersion
+        wins = self.plain.clicks.sum(axis=0)
+        rates = np.array([wins / np.maximum(shown, 1), *intervals(shown / dispersion, wins / dispersion)])
+        rates = less_losses(rates, shown / dispersion, self.losses / dispersion)
+        return [Rate(*row) for row in (self.unit * rates.T).tolist()]
+
+
+def with_few_visitors(finding: Finding, ads: Sequence[str], impressions: Floats, by_visitor: Counts | None) -> Finding:
+    """Withholds the forecast where it takes more people, and not more impressions.
+
+    A starved loser has few visitors too, which matters only if it stands in the way.
+    """
+    few = [ads[place] for place in np.flatnonzero(seen_by_few(impressions, by_visitor)).tolist()]
+    in_the_way = [ad for ad in few if ad in (finding.leader, finding.runner_up)]
+    if not in_the_way:
+        return finding
+    return replace(finding, seen_by_few=in_the_way, impressions_needed=None, impressions_needed_with_prove=None)
 
 
 def with_segments(
@@ -192,14 +201,6 @@ def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None
     if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
         finding, verdict = replace(finding, favoured_now=ads[latest.leader]), replace(verdict, doubted=True)
     return _named(finding, ads, timeline, verdict, _shares(observed.impressions))
-
-
-def rate_intervals(timeline: Timeline) -> list[tuple[float, float]]:
-    observed = Observations.of(timeline)
-    low, high = intervals(
-        *(counts.sum(axis=0) / observed.dispersion for counts in (observed.impressions, observed.clicks))
-    )
-    return list(zip(low.tolist(), high.tolist(), strict=True))
 
 
 def _named(finding: Finding, ads: Sequence[str], timeline: Timeline, verdict: Verdict, shares: Floats) -> Finding:

@@ -62,7 +62,7 @@ def verdict_in_words(finding: Finding, proving: bool = False, rates: str = "") -
 
 def decimals(rates: Iterable[float]) -> int:
     """For percentages: enough to give the highest three digits, and to tell it from the next."""
-    top, second, *_ = [*sorted(set(rates), reverse=True), 0, 0]
+    top, second, *_ = [*sorted(set(map(abs, rates)), reverse=True), 0, 0]
     least = max(2, 2 - math.floor(math.log10(100 * top))) if top else 2
     return next((places for places in range(least, least + 3) if f"{top:.{places}%}" != f"{second:.{places}%}"), least)
 

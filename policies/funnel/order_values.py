@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.counts.evidence import Floats, Funnel
+from policies.counts.evidence import TINY, Floats, Funnel
 from policies.inference.as_clicks import sum_of_squares
 
 LEAST_WITNESSES = 3
@@ -30,7 +30,10 @@ def capped_values(funnel: Funnel) -> OrderValues | None:
     if not totals.any() or not orders.any():
         return None
     mean = totals.sum() / orders.sum()
-    within_ads = (sum_of_squares(np.array([net_orders, revenue])) - totals**2 / np.maximum(orders, 1)).sum() / mean**2
+    # A refund of another size than its order is no further order. It is taken to come off all the ad's orders alike.
+    sold = np.where(revenue > 0, np.array([net_orders, revenue]), 0)
+    kept = totals / np.maximum(sold[1].sum(axis=0), TINY)
+    within_ads = (sum_of_squares(sold) * kept**2 - totals**2 / np.maximum(orders, 1)).sum() / mean**2
     freedom = orders.sum() - np.count_nonzero(orders)
     spread = (within_ads + FIRST_SPREAD * FIRST_ORDERS) / (freedom + FIRST_ORDERS)
     return OrderValues(totals / mean, orders, max(float(spread), LEAST_SPREAD))

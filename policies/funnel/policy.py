@@ -44,10 +44,17 @@ def advise(timeline: Timeline, reward: Reward) -> Advice:
         stages.append(pooled(values.revenue / values.spread, worth / values.spread))
     elif reward.is_money:
         stages.append(pooled(none, none))
+    if reward.is_money and funnel and _only_loses(funnel):  # More orders would mean more loss, so no ad is favoured.
+        fits, stages = [], [pooled(none, none)]
     means, variances = np.sum(stages, axis=0) / [[1], [SHARPNESS]]
     # A Beta distribution with a tiny mean has about that mean and variance of its log.
     chances = chance_of_highest(1 / variances, 1000 / variances * np.exp(means.max() - means))
     return Advice(from_chances(chances, on_trial), means, variances, on_trial, departures(fits, SHARPNESS), timeline)
+
+
+def _only_loses(funnel: Funnel) -> bool:
+    by_ad = funnel.revenue.sum(axis=0)
+    return bool(by_ad.max() <= 0 and by_ad.min() < 0)
 
 
 def _conversions(timeline: Timeline, funnel: Funnel, fit: SegmentFit | None) -> tuple[Floats, Floats]:

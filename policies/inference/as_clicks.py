@@ -32,7 +32,7 @@ def as_clicks(timeline: Timeline, reward: Reward) -> AsClicks:
     heard = tracked_share(timeline, funnel) * before_silence(funnel)
     shown, is_revenue = timeline.impressions * heard, reward.is_money
     amounts = np.maximum(funnel.revenue if is_revenue else funnel.conversions, 0)
-    totals = amounts.sum(axis=0)
+    totals = np.abs(funnel.revenue if is_revenue else amounts).sum(axis=0)  # A steady loss is evidence too.
     variances = _between_groups(timeline, funnel.by_group[int(is_revenue)])
     # The groups measure it roughly, so it is at least that of independent orders. But that counts the parts of a
     # refund as further orders, and is not believed far beyond what the groups show.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaln, xlog1py, xlogy
 
-from policies.counts.evidence import Counts, Floats
+from policies.counts.evidence import TINY, Counts, Floats
 
 ALPHA = 0.05
 
@@ -28,3 +28,16 @@ def intervals(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
         plausible = xlogy(clicks, middle) + xlog1py(misses, -middle) >= limit
         inside, outside = np.where(plausible, middle, inside), np.where(plausible, outside, middle)
     return outside[0], outside[1]
+
+
+def less_losses(rates: Floats, impressions: Floats, losses: Floats) -> Floats:
+    """Takes a row each of rates, low ends and high ends, and subtracts those of the refunds beyond the orders.
+
+    The impressions and the losses are divided by the dispersion, as for `intervals`.
+    """
+    if not losses.any():
+        return rates
+    lost = losses / np.maximum(impressions, TINY)
+    low, high = intervals(impressions, np.minimum(losses, impressions))
+    beyond = np.maximum(lost, 1)  # An impression may lose more than one unit.
+    return rates - np.where(losses > 0, [lost, high * beyond, low * beyond], 0)

@@ -44,7 +44,10 @@ class Reward:
 
     def rate_text(self, rate: float, places: int) -> str:
         """`places` is for a percentage."""
-        return f"{self.rate_scale * rate:,.2f}" if self.is_money else f"{rate:.{places}%}"
+        if not self.is_money:
+            return f"{rate:.{places}%}"
+        amount = self.rate_scale * rate
+        return f"{amount:.2g}" if 0.0001 <= abs(amount) < 0.01 else f"{amount:,.2f}"
 
     def places_for(self, amount: float) -> int:
         return 2 if self.is_money and abs(amount) < 100 else 0

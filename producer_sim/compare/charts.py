@@ -12,7 +12,9 @@ WIDTH, LINES_HEIGHT, ROW_HEIGHT, BAR_HEIGHT = 640, 280, 22, 6  # In pixels.
 
 
 def short(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"
+    """Long names often differ only in their ends."""
+    half = LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def most_shown(shown: Sequence[Sequence[float]]) -> list[int]:

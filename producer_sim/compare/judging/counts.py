@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policies.answers.answer import Finding, find_for_file, with_segments
+from policies.answers.answer import Finding, find_for_file, with_few_visitors, with_segments
 from policies.answers.segment_rows import FeatureFinding
 from policies.context.audience import Audience
 from policies.counts.evidence import Counts, Draws, Floats, Timeline
 from policies.counts.orders import MICROS, THOUSANDTHS
 from policies.inference.fit import fit, shared_out
 from policies.inference.observations import Observations
-from policies.inference.rates import intervals
-from policies.inference.visitors import visitors_are_known
+from policies.inference.rates import intervals, less_losses
+from policies.inference.visitors import least_dispersion, visitors_are_known
 from producer_sim.compare.judging.revenue import FileRevenue
 from producer_sim.compare.judging.segments import FileSegments
 
@@ -46,7 +46,8 @@ class FileCounts:
     def timeline(self) -> Timeline:
         if revenue := self.revenue:
             tries = self.impressions.astype(float) * self._room
-            return Timeline(tries, np.minimum(revenue.wins, tries), inflation=revenue.inflation)
+            least = least_dispersion(self.impressions.sum(axis=0).astype(float), self.by_visitor)
+            return Timeline(tries, np.minimum(revenue.wins, tries), inflation=np.maximum(revenue.inflation, least))
         clicks = np.minimum(self.clicks, self.impressions)
         return Timeline(self.impressions.astype(float), clicks.astype(float), draws=Draws(by_visitor=self.by_visitor))
 
@@ -54,6 +55,7 @@ class FileCounts:
     def overall(self) -> Finding:
         """For the audience as a whole, even if its segments disagree."""
         finding = find_for_file(self.ads, self.timeline, self.periods)
+        finding = with_few_visitors(finding, self.ads, self.impressions.sum(axis=0).astype(float), self.by_visitor)
         if not self.revenue:
             return finding
         known = finding.leader is not None and visitors_are_known(self.impressions.astype(float), self.by_visitor)
@@ -132,7 +134,11 @@ class FileCounts:
     def _pooled(self) -> Rates:
         shown, dispersion = self.timeline.impressions.sum(axis=0), Observations.of(self.timeline).dispersion
         clicks = np.minimum((self.revenue.wins if self.revenue else self.clicks).sum(axis=0), shown)
-        return Rates(clicks / np.maximum(shown, 1), *intervals(shown / dispersion, clicks / dispersion))
+        rates = np.array([clicks / np.maximum(shown, 1), *intervals(shown / dispersion, clicks / dispersion)])
+        if self.revenue:
+            losses = np.maximum(-np.array(self.revenue.micros, float), 0) / MICROS / self.revenue.unit
+            rates = less_losses(rates, shown / dispersion, losses / dispersion)
+        return Rates(*rates)
 
     def _adjusted(self) -> Rates | None:
         """An interval is that of a plain sample as precise as the adjusted rate is, by the delta method."""

@@ -1,4 +1,4 @@
-"""Puts a file's revenue in the form of clicks, by the unit that rewards.py uses for a campaign.
+"""Puts a file's revenue in the form of clicks, by the unit that as_clicks.py uses for a campaign.
 
 The unit is the variance of the revenue over its sum. A log shows every order, so it gives that variance directly.
 Totals hide the orders, and only the spread between an ad's rows can tell how much they vary.
@@ -62,7 +62,8 @@ class FileRevenue:
             squares = values**2
             variances = np.maximum(np.bincount(rows.ads, squares, count), _between_visitors(rows, values, count))
         amounts = _placed(rows, values, impressions)
-        totals = np.bincount(rows.ads, amounts, count)
+        losses = np.maximum(-np.bincount(rows.ads, values, count), 0)
+        totals = np.bincount(rows.ads, amounts, count) + losses  # A steady loss is evidence too.
         basis = measured if totals[measured].any() else totals > 0
         unit = float(variances[basis].sum() / totals[basis].sum()) if totals.any() and variances.any() else 1.0
         unit = unit or float(totals.max())

@@ -1,6 +1,7 @@
 """The verdict and the gain, from events to `status` and the metrics."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ from adbandit import Client
 from adbandit._kafka.api import TopicPlan
 from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.check.run import check
+from consumer.admin.status.read import read_status
+from consumer.cli.status_text import print_status
 from consumer.worker import answer_cache
 from consumer.worker.metrics import WorkerCollector
 from policies.counts.parts.draws import DrawCounts
+from tests.support.pages import Pages
 from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for
 from tests.support.seeds import seeds
 
@@ -57,15 +61,36 @@ def test_a_handful_of_visitors_make_no_winner(reward, people):
     assert ("more people must see the ads" in found["summary"]) == (people < 400)
 
 
-def test_an_ad_that_refunds_more_than_it_sells_shows_its_loss():
+def refunding(refunds):
+    """A sells twice as often as B, and five times as dear. Each of an ad's orders is followed by its refund."""
     app = MemoryApp(conversions_topic="orders")
     app.apply({"summer": {"ads": ["A", "B"], "reward": "revenue"}})
-    orders = [conversion(n, n, 10) for n in range(100)] + [conversion(n, n, -50) for n in range(1, 100, 2)]
-    app.feed([impression(n, "AB"[n % 2]) for n in range(1000)], map(click, range(100)), conversions=orders)
-    for ad, truth in {"A": 1, "B": -4}.items():
-        row = summer(app)["ads"][ad]
-        assert row["reward_interval"][0] < row["reward_rate"] == pytest.approx(truth)
-        assert row["reward_rate"] < row["reward_interval"][1]
+    sold = dict.fromkeys(range(0, 1000, 8), ("A", 50)) | dict.fromkeys(range(1, 1000, 16), ("B", 10))
+    orders = [conversion(n, n, value) for n, (ad, price) in sold.items() for value in (price, refunds[ad]) if value]
+    app.feed([impression(n, "AB"[n % 2]) for n in range(1000)], map(click, sold), conversions=orders)
+    app.wait(60)
+    return app
+
+
+@pytest.mark.parametrize("refund", [-60, -80, -500])
+def test_an_ad_that_refunds_more_than_it_sells_shows_its_loss_and_loses(refund):
+    found = summer(refunding({"A": refund, "B": 0}))
+    for ad, truth in {"A": (50 + refund) / 4, "B": 1.26}.items():
+        low, high = found["ads"][ad]["reward_interval"]
+        assert low < found["ads"][ad]["reward_rate"] == pytest.approx(truth)
+        assert truth < high
+    assert found["ads"]["A"]["reward_interval"][1] < 0
+    assert found["ads"]["A"]["weight"] < 0.05
+    assert found["leader"] == "B"
+
+
+def test_where_every_ad_loses_none_is_favoured_and_all_can_be_shown(capsys):
+    app = refunding({"A": -150, "B": -11})
+    assert summer(app)["ads"]["A"]["weight"] == pytest.approx(0.5)
+    print_status(read_status(app.cluster, app.settings, app.clock))
+    assert "-25,000.00" in capsys.readouterr().out
+    dots = re.findall(r'<circle cx="([\d.]+)%"', Pages(app).follow().get("/campaigns/summer"))
+    assert 0 < min(map(float, dots)) < max(map(float, dots)) - 30
 
 
 def test_a_scrape_that_runs_out_of_time_leaves_the_rest_to_the_next(memory, monkeypatch):

@@ -177,3 +177,23 @@ def test_a_replay_learns_from_late_orders(capsys):
     assert result["conversions_after_the_end"] > 0
     print_sales(result)
     assert f"{result['revenue']:,.2f} in revenue" in capsys.readouterr().out
+
+
+def test_a_steady_loss_is_beaten_and_its_interval_is_below_zero(tmp_path):
+    days = [
+        f"{ad},2026-03-{day:02},100000,{amount + 37 * (day % 7)}\n"
+        for day in range(1, 31)
+        for ad, amount in (("A", -11_500), ("B", 2000))
+    ]
+    result = compared(tmp_path, "ad,day,impressions,revenue\n" + "".join(days))
+    low, high = result["ads"]["A"]["interval"]
+    assert low < result["ads"]["A"]["rate"] < high < 0
+    assert result["winner"] == "B"
+
+
+@pytest.mark.parametrize("value", ["revenue", "none"])
+def test_a_handful_of_visitors_need_more_people(tmp_path, value):
+    rows = [f"{'AB'[n % 2]},user {n % 6},{n % 2 * (n % 5 > 0)},{n % 2 * (n % 5 > 0) * 10}\n" for n in range(600)]
+    result = compared(tmp_path, "ad,user_id,click,revenue\n" + "".join(rows), value=value)
+    assert result["winner"] is None
+    assert "more people must see the ads" in result["verdict"]

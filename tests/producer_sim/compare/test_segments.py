@@ -34,8 +34,9 @@ def log(rows=20_000):
 
 def test_segments_that_disagree_leave_no_winner(tmp_path, capsys):
     file = save(tmp_path, HEADER + SPLIT + "A,,500,10\n")
-    result = json.loads(json.dumps(compared(file), allow_nan=False))
-    assert (result["winner"], result["depends_on"]) == (None, ["device"])
+    result = compared(file)
+    assert json.loads(json.dumps(result, allow_nan=False))["depends_on"] == ["device"]
+    assert result["winner"] is None
     assert compared(file, segment=["none"])["winner"] == "A"
     assert leaders(result, "device") == {"mobile": "A", "<i>tv</i>": "B"}
     assert result["context"]["device"]["other_impressions"] == 500

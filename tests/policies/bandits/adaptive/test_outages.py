@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from producer_sim.worlds.underway import Underway
 from tests.policies.bandits.adaptive.rigs import RATES, Campaign, in_most_runs, weigh, with_and_without
 
 
@@ -17,7 +18,7 @@ def test_it_holds_its_weights_while_clicks_are_down(delay, batch):
     def holds(seed):
         campaign = Campaign(seed, delay=delay, batch=batch)
         before = campaign.run(RATES * [1, 1, 1.5, 1], 200)[-1]
-        campaign.learner._underway = campaign.learner._underway[:, :0]
+        campaign.learner._underway = Underway()
         campaign.run(RATES * 0.3, 1)
         during = campaign.run(RATES * 0, 100)
         after = campaign.run(RATES * [1, 1, 1.5, 1], 40)
