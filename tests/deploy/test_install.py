@@ -35,7 +35,8 @@ for app in (consumer.cli.main.app, producer_sim.cli.app):
 """
 CHOOSE = """
 import os, time, adbandit
-settings = {name: os.environ[f"ADBANDIT_{name.upper()}"] for name in ("bootstrap_servers", "app_id", "client")}
+names = ("bootstrap_servers", "app_id", "client", "impressions_topic", "clicks_topic")
+settings = {name: os.environ[f"ADBANDIT_{name.upper()}"] for name in names}
 with adbandit.Client(**settings) as client:
     deadline = time.monotonic() + 60
     while not (choice := client.choose("summer")) and time.monotonic() < deadline:
