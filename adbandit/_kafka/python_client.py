@@ -368,7 +368,8 @@ class PythonCluster:
             self._ask(f"delete group {group}", lambda: self._admin.delete_groups([group]))
 
     def delete_by_id(self, topic: Topic) -> None:
-        with translated(f"delete topic {topic.name}"), suppress(errors.UnknownTopicIdError):
+        is_gone = (errors.UnknownTopicIdError, errors.UnknownTopicOrPartitionError)  # Kafka 2.8 may say the second.
+        with translated(f"delete topic {topic.name}"), suppress(*is_gone):
             self._admin.delete_topics([UUID(topic.id)])
 
     def _offsets(
