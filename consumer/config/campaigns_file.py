@@ -6,7 +6,15 @@ import re
 from collections import Counter
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from consumer.config.files import Strict, suggest
 from policies.counts.parts.segments import MAX_FEATURES
@@ -63,19 +71,13 @@ class CampaignSpec(Strict):
             raise ValueError(f"the names add up to more than {MAX_AD_NAME_BYTES:,} bytes")
         return ads
 
-    @field_validator("policy")
+    @field_validator("policy", "reward")
     @classmethod
-    def _known_policy(cls, policy: str) -> str:
-        if policy not in POLICIES:
-            raise ValueError(f"unknown policy {policy!r}. {suggest(policy, list(POLICIES))}")
-        return policy
-
-    @field_validator("reward")
-    @classmethod
-    def _known_reward(cls, reward: str) -> str:
-        if reward not in REWARDS:
-            raise ValueError(f"unknown reward {reward!r}. {suggest(reward, list(REWARDS))}")
-        return reward
+    def _registered(cls, name: str, info: ValidationInfo) -> str:
+        known = list(POLICIES if info.field_name == "policy" else REWARDS)
+        if name not in known:
+            raise ValueError(f"unknown {info.field_name} {name!r}. {suggest(name, known)}")
+        return name
 
     @model_validator(mode="after")
     def _floors_fit(self) -> Self:

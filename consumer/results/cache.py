@@ -1,6 +1,6 @@
 """What was last worked out for each campaign, and from which state of it. A result takes milliseconds."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from typing import Generic, TypeVar
 
 Kept = TypeVar("Kept")
@@ -18,7 +18,7 @@ class ResultCache(Generic[Kept]):
 
     def due(self, revisions: Mapping[str, object]) -> list[str]:
         """Those that have nothing yet, and then those that have waited longest."""
-        new: Iterable[str] = (name for name in revisions if name not in self._revisions)
+        new = [name for name in revisions if name not in self._revisions]
         return [*new, *(name for name in self._revisions if name in revisions and self.is_due(name, revisions[name]))]
 
     def put(self, name: str, revision: object, kept: Kept) -> None:
