@@ -71,3 +71,9 @@ def source_name(topic_id: str, partition: int) -> str:
 
 def first_serial_number(source: str) -> int:
     return xxh3_64_intdigest(source.encode()) >> 2
+
+
+def last_of_each_source(serial_numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The numbers of one source lie close together, and those of different sources far apart."""
+    ordered = np.sort(serial_numbers)
+    return ordered[np.diff(ordered, append=np.iinfo(np.int64).max) > 2**36]

@@ -20,7 +20,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from adbandit._errors import Unavailable
+from adbandit._errors import AdbanditError, Unavailable
 from adbandit._kafka.api import Batch, Partition, TopicPlan
 from consumer.admin.reshard import reshard
 from consumer.config.event_format import EventFormat
@@ -345,10 +345,17 @@ class World:
         self.land_everything()
         self.check_states()
         before, count = self.broker.topics["adbandit.journal"].size, self.random.randint(1, 3)
+        archive, observed = self.broker.archive, self.observed
         if count != before:
-            self.broker.archive.clear()
-            self.observed.clear()
-        reshard(self.broker, self.app.settings, count, self.clock)
+            self.broker.archive, self.observed = defaultdict(list), set()
+        try:
+            reshard(self.broker, self.app.settings, count, self.clock)
+        except AdbanditError as error:
+            if "A shard is far behind" not in str(error):
+                raise
+            self.faults["refused reshard"] += 1
+            self.broker.archive, self.observed = archive, observed
+            return
         self.app.settings = self.app.settings.model_copy(update={"shards": count})
 
     def land_everything(self):

@@ -33,10 +33,12 @@ def new_journal(shards: list[Shard], count: int) -> Iterator[tuple[int, Command 
     clicked = (ids["target"][ids["kind"] == Kind.CLICKED] & ROUTE_MASK).astype(np.int64) % count
     if (most := np.bincount(clicked).max(initial=0)) > counting.max_clicked_ids:
         raise AdbanditError(f"A shard would have {most:,} clicks. Raise max_clicked_ids first. Nothing was changed.")
+    positions = [shard.watermarks.positions for shard in shards]
     for number in range(count):
         own = {name: campaign for name, campaign in campaigns.items() if shard_of(name, count) == number}
         check_room(Outline(number, count), {name: campaign.ads for name, campaign in own.items()})
-        inheritance = _inheritance(shards, Heir(set(own), takes_totals=number == 0, departing_ids=ids))
+        heir = Heir(set(own), takes_totals=number == 0, departing_ids=ids, positions=positions)
+        inheritance = _inheritance(shards, heir)
         taken_ms = shards[0].outline.imports.taken_ms
         yield (
             number,

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from adbandit._errors import AdbanditError
 from consumer.journal.carried import CARRIED
-from consumer.journal.entry import first_serial_number
+from consumer.journal.entry import first_serial_number, last_of_each_source
 from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import Kind, Rows
 from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
@@ -45,6 +45,7 @@ class Offers(StatePart):
         self._most_per_key = most_per_key
         self.kind, self.tally, self._fields = kind, OfferTally(), ("time", *fields)
         self.held = Memo(time=np.int64, number=np.int64, flag=np.bool_, **fields)  # Flagged once claimed.
+        self.last_forgotten: Values = np.empty(0, np.int64)  # The highest such number from each input partition.
 
     def take(
         self, rows: Rows, numbers: Values, steady: Values | int, find: Callable[[Keys], tuple[Indices, Indices]]
@@ -57,7 +58,7 @@ class Offers(StatePart):
         flags[claimed] = True
         self.tally.offered += len(rows)
         self.tally.claimed += len(claimed)
-        self._count_as_expired(flags[~kept])
+        self._count_as_expired(numbers[~kept], flags[~kept])
         fields = {name: rows[name][kept] for name in ("key", *self._fields)}
         self.held.add(**fields, number=numbers[kept], steady=np.broadcast_to(steady, len(rows))[kept], flag=flags[kept])
         return claimed, at
@@ -72,12 +73,15 @@ class Offers(StatePart):
         return asked[unmet][first], self.held.pick(at)
 
     def forget(self, count: int) -> None:
-        self._count_as_expired(self.held["flag"][: max(count, 0)])
-        self.held.forget(count)
+        if count > 0:
+            self._count_as_expired(self.held["number"][:count], self.held["flag"][:count])
+            self.held.forget(count)
 
-    def _count_as_expired(self, claimed: Flags) -> None:
-        self.tally.expired += len(claimed)
-        self.tally.expired_claims += int(claimed.sum())
+    def _count_as_expired(self, numbers: Values, claimed: Flags) -> None:
+        if len(numbers):
+            self.tally.expired += len(numbers)
+            self.tally.expired_claims += int(claimed.sum())
+            self.last_forgotten = last_of_each_source(np.append(self.last_forgotten, numbers))
 
     def as_carried(self, now: int) -> Rows:
         rows = np.zeros(len(self.held), CARRIED)
@@ -87,22 +91,30 @@ class Offers(StatePart):
         return rows
 
     def save(self) -> Saved:
-        return Saved(arrays=self.held.save().arrays | {"tally": np.array(astuple(self.tally), np.int64)})
+        own = {"tally": np.array(astuple(self.tally), np.int64), "last_forgotten": self.last_forgotten}
+        return Saved(arrays=self.held.save().arrays | own)
 
     def load(self, saved: Saved) -> None:
         self.held.load(saved)
         self.tally = OfferTally(*saved.arrays["tally"].tolist())
+        self.last_forgotten = saved.arrays["last_forgotten"]
 
     @classmethod
     def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
         """Every new shard is told how many nobody has claimed, apart from those that arrive as ids."""
-        kind, tallies = parts[0].kind, [offers.tally for offers in parts]
-        most_offered, least_offered = (extreme(each.offered for each in tallies) for extreme in (max, min))
-        if min(each.expired for each in tallies if each.offered == most_offered) > least_offered:
-            raise AdbanditError(
-                "A shard is far behind the others. Run a worker until it has caught up. Nothing was changed."
-            )
-        inheritance.unclaimed[kind] = sum(unclaimed(tallies)) - int((heir.departing_ids["kind"] == kind).sum())
+        held = np.unique(np.concatenate([offers.held["number"] for offers in parts]))
+        forgotten = np.concatenate([offers.last_forgotten for offers in parts])
+        offered = 0
+        for offers, position in zip(parts, heir.positions, strict=True):
+            if _unread(forgotten, position, heir.positions).any():
+                raise AdbanditError(
+                    "A shard is far behind the others. Run a worker until it has caught up. Nothing was changed."
+                )
+            # Each shard may be ahead in another input partition, so perhaps none has been offered them all.
+            to_come = _unread(held, position, heir.positions) & ~np.isin(held, offers.held["number"])
+            offered = max(offered, offers.tally.offered + int(to_come.sum()))
+        kind, claimed = parts[0].kind, sum(offers.tally.claimed for offers in parts)
+        inheritance.unclaimed[kind] = max(0, offered - claimed) - int((heir.departing_ids["kind"] == kind).sum())
 
     def inherit(self, inheritance: Inheritance) -> None:
         count = inheritance.unclaimed.get(self.kind, 0)
@@ -117,7 +129,17 @@ def still_offered(carried: Sequence[Rows], positions: Sequence[Cut]) -> Rows:
     """
     rows = np.concatenate([np.empty(0, CARRIED), *carried])
     rows = rows[~np.isin(rows["number"], rows["number"][rows["flag"] > 0])]
-    for source in {source for cut in positions for source in cut}:
-        reached = [first_serial_number(source) + cut.get(source, 0) for cut in positions]
-        rows["at"] |= (rows["number"] >= min(reached)) & (rows["number"] < max(reached))
+    for position in positions:
+        rows["at"] |= _unread(rows["number"], position, positions)
     return rows[np.sort(np.unique(rows["number"], return_index=True)[1])]
+
+
+def _unread(numbers: Values, own: Cut, positions: Sequence[Cut]) -> Flags:
+    """Which of these records a shard at `own` has yet to read, although a shard at one of `positions` has."""
+    unread = np.zeros(len(numbers), np.bool_)
+    for source in {source for cut in positions for source in cut}:
+        start, end = own.get(source, 0), max(cut.get(source, 0) for cut in positions)
+        if start < end:
+            first = first_serial_number(source)
+            unread |= (numbers >= first + start) & (numbers < first + end)
+    return unread

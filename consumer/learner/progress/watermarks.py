@@ -70,7 +70,7 @@ class Watermarks(FactsPart):
         for earlier in (cuts for watermarks in parts for cuts in watermarks.read_before):
             if earlier not in inheritance.read:
                 inheritance.read.append(earlier)
-        inheritance.read.append([watermarks.positions for watermarks in parts])
+        inheritance.read.append(heir.positions)
 
     def inherit(self, inheritance: Inheritance) -> None:
         self.read_before = inheritance.read

@@ -6,7 +6,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-from consumer.journal.inheritance import Inheritance
+from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import Rows
 from consumer.journal.stored import Stored
 from consumer.learner.tables.columns import Arrays
@@ -25,6 +25,7 @@ class Heir(NamedTuple):
     campaigns: set[str]
     takes_totals: bool  # One shard takes over what belongs to no campaign.
     departing_ids: Rows  # Of all the shards. They travel apart from the inheritance.
+    positions: list[Cut]  # How far each old shard has read.
 
 
 class StatePart:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from adbandit._errors import AdbanditError
 from consumer.admin.check.run import check
 from consumer.admin.reshard import reshard
 from consumer.config.settings import Settings
@@ -96,6 +97,49 @@ def test_an_order_meets_a_click_that_only_another_shard_had_read(monkeypatch, mo
         app.import_(file)
     app.feed(conversions=[conversion(1, "second", 7)])
     assert (app.counts()["A"], app.sales()["A"]) == ((1, 1), (2, 12))
+
+
+def read_by_one_shard(app, shard, clicks, partition, then_wait=0):
+    """A worker journals these for that shard alone, and dies."""
+    journal = app.cluster.topics["adbandit.journal"]
+    app.cluster.topics[journal.name] = replace(journal, leaderless=frozenset({1 - shard}))
+    app.feed(clicks=clicks, partition=partition)
+    app.wait(then_wait)
+    app.kill()
+    app.cluster.topics[journal.name] = journal
+
+
+def test_a_reshard_keeps_every_orphan_when_each_shard_is_ahead_in_another_partition():
+    app = MemoryApp(shards=2, clicks=NAMELESS)
+    app.apply()
+    app.feed([impression(1)], [bare(1)])
+    app.wait(6)
+    app.kill()
+    read_by_one_shard(app, 0, [bare("first"), bare("second")], partition=0)
+    topic = app.cluster.topics["clicks"]
+    logs = app.cluster.logs
+    hidden, logs[topic.partitions[0]].records = logs[topic.partitions[0]].records, []
+    read_by_one_shard(app, 1, [bare("third")], partition=1)
+    logs[topic.partitions[0]].records = hidden
+
+    reshard(app.cluster, app.settings, 1, app.clock)
+    assert app.ledger() == {"counted": 2, "waiting": 3}
+
+
+def test_a_reshard_refuses_while_one_shard_has_forgotten_what_another_has_yet_to_read():
+    app = MemoryApp(shards=2, clicks=NAMELESS)
+    app.apply({"summer": {"ads": ["A"], "window_seconds": 60}}, grace_seconds=10)
+    app.feed([impression(1)], map(bare, range(100, 110)), partition=0)
+    app.wait(6)
+    app.kill()
+    read_by_one_shard(app, 1 - shard_of("summer", 2), [bare(1)], partition=0, then_wait=300)
+
+    with pytest.raises(AdbanditError, match="A shard is far behind"):
+        reshard(app.cluster, app.settings, 1, app.clock)
+    app.wait(6)
+    app.kill()
+    reshard(app.cluster, app.settings, 1, app.clock)
+    assert app.counts()["A"] == (1, 1)
 
 
 def test_going_back_to_clicks_with_a_campaign_loses_none(nameless):
