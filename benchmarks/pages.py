@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.lab import Lab, Workload, report, wait_until_learned
 from consumer.web.ui.service import repeating
-from policies.counts.parts.days import DAY_MS
+from policies.counts.zone import DAY_MS
 from tests.support.rigs import click, impression, wait_for
 from tests.support.serving import ServeProcess
 

@@ -45,8 +45,9 @@ def report(
         _write(html or DEFAULT_FILE, CampaignView(subject, span).html(Clock().now_ms()).encode())
     if csv:
         _write(csv, sheets.by_day(subject.case, span))
-        if span.limited and (unknown := subject.case.daily(*span).unknown):
-            note(f"The traffic of {len(unknown):,} of these days was not kept by day, and is left out.")
+        undated = sum(counts.impressions for counts in subject.case.undated().values())
+        if span.limited and undated:
+            note(f"{undated:,} of the campaign's impressions cannot be given a day. No range includes them.")
     if not subject.complete_until_ms:
         note("No worker has read to the end of the input yet, so these counts are not complete.")
 

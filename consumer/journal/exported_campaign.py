@@ -98,7 +98,7 @@ class ExportedHistory(Strict):
         draws = history.with_part(DrawCounts).draws(totals.shape[1])
         if any(table is not None and np.any(table.sum(axis=2) > totals) for table in draws[1:]):
             raise ValueError("more counts by visitor or probability than in all")
-        _, ad_of_row, by_day = history.days.known()
+        _, ad_of_row, by_day = history.days.daily()
         for kind, by_ad in enumerate(totals):
             if np.any(np.bincount(ad_of_row, by_day[:, kind], len(by_ad)) > by_ad):
                 raise ValueError("more counts by day than in all")

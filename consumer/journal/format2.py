@@ -16,7 +16,8 @@ from consumer.journal import header, stored
 from consumer.journal.exported_campaign import Packed
 from policies.counts.evidence import Counts
 from policies.counts.history import History
-from policies.counts.parts.days import DAY_MS, UNKNOWN, Days
+from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
+from policies.counts.zone import DAY_MS
 
 VERSION = 2
 HEADER = struct.Struct("<4sHHqB")  # magic, version, shards, stamp, type
@@ -44,7 +45,7 @@ def command(fields: Json) -> Json:
 def export(file: Json) -> Json:
     try:
         return _with_todays_histories(file) | {"format": stored.VERSION}
-    except (AttributeError, IndexError, KeyError, TypeError) as error:
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError, zstandard.ZstdError) as error:
         raise ValueError("a campaign or its `history` is damaged") from error
 
 
@@ -52,12 +53,16 @@ def snapshot(facts: Json, groups: Groups) -> tuple[Json, Groups]:
     """The facts were one list, and the tables of draws had arrays of their own."""
     arrays, nothing = groups["histories"], np.zeros(0, np.int64)
     contents = json.loads(arrays.get("table_contents", nothing).tobytes() or b"[]")
-    values = [arrays.get("table_values", nothing)]
     histories = _histories_in(arrays.get("shapes", nothing), arrays.get("values", nothing))
-    for number in histories.keys() - {number for number, name, _ in contents if name == "days"}:
-        for name, table in days_from_periods(histories[number]).saved().items():
-            contents.append([number, name, table.shape])
-            values.append(table.ravel())
+    tables, rest = {}, arrays.get("table_values", nothing)
+    for number, name, shape in contents:
+        table, rest = np.split(rest, [math.prod(shape)])
+        tables[number, name] = table.reshape(shape)
+    for number, history in histories.items():
+        days = tables.get((number, "days"))
+        tables[number, "days"] = days_from_periods(history) if days is None else _whole_days(days)
+    contents = [[number, name, table.shape] for (number, name), table in tables.items()]
+    values = [table.ravel() for table in tables.values()]
     for number, place in arrays.pop("draw_tables", nothing).reshape(-1, 2).tolist():
         periods, kinds, ads = histories[number].counts.shape
         contents.append([number, f"draws.{DRAWS[place]}", (kinds, ads, SLOTS) if place else (periods, kinds)])
@@ -84,19 +89,22 @@ def _facts_by_part(facts: Json) -> Json:
     return facts | moved
 
 
-def days_from_periods(history: History) -> Days:
-    """Format 1 had no counts by day. A day that shares a period with another day is unknown."""
+def days_from_periods(history: History) -> Counts:
+    """Format 1 had no counts by day. A day that shares a period with another day is left undated."""
     starts_ms, ends_ms = history.period_bounds_ms()
     first, last = starts_ms // DAY_MS, (ends_ms - 1) // DAY_MS
-    within_a_day = (first == last) & (starts_ms > 0)
-    periods, kinds, ads = (history.counts * within_a_day[:, None, None]).nonzero()
-    days = Days(history.periods)
-    days.add_counts(first[periods], ads, kinds, history.counts[periods, kinds, ads])
     shared = {day for start, end in zip(first, last, strict=True) if 0 < start < end for day in range(start, end + 1)}
-    unknown = np.array(sorted(shared), np.int64)
-    days.add_counts(unknown, np.full_like(unknown, UNKNOWN), np.zeros_like(unknown), np.ones_like(unknown))
-    days.forget_old(history.periods.now_ms)
-    return days
+    dated = (starts_ms > 0) & ~np.isin(first, list(shared))
+    periods, kinds, ads = (history.counts * dated[:, None, None]).nonzero()
+    days = KeyedCounts()
+    days.add(first[periods] << AD_BITS | ads, kinds, history.counts[periods, kinds, ads])
+    return days.as_table()
+
+
+def _whole_days(table: Counts) -> Counts:
+    """Format 2 kept rows for such days, and marked each by a further row with every bit of the ad set."""
+    days, ads = table[:, 0] >> AD_BITS, table[:, 0] & AD_MASK
+    return table[~np.isin(days, days[ads == AD_MASK])]
 
 
 def _histories_in(shapes: Counts, values: Counts) -> dict[int, History]:
@@ -129,10 +137,12 @@ def _history(old: Json) -> Json:
         if old.get(name):
             by_ad = [old[name].get(ad, [[0] * SLOTS] * 2) for ad in ads]
             tables[f"draws.{name}"] = np.array(by_ad, np.int64).swapaxes(0, 1)
-    if "days" not in old.get("tables", {}) and old["starts"] and ads:
+    if "days" in old.get("tables", {}):
+        tables["days"] = _whole_days(Packed(**old["tables"]["days"]).unpack())
+    elif old["starts"] and ads:
         counts = np.array([old["counts"][ad] for ad in ads], np.int64).T
         history = History(np.array(old["starts"]), counts, latest=np.sort(old["latest"]), level=old["level"])
-        tables |= days_from_periods(history).saved()
+        tables["days"] = days_from_periods(history)
     packed = old.get("tables", {}) | {name: Packed.of(table).model_dump() for name, table in tables.items()}
     kept = {key: value for key, value in old.items() if key not in DRAWS}
     return kept | {"tables": packed, "table_ads": ads if packed else []}

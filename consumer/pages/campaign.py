@@ -40,7 +40,7 @@ class CampaignView:
         self.total = total(row.counts for row in self.ads)
         self.trend = Trend.of(subject.case, span, self.finding.leader)
         self.days = self.trend.by_day()
-        self.undated = self.total.impressions - sum(counts.impressions for _, counts in self.days)
+        self.undated = total(subject.case.undated().values()).impressions
         self.lines = {ad: number for number, ad in enumerate(self.trend.ads)}
         self.changes = list(enumerate(result.changes, 1))
         self.places = wording.decimals(row.rate.mean for row in self.ads if row.rate)

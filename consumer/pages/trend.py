@@ -1,14 +1,15 @@
 """A campaign's counts by day, for the few ads that a chart can tell apart and for the rest together."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 
 from consumer.pages.span import Span
-from consumer.results.result import EPOCH, Case, Counted
+from consumer.results.result import Case, Counted, day_numbers
 from policies.counts.evidence import Counts, Floats
 from policies.counts.kinds import IMPRESSIONS
+from policies.counts.zone import date_of
 from policies.rewards.reward import Reward
 
 MOST_LINES, LEAST_IMPRESSIONS = 6, 30
@@ -16,19 +17,15 @@ MOST_LINES, LEAST_IMPRESSIONS = 6, 30
 
 @dataclass(frozen=True)
 class Trend:
-    days: list[date]  # The known ones on which an ad ran.
+    days: list[date]  # Those on which an ad ran.
     ads: list[str]  # Those with a line of their own.
     others: int  # How many ads share the line after theirs.
     counts: Counts  # By day, line and kind of count.
-    unknown: list[date]
 
     @classmethod
     def of(cls, case: Case, span: Span, leader: str | None) -> "Trend":
         """It takes the columns, since `Case.daily` makes an object for each of up to 400,000 rows."""
-        first, last = ((end - EPOCH).days for end in (span.first or date.min, span.last or date.max))
-        days, ads, counts = case.history.days.known()
-        own = (days >= first) & (days <= last)
-        days, ads, counts = days[own], ads[own], counts[own]
+        days, ads, counts = case.history.days.daily().between(*day_numbers(*span))
         shown = np.bincount(ads, counts[:, IMPRESSIONS], len(case.ads))
         ran = sorted(np.unique(ads).tolist(), key=lambda ad: (case.ads[ad] != leader, -shown[ad]))
         # In the order declared, so that an ad keeps its line when the lead changes.
@@ -38,9 +35,8 @@ class Trend:
         distinct, rows = np.unique(days, return_inverse=True)
         table = np.zeros((len(distinct), min(len(ran), MOST_LINES), counts.shape[1]), np.int64)
         np.add.at(table, (rows, lines[ads]), counts)
-        unknown = [EPOCH + timedelta(day) for day in case.history.days.unknown.tolist() if first <= day <= last]
-        dates = [EPOCH + timedelta(day) for day in distinct.tolist()]
-        return cls(dates, [case.ads[ad] for ad in picked], len(ran) - len(picked), table, unknown)
+        dates = [date_of(day) for day in distinct.tolist()]
+        return cls(dates, [case.ads[ad] for ad in picked], len(ran) - len(picked), table)
 
     @property
     def impressions(self) -> Floats:

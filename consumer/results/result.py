@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ import numpy as np
 from adbandit._money import as_decimal
 from consumer.journal.inheritance import Note
 from consumer.learner.shard import Shard
-from consumer.learner.tables.columns import Flags, Values
 from consumer.results.recommendation import FALLING_BACK, Decision
 from consumer.results.report import AdTotals, CampaignReport, report_campaign
 from policies.answers.answer import Answers, answer
@@ -19,10 +18,10 @@ from policies.answers.ranges import Range
 from policies.counts.history import History
 from policies.counts.orders import exact_micros
 from policies.counts.parts.segments import Names
+from policies.counts.zone import date_of, number_of
 from policies.inference.rates import estimated_rates
 from policies.serving.registry import POLICIES
 
-EPOCH = date(1970, 1, 1)
 NO_ANSWERS = "Its verdict and its gain could not be worked out. Its counts are right, and the worker's log says more."
 
 
@@ -39,10 +38,9 @@ class Counted(NamedTuple):
 
 @dataclass(frozen=True)
 class Daily:
-    """Counts by UTC day. A click or a conversion is on the day of its impression."""
+    """Counts by day. A click or a conversion is on the day of its impression."""
 
     rows: list[tuple[date, str, Counted]]  # Oldest first, and only where the ad ran.
-    unknown: list[date]  # Days with traffic that cannot be told from that of their neighbours.
     undated: dict[str, Counted]  # By ad, what the totals hold beyond the rows. Empty for a range.
 
 
@@ -96,7 +94,7 @@ class Case:
 
     def result(self, first: date | None = None, last: date | None = None) -> Result:
         """Whatever the statistics raise, the counts can still be shown, and so can every other campaign."""
-        within = self._range(first, last) if first or last else None
+        within = Range.of(self.history, *day_numbers(first, last)) if first or last else None
         campaign = replace(self.campaign, ads=self._ads_within(within)) if within else self.campaign
         try:
             answers, fault = self._answers(within), None
@@ -115,26 +113,17 @@ class Case:
         return replace(answers, context=context)
 
     def daily(self, first: date | None = None, last: date | None = None) -> Daily:
-        days, ads, counts = self.history.days.known()
-        undated = np.vstack([self.history.counts.sum(axis=0), self.history.sales_by_ad()]).T
-        np.subtract.at(undated, ads, counts)
-        own, unknown = _between(days, first, last), self.history.days.unknown
-        rows = zip(days[own].tolist(), ads[own].tolist(), counts[own].tolist(), strict=True)
-        rest = {} if first or last else dict(zip(self.ads, undated.tolist(), strict=True))
-        return Daily(
-            [(EPOCH + timedelta(day), self.ads[ad], Counted.of(*row)) for day, ad, row in rows],
-            [EPOCH + timedelta(day) for day in unknown[_between(unknown, first, last)].tolist()],
-            {ad: Counted.of(*row) for ad, row in rest.items() if any(row)},
-        )
+        days, ads, counts = self.history.days.daily().between(*day_numbers(first, last))
+        rows = zip(days.tolist(), ads.tolist(), counts.tolist(), strict=True)
+        dated = [(date_of(day), self.ads[ad], Counted.of(*row)) for day, ad, row in rows]
+        return Daily(dated, {} if first or last else self.undated())
 
-    def _range(self, first: date | None, last: date | None) -> Range:
-        days, ads, counts = self.history.days.known()
-        own = _between(days, first, last)
-        distinct, rows = np.unique(days[own], return_inverse=True)
-        table = np.zeros((len(distinct), counts.shape[1], len(self.ads)), np.int64)
-        table[rows, :, ads[own]] = counts[own]
-        whole = not _between(self.history.days.unknown, first, last).any()
-        return Range(distinct, table, whole, *self.history.period_bounds_ms())
+    def undated(self) -> dict[str, Counted]:
+        """By ad, what is in the totals and on no day."""
+        _, ads, counts = self.history.days.daily()
+        rest = np.vstack([self.history.counts.sum(axis=0), self.history.sales_by_ad()]).T
+        np.subtract.at(rest, ads, counts)
+        return {ad: Counted.of(*row) for ad, row in zip(self.ads, rest.tolist(), strict=True) if any(row)}
 
     def _ads_within(self, within: Range) -> dict[str, AdTotals]:
         totals, rows = within.counts.sum(axis=0), {}
@@ -146,5 +135,5 @@ class Case:
         return rows
 
 
-def _between(days: Values, first: date | None, last: date | None) -> Flags:
-    return (days >= ((first or date.min) - EPOCH).days) & (days <= ((last or date.max) - EPOCH).days)
+def day_numbers(first: date | None, last: date | None) -> tuple[int, int]:
+    return number_of(first or date.min), number_of(last or date.max)

@@ -183,7 +183,7 @@ def find_for_campaign(ads: Sequence[str], timeline: Timeline, running: Flags, we
     if not verdict:
         return finding
     shares = _shares(own.impressions[-8:]) if weights is None else weights[contest]
-    finding = _named(finding, [ads[place] for place in contest.tolist()], own, verdict, shares)
+    finding = _named(finding, [ads[place] for place in contest.tolist()], verdict, shares)
     if verdict.doubted:
         return replace(finding, favoured_now=ads[int(contest[earning.argmax()])])
     return replace(finding, impressions_needed_with_prove=_needed(verdict, prove.split(verdict, earning)))
@@ -200,10 +200,11 @@ def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None
     latest = None if periods is None else judge(replace(observed, periods=periods))
     if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
         finding, verdict = replace(finding, favoured_now=ads[latest.leader]), replace(verdict, doubted=True)
-    return _named(finding, ads, timeline, verdict, _shares(observed.impressions))
+    finding = replace(finding, visitors_known=visitors_are_known(timeline.impressions, timeline.draws.by_visitor))
+    return _named(finding, ads, verdict, _shares(observed.impressions))
 
 
-def _named(finding: Finding, ads: Sequence[str], timeline: Timeline, verdict: Verdict, shares: Floats) -> Finding:
+def _named(finding: Finding, ads: Sequence[str], verdict: Verdict, shares: Floats) -> Finding:
     def names(columns: Counts) -> list[str]:
         return [ads[column] for column in columns.tolist()]
 
@@ -222,7 +223,6 @@ def _named(finding: Finding, ads: Sequence[str], timeline: Timeline, verdict: Ve
         tied=names(verdict.rivals[verdict.tied]),
         changed=verdict.since > 0,
         impressions_needed=_needed(verdict, shares),
-        visitors_known=visitors_are_known(timeline.impressions, timeline.draws.by_visitor),
     )
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.counts.evidence import Counts, Draws, Floats, Timeline
+from policies.counts.evidence import Counts, Draws, Flags, Floats, Timeline
+from policies.counts.history import History
 from policies.counts.kinds import IMPRESSIONS
-from policies.counts.parts.days import DAY_MS
 from policies.inference.observations import Observations
 
 
@@ -45,11 +45,24 @@ def _with_the_rest_first(by_period: Floats, by_day: Floats) -> Floats:
 
 
 class Range(NamedTuple):
-    days: Counts  # The known days in it on which an ad ran, rising.
+    """It has the days on which an ad ran, oldest first."""
+
     counts: Counts  # By day, kind of count and ad.
-    whole: bool  # No day in it is unknown.
+    day_starts_ms: Counts
+    day_ends_ms: Counts
     period_starts_ms: Counts
     period_ends_ms: Counts
+
+    @classmethod
+    def of(cls, history: History, first_day: int, last_day: int) -> "Range":
+        days, ads, counts = history.days.daily().between(first_day, last_day)
+        distinct, rows = np.unique(days, return_inverse=True)
+        table = np.zeros((len(distinct), counts.shape[1], history.counts.shape[2]), np.int64)
+        table[rows, :, ads] = counts
+        zone = history.days.zone
+        starts_ms = np.array([zone.start_ms(day) for day in distinct.tolist()], np.int64)
+        ends_ms = np.array([zone.start_ms(day + 1) for day in distinct.tolist()], np.int64)
+        return cls(table, starts_ms, ends_ms, *history.period_bounds_ms())
 
     @property
     def impressions(self) -> Floats:
@@ -58,8 +71,8 @@ class Range(NamedTuple):
 
     def impressions_heard(self, timeline: Timeline, of_reward: Timeline) -> Floats:
         """Those for which the reward was being read. Each day has the share that the periods which touch it have."""
-        first = self.period_ends_ms.searchsorted(self.days * DAY_MS, "right").clip(timeline.undated)
-        end = self.period_starts_ms.searchsorted((self.days + 1) * DAY_MS)
+        first = self.period_ends_ms.searchsorted(self.day_starts_ms, "right").clip(timeline.undated)
+        end = self.period_starts_ms.searchsorted(self.day_ends_ms)
 
         def around_each_day(by_period: Floats) -> Floats:
             running = np.pad(by_period.cumsum(axis=0), ((1, 0), (0, 0)))
@@ -70,10 +83,12 @@ class Range(NamedTuple):
 
     def strata(self, undated: int) -> Strata:
         """Whichever are finer. So many of the history's first periods have no date."""
-        starts_inside = np.isin(self.period_starts_ms // DAY_MS, self.days)
-        ends_inside = np.isin((self.period_ends_ms - 1) // DAY_MS, self.days)
-        inside = np.flatnonzero(starts_inside & ends_inside)
-        if self.whole and len(inside) > len(self.days):
+        inside = np.flatnonzero(self._holds(self.period_starts_ms) & self._holds(self.period_ends_ms - 1))
+        if len(inside) > len(self.counts):
             return Strata(np.append(inside[0], inside), are_periods=True)
-        at_noon = self.period_starts_ms.searchsorted(self.days * DAY_MS + DAY_MS // 2, "right") - 1
+        at_noon = self.period_starts_ms.searchsorted((self.day_starts_ms + self.day_ends_ms) // 2, "right") - 1
         return Strata(at_noon.clip(undated), are_periods=False)
+
+    def _holds(self, times_ms: Counts) -> Flags:
+        """A time is in one of the days if more of them have begun by then than have ended."""
+        return self.day_starts_ms.searchsorted(times_ms, "right") > self.day_ends_ms.searchsorted(times_ms, "right")

@@ -7,7 +7,7 @@ from typing import Any
 
 from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignSpec
-from policies.counts.parts.days import DAY_MS
+from policies.counts.zone import DAY_MS
 from producer_sim.drivers.devices import ADS, DEVICES, RATES, SHARES
 from producer_sim.drivers.player import Chooser, Outbox, Player, Published
 

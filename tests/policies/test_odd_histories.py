@@ -36,12 +36,8 @@ KINDS = [kind for kind in EVERY_KIND if can_be_declared(*kind)]
 
 
 def last_days(campaign, count):
-    days, ads, counts = campaign.history.days.known()
-    chosen = np.unique(days)[-count:]
-    table = np.zeros((len(chosen), counts.shape[1], len(campaign.ads)), np.int64)
-    inside = np.isin(days, chosen)
-    table[chosen.searchsorted(days[inside]), :, ads[inside]] = counts[inside]
-    return Range(chosen, table, True, *campaign.history.period_bounds_ms())
+    days = np.unique(campaign.history.days.daily().times)[-count:].tolist() or [0]
+    return Range.of(campaign.history, days[0], days[-1])
 
 
 def check(seed, policy, reward, features, holdout):

@@ -6,10 +6,10 @@ import numpy as np
 
 from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import Orders
-from policies.counts.parts.days import DAY_MS
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.tags import SLOTS, TRACKED, group_of, tag
+from policies.counts.zone import DAY_MS
 from tests.support.rigs import T0
 
 VALUES = ["a", "b", "c"]

@@ -1,81 +1,90 @@
-"""A campaign's counts by ad and UTC day. A click or a conversion goes to the day of its impression.
+"""A campaign's counts by ad and day, and for its last days by hour. A click or a conversion goes with its impression.
 
-There is a row only for a day on which an ad ran. Whatever is in no row is undated: it is older than the days that
-are kept, or it came from a history that did not tell days apart.
+There is a row only for a time in which an ad ran. An hour is given to a day when it is read, or when it becomes too old
+to be kept apart. So a change of time zone moves the recent counts, and leaves the older days as they are.
+
+Whatever is in no row is undated: it is older than the days that are kept, or it was imported without a history.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from policies.counts.evidence import Counts, Flags
-from policies.counts.kinds import CLICKS, CONVERSIONS, MILLIONTHS, UNITS
+from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
+from policies.counts.kinds import CONVERSIONS, MILLIONTHS, UNITS
 from policies.counts.parts.part import CountedConversions, CountedEvents, Part, Periods
 from policies.counts.tables import grown
+from policies.counts.zone import DAY_MS, QUARTER_MS, UTC, Zone
 
-DAY_MS, KEPT_DAYS = 86_400_000, 400
-AD_BITS = 21
-AD_MASK = (1 << AD_BITS) - 1
-UNKNOWN = AD_MASK  # In place of an ad, it marks a day whose rows are incomplete.
+KEPT_DAYS, DAYS_BY_HOUR = 400, 15
+KINDS = MILLIONTHS + 1
+
+
+class Dated(NamedTuple):
+    """Rows, oldest first."""
+
+    times: Counts  # Each one's day, or the start of its hour in milliseconds.
+    ads: Counts
+    counts: Counts  # By row, all five kinds.
+
+    def between(self, first: int, last: int) -> "Dated":
+        """Both ends are included."""
+        rows = slice(self.times.searchsorted(first), self.times.searchsorted(last, "right"))
+        return Dated(self.times[rows], self.ads[rows], self.counts[rows])
 
 
 class Days(Part):
     def __init__(self, periods: Periods) -> None:
-        self.keys: Counts = np.zeros(0, np.int64)  # A day above an ad, rising.
-        self.counts: Counts = np.zeros(
-            (0, 2), np.int64
-        )  # By key and kind. It has the last three kinds only with sales.
+        self.zone = UTC
+        self.by_hour = KeyedCounts()  # A key is the quarter hour at which the hour starts, above an ad.
+        self.by_day = KeyedCounts()  # A day above an ad. It has only what is not in the hours.
 
     @staticmethod
     def wants(events: CountedEvents) -> bool:
         return True
 
     def add(self, events: CountedEvents, periods: Periods) -> None:
-        self.add_counts(events.shown_ms // DAY_MS, events.ads, events.kinds, events.repeats)
-        self.forget_old(periods.now_ms)
+        self.by_hour.add(self._hour_keys(events.shown_ms, events.ads), events.kinds, events.repeats)
+        self._age(periods.now_ms)
 
     @staticmethod
     def wants_conversions(conversions: CountedConversions) -> bool:
         return True
 
     def add_conversions(self, conversions: CountedConversions, periods: Periods) -> None:
-        kinds = np.repeat([CONVERSIONS, UNITS, MILLIONTHS], len(conversions.ads))
-        days, ads = np.tile(conversions.shown_ms // DAY_MS, 3), np.tile(conversions.ads, 3)
-        self.add_counts(days, ads, kinds, conversions.orders.exact.ravel())
-        self.forget_old(periods.now_ms)
+        keys = self._hour_keys(conversions.shown_ms, conversions.ads)
+        kinds = np.repeat([CONVERSIONS, UNITS, MILLIONTHS], len(keys))
+        self.by_hour.add(np.tile(keys, 3), kinds, conversions.orders.exact.ravel())
+        self._age(periods.now_ms)
 
-    def add_counts(self, days: Counts, ads: Counts, kinds: Counts, amounts: Counts) -> None:
-        if not len(days):
-            return
-        keys = days << AD_BITS | ads
-        first = int(self.keys.searchsorted(keys.min()))  # Most events are of the last day.
-        at = self.keys[first:].searchsorted(keys) + first
-        if at.max() == len(self.keys) or (self.keys[at] != keys).any():
-            new = np.setdiff1d(keys, self.keys[first:])
-            before = self.keys.searchsorted(new)
-            self.keys, self.counts = np.insert(self.keys, before, new), np.insert(self.counts, before, 0, axis=0)
-            at = self.keys.searchsorted(keys)
-        if kinds.max() > CLICKS:
-            self.counts = grown(self.counts, (0, MILLIONTHS + 1))
-        np.add.at(self.counts.reshape(-1), at * self.counts.shape[1] + kinds, amounts)
+    def _hour_keys(self, shown_ms: Counts, ads: Counts) -> Counts:
+        return self.zone.hour_starts_ms(shown_ms) // QUARTER_MS << AD_BITS | ads
 
-    def forget_old(self, now_ms: int) -> None:
-        oldest_kept = (now_ms // DAY_MS - KEPT_DAYS + 1) << AD_BITS
-        if len(self.keys) and self.keys[0] < oldest_kept:
-            self._keep_rows(self.keys >= oldest_kept)
+    def _day_keys(self, hour_keys: Counts) -> Counts:
+        return self.zone.days_of((hour_keys >> AD_BITS) * QUARTER_MS) << AD_BITS | hour_keys & AD_MASK
 
-    def _keep_rows(self, kept: Flags) -> None:
-        self.keys, self.counts = self.keys[kept], self.counts[kept]
+    def _age(self, now_ms: int) -> None:
+        hours, days = self.by_hour, self.by_day
+        old_hours = int(hours.keys.searchsorted((now_ms - DAYS_BY_HOUR * DAY_MS) // QUARTER_MS << AD_BITS))
+        if old_hours:
+            days.add_rows(self._day_keys(hours.keys[:old_hours]), hours.counts[:old_hours])
+            hours.keep(slice(old_hours, None))
+        old_days = int(days.keys.searchsorted(now_ms // DAY_MS - KEPT_DAYS + 1 << AD_BITS))
+        if old_days:
+            days.keep(slice(old_days, None))
 
     def include(self, other: Self, factor: int, into: Counts, periods: Periods) -> None:
-        rows, kinds = other.counts.nonzero()
-        keys = other.keys[rows]
-        self.add_counts(keys >> AD_BITS, keys & AD_MASK, kinds, factor * other.counts[rows, kinds])
-        self._keep_rows(np.count_nonzero(self.counts, axis=1) > 0)
-        self.forget_old(periods.now_ms)
+        if not self.by_hour and not self.by_day:
+            self.zone = other.zone
+        for ours, theirs in ((self.by_hour, other.by_hour), (self.by_day, other.by_day)):
+            ours.add_rows(theirs.keys, factor * theirs.counts)
+        self._age(periods.now_ms)
+        self.by_hour.drop_empty_rows()
+        self.by_day.drop_empty_rows()
 
     def regroup(self, into: Counts, periods: Periods) -> None:
-        """Days are never merged."""
+        """Its rows do not follow the periods."""
 
     def tables_by_period(self) -> list[Counts]:
         return []
@@ -84,29 +93,31 @@ class Days(Part):
         """It has no table by period."""
 
     def saved(self) -> dict[str, Counts]:
-        return {"days": np.column_stack([self.keys, self.counts])} if len(self.keys) else {}
+        tables = {name: rows.as_table() for name, rows in (("days", self.by_day), ("hours", self.by_hour)) if rows}
+        return tables if self.zone == UTC else tables | {"zone": np.array(list(self.zone.name.encode()), np.int64)}
 
     @classmethod
     def take(cls, saved: dict[str, Counts], periods: Periods, places: Counts | None, ads: int) -> Self | None:
-        table = saved.pop("days", None)
-        if table is None:
+        if not saved.keys() & {"days", "hours", "zone"}:
             return None
-        if table.ndim != 2 or table.shape[1] not in (3, 6):
-            raise ValueError("a table of days that has the wrong shape")
-        keys = table[:, 0].copy()
-        if places is not None:
-            of_ads = keys & AD_MASK != UNKNOWN
-            keys[of_ads] = keys[of_ads] & ~AD_MASK | places[keys[of_ads] & AD_MASK]
-        days, order = cls(periods), keys.argsort()
-        days.keys, days.counts = keys[order], table[order, 1:]
-        return days
+        part = cls(periods)
+        if "days" in saved:
+            part.by_day = KeyedCounts.from_table(saved.pop("days"), KINDS, places)
+        if "hours" in saved:
+            part.by_hour = KeyedCounts.from_table(saved.pop("hours"), KINDS, places)
+        if "zone" in saved:
+            part.zone = Zone(bytes(saved.pop("zone").tolist()).decode())
+        return part
 
-    @property
-    def unknown(self) -> Counts:
-        return self.keys[self.keys & AD_MASK == UNKNOWN] >> AD_BITS
+    def daily(self) -> Dated:
+        rows = KeyedCounts()
+        rows.keys, rows.counts = self.by_day.keys, self.by_day.counts.copy()
+        rows.add_rows(self._day_keys(self.by_hour.keys), self.by_hour.counts)
+        return _dated(rows, 1)
 
-    def known(self) -> tuple[Counts, Counts, Counts]:
-        """The day, the ad and all five counts of each row."""
-        days = self.keys >> AD_BITS
-        whole = ~np.isin(days, self.unknown)
-        return days[whole], self.keys[whole] & AD_MASK, grown(self.counts, (0, MILLIONTHS + 1))[whole]
+    def hourly(self) -> Dated:
+        return _dated(self.by_hour, QUARTER_MS)
+
+
+def _dated(rows: KeyedCounts, unit: int) -> Dated:
+    return Dated((rows.keys >> AD_BITS) * unit, rows.keys & AD_MASK, grown(rows.counts, (0, KINDS)))

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from consumer.admin.reshard import reshard
 from consumer.journal import format2
 from policies.counts.history import History
-from policies.counts.parts.days import DAY_MS
+from policies.counts.parts.days import Days
+from policies.counts.zone import DAY_MS, HOUR_MS, QUARTER_MS
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 
 TODAY = datetime.fromtimestamp(T0 / 1000, UTC).date()
@@ -94,9 +95,13 @@ def test_the_last_400_days_are_exact_in_any_order_and_cost_only_the_rows_that_ra
     expected = Counter(
         (day, ad) for day, ad in zip((times // DAY_MS).tolist(), ads.tolist(), strict=True) if day > newest - 400
     )
-    days, which, counts = history.days.known()
+    days, which, counts = history.days.daily()
     assert dict(zip(zip(days.tolist(), which.tolist(), strict=True), counts[:, 0].tolist(), strict=True)) == expected
-    assert len(history.days.keys) == len(expected)
+    assert len(days) == len(expected)
+    hours, which, counts = history.days.hourly()
+    recent = times // HOUR_MS * HOUR_MS >= (np.sort(times)[-8] - 15 * DAY_MS) // QUARTER_MS * QUARTER_MS
+    by_hour = Counter(zip((times // HOUR_MS * HOUR_MS)[recent].tolist(), ads[recent].tolist(), strict=True))
+    assert dict(zip(zip(hours.tolist(), which.tolist(), strict=True), counts[:, 0].tolist(), strict=True)) == by_hour
 
 
 @given(st.integers(0, 2**32))
@@ -104,8 +109,8 @@ def test_a_history_without_days_shows_those_that_it_knows_and_invents_none(seed)
     luck, history = np.random.default_rng(seed), History()
     ads, times = luck.integers(0, 2, 2000), T0 - luck.integers(0, luck.integers(1, 30) * DAY_MS, 2000)
     history.add(ads, times, 0 * ads - 1)
-    recovered = format2.days_from_periods(history)
-    days, which, counts = history.days.known()
-    known = ~np.isin(days, recovered.unknown)
-    assert all(map(np.array_equal, recovered.known(), (days[known], which[known], counts[known])))
+    recovered = Days.take({"days": format2.days_from_periods(history)}, history.periods, None, 2).daily()
+    days, which, counts = history.days.daily()
+    known = np.isin(days, recovered.times)
+    assert all(map(np.array_equal, recovered, (days[known], which[known], counts[known])))
     assert known.any() or history.lengths.max() > 64, "periods of up to 32 minutes never span two days"

@@ -12,7 +12,8 @@ from consumer.journal import format2
 from consumer.pages import sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span, presets
-from policies.counts.parts.days import DAY_MS, Days
+from policies.counts.parts.days import Days
+from policies.counts.zone import DAY_MS
 from tests.support.pages import Pages
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 
@@ -67,13 +68,12 @@ def test_days_that_were_not_kept_are_undated_and_in_no_chart(memory):
     memory.feed([impression(n, timestamp=T0 - n * DAY_MS) for n in range(300)])
     subject = Pages(memory).follow().site.follower.subject("summer")
     history = subject.case.history
-    history.parts[Days] = format2.days_from_periods(history)
+    history.parts[Days] = Days.take({"days": format2.days_from_periods(history)}, history.periods, None, 2)
     view, sheet = CampaignView(subject, Span()), rows(sheets.by_day(subject.case, Span()).decode())
     assert (sheet[0]["day"], int(sheet[0]["impressions"])) == ("undated", view.undated)
     assert sum(int(row["impressions"]) for row in sheet) == 300
-    assert view.trend.unknown
-    assert not set(view.trend.unknown) & set(view.trend.days)
-    assert "Some days are unknown" in view.html(T0)
+    assert 0 < len(view.trend.days) == 300 - view.undated < 300
+    assert "Some traffic has no day" in CampaignView(subject, Span(view.trend.days[0])).html(T0)
 
 
 def test_a_day_without_traffic_breaks_the_line(memory):

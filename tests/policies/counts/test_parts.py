@@ -70,4 +70,4 @@ def test_an_undo_brings_it_back(kind, seed):
 def test_a_campaign_pays_only_for_the_parts_that_it_uses():
     history = History()
     history.add(np.array([0, 0]), np.array([T0, T0]), np.array([NO_CLICK, 0]))
-    assert list(history.tables()) == ["days"]
+    assert list(history.tables()) == ["hours"]

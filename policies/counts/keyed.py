@@ -1,0 +1,64 @@
+"""A table of counts that has a row only where something was counted."""
+
+from typing import Self
+
+import numpy as np
+
+from policies.counts.evidence import Counts, Flags
+from policies.counts.tables import grown
+
+AD_BITS = 21
+AD_MASK = (1 << AD_BITS) - 1
+
+
+class KeyedCounts:
+    """A row for each key, and a column for each kind of count. A key ends in the places of one or more ads."""
+
+    def __init__(self) -> None:
+        self.keys: Counts = np.zeros(0, np.int64)  # Rising.
+        self.counts: Counts = np.zeros((0, 2), np.int64)  # It gains columns as they are needed.
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def add(self, keys: Counts, kinds: Counts, amounts: Counts) -> None:
+        if not len(keys):
+            return
+        first = int(self.keys.searchsorted(keys.min()))  # Most events belong near the end.
+        at = self.keys[first:].searchsorted(keys) + first
+        if at.max() == len(self.keys) or (self.keys[at] != keys).any():
+            new = np.setdiff1d(keys, self.keys[first:])
+            before = self.keys.searchsorted(new)
+            self.keys, self.counts = np.insert(self.keys, before, new), np.insert(self.counts, before, 0, axis=0)
+            at = self.keys.searchsorted(keys)
+        self.counts = grown(self.counts, (0, int(kinds.max()) + 1))
+        np.add.at(self.counts.reshape(-1), at * self.counts.shape[1] + kinds, amounts)
+
+    def add_rows(self, keys: Counts, counts: Counts) -> None:
+        """The keys may repeat, and come in any order."""
+        rows, kinds = counts.nonzero()
+        self.add(keys[rows], kinds, counts[rows, kinds])
+
+    def keep(self, rows: Flags | slice) -> None:
+        self.keys, self.counts = self.keys[rows].copy(), self.counts[rows].copy()
+
+    def drop_empty_rows(self) -> None:
+        self.keep(self.counts.any(axis=1))
+
+    def as_table(self) -> Counts:
+        """The keys are its first column."""
+        return np.column_stack([self.keys, self.counts])
+
+    @classmethod
+    def from_table(cls, table: Counts, most_kinds: int, places: Counts | None, ads_in_key: int = 1) -> Self:
+        """`places` says where each ad goes. Raises ValueError if the table has the wrong shape."""
+        if table.ndim != 2 or not 2 <= table.shape[1] - 1 <= most_kinds:
+            raise ValueError("a table of counts by key that has the wrong shape")
+        keys = table[:, 0].copy()
+        if places is not None:
+            for shift in range(0, ads_in_key * AD_BITS, AD_BITS):
+                ads = keys >> shift & AD_MASK
+                keys += (places[ads] - ads) << shift
+        keyed, order = cls(), keys.argsort()
+        keyed.keys, keyed.counts = keys[order], table[order, 1:]
+        return keyed

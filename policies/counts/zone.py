@@ -1,0 +1,58 @@
+"""A time zone, which says where a campaign's days and hours begin. A day is numbered from 1 January 1970."""
+
+from datetime import date, datetime, time, timedelta
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from policies.counts.evidence import Counts
+
+QUARTER_MS = 900_000  # Every zone is a whole number of quarter hours from UTC, and changes its clocks on one.
+HOUR_MS, DAY_MS = 3_600_000, 86_400_000
+EPOCH = date(1970, 1, 1)
+
+
+class Zone(NamedTuple):
+    name: str
+
+    @property
+    def info(self) -> ZoneInfo:
+        return ZoneInfo(self.name)
+
+    def on_the_wall(self, times_ms: Counts) -> Counts:
+        """What the zone's clocks showed, counted as Unix time is."""
+        if self == UTC:
+            return times_ms
+        quarters, which = np.unique(times_ms // QUARTER_MS, return_inverse=True)
+        return times_ms + np.array([_offset_ms(self.name, quarter) for quarter in quarters.tolist()], np.int64)[which]
+
+    def days_of(self, times_ms: Counts) -> Counts:
+        return self.on_the_wall(times_ms) // DAY_MS
+
+    def day_of(self, time_ms: int) -> int:
+        return (time_ms + _offset_ms(self.name, time_ms // QUARTER_MS)) // DAY_MS
+
+    def hour_starts_ms(self, times_ms: Counts) -> Counts:
+        return times_ms - self.on_the_wall(times_ms) % HOUR_MS
+
+    def start_ms(self, day: int) -> int:
+        return round(datetime.combine(date_of(day), time(), self.info).timestamp() * 1000)
+
+
+UTC = Zone("UTC")
+
+
+def date_of(day: int) -> date:
+    return EPOCH + timedelta(day)
+
+
+def number_of(day: date) -> int:
+    return (day - EPOCH).days
+
+
+@lru_cache(maxsize=1 << 14)
+def _offset_ms(zone: str, quarter: int) -> int:
+    offset = datetime.fromtimestamp(quarter * QUARTER_MS // 1000, ZoneInfo(zone)).utcoffset() or timedelta()
+    return offset // timedelta(milliseconds=1)
