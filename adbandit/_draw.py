@@ -1,13 +1,16 @@
-"""Draws ads from weights. docs/serving.md gives the same rules for other languages.
+"""Draws ads from weights. docs/drawing.md gives the same rules for other languages.
 
 A key is given its ads by weighted rendezvous hashing (Schindelhauer and Schomaker, 2005). The key and each ad hash to
 a number u between 0 and 1, and the ads are ranked by log(u) / weight. Since -log(u) / weight is exponential with the
 weight as its rate, an ad comes first in exact proportion to its weight, and so on down among those that are left. An
 ad's score depends on no other ad, which is why so few keys move when the ads change.
+
+Think of -log(u) as a clock that runs down at the speed of the ad's weight. What is left on the other clocks when one
+runs out is exponential again, so the later slots of a page may go on from there with other weights.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from math import inf, log2
@@ -16,11 +19,14 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest as xxh3
 
+from adbandit._rule import NOTHING, Rule, Weights
+
 HOLDOUT_SEED, VISITOR_SEED = 1, 2  # Neither may depend on the hash that ranks a key's ads.
 STEP, LEAST = 2.0**-64, 2.0**-65
+MOST_LISTS, LONGEST_KEPT_LIST = 32, 64  # The menus of so many lists of eligible ads are kept.
 
 
-@dataclass(slots=True, unsafe_hash=True)  # Not frozen, which would double the time of a draw.
+@dataclass(slots=True, unsafe_hash=True)  # A frozen one takes longer to make.
 class Choice:
     """An ad that was drawn, with all that its impression has to say."""
 
@@ -31,6 +37,7 @@ class Choice:
     _key: bytes | None = field(default=None, repr=False, compare=False)
     slot: int | None = None  # Its place on a page, from 1.
     context: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)
+    eligible: tuple[str, ...] | None = field(default=None, repr=False, compare=False)  # Those that it was drawn among.
 
     @property
     def visitor(self) -> str | None:
@@ -41,56 +48,99 @@ class Choice:
 class Menu:
     """The ads that may be shown, ready to draw from."""
 
-    __slots__ = ("_edges", "_scored", "_total", "ads", "campaign", "holdout", "weights")
+    __slots__ = ("_edges", "_even", "_lists", "_scored", "_total", "ads", "campaign", "holdout", "rule", "weights")
 
-    def __init__(self, campaign: str, weights: dict[str, float], holdout: float) -> None:
-        if not (total := sum(weights.values())):
-            weights, total = dict.fromkeys(weights, 1.0), len(weights)
-        self.campaign, self.weights, self.holdout, self._total = campaign, weights, holdout, total
-        self.ads = list(weights)
-        self._edges: list[float] = []  # Each of these two is filled by the first draw that needs it.
-        self._scored: list[tuple[bytes, float]] = []
+    def __init__(
+        self, campaign: str, rule: Rule, holdout: float, ads: Sequence[str], weights: Weights | None = None
+    ) -> None:
+        """Without `weights`, they follow from the rule."""
+        self.campaign, self.rule, self.holdout, self.ads = campaign, rule, holdout, tuple(ads)
+        self.weights = weights or rule.weights(ads)
+        self._total = sum(self.weights.values())
+        # Each of these is filled by the first draw that needs it.
+        self._edges: tuple[list[str], list[float]] | None = None
+        self._scored: list[tuple[str, bytes, float]] | None = None
+        self._even: Menu | None = None
+        self._lists: dict[tuple[str, ...], Menu] = {}
 
     def among(self, eligible: Iterable[str | int]) -> "Menu":
         if isinstance(eligible, str):
             raise TypeError("eligible must be a collection of ads, not one string")
-        weights = self.weights
-        return Menu(self.campaign, {ad: weights[ad] for ad in map(str, eligible) if ad in weights}, self.holdout)
+        listed = tuple(map(str, eligible))
+        menu = self._lists.get(listed)
+        if menu is None:
+            weights = self.weights
+            ads = [*{ad: None for ad in listed if ad and ad in weights}]
+            menu = Menu(self.campaign, self.rule, self.holdout, ads, weights if len(ads) == len(self.ads) else None)
+            if len(self._lists) < MOST_LISTS and len(listed) <= LONGEST_KEPT_LIST:
+                self._lists[listed] = menu
+        return menu
 
     def one(self, key: str | int | None) -> Choice | None:
-        if not (ads := self.ads):
+        if not self.ads:
             return None
         text, holdout = self._text_of(key), self.holdout
         held_out = holdout > 0 and self._holds_out(text)
-        if text is not None:
-            scores = self._scores(xxh3(text), held_out)
-            ad = ads[scores.index(max(scores))]
-        elif held_out:
-            ad = ads[int(random() * len(ads))]
-        else:
-            edges = self._edges = self._edges or list(accumulate(self.weights.values()))
-            ad = ads[bisect_right(edges, random() * edges[-1])]
-        probability = (1 - holdout) * self.weights[ad] / self._total + holdout / len(ads)
+        ad = (self._evenly() if held_out else self)._draw(text)
+        if ad == NOTHING:
+            return None
+        probability = self.weights[ad] / self._total
+        if holdout:
+            even = self._evenly().weights[ad] if self.rule.caps else 1 / len(self.ads)
+            probability = (1 - holdout) * probability + holdout * even
         return Choice(ad, probability, held_out, self.campaign, text)
 
     def many(self, count: int, key: str | int | None) -> list[Choice]:
         text = self._text_of(key)
         held_out = self.holdout > 0 and self._holds_out(text)
-        seed = getrandbits(64) if text is None else xxh3(text)
-        # The even scores put the ads without weight in order.
-        ranked = sorted(
-            zip(self._scores(seed, held_out), self._scores(seed, True), self.ads, strict=True), reverse=True
-        )
-        ads = [ad for _, _, ad in ranked]
-        weights_left = [*accumulate(self.weights[ad] for ad in reversed(ads))][::-1]
+        slots = self._slots(getrandbits(64) if text is None else xxh3(text), held_out)
         page, evenly = [], self.holdout  # The chance that the page is in the holdout, given its ads so far.
-        for place, ad in enumerate(ads[:count]):
-            even = 1 / (len(ads) - place)
-            weighted = self.weights[ad] / weights_left[place] if weights_left[place] else even
+        for slot, (ad, weighted, even) in zip(range(1, count + 1), slots, strict=False):
             probability = (1 - evenly) * weighted + evenly * even
-            page.append(Choice(ad, probability, held_out, self.campaign, text, slot=place + 1))
+            page.append(Choice(ad, probability, held_out, self.campaign, text, slot))
             evenly = evenly and evenly * even / probability
         return page
+
+    def _slots(self, seed: int, held_out: bool) -> Iterator[tuple[str, float, float]]:
+        """Each slot's ad, with its chance of that slot outside the holdout and within it."""
+        ads, rule, weights = self.ads, self.rule, self.weights
+        clocks = {ad: -log2(xxh3(ad.encode(), seed) * STEP + LEAST) for ad in (*ads, NOTHING)}
+        while ads:
+            evens = rule.even_weights(ads) if self.holdout else weights
+            speeds = evens if held_out else weights
+            race = sorted([(clocks[ad] / speed, ad) for ad, speed in speeds.items() if speed])
+            total = left = sum(weights.values())
+            even_left = 1.0
+            for elapsed, ad in race:  # noqa: B007
+                if ad == NOTHING:
+                    return
+                yield ad, weights[ad] / left, evens[ad] / even_left if self.holdout else 0
+                left, even_left = left - weights[ad], even_left - evens[ad]
+                del clocks[ad]
+                # What is left of the weights now says too little of the next-best ad. Scaling it would also pass caps.
+                if left < total / 2 or rule.caps:
+                    break
+            clocks = {ad: clock - elapsed * speeds.get(ad, 0) for ad, clock in clocks.items()}
+            ads = tuple([ad for ad in ads if ad in clocks])
+            weights = rule.weights(ads)
+
+    def _draw(self, text: bytes | None) -> str:
+        if text is None:
+            ads, edges = self._edges = self._edges or (list(self.weights), list(accumulate(self.weights.values())))
+            return ads[bisect_right(edges, random() * edges[-1])]
+        if self._scored is None:
+            self._scored = [(ad, ad.encode(), weight) for ad, weight in self.weights.items() if weight]
+        seed, best, highest = xxh3(text), NOTHING, -inf
+        for ad, name, weight in self._scored:
+            score = log2(xxh3(name, seed) * STEP + LEAST) / weight
+            if score > highest:
+                best, highest = ad, score
+        return best
+
+    def _evenly(self) -> "Menu":
+        if self._even is None:
+            self._even = Menu(self.campaign, self.rule, 0, self.ads, self.rule.even_weights(self.ads))
+        return self._even
 
     def _text_of(self, key: str | int | None) -> bytes | None:
         return (
@@ -99,9 +149,3 @@ class Menu:
 
     def _holds_out(self, text: bytes | None) -> bool:
         return (random() if text is None else (xxh3(text, HOLDOUT_SEED) >> 11) / 2**53) < self.holdout
-
-    def _scores(self, seed: int, evenly: bool) -> list[float]:
-        scored = self._scored = self._scored or [(ad.encode(), weight) for ad, weight in self.weights.items()]
-        if evenly:
-            return [xxh3(ad, seed) for ad, _ in scored]
-        return [log2(xxh3(ad, seed) * STEP + LEAST) / weight if weight else -inf for ad, weight in scored]

@@ -7,8 +7,7 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
-from adbandit._context import Rule
-from adbandit._draw import Menu
+from adbandit._serving import Serving
 
 log = logging.getLogger("adbandit")
 
@@ -20,22 +19,13 @@ class Recommendation(NamedTuple):
     topic_id: str
     sequence: int
     published: float
-    menu: Menu
-    rule: Rule | None
+    serving: Serving
 
     @classmethod
     def parse(cls, value: bytes, topic_id: str) -> "Recommendation":
         message = json.loads(value)
-        campaign = message["campaign"]
         published = datetime.fromisoformat(message["timestamp"]).timestamp()
-        weights = {ad: float(weight) for ad, weight in sorted((message.get("weights") or {}).items())}
-        holdout = float(message.get("holdout", 0))
-        if not (0 <= holdout <= 1 and min(weights.values(), default=0) >= 0 and sum(weights.values()) < math.inf):
-            raise ValueError
-        "".join([campaign, *weights]).encode()  # Each must be text that can be hashed.
-        menu = Menu(campaign, weights, holdout)
-        rule = Rule(message["context"], menu) if message.get("context") else None
-        return cls(topic_id, int(message["sequence"]), published, menu, rule)
+        return cls(topic_id, int(message["sequence"]), published, Serving(message))
 
     def replaces(self, held: "Recommendation | None") -> bool:
         """A lower sequence is a stalled worker's last word, unless the higher one has stopped being repeated."""
@@ -93,13 +83,13 @@ class Recommendations:
 
     def warn_if_stale(self) -> None:
         oldest = time.time() - STALE_SECONDS
-        stale = [campaign for campaign, held in self.served.items() if held.menu.ads and held.published < oldest]
+        stale = [campaign for campaign, held in self.served.items() if held.serving.ads and held.published < oldest]
         if stale and not self._warned_of_stale:
             log.warning("%d recommendations are over %d s old, such as %r.", len(stale), STALE_SECONDS, stale[0])
         self._warned_of_stale = bool(stale)
 
 
 def _offer(by_campaign: dict[str, Recommendation], new: Recommendation) -> None:
-    campaign = new.menu.campaign
+    campaign = new.serving.campaign
     if new.replaces(by_campaign.get(campaign)):
         by_campaign[campaign] = new

@@ -59,13 +59,16 @@ class Client:
         """Draws an ad, or returns None if there is nothing to show or it is not `ready`. It never waits for Kafka.
 
         A `key` keeps its ad unless a change of the weights needs it to move. With `eligible`, only those ads
-        are drawn: in proportion to their weights, or evenly if these are all zero. A campaign's holdout is drawn
-        evenly, and a key is always in it or always out of it. `context` has the visitor's value of each feature.
+        are drawn, and the share of the others goes to the likely best of them. A campaign's holdout is drawn evenly,
+        and a key is always in it or always out of it. `context` has the visitor's value of each feature.
         """
         menu = self._menu(campaign, eligible, context)
-        choice = menu.one(key) if menu else None
-        if context and choice:
+        if menu is None or (choice := menu.one(key)) is None:
+            return None
+        if context:
             choice.context = dict(context)
+        if eligible is not None:
+            choice.eligible = menu.ads
         return choice
 
     def choose_many(
@@ -76,7 +79,7 @@ class Client:
         eligible: Iterable[str | int] | None = None,
         context: Mapping[str, Any] | None = None,
     ) -> list[Choice]:
-        """Draws different ads for a page's slots, or as many as there are. The first is the one that `choose` gives.
+        """Draws different ads for a page's slots, or as many as may be shown. The first is the one that `choose` gives.
 
         Each `probability` is the ad's chance of its slot, given the ads before it. Their product is the page's.
         """
@@ -86,6 +89,7 @@ class Client:
         page = menu.many(count, key) if menu else []
         for choice in page:
             choice.context = dict(context) if context else None
+            choice.eligible = menu.ads if menu and eligible is not None else None
         return page
 
     def impression(self, choice: Choice, impression_id: str | int | None = None) -> str:
@@ -158,5 +162,5 @@ class Client:
             return None
         if self._max_age_seconds is not None and time.time() - held.published > self._max_age_seconds:
             return None
-        menu = held.rule.menu(context) if context and held.rule else held.menu
+        menu = held.serving.menu(context)
         return menu if eligible is None else menu.among(eligible)

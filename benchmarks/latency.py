@@ -20,8 +20,8 @@ from adbandit import Client
 from adbandit._kafka import Connection, connect
 from adbandit._kafka.api import Reader
 from benchmarks.lab import CLICK_RATE, CLIENTS, Lab, Workload, report, resident_bytes, wait_until_learned
-from policies.bandits.policy import Advice, Departure
-from policies.serving.published import rule
+from policies.bandits.policy import Advice, Beliefs, Departure
+from policies.serving.published import context, rule
 from tests.support.rigs import KafkaApp, WorkerProcess, click, impression, recommendation, wait_for
 
 WINDOW_SECONDS = 5
@@ -178,9 +178,13 @@ def with_context(lab: Lab) -> None:
     departures = {
         t: Departure(random.normal(0, 0.2, s), np.full(s, 0.01), np.full(s[:-1], 1e6)) for t, s in shapes.items()
     }
-    advice = Advice(np.full(10, 0.1), np.zeros(10), np.full(10, 0.01), np.zeros(10, bool), departures, None)
+    advice = Advice(np.full(10, 0.1), Beliefs(np.zeros(10), np.full(10, 0.01), 0.002, np.zeros(10, bool)), departures)
     names = {place: (f"feature-{place}", [f"value-{n}" for n in range(20)]) for place in range(4)}
-    message = recommendation(dict.fromkeys(ads, 0.1), context=rule(advice, ads, np.zeros(10), names))
+    message = recommendation(
+        dict.fromkeys(ads, 0.1),
+        rule=rule(advice, ads, np.zeros(10), False),
+        context=context(advice, ads, np.zeros(10), names),
+    )
     with lab.app() as app:
         app.apply()
         with closing(app.cluster.writer()) as writer:

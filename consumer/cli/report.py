@@ -26,8 +26,8 @@ def report(
         ),
     ] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", readable=False, help="A row for each day and ad.")] = None,
-    first: Annotated[str | None, Option("--from", metavar="DAY", help="The first UTC day, as 2026-06-01.")] = None,
-    last: Annotated[str | None, Option("--to", metavar="DAY", help="The last UTC day, which is included.")] = None,
+    first: Annotated[str | None, Option("--from", metavar="DAY", help="The first day, as 2026-06-01.")] = None,
+    last: Annotated[str | None, Option("--to", metavar="DAY", help="The last day, which is included.")] = None,
     *,
     connection: ConnectionFlags,
 ) -> None:
@@ -40,7 +40,7 @@ def report(
         raise BadParameter("--html and --csv need different files.")
     span = Span.parse(first, last)
     with connection.open() as (cluster, settings):
-        subject = read_subject(cluster, settings, campaign)
+        subject = read_subject(cluster, settings, campaign, Clock())
     if html or not csv:
         _write(html or DEFAULT_FILE, CampaignView(subject, span).html(Clock().now_ms()).encode())
     if csv:

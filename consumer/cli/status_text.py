@@ -7,10 +7,11 @@ from consumer.admin.status.undeclared import Undeclared
 from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import some_of
 from consumer.learner.campaigns.imports import INCOMPLETE
-from consumer.results.ads_table import ads_table
+from consumer.results.ads_table import ads_table, dates_text, limits_table
 from consumer.results.result import Result
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import context_in_words, decimals, gain_in_words, headline, verdict_in_words
+from policies.counts.zone import UTC
 from policies.rewards import DEFAULT_REWARD
 
 MOST_LINES, MOST_LISTED, MOST_SHARDS = 100, 20, 12
@@ -140,11 +141,19 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
         settings.append(f"for {campaign.reward}")
     if campaign.holdout:
         settings.append(f"{campaign.holdout * 100:g}% holdout")
+    if dates := dates_text(campaign):
+        settings.append(dates)
+    limit_headers, limit_rows = limits_table(campaign)
+    if dates or limit_rows or campaign.zone != UTC:
+        settings.append(f"{campaign.zone.name} time")
     if campaign.paused:
         settings.append("paused")
     say(f"{name} ({', '.join(settings)}): {'no verdict' if result.answers_fault else headline(answers.finding)}")
     places = decimals(row.clicks / max(row.impressions, 1) for row in campaign.ads.values())
     print_table(*ads_table(campaign, answers))
+    if limit_rows:
+        say("")
+        print_table(["limits of", *limit_headers[1:]], limit_rows)
     if answers.context:
         say("The weights are for visitors in no known segment.")
     if not result.answers_fault:

@@ -17,7 +17,9 @@ from pydantic import (
 )
 
 from consumer.config.files import Strict, suggest
+from consumer.config.limits import AdLimits, Dated, ZoneName
 from policies.counts.parts.segments import MAX_FEATURES
+from policies.counts.zone import UTC, Zone
 from policies.rewards import DEFAULT_REWARD, REWARDS
 from policies.serving.registry import DEFAULT_POLICY, POLICIES
 
@@ -26,6 +28,8 @@ CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 MAX_ADS = 10_000
 MAX_AD_NAME_BYTES = 600_000  # All of a campaign's names must fit in one recommendation.
 MAX_ADS_TIMES_FEATURES, MAX_AD_NAME_BYTES_WITH_CONTEXT = 500, 100_000
+BYTES_PER_LIMIT = 100  # In a recommendation, besides the ad's name.
+MAX_ADS_TIMES_CAPPED = 250_000  # A client may have to divide the traffic anew for each ad that reaches its cap.
 
 
 def _integer_as_text(value: Any) -> Any:
@@ -50,7 +54,7 @@ Name = Annotated[
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class CampaignSpec(Strict):
+class CampaignSpec(Dated):
     ads: Annotated[list[Name], Field(max_length=MAX_ADS)]
     policy: Annotated[str, WithJsonSchema({"enum": list(POLICIES)})] = DEFAULT_POLICY
     window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 3600
@@ -61,6 +65,8 @@ class CampaignSpec(Strict):
     conversion_window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 7 * 86_400
     currency: Annotated[str, Field(pattern="^[A-Z]{3}$")] | None = None  # Default: that of the first order to name one.
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    timezone: ZoneName = UTC.name  # Of its days, its daily caps, and times that name no zone.
+    limits: dict[Name, AdLimits] = {}  # By ad.
 
     @field_validator("ads")
     @classmethod
@@ -110,6 +116,56 @@ class CampaignSpec(Strict):
             raise ValueError(f"the policy {self.policy!r} cannot learn {self.reward}. Choose from: {', '.join(able)}")
         return self
 
+    @model_validator(mode="after")
+    def _limits_fit(self) -> Self:
+        if not self.limits:
+            return self
+        for ad in self.limits.keys() - set(self.ads):
+            raise ValueError(f"limits names {ad!r}, which is not in ads. {suggest(ad, self.ads)}")
+        most = {ad: limits.max_weight for ad, limits in self.limits.items() if limits.max_weight is not None}
+        for ad, floor in self.min_weight.items() if isinstance(self.min_weight, dict) else ():
+            if floor > most.get(ad, 1):
+                raise ValueError(f"{ad!r} has a min_weight of {floor:g}, which is above its max_weight of {most[ad]:g}")
+        if len(most) == len(self.ads) and (total := math.fsum(most.values())) < 1 - 1e-9:
+            raise ValueError(f"the ads' max_weight values add up to {total:g}, which leaves traffic without an ad")
+        capped = sum(limits.has_cap for limits in self.limits.values())
+        if capped * len(self.ads) > MAX_ADS_TIMES_CAPPED:
+            raise ValueError(
+                f"{capped:,} of its {len(self.ads):,} ads have caps. "
+                f"Ads times capped ads may be at most {MAX_ADS_TIMES_CAPPED:,}"
+            )
+        names = json.dumps([*self.ads, *self.limits], ensure_ascii=False).encode()
+        if len(names) + BYTES_PER_LIMIT * len(self.limits) > MAX_AD_NAME_BYTES:
+            raise ValueError(
+                f"with limits on {len(self.limits):,} ads, its recommendation would be too large to publish. "
+                "Use fewer limits or shorter names"
+            )
+        return self
+
+    def check_dates(self) -> Self:
+        """Only for what users apply. A zone's rules may change, and a stored campaign must still load then."""
+        self.check_times(self.zone)
+        campaign_start, campaign_end = self.bounds_ms(self.zone)
+        for ad, limits in self.limits.items():
+            try:
+                limits.check_times(self.zone)
+            except ValueError as error:
+                raise ValueError(f"limits.{ad}: {error}") from None
+            start, end = limits.bounds_ms(self.zone)
+            if start >= campaign_end:
+                raise ValueError(f"{ad!r} starts at {limits.starts}, after the campaign ends at {self.ends}")
+            if end <= campaign_start:
+                raise ValueError(f"{ad!r} ends at {limits.ends}, before the campaign starts at {self.starts}")
+        return self
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.limits or self.starts or self.ends)
+
+    @property
+    def zone(self) -> Zone:
+        return Zone(self.timezone)
+
     def floors(self, ads: list[str]) -> list[float]:
         given = self.min_weight
         return [given.get(ad, 0) for ad in ads] if isinstance(given, dict) else [given] * len(ads)
@@ -125,7 +181,7 @@ class Counting(Strict):
 
 
 class CampaignsFile(Strict):
-    campaigns: dict[Name, CampaignSpec]
+    campaigns: dict[Name, Annotated[CampaignSpec, AfterValidator(CampaignSpec.check_dates)]]
     counting: Counting | None = None
 
     @model_validator(mode="before")

@@ -15,6 +15,7 @@ from consumer.pages.rendering import render
 from consumer.pages.span import Span, presets
 from consumer.pages.trend import LEAST_IMPRESSIONS, Trend
 from consumer.results.ad_rows import ad_rows, total
+from consumer.results.ads_table import dates_text, limits_table
 from consumer.results.holdout import holdout_groups
 from policies.answers import wording
 from policies.rewards import clicks
@@ -47,6 +48,8 @@ class CampaignView:
         self.with_sales = self.campaign.with_sales
         self.ledger = as_shown(subject.overview.ledger, self.with_sales)
         self.troubles = [*subject.overview.troubles, *result.faults]
+        self.dates = dates_text(self.campaign)
+        self.limit_headers, self.limit_rows = limits_table(subject.case.campaign)
         self.holdout = holdout_groups(subject.case)
 
     def html(self, now_ms: int, live: Freshness | None = None, page: int | None = None) -> str:
@@ -57,7 +60,7 @@ class CampaignView:
             live=live,
             now_ms=now_ms,
             page=Page.of(self.ads, page),
-            presets=presets(formats.day_of(now_ms)),
+            presets=presets(formats.day_of(now_ms, self.campaign.zone)),
             wording=wording,
             verdicts=verdicts,
             outcomes=OUTCOMES,
@@ -87,7 +90,7 @@ class CampaignView:
         """Without a range, a change from long before the first counts or after the last would squeeze the lines."""
         days, numbers = self.trend.days, defaultdict(list)
         for number, note in self.changes if days else ():
-            day = formats.day_of(note.time_ms)
+            day = formats.day_of(note.time_ms, self.campaign.zone)
             reach = max(7, (days[-1] - days[0]).days)
             if self.span.holds(day) and max((days[0] - day).days, (day - days[-1]).days) <= reach:
                 numbers[day].append(number)

@@ -1,9 +1,10 @@
 """Numbers and times as the pages write them."""
 
-from datetime import UTC, date, datetime
+from datetime import date
 from decimal import Decimal
 
 from consumer.config.files import counted as counted
+from policies.counts.zone import UTC, Zone
 from policies.rewards.reward import Reward
 
 MINUS = "\N{MINUS SIGN}"
@@ -30,13 +31,13 @@ def day(when: date) -> str:
     return f"{when.day} {when:%b} {when.year}"
 
 
-def day_of(time_ms: int) -> date:
-    return datetime.fromtimestamp(time_ms / 1000, UTC).date()
+def day_of(time_ms: int, zone: Zone) -> date:
+    return zone.time_of(time_ms).date()
 
 
-def moment(time_ms: int) -> str:
-    when = datetime.fromtimestamp(time_ms / 1000, UTC)
-    return f"{day(when)}, {when:%H:%M:%S} UTC"
+def moment(time_ms: int, zone: Zone = UTC) -> str:
+    when = zone.time_of(time_ms)
+    return f"{day(when)}, {when:%H:%M:%S %Z}"
 
 
 def age(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""The range of UTC days that a page or a report covers."""
+"""The range of days that a page or a report covers, in the campaign's time zone."""
 
 from datetime import date, timedelta
 from typing import NamedTuple

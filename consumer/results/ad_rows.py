@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consumer.results.ads_table import HOLDS
 from consumer.results.result import Case, Counted, Result
 from policies.answers.answer import Rate
 from policies.answers.wording import too_early
@@ -19,7 +20,7 @@ class AdRow(NamedTuple):
     rate: Rate | None  # Of the reward. None if there is nothing to go by.
     weight: float | None
     standing: str
-    state: str  # Empty while it runs.
+    state: str  # Why it is not being shown, if it is not.
 
 
 def ad_rows(case: Case, result: Result) -> list[AdRow]:
@@ -37,7 +38,7 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
             result.answers.rates.get(ad) if own.impressions and priced else None,
             now[ad].weight if ad in now else None,
             standings.get(ad, ""),
-            "removed" if ad not in now else "paused" if now[ad].paused else "",
+            "removed" if ad not in now else HOLDS[hold] if (hold := now[ad].not_shown) else "",
         )
         for ad, own in counts.items()
     ]

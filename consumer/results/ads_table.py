@@ -1,8 +1,22 @@
 """A campaign's ads as the rows of text that people read."""
 
+from datetime import datetime
+
+from consumer.results.allowances import Hold
 from consumer.results.report import CampaignReport
 from policies.answers.answer import Answers
 from policies.answers.wording import decimals
+
+HOLDS = {
+    Hold.PAUSED: "paused",
+    Hold.NOT_STARTED: "not started",
+    Hold.ENDED: "ended",
+    Hold.MAX_WEIGHT: "max_weight is 0",
+    Hold.MAX_IMPRESSIONS: "cap reached",
+    Hold.MAX_DAILY_IMPRESSIONS: "daily cap reached",
+    Hold.AHEAD_OF_PACE: "ahead of its daily cap",
+    Hold.COUNTS_BEHIND: "waiting for counts",
+}
 
 
 def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], list[list[str]]]:
@@ -23,7 +37,40 @@ def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], li
                 *([f"{row.conversions:,}", f"{row.revenue:,}"] if campaign.with_sales else []),
                 rate,
                 interval,
-                "paused" if row.paused else "-" if row.weight is None else f"{row.weight:.1%}",
+                HOLDS[row.not_shown] if row.not_shown else "-" if row.weight is None else f"{row.weight:.1%}",
             ]
         )
     return ["ad", "impressions", "clicks", *sales, campaign.reward.rate_column, "95% interval", "weight"], rows
+
+
+def limits_table(campaign: CampaignReport) -> tuple[list[str], list[list[str]]]:
+    """The ads that have limits of their own, without the columns that none of them uses."""
+    limited = {ad: row.limits for ad, row in campaign.ads.items() if row.limits}
+    columns: dict[str, list[str | None]] = {
+        "starts": [time_text(own.starts) if own.starts else None for own in limited.values()],
+        "ends": [time_text(own.ends) if own.ends else None for own in limited.values()],
+        "max weight": [None if own.max_weight is None else f"{100 * own.max_weight:g}%" for own in limited.values()],
+        "impressions": [_used(own.impressions, own.max_impressions) for own in limited.values()],
+        "impressions today": [_used(own.impressions_today, own.max_daily_impressions) for own in limited.values()],
+    }
+    used = {header: cells for header, cells in columns.items() if any(cells)}
+    rows = [[ad, *(cell or "-" for cell in cells)] for ad, *cells in zip(limited, *used.values(), strict=True)]
+    return ["ad", *used], rows if used else []
+
+
+def dates_text(campaign: CampaignReport) -> str:
+    """Empty if the campaign has none."""
+    ends = (("from", campaign.starts), ("until", campaign.ends))
+    return " ".join(f"{word} {time_text(when)}" for word, when in ends if when)
+
+
+def time_text(when: datetime) -> str:
+    return f"{when.day} {when:%b %Y %H:%M}" + (f":{when:%S}" if when.second else "")
+
+
+def _used(count: int | None, cap: int | None) -> str | None:
+    if cap is None:
+        return None
+    if count is None:
+        return f"up to {cap:,}"
+    return f"{count:,} of {cap:,}" + (f" ({100 * count // cap}%)" if cap else "")

@@ -2,23 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from decimal import Decimal
 
 import numpy as np
 
 from adbandit._money import as_decimal
+from consumer.config.limits import ALWAYS, NEVER, AdLimits
 from consumer.journal.rows import Kind
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.join.conversions import ConversionFacts
 from consumer.learner.join.ledger import DelayHistogram, Ledger
 from consumer.learner.join.nameless import OfferTally, unclaimed
 from consumer.learner.shard import Shard
+from consumer.results.allowances import Allowances, Hold
 from consumer.results.recommendation import Decision
 from policies.bandits.policy import Policy
+from policies.counts.zone import Zone
 from policies.inference.rates import estimated_rates
 from policies.rewards.reward import Reward
 
 NOTHING = as_decimal(0)
+
+
+@dataclass(frozen=True)
+class LimitsUsed:
+    """An ad's own limits, and how far it has come against them."""
+
+    starts: datetime | None
+    ends: datetime | None
+    max_weight: float | None
+    max_impressions: int | None
+    max_daily_impressions: int | None
+    impressions: int
+    impressions_today: int | None
+    is_over: bool  # They have ended its part in the campaign.
 
 
 @dataclass(frozen=True)
@@ -30,6 +48,13 @@ class AdTotals:
     paused: bool
     conversions: int
     revenue: Decimal
+    not_shown: Hold | None = None
+    limits: LimitsUsed | None = None
+
+    @property
+    def is_running(self) -> bool:
+        """Whether it still takes part, if only on another day or once the campaign goes on."""
+        return not self.paused and not (self.limits and self.limits.is_over)
 
 
 @dataclass(frozen=True)
@@ -41,6 +66,9 @@ class CampaignReport:
     currency: str | None
     with_sales: bool
     ads: dict[str, AdTotals]
+    zone: Zone
+    starts: datetime | None
+    ends: datetime | None
 
 
 @dataclass(frozen=True)
@@ -111,20 +139,40 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
     ads, paused = campaign.spec.ads, set(campaign.paused_ads)
     totals = shard.counts.totals(campaign.slots_of(ads))
     columns = (column.tolist() for column in (*totals, estimated_rates(*totals)))
-    sales, weights = shard.counts.sales(campaign.slots_of(ads)), decision.weights if decision else None
+    sales, weights = shard.counts.sales(campaign.slots_of(ads)), decision.split.weights if decision else None
+    filled, allowances = (decision.split.filled, decision.allowances) if decision else (1, None)
+    spec, zone = campaign.spec, campaign.spec.zone
     rows = {
         ad: AdTotals(
             shown,
             clicked,
             rate,
-            None if weights is None else weights.get(ad, 0.0),
+            None if weights is None else filled * weights.get(ad, 0.0),
             ad in paused,
             orders,
             as_decimal(micros) if micros else NOTHING,
+            Hold.PAUSED if campaign.paused or ad in paused else allowances.hold(ad) if allowances else None,
+            _limits_used(ad, spec.limits[ad], zone, shown, allowances) if ad in spec.limits else None,
         )
         for ad, shown, clicked, rate, orders, micros in zip(ads, *columns, *sales, strict=True)
     }
-    spec, currency = campaign.spec, shard.counts.currency(campaign)
+    currency, dates = shard.counts.currency(campaign), _times(spec.bounds_ms(zone), zone)
     of_every_ad = sales if len(ads) == len(campaign.slots) else shard.counts.sales(campaign.slots_of(campaign.slots))
     with_sales = shows_sales(shard, campaign, conversions=sum(of_every_ad[0]))
-    return CampaignReport(campaign.policy, campaign.paused, spec.holdout, campaign.reward, currency, with_sales, rows)
+    return CampaignReport(
+        campaign.policy, campaign.paused, spec.holdout, campaign.reward, currency, with_sales, rows, zone, *dates
+    )
+
+
+def _limits_used(ad: str, limits: AdLimits, zone: Zone, impressions: int, allowances: Allowances | None) -> LimitsUsed:
+    """The allowances may be those of an earlier definition."""
+    today = allowances.by_ad[ad].impressions_today if allowances and ad in allowances.by_ad else None
+    caps = limits.max_weight, limits.max_impressions, limits.max_daily_impressions
+    is_over = bool(allowances and allowances.is_over(ad))
+    starts, ends = _times(limits.bounds_ms(zone), zone)
+    return LimitsUsed(starts, ends, *caps, impressions, today, is_over)
+
+
+def _times(bounds_ms: tuple[int, int], zone: Zone) -> tuple[datetime | None, datetime | None]:
+    start, end = (zone.time_of(each) if ALWAYS < each < NEVER else None for each in bounds_ms)
+    return start, end

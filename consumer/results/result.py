@@ -79,7 +79,7 @@ class Case:
     @classmethod
     def of(cls, shard: Shard, name: str, decision: Decision | None) -> "Case":
         campaign, counts = shard.catalog.campaigns[name], shard.counts
-        weights = decision.weights if decision and decision.weights and POLICIES[decision.policy].weights_last else None
+        weights = (decision.split.weights or None) if decision and POLICIES[decision.policy].weights_last else None
         return cls(
             name,
             report_campaign(shard, campaign, decision),
@@ -104,7 +104,7 @@ class Case:
 
     def _answers(self, within: Range | None) -> Answers:
         declared = self.campaign.ads
-        running = np.array([ad in declared and not declared[ad].paused for ad in self.ads], np.bool_)
+        running = np.array([ad in declared and declared[ad].is_running for ad in self.ads], np.bool_)
         weights = np.array([self.weights.get(ad, 0) for ad in self.ads], np.float64) if self.weights else None
         timeline = self.history.timeline(slice(None), self.features)
         answers = answer(self.ads, timeline, running, weights, self.features, self.campaign.reward, within)
@@ -130,8 +130,9 @@ class Case:
         for ad, row, rate in zip(self.ads, totals.T.tolist(), estimated_rates(*totals[:2]).tolist(), strict=True):
             if (now := self.campaign.ads.get(ad)) or any(row):
                 impressions, clicks, conversions, revenue = Counted.of(*row)
-                weight, paused = (now.weight, now.paused) if now else (None, False)
-                rows[ad] = AdTotals(impressions, clicks, rate, weight, paused, conversions, revenue)
+                counted = AdTotals(impressions, clicks, rate, None, False, conversions, revenue)
+                state = {key: getattr(now, key) for key in ("weight", "paused", "not_shown", "limits")} if now else {}
+                rows[ad] = replace(counted, **state)
         return rows
 
 

@@ -11,6 +11,7 @@ from adbandit._kafka.api import Writer
 from consumer.clock import Clock, Every, iso_time
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
+from consumer.results.allowances import Moment
 from consumer.results.recommendation import Decision, decide_or_fall_back
 from consumer.worker.faults import Faults
 
@@ -34,6 +35,8 @@ class Publisher:
         self._queue: OrderedDict[str, tuple[Shard, Campaign]] = OrderedDict()
         self._outdated: set[str] = set()
         self._known: set[Shard] = set()
+        self._renewals: dict[str, tuple[int, Shard]] = {}  # When dates or caps call for a new decision.
+        self._next_renewal_ms = math.inf
         self.latest: dict[str, Decision] = {}
 
     @property
@@ -50,9 +53,7 @@ class Publisher:
             name, (shard, campaign) = self._queue.popitem(last=False)
             if name in self._outdated:
                 self._outdated.remove(name)
-                with self._lock:
-                    self.latest[name] = decide_or_fall_back(shard.counts, campaign)
-                self._faults.note(name, "weights", self.latest[name].fault)
+                self._decide(shard, campaign)
             messages.append({"campaign": name, **self.latest[name].as_message(), "sequence": shard.outline.sequence})
             if self._clock.monotonic() > deadline:
                 break
@@ -62,7 +63,29 @@ class Publisher:
                 writer.send(self._topic, to_json(message | {"timestamp": timestamp}), message["campaign"].encode())
             writer.flush()
 
+    def _decide(self, shard: Shard, campaign: Campaign) -> None:
+        moment = Moment(self._clock.now_ms(), shard.watermarks.complete_until())
+        with self._lock:
+            decision = self.latest[campaign.name] = decide_or_fall_back(shard.counts, campaign, moment)
+        self._faults.note(campaign.name, "weights", decision.fault)
+        self._renewals.pop(campaign.name, None)
+        if campaign.declared and (renewal_ms := decision.renewal_ms):
+            self._renewals[campaign.name] = renewal_ms, shard
+            self._next_renewal_ms = min(self._next_renewal_ms, renewal_ms)
+
+    def _collect_renewals(self, shards: list[Shard]) -> None:
+        now_ms = self._clock.now_ms()
+        if now_ms < self._next_renewal_ms:
+            return
+        for name, (renewal_ms, shard) in list(self._renewals.items()):
+            if renewal_ms <= now_ms:
+                del self._renewals[name]
+                if shard in shards:
+                    shard.counts.changed.add(shard.catalog.campaigns[name].number)
+        self._next_renewal_ms = min((renewal_ms for renewal_ms, _ in self._renewals.values()), default=math.inf)
+
     def _collect(self, shards: list[Shard]) -> None:
+        self._collect_renewals(shards)
         repeat = self._repeat.due()
         for shard in shards:
             catalog, changed = shard.catalog, shard.counts.changed
@@ -73,6 +96,8 @@ class Publisher:
                 changed.update(c.number for c in catalog.by_number if c.deleted_at is None or c.deleted_at > recently)
             if repeat:
                 self._queue.update((campaign.name, (shard, campaign)) for campaign in catalog.declared)
+                # A renewal goes by the time of day, which may have been put back since.
+                self._outdated.update(campaign.name for campaign in catalog.declared if campaign.spec.has_limits)
             for number in changed | catalog.edited:
                 campaign = catalog.by_number[number]
                 self._outdated.add(campaign.name)

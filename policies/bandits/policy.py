@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from policies.counts.evidence import Evidence, Flags, Floats, Term, Timeline
 from policies.rewards.reward import Reward
 
@@ -18,15 +20,26 @@ class Departure(NamedTuple):
     tries: Floats  # Of all ads together.
 
 
+class Beliefs(NamedTuple):
+    """Of each ad's log rate over the whole audience. Where an ad may not be shown, they say which get its share."""
+
+    means: Floats
+    variances: Floats  # Smaller ones make for less exploring.
+    even_share: float = 0
+    on_trial: Flags | None = None
+    doubts: Floats | None = None  # The further error in comparing an ad with the best, from who may see each.
+
+    @classmethod
+    def from_beta(cls, a: Floats, b: Floats, even_share: float = 0, on_trial: Flags | None = None) -> "Beliefs":
+        return cls(np.log(a / (a + b)), b / (a + b) / a, even_share, on_trial)
+
+
 class Advice(NamedTuple):
-    """The weights for the whole audience, and what a client needs to work out those of a segment."""
+    """The weights for the whole audience, and what a client needs to work out those of one visitor."""
 
     weights: Floats
-    means: Floats  # Of each ad's log rate over the whole audience.
-    variances: Floats  # Sharpened.
-    on_trial: Flags
-    departures: dict[Term, Departure]
-    timeline: Timeline  # Adjusted for the mix of segments.
+    beliefs: Beliefs | None = None  # Without them, the ads that may be shown keep their proportions.
+    departures: dict[Term, Departure] = {}
 
 
 @dataclass(frozen=True)
@@ -37,8 +50,9 @@ class Policy:
     weights: Weigh
     rewards: tuple[int, ...]  # The kinds of count that it can learn. `apply` refuses a campaign with another reward.
     needs_history: bool = False  # Whether it looks at `evidence.timeline()`.
-    # For a policy that models sales or segments itself. It replaces `weights` once a campaign has either.
-    advise: Callable[[Timeline, Reward], tuple[Floats, Advice | None]] | None = None
+    beliefs: Callable[[Evidence], Beliefs] | None = None
+    # For a policy that models sales and segments itself. It replaces both of those once a campaign has a click.
+    advise: Callable[[Timeline, Reward], Advice] | None = None
     takes_context: bool = False
     seeks_verdict: bool = False  # It gives up some reward to name the winner sooner.
     weights_last: bool = True  # False if they swing from one impression to the next, and so forecast nothing.

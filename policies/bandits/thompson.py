@@ -10,7 +10,7 @@ array([0.83, 0.17])
 import numpy as np
 from scipy.special import betainc, expit
 
-from policies.bandits.policy import Policy
+from policies.bandits.policy import Beliefs, Policy
 from policies.counts.evidence import Evidence, Floats
 from policies.counts.kinds import CLICKS, CONVERSIONS
 
@@ -20,8 +20,16 @@ SHARED_KNOTS = 160
 
 
 def weights(evidence: Evidence) -> Floats:
+    return chance_of_highest(*_posterior(evidence))
+
+
+def beliefs(evidence: Evidence) -> Beliefs:
+    return Beliefs.from_beta(*_posterior(evidence))
+
+
+def _posterior(evidence: Evidence) -> tuple[Floats, Floats]:
     clicks = evidence.clicks.astype(np.float64)
-    return chance_of_highest(clicks + 1, evidence.impressions - clicks + 1)
+    return clicks + 1, evidence.impressions - clicks + 1
 
 
 def chance_of_highest(a: Floats, b: Floats) -> Floats:
@@ -63,4 +71,4 @@ def _knots(own: Floats, standing: Floats, floor: float) -> Floats:
     return knots
 
 
-POLICY = Policy("thompson", weights, rewards=(CLICKS, CONVERSIONS))
+POLICY = Policy("thompson", weights, rewards=(CLICKS, CONVERSIONS), beliefs=beliefs)

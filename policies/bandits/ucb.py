@@ -10,21 +10,30 @@ import math
 
 import numpy as np
 
-from policies.bandits.policy import Policy
+from policies.bandits.policy import Beliefs, Policy
 from policies.counts.evidence import Evidence, Floats
 from policies.counts.kinds import CLICKS, CONVERSIONS
 
 
 def weights(evidence: Evidence) -> Floats:
-    shown = evidence.impressions
-    if shown.all():
-        next_round = int(shown.sum()) + 1
-        choice = np.argmax(evidence.clicks / shown + np.sqrt(1.5 * math.log(next_round) / shown))
-    else:
-        choice = np.argmin(shown)
-    result = np.zeros(len(shown))
-    result[choice] = 1
+    result = np.zeros(len(evidence.impressions))
+    result[_bounds(evidence).argmax()] = 1
     return result
 
 
-POLICY = Policy("ucb", weights, rewards=(CLICKS, CONVERSIONS), weights_last=False, holds_through_silence=False)
+def beliefs(evidence: Evidence) -> Beliefs:
+    """Only the order of the bounds, without doubt, so the highest that may be shown gets everything."""
+    ranks = (-_bounds(evidence)).argsort(kind="stable").argsort()
+    return Beliefs(-ranks / 10, np.zeros(len(ranks)))
+
+
+def _bounds(evidence: Evidence) -> Floats:
+    shown = np.maximum(evidence.impressions, 1)
+    next_round = int(evidence.impressions.sum()) + 1
+    bounds = evidence.clicks / shown + np.sqrt(1.5 * math.log(next_round) / shown)
+    return np.where(evidence.impressions > 0, bounds, np.inf)
+
+
+POLICY = Policy(
+    "ucb", weights, rewards=(CLICKS, CONVERSIONS), beliefs=beliefs, weights_last=False, holds_through_silence=False
+)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.bandits.adaptive.policy import from_chances, posterior
-from policies.bandits.policy import Advice, Departure
+from policies.bandits.policy import Advice, Beliefs, Departure
 from policies.bandits.thompson import chance_of_highest
 from policies.context.fit import SegmentFit
 from policies.context.margins import Margins
@@ -56,4 +57,4 @@ def advise(timeline: Timeline) -> Advice:
     timeline = adjusted(timeline, fit, fit.open) if fit else timeline
     a, b, sharpness, on_trial = posterior(timeline)
     weights = from_chances(chance_of_highest(a, b), on_trial)
-    return Advice(weights, np.log(a / (a + b)), b / (a + b) / a, on_trial, departures([fit], sharpness), timeline)
+    return Advice(weights, Beliefs.from_beta(a, b, DEFAULTS.even_share, on_trial), departures([fit], sharpness))

@@ -43,7 +43,7 @@ class KeyedCounts:
         self.keys, self.counts = self.keys[rows].copy(), self.counts[rows].copy()
 
     def drop_empty_rows(self) -> None:
-        self.keep(self.counts.any(axis=1))
+        self.keep(np.count_nonzero(self.counts, axis=1) > 0)
 
     def as_table(self) -> Counts:
         """The keys are its first column."""

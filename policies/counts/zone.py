@@ -37,6 +37,9 @@ class Zone(NamedTuple):
     def hour_starts_ms(self, times_ms: Counts) -> Counts:
         return times_ms - self.on_the_wall(times_ms) % HOUR_MS
 
+    def time_of(self, time_ms: int) -> datetime:
+        return datetime.fromtimestamp(time_ms / 1000, self.info)
+
     def start_ms(self, day: int) -> int:
         return round(datetime.combine(date_of(day), time(), self.info).timestamp() * 1000)
 

@@ -9,7 +9,7 @@ import numpy as np
 from policies.bandits.adaptive.drift import Belief, current_belief
 from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.bandits.adaptive.policy import corrected_counts, from_chances, posterior
-from policies.bandits.policy import Advice
+from policies.bandits.policy import Advice, Beliefs
 from policies.bandits.thompson import chance_of_highest
 from policies.context.advice import adjusted, departures, fit_clicks
 from policies.context.fit import SegmentFit
@@ -49,7 +49,8 @@ def advise(timeline: Timeline, reward: Reward) -> Advice:
     means, variances = np.sum(stages, axis=0) / [[1], [SHARPNESS]]
     # A Beta distribution with a tiny mean has about that mean and variance of its log.
     chances = chance_of_highest(1 / variances, 1000 / variances * np.exp(means.max() - means))
-    return Advice(from_chances(chances, on_trial), means, variances, on_trial, departures(fits, SHARPNESS), timeline)
+    beliefs = Beliefs(means, variances, DEFAULTS.even_share, on_trial)
+    return Advice(from_chances(chances, on_trial), beliefs, departures(fits, SHARPNESS))
 
 
 def _only_loses(funnel: Funnel) -> bool:

@@ -5,7 +5,7 @@ from policies.bandits import adaptive, prove
 from policies.bandits.policy import Advice, Policy
 from policies.context.advice import advise
 from policies.context.audience import Audience
-from policies.counts.evidence import Floats, Timeline
+from policies.counts.evidence import Timeline
 from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
@@ -13,17 +13,17 @@ from policies.inference.verdict import judge
 from policies.rewards.reward import Reward
 
 
-def _earning(timeline: Timeline, reward: Reward) -> tuple[Floats, Advice]:
-    advice = funnel.advise(timeline, reward) if reward.needs_conversions else advise(timeline)
-    return advice.weights, advice
+def _earning(timeline: Timeline, reward: Reward) -> Advice:
+    return funnel.advise(timeline, reward) if reward.needs_conversions else advise(timeline)
 
 
-def _proving(timeline: Timeline, reward: Reward) -> tuple[Floats, None]:
-    earning, _ = _earning(timeline, reward)
+def _proving(timeline: Timeline, reward: Reward) -> Advice:
+    """The share of an ad that may not be shown goes to earning."""
+    earning = _earning(timeline, reward)
     rewarded = as_clicks(timeline, reward).timeline
     audience = Audience.of(rewarded)
-    verdict = judge(Observations.of(audience.timeline if audience else rewarded), int(earning.argmax()))
-    return prove.split(verdict, earning), None
+    verdict = judge(Observations.of(audience.timeline if audience else rewarded), int(earning.weights.argmax()))
+    return Advice(prove.split(verdict, earning.weights), earning.beliefs)
 
 
 ADAPTIVE = Policy(

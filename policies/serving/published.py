@@ -1,35 +1,60 @@
-"""The part of a recommendation from which a client works out a segment's weights. docs/context.md gives the rule."""
+"""The parts of a recommendation from which a client works out one visitor's weights. docs/drawing.md has them."""
 
 import json
 from typing import Any
 
 import numpy as np
 
-from policies.bandits.adaptive.parameters import DEFAULTS
-from policies.bandits.policy import Advice
+from policies.bandits.policy import Advice, Beliefs
 from policies.counts.evidence import Counts, Floats, require_finite
 from policies.counts.parts.segments import Names
 
 LEAST_TRIES = 100  # A rarer segment gets the campaign's overall answer.
 BYTES_PER_AD, LEAST_BYTES, MOST_BYTES = 9_500, 190_000, 950_000
 UNITS = 1000  # Means and deviations are whole thousandths, so that every client adds them alike.
+MILLIONTHS = 1_000_000
 
 
-def rule(advice: Advice, ads: list[str], floors: Floats, names: Names) -> dict[str, Any] | None:
+def rule(advice: Advice, ads: list[str], floors: Floats, with_shares: bool) -> dict[str, Any]:
+    """Its lists are in the order of the ads' names. The shares are needed unless they are the published weights."""
+    order = np.array(sorted(range(len(ads)), key=ads.__getitem__))
+    published: dict[str, Any] = {}
+    if with_shares:
+        published["shares"] = np.rint(advice.weights[order] * MILLIONTHS).astype(np.int64).tolist()
+    if floors.any():
+        published["floors"] = floors[order].tolist()
+    if beliefs := advice.beliefs:
+        published |= {name: column[order].tolist() for name, column in _columns(beliefs).items()}
+        published["even_share"] = beliefs.even_share
+        if beliefs.doubts is not None and (doubts := _whole(beliefs.doubts)).any():
+            published["doubts"] = doubts[order].tolist()
+        if beliefs.on_trial is not None and beliefs.on_trial.any():
+            published["on_trial"] = np.flatnonzero(beliefs.on_trial[order]).tolist()
+    return published
+
+
+def _columns(beliefs: Beliefs) -> dict[str, Counts]:
+    deviations = np.maximum(_whole(np.sqrt(beliefs.variances)), 1)
+    return {"means": _whole(beliefs.means - beliefs.means.max()), "deviations": deviations}
+
+
+def context(
+    advice: Advice, ads: list[str], floors: Floats, names: Names, taken_bytes: int = 0
+) -> dict[str, Any] | None:
     """None while no feature matters. If not every segment fits in the message, the rarest are left out."""
-    if not advice.departures or advice.on_trial.all():
+    beliefs = advice.beliefs
+    if not advice.departures or not beliefs or beliefs.on_trial is None or beliefs.on_trial.all():
         return None
     published = {
         "ads": ads,
-        "even_share": DEFAULTS.even_share,
+        "even_share": beliefs.even_share,
         "floors": floors.tolist(),
         # A new ad is held to its overall weight, until its first clicks are due.
-        "fixed": {ads[at]: round(max(advice.weights[at], floors[at]), 6) for at in np.flatnonzero(advice.on_trial)},
-        "means": _whole(advice.means - advice.means.max()).tolist(),
-        "deviations": np.maximum(_whole(np.sqrt(advice.variances)), 1).tolist(),
+        "fixed": {ads[at]: round(max(advice.weights[at], floors[at]), 6) for at in np.flatnonzero(beliefs.on_trial)},
+        **{name: column.tolist() for name, column in _columns(beliefs).items()},
     }
-    # The ads' names are in the message twice more.
-    room = min(max(BYTES_PER_AD * len(ads), LEAST_BYTES), MOST_BYTES) - 3 * _size(published) - 2_000
+    # The ads' names and these numbers are in the message up to twice more.
+    room = min(max(BYTES_PER_AD * len(ads), LEAST_BYTES), MOST_BYTES) - 3 * size_of(published) - 2_000 - taken_bytes
     terms: dict[tuple[int, ...], dict[str, Any]] = {}
     segments = [
         (-departure.tries[codes], term, codes)
@@ -46,7 +71,7 @@ def rule(advice: Advice, ads: list[str], floors: Floats, names: Names) -> dict[s
             continue
         row = [values, *(table[codes].tolist() for table in numbers[term])]
         header = terms.get(term) or {"features": [names[place][0] for place in term], "rows": []}
-        room -= _size(row) + 1 + (0 if term in terms else _size(header) + 1)
+        room -= size_of(row) + 1 + (0 if term in terms else size_of(header) + 1)
         if room < 0:
             break
         terms.setdefault(term, header)["rows"].append(row)
@@ -54,11 +79,11 @@ def rule(advice: Advice, ads: list[str], floors: Floats, names: Names) -> dict[s
 
 
 def _whole(values: Floats) -> Counts:
-    require_finite(values, "the rule for segments")
+    require_finite(values, "a belief")
     return np.rint(values * UNITS).astype(np.int64)
 
 
-def _size(value: Any) -> int:
+def size_of(value: Any) -> int:
     return len(_encode(value).encode())
 
 

@@ -3,25 +3,21 @@
 import numpy as np
 
 from policies.bandits.policy import Advice, Policy
-from policies.counts.evidence import Evidence, Floats, Timeline
+from policies.counts.evidence import Evidence, Timeline
 from policies.inference.as_clicks import as_clicks, before_silence, tracked_share
 from policies.rewards.reward import Reward
 
 
-def weights_and_advice(evidence: Evidence, policy: Policy, reward: Reward) -> tuple[Floats, Advice | None]:
-    """There is advice if segments may get weights of their own."""
+def advice_for(evidence: Evidence, policy: Policy, reward: Reward) -> Advice:
     if not policy.takes(reward):
         raise ValueError(f"the policy {policy.name!r} cannot learn {reward}")
     if policy.advise and evidence.clicks.any():
-        timeline = evidence.timeline()
-        if reward.needs_conversions or timeline.segments:
-            return policy.advise(timeline, reward)
-        evidence = Evidence(evidence.impressions, evidence.clicks, lambda: timeline)  # So that it is made only once.
-    elif reward.is_money:
+        return policy.advise(evidence.timeline(), reward)
+    if reward.is_money:
         evidence = as_clicks(evidence.timeline(), reward).timeline.evidence()
     elif reward.needs_conversions:
         evidence = _conversions(evidence.timeline(), policy)
-    return policy.weights(evidence), None
+    return Advice(policy.weights(evidence), policy.beliefs(evidence) if policy.beliefs else None)
 
 
 def _conversions(timeline: Timeline, policy: Policy) -> Evidence:

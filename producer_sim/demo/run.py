@@ -66,10 +66,10 @@ def run_context_demo(base: Settings, chart: Path, seed: int) -> None:
 
 def _play(settings: Settings | None, players: Sequence[Player], reported: Player) -> Subject:
     if not settings:
-        return read_subject(play_in_process(players), Settings(), reported.campaign)
+        return read_subject(play_in_process(players), Settings(), reported.campaign, Clock())
     play_with_own_worker(settings, players)
     with closing(connect(settings.connection())) as cluster:
-        return read_subject(cluster, settings, reported.campaign)
+        return read_subject(cluster, settings, reported.campaign, Clock())
 
 
 def _report(subject: Subject, chart: Path) -> None:

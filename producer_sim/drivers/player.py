@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import to_json
 
-from adbandit._context import Rule
-from adbandit._draw import Choice, Menu
+from adbandit._draw import Choice
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Writer
+from adbandit._serving import Serving
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.settings import Settings
 
@@ -58,11 +58,10 @@ class Chooser:
     """Draws from one recommendation by the client's own rule."""
 
     def __init__(self, recommendation: Published, holdout: float = 0) -> None:
-        self._menu = Menu(recommendation["campaign"], dict(sorted(recommendation["weights"].items())), holdout)
-        self._rule = Rule(recommendation["context"], self._menu) if recommendation.get("context") else None
+        self._serving = Serving(recommendation | {"holdout": holdout})
 
     def choose(self, context: Mapping[str, str], key: str | None = None) -> Choice:
-        menu = self._rule.menu(context) if self._rule else self._menu
+        menu = self._serving.menu(context)
         choice = menu.one(key)
         if choice is None:
             raise paused(menu.campaign)

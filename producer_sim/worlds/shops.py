@@ -14,7 +14,7 @@ from policies.counts.orders import MICROS, Orders
 from policies.counts.tags import SLOTS, TRACKED
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
-from policies.serving.weights import weights_and_advice
+from policies.serving.weights import advice_for
 from producer_sim.worlds.underway import BATCH_MS, Underway, start_of
 
 ADS = 8
@@ -66,7 +66,7 @@ class Trading(NamedTuple):
 
 
 def by_policy(policy: str, reward: str) -> Callable[[Timeline], Floats]:
-    return lambda timeline: weights_and_advice(timeline.evidence(), POLICIES[policy], REWARDS[reward])[0]
+    return lambda timeline: advice_for(timeline.evidence(), POLICIES[policy], REWARDS[reward]).weights
 
 
 def trade(world: Shop, weigh: Callable[[Timeline], Floats], seed: int, holdout: float = 0) -> Iterator[Trading]:

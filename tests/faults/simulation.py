@@ -33,6 +33,7 @@ from consumer.learner.outline import Outline
 from consumer.learner.progress.steady_clock import LONGEST_STEP_MS, PATIENCE
 from consumer.learner.shard import Shard
 from consumer.learner.tables.id_store import FIRSTS
+from consumer.results.allowances import Moment
 from consumer.results.recommendation import decide
 from consumer.results.report import campaign_ledgers
 from consumer.worker.loop import Worker
@@ -451,7 +452,8 @@ class World:
 def fingerprint(shard):
     stores = (shard.join.impressions, shard.join.clicks)
     ids = [store.ids[column].tobytes() for store in stores for column in ("key", "value", "flag")]
-    decisions = [decide(shard.counts, campaign) for campaign in shard.catalog.by_number]
+    moment = Moment(shard.watermarks.complete_until(), shard.watermarks.complete_until())
+    decisions = [decide(shard.counts, campaign, moment).as_message() for campaign in shard.catalog.by_number]
     tags = shard.join.impressions.tags(slice(None))
     histories = list(map(shard.counts.history, shard.catalog.by_number))
     ids += [

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from adbandit._serving import Serving
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.feature import Feature
@@ -15,9 +16,9 @@ from policies.answers.ranges import Range
 from policies.answers.wording import gain_in_words, verdict_in_words
 from policies.counts.evidence import Evidence
 from policies.rewards import REWARDS
-from policies.serving.published import rule
+from policies.serving.published import context, rule
 from policies.serving.registry import POLICIES
-from policies.serving.weights import weights_and_advice
+from policies.serving.weights import advice_for
 from tests.support.odd_histories import OddCampaign
 from tests.support.seeds import seeds
 
@@ -48,11 +49,17 @@ def check(seed, policy, reward, features, holdout):
     places = np.flatnonzero(running)
     evidence = Evidence(*history.counts.sum(axis=0)[:, places], lambda: history.timeline(places, campaign.names))
 
-    weights, advice = weights_and_advice(evidence, policy, reward)
+    advice = advice_for(evidence, policy, reward)
+    weights, names = advice.weights, [ads[at] for at in places]
     assert weights.min() >= 0
     assert weights.sum() == pytest.approx(1)
-    if advice:
-        json.dumps(rule(advice, [ads[at] for at in places], 0 * weights, campaign.names), allow_nan=False)
+    message = {"campaign": "odd", "weights": dict(zip(names, weights.tolist(), strict=True))}
+    message |= {
+        "rule": rule(advice, names, 0 * weights, False),
+        "context": context(advice, names, 0 * weights, campaign.names),
+    }
+    menu = Serving(json.loads(json.dumps(message, allow_nan=False))).menu()
+    assert all(0 < choice.probability <= 1 + 1e-9 for choice in menu.many(len(names), "key"))
 
     ExportedCampaign.of(
         CampaignSpec(ads=ads), ads, history, [Feature(name=n, values=v) for n, v in campaign.names.values()]

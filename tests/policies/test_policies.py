@@ -14,7 +14,7 @@ from policies.counts.tags import SLOTS, TRACKED
 from policies.rewards import REWARDS
 from policies.serving.draw import recommend
 from policies.serving.registry import POLICIES
-from policies.serving.weights import weights_and_advice
+from policies.serving.weights import advice_for
 from producer_sim.compare.reading.matrix import synthetic
 from tests.support import textbook
 from tests.support.rigs import T0
@@ -63,10 +63,11 @@ class TestEveryPolicy:
             return
         history = best_by_each_reward()
         evidence = history.timeline(slice(None), features).evidence()
-        weights, advice = weights_and_advice(evidence, policy, reward)
+        weights, beliefs, departures = advice_for(evidence, policy, reward)
         assert weights.sum() == pytest.approx(1)
         assert weights[reward.kind - 1] == weights.max()
-        assert advice is None or policy.takes_context
+        assert not departures or policy.takes_context
+        assert beliefs is None or beliefs.means.argmax() == reward.kind - 1
 
 
 @given(st.integers(0, 10_000), st.sampled_from([2, 3, 10, 40]))

@@ -153,7 +153,9 @@ class App:
     def case(self, name="summer"):
         shards = read_shards(self.cluster, existing_layout(self.cluster, self.settings), StartingPoint.shard)
         return next(
-            case_of(shard, shard.catalog.campaigns[name]) for shard in shards if name in shard.catalog.campaigns
+            case_of(shard, shard.catalog.campaigns[name], self.clock.now_ms())
+            for shard in shards
+            if name in shard.catalog.campaigns
         )
 
     def sales(self, campaign="summer"):

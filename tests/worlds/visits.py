@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adbandit._context import Rule
-from adbandit._draw import Menu
+from adbandit._serving import Serving
 from policies.answers.answer import Answers, answer
 from policies.context.advice import advise
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
 from policies.counts.history import NO_CLICK, History
 from policies.counts.parts.segments import PLACES
-from policies.serving.published import rule
+from policies.serving.published import context
 from producer_sim.worlds.arena import click_delays_ms
 from producer_sim.worlds.underway import Underway, start_of
 from tests.worlds.audiences import Population
@@ -67,14 +66,16 @@ class Campaign:
         if not (timeline := self.timeline).clicks.any():
             return np.full(len(self.ads), 1 / len(self.ads))
         advice = advise(timeline)
-        if not (published := rule(advice, self.ads, np.zeros(len(self.ads)), self.names)):
+        if not (published := context(advice, self.ads, np.zeros(len(self.ads)), self.names)):
             return advice.weights
-        client = Rule(published, Menu("", dict(zip(self.ads, advice.weights.tolist(), strict=True)), 0))
+        client = Serving(
+            {"campaign": "", "weights": dict(zip(self.ads, advice.weights.tolist(), strict=True)), "context": published}
+        )
         places = sorted({place for term in advice.departures for place in term})
         keys = np.ravel_multi_index(tuple(self._world.cells[:, places].T), [256] * len(places))
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)
         contexts = (dict(zip(self._world.features, cell, strict=True)) for cell in self._world.cells[first].tolist())
-        menus = (client.menu(context).weights for context in contexts)
+        menus = (client.menu(each).weights for each in contexts)
         return np.array([[weights[ad] for ad in self.ads] for weights in menus])[which]
 
     def answers(self) -> Answers:

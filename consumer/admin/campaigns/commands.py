@@ -154,9 +154,12 @@ def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool
 
 
 def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent:
-    layout, shard, _ = _find(cluster, settings, name)
+    layout, shard, campaign = _find(cluster, settings, name)
     ends = send(cluster, settings, layout, {shard.number: Reset(campaign=name)}, clock)
-    return Sent([f"Reset {name}. Its counts start again from zero. `adbandit undo` takes that back."], ends)
+    lines = [f"Reset {name}. Its counts start again from zero. `adbandit undo` takes that back."]
+    if capped := [ad for ad, limits in campaign.spec.limits.items() if limits.counts_impressions]:
+        lines.append(f"The caps of {some_of(capped)} start again too. Lower them if earlier impressions still count.")
+    return Sent(lines, ends)
 
 
 def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str, clock: Clock) -> Sent:

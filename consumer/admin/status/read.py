@@ -17,6 +17,7 @@ from consumer.journal.hashing import shard_of
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, DelayHistogram, as_shown
 from consumer.learner.shard import Shard
+from consumer.results.allowances import Moment
 from consumer.results.overview import Overview, overviews
 from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
 from consumer.results.report import (
@@ -87,6 +88,10 @@ def _as_json(result: Result) -> dict[str, Any]:
     for ad, row in campaign["ads"].items():
         row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
         row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
+        if row["limits"]:
+            row["limits"] |= _dates_of(row["limits"])
+            del row["limits"]["is_over"], row["limits"]["impressions"]
+    campaign |= _dates_of(campaign) | {"timezone": campaign.pop("zone").name}
     if answers.context:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
     del campaign["with_sales"]
@@ -99,6 +104,10 @@ def _as_json(result: Result) -> dict[str, Any]:
         | _gained("clicks", answers.clicks_gained, 1)
         | _gained("reward", answers.gain, 2)
     )
+
+
+def _dates_of(holder: dict[str, Any]) -> dict[str, str | None]:
+    return {key: holder[key] and holder[key].isoformat() for key in ("starts", "ends")}
 
 
 def _gained(what: str, gain: Gain | None, places: int) -> dict[str, Any]:
@@ -155,7 +164,7 @@ def read_status(
         health[shard.number] = _health(shard, origins[shard.number], commit.offset, clock.now_ms())
         for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(shown):
             by_name[name].troubles.append(FALLING_BACK)
-    results = {name: case_of(*declared[name]).result() for name in shown}
+    results = {name: case_of(*declared[name], clock.now_ms()).result() for name in shown}
     for name, result in results.items():
         by_name[name].troubles.extend(result.faults)
         for fault in filter(None, (result.weights_fault, result.answers_fault)):
@@ -197,6 +206,7 @@ def _health(shard: Shard, origin: StartingPoint, read_to: int, now_ms: int) -> S
     )
 
 
-def case_of(shard: Shard, campaign: Campaign) -> Case:
+def case_of(shard: Shard, campaign: Campaign, now_ms: int) -> Case:
     """With the weights that a worker would publish."""
-    return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign))
+    moment = Moment(now_ms, now_ms if shard.skims else shard.watermarks.complete_until())  # A snapshot cannot tell.
+    return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
 from consumer.admin.status.read import case_of
+from consumer.clock import Clock
 from consumer.config.files import suggest
 from consumer.config.settings import Settings
 from consumer.journal.hashing import shard_of
@@ -21,7 +22,7 @@ class Subject(NamedTuple):
     complete_until_ms: int  # It holds every event that reached Kafka before this. 0 if that is not known yet.
 
 
-def read_subject(cluster: Cluster, settings: Settings, name: str) -> Subject:
+def read_subject(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Subject:
     """Reads the campaign's shard alone, up to the journal's end."""
     layout = existing_layout(cluster, settings)
     [shard] = read_shards(cluster, layout, StartingPoint.shard, [shard_of(name, layout.shards)])
@@ -32,4 +33,4 @@ def read_subject(cluster: Cluster, settings: Settings, name: str) -> Subject:
     if not campaign.declared:
         raise AdbanditError(f"{name} was pruned. `adbandit undo` or `apply` brings it back.")
     overview = next(each for each in overviews(shard) if each.name == name)
-    return Subject(case_of(shard, campaign), overview, shard.watermarks.complete_until())
+    return Subject(case_of(shard, campaign, clock.now_ms()), overview, shard.watermarks.complete_until())

@@ -1,7 +1,7 @@
 """What commands have done to a shard's campaigns, and what it takes to undo that."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
 
@@ -106,6 +106,14 @@ def describe(before: Campaign | None, spec: CampaignSpec) -> str:
 
 
 def differences(before: BaseModel, after: BaseModel) -> Iterator[str]:
-    for (key, old), (_, new) in zip(before, after, strict=True):
-        if key != "ads" and old != new:
-            yield f"{key} {old} -> {new}"
+    old, new = _settings(before), _settings(after)
+    for key in old | new:
+        if old.get(key) != new.get(key):
+            yield f"{key} {old.get(key)} -> {new.get(key)}"
+
+
+def _settings(model: BaseModel) -> dict[str, Any]:
+    settings = {key: value for key, value in model if key != "ads"}
+    for ad, limits in settings.pop("limits", {}).items():
+        settings |= {f"limits.{ad}.{key}": value for key, value in limits}
+    return settings

@@ -71,6 +71,8 @@ class Change(Command):
             for campaign in changed:
                 shard.counts.fit_features(campaign, self.first_id_counted(shard))
             self.change_counts(shard)
+            for campaign in changed:
+                shard.counts.follow_zone(campaign)
             shard.counts.drop_what_cannot_be_undone()
 
 

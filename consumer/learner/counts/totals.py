@@ -17,6 +17,7 @@ from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Evidence
 from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import Orders, exact_micros
+from policies.counts.parts.days import Days
 from policies.counts.parts.part import Codes
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import MAX_VALUES, Names, Segments
@@ -70,12 +71,21 @@ class ShardCounts(StatePart):
         places = self._catalog.slots["place"][slots]
         return Evidence(*self.totals(slots), lambda: self.history(campaign).timeline(places, self.features(campaign)))
 
+    def places(self, campaign: Campaign, ads: Collection[str]) -> Indices:
+        """Their columns in the campaign's history."""
+        return self._catalog.slots["place"][campaign.slots_of(ads)]
+
     def features(self, campaign: Campaign) -> Names:
         return self.vocabulary.names(campaign.number, campaign.spec.context) if campaign.spec.context else {}
 
     def fit_features(self, campaign: Campaign, next_id: int) -> None:
         for place in self.vocabulary.fit(campaign.number, campaign.spec.context, next_id):
             self._pool(campaign.number, place, None)
+
+    def follow_zone(self, campaign: Campaign) -> None:
+        """Events that were read before are first counted in the zone that they were read under."""
+        if self.histories.as_last_added(campaign.number).days.zone != campaign.spec.zone:
+            self.histories.of(campaign.number).with_part(Days).zone = campaign.spec.zone
 
     def erase_features(self, campaign: Campaign, names: Collection[str], next_id: int) -> None:
         """Their impressions stay in the totals. One that the campaign still lists starts again from nothing."""

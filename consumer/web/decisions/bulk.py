@@ -10,8 +10,8 @@ class Chooser(Client):
     """A client that also tells a campaign's ads."""
 
     def ads(self, campaign: str) -> Collection[str]:
-        menu = self._menu(campaign, None, None)
-        return menu.ads if menu else ()
+        held = self._recommendations.served.get(campaign)
+        return held.serving.ads if held else ()
 
 
 def evaluate_each(chooser: Chooser, question: Question) -> Iterator[Evaluation]:

@@ -63,7 +63,8 @@ class JournalFollower:
             with self._lock:
                 for shard in self._shown():
                     if (campaign := shard.catalog.existing(name)) and campaign.declared:
-                        return Subject(case_of(shard, campaign), entry.overview, shard.watermarks.complete_until())
+                        case = case_of(shard, campaign, self.clock.now_ms())
+                        return Subject(case, entry.overview, shard.watermarks.complete_until())
         return None
 
     def step(self) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from policies.counts.evidence import Counts, Flags
 from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
-from policies.counts.kinds import CONVERSIONS, MILLIONTHS, UNITS
+from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
 from policies.counts.parts.part import CountedConversions, CountedEvents, Part, Periods
 from policies.counts.tables import grown
 from policies.counts.zone import DAY_MS, QUARTER_MS, UTC, Zone
@@ -113,11 +113,23 @@ class Days(Part):
         rows = KeyedCounts()
         rows.keys, rows.counts = self.by_day.keys, self.by_day.counts.copy()
         rows.add_rows(self._day_keys(self.by_hour.keys), self.by_hour.counts)
-        return _dated(rows, 1)
+        return _dated(rows)
 
-    def hourly(self) -> Dated:
-        return _dated(self.by_hour, QUARTER_MS)
+    def hourly(self, since_ms: int = 0) -> Dated:
+        return _dated(self.by_hour, since_ms // QUARTER_MS, unit=QUARTER_MS)
+
+    def impressions_on(self, day: int, ads: int) -> Counts:
+        """By ad."""
+        days = _dated(self.by_day, day).between(day, day)
+        start_ms = self.zone.start_ms(day)
+        hours = self.hourly(start_ms).between(start_ms, self.zone.start_ms(day + 1) - 1)
+        shown = np.zeros(ads, np.int64)
+        for rows in (days, hours):
+            np.add.at(shown, rows.ads, rows.counts[:, IMPRESSIONS])
+        return shown
 
 
-def _dated(rows: KeyedCounts, unit: int) -> Dated:
-    return Dated((rows.keys >> AD_BITS) * unit, rows.keys & AD_MASK, grown(rows.counts, (0, KINDS)))
+def _dated(rows: KeyedCounts, since: int = 0, unit: int = 1) -> Dated:
+    first = rows.keys.searchsorted(since << AD_BITS)
+    keys, counts = rows.keys[first:], rows.counts[first:]
+    return Dated((keys >> AD_BITS) * unit, keys & AD_MASK, grown(counts, (0, KINDS)))

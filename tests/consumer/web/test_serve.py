@@ -9,8 +9,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from adbandit._draw import Menu
 from adbandit._kafka.api import TopicPlan
+from adbandit._serving import Serving
 from consumer.config.settings import Settings
 from consumer.web.decisions.app import MAX_BODY_BYTES
 from consumer.web.decisions.metrics import OUTCOMES
@@ -41,7 +41,7 @@ def server(published):
 
 
 def test_a_key_gets_what_the_client_draws(server):
-    menu, holdouts = Menu("summer", WEIGHTS, 0.25), set()
+    menu, holdouts = Serving({"campaign": "summer", "weights": WEIGHTS, "holdout": 0.25}).menu(), set()
     for key in [*range(20), *"abcdefghijklmnopqrsé"]:
         for context in ({}, {"eligible": ["B", 7, "gone"], "device": {"any": [1]}}):
             choice = menu.among(context.get("eligible", WEIGHTS)).one(key)

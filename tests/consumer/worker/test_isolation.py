@@ -14,6 +14,7 @@ from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
 from consumer.results import recommendation, result
 from consumer.worker.metrics import WorkerCollector
+from policies.bandits.policy import Advice
 from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for
 
 SOUND = {"sound": {"ads": ["X", "Y"]}}
@@ -37,7 +38,7 @@ def metrics(app):
 
 
 def page(app, name):
-    return CampaignView(read_subject(app.cluster, app.settings, name), Span()).html(app.clock.ms)
+    return CampaignView(read_subject(app.cluster, app.settings, name, app.clock), Span()).html(app.clock.ms)
 
 
 @pytest.fixture
@@ -84,13 +85,13 @@ def run(app, ads="ABC"):
         app.workers[0].step()
 
 
-@pytest.mark.parametrize("broken", [raising, lambda *_: (np.full(3, np.nan), None)], ids=["raises", "not finite"])
+@pytest.mark.parametrize("broken", [raising, lambda *_: Advice(np.full(3, np.nan))], ids=["raises", "not finite"])
 @pytest.mark.parametrize(("failing", "stand_in"), [(["adaptive"], "thompson"), (["adaptive", "thompson"], "uniform")])
 def test_a_campaign_whose_weights_fail_gets_the_fall_back(shop, monkeypatch, capsys, caplog, broken, failing, stand_in):
     def is_odd(evidence, policy, _):
         return len(evidence.clicks) == 3 and policy.name in failing
 
-    break_for_three_ads(monkeypatch, recommendation, "weights_and_advice", is_odd, broken)
+    break_for_three_ads(monkeypatch, recommendation, "advice_for", is_odd, broken)
     shop.apply({f"quiet {number}": {"ads": ["A"]} for number in range(20)})
     run(shop)
     published = shop.recommendation()

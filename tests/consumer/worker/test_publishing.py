@@ -31,10 +31,10 @@ def decided(publishing, monkeypatch):
     """The campaigns whose weights were computed, each of which takes time."""
     names, decide = [], publisher.decide_or_fall_back
 
-    def slowly(counts, campaign):
+    def slowly(counts, campaign, moment):
         publishing.clock.sleep(DECISION_SECONDS)
         names.append(campaign.name)
-        return decide(counts, campaign)
+        return decide(counts, campaign, moment)
 
     monkeypatch.setattr(publisher, "decide_or_fall_back", slowly)
     return names
@@ -114,7 +114,7 @@ def test_a_policy_that_fails_is_logged_and_counted_and_thompson_stands_in(memory
     def broken(evidence):
         raise PolicyFault("not finite")
 
-    monkeypatch.setitem(POLICIES, "adaptive", replace(POLICIES["adaptive"], weights=broken))
+    monkeypatch.setitem(POLICIES, "adaptive", replace(POLICIES["adaptive"], weights=broken, advise=None))
     memory.apply()
     worker = memory.start()
     worker.step()

@@ -9,7 +9,7 @@ from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.tags import tag
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
-from policies.serving.weights import weights_and_advice
+from policies.serving.weights import advice_for
 from producer_sim.worlds.underway import BATCH_MS, START_MS
 from tests.support.seeds import seeds
 
@@ -24,9 +24,7 @@ def looks(rates, slots, seed):
     codes = np.zeros((len(slot), PLACES), np.uint8)
     codes[:, PAGE_SLOT] = slot
     for number in range(24):
-        weights, _ = weights_and_advice(
-            history.timeline(slice(None)).evidence(), POLICIES["adaptive"], REWARDS["clicks"]
-        )
+        weights, *_ = advice_for(history.timeline(slice(None)).evidence(), POLICIES["adaptive"], REWARDS["clicks"])
         pages = (random.exponential(size=(PAGES, len(rates))) / weights).argsort(axis=1)[:, :slots]
         left = 1 - weights[pages].cumsum(axis=1) + weights[pages]
         ads, times = pages.ravel(), np.full(len(slot), START_MS + number * BATCH_MS)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from policies.context.advice import advise
-from policies.serving.published import rule
+from policies.serving.published import context
 from tests.support.seeds import seeds
 from tests.worlds import audiences, visits
 
@@ -86,5 +86,5 @@ def test_a_new_ad_gets_a_trial_in_every_segment_and_an_outage_changes_no_leader(
         campaign.history.add(before[cells], times, 0 * times - 1, codes=campaign.codes[cells])
     assert (campaign.weights().argmax(axis=1) == before).mean() > 0.95
     campaign.history.widen(11)
-    published = rule(advise(campaign.timeline), [*campaign.ads, "new"], np.zeros(11), campaign.names)
+    published = context(advise(campaign.timeline), [*campaign.ads, "new"], np.zeros(11), campaign.names)
     assert 0.01 < published["fixed"]["new"] <= 1 / 11 + 1e-6

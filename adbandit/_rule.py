@@ -1,0 +1,113 @@
+"""Works out the weights among the ads that may be shown. docs/drawing.md gives the same steps for other languages."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import exp, sqrt
+from operator import attrgetter
+
+Weights = dict[str, float]
+Spread = Callable[[Sequence[str], float], Weights]  # Divides an amount among some ads.
+
+NOTHING = ""  # Among weights, it has the share that caps leave to no ad. No ad has this name.
+ROUNDING = 1e-9
+MEAN = attrgetter("real")
+
+
+@dataclass(slots=True)
+class Rule:
+    shares: Weights  # What the policy gives each ad while all may be shown, before floors and caps.
+    # The mean and the variance of each ad's log rate. They are one complex number, so that one addition serves both.
+    beliefs: Mapping[str, complex] | None = None
+    doubts: Mapping[str, float] | None = None  # The further error in comparing two ads is the gap between theirs.
+    even_share: float = 0
+    on_trial: Collection[str] = ()
+    floors: Weights = field(default_factory=dict)
+    caps: Weights = field(default_factory=dict)
+    fixed: Collection[str] = ()  # Ads that give up none of their share for the floors of others.
+
+    def weights(self, ads: Sequence[str]) -> Weights:
+        """They add up to 1, unless there are no ads."""
+        if not ads:
+            return {}
+        if not (self.caps or self.floors or self.on_trial):
+            return self._spread(ads, 1)
+        weights, capped = _within(self._caps_among(ads), ads, self._spread)
+        if self.floors:
+            floors = {ad: min(self.floors[ad], self.caps.get(ad, 1)) for ad in ads if ad in self.floors}
+            weights = _with_floors(weights, floors, kept=[ad for ad in ads if ad in capped or ad in self.fixed])
+        return _with_the_rest(weights)
+
+    def even_weights(self, ads: Sequence[str]) -> Weights:
+        """Those of the holdout, which only caps make uneven."""
+        return _with_the_rest(_within(self.caps, ads, _evenly)[0])
+
+    def by_belief(self, ads: Sequence[str], amount: float) -> Weights:
+        """Divides the amount by about each ad's chance of being the best of these."""
+        assert self.beliefs
+        beliefs = [self.beliefs[ad] for ad in ads]
+        best = max(beliefs, key=MEAN)
+        if self.doubts:
+            doubt = self.doubts[ads[beliefs.index(best)]]
+            beliefs = [each + (self.doubts[ad] - doubt) ** 2 * 1j for ad, each in zip(ads, beliefs, strict=True)]
+        mean, variance = best.real, best.imag
+        odds = [exp((z := (each.real - mean) / sqrt(each.imag + variance)) - z * z / 2) for each in beliefs]
+        scale, even = amount * (1 - self.even_share) / sum(odds), amount * self.even_share / len(odds)
+        return {ad: own * scale + even for ad, own in zip(ads, odds, strict=True)}
+
+    def _spread(self, ads: Sequence[str], amount: float) -> Weights:
+        """Each ad keeps its share, and those of the others go to the likely best. So few keys move when one leaves."""
+        shares = self.shares
+        kept = sum([shares[ad] for ad in ads])
+        if self.beliefs and amount - kept > ROUNDING:
+            weights = self.by_belief(ads, amount - kept)
+            for ad in ads:
+                weights[ad] += shares[ad]
+            return weights
+        if not kept:
+            return _evenly(ads, amount)
+        return {ad: shares[ad] / kept * amount for ad in ads}
+
+    def _caps_among(self, ads: Sequence[str]) -> Weights:
+        """An ad on trial is held to an even share, as long as another can take the rest."""
+        on_trial = [ad for ad in ads if ad in self.on_trial]
+        if not on_trial or all(ad in self.on_trial or ad in self.caps for ad in ads):
+            return self.caps
+        return self.caps | {ad: min(max(self.shares[ad], 1 / len(ads)), self.caps.get(ad, 1)) for ad in on_trial}
+
+
+def _evenly(ads: Sequence[str], amount: float) -> Weights:
+    return dict.fromkeys(ads, amount / len(ads))
+
+
+def _within(caps: Weights, ads: Sequence[str], spread: Spread) -> tuple[Weights, Weights]:
+    """Returns the weights of all the ads, and of those among them that are at their caps."""
+    capped: Weights = {}
+    while ads:
+        weights = spread(ads, max(1 - sum(capped.values()), 0))
+        over = {ad: caps[ad] for ad in ads if ad in caps and weights[ad] > caps[ad]}
+        if not over:
+            return weights | capped, capped
+        capped |= over
+        ads = [ad for ad in ads if ad not in over]
+    return dict(capped), capped
+
+
+def _with_floors(weights: Weights, floors: Weights, kept: Collection[str]) -> Weights:
+    """Ads below their floor get exactly that. Those that are `kept` pay for it only if the others cannot."""
+    held = {ad: max(weights[ad], floors.get(ad, 0)) for ad in kept}
+    while True:
+        left = 1 - sum(held.values())
+        if left < -ROUNDING and kept:
+            return _with_floors(weights, floors, kept=())
+        free = {ad: weight for ad, weight in weights.items() if ad not in held}
+        total = sum(free.values())
+        scale = max(left, 0) / total if total > max(left, 0) else 1
+        short = {ad: floors[ad] for ad, weight in free.items() if weight * scale < floors.get(ad, 0)}
+        if not short:
+            return {ad: weight * scale for ad, weight in free.items()} | held
+        held |= short
+
+
+def _with_the_rest(weights: Weights) -> Weights:
+    rest = 1 - sum(weights.values())
+    return weights | {NOTHING: rest} if rest > ROUNDING else weights

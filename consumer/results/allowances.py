@@ -1,0 +1,156 @@
+"""What a campaign's dates and caps allow each of its ads at one moment. The caller brings the time."""
+
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+from consumer.config.limits import ALWAYS, NEVER, AdLimits
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.counts.totals import ShardCounts
+from policies.serving.pacing import Traffic
+
+# An ad with a cap on impressions is shown for at most this long after the time up to which its count is complete.
+LEASE_MS = 100_000
+# Its lease ends sooner if it would by then have passed its cap by this share, and by this much of its traffic.
+SPARE_SHARE, SPARE_MS = 0.005, 1000
+SOONEST_RENEWAL_MS, LATEST_RENEWAL_MS = 1000, 15_000
+
+
+class Moment(NamedTuple):
+    now_ms: int
+    complete_until_ms: int  # The counts hold every event that reached Kafka before this. 0 if that is not known.
+
+
+class Hold(StrEnum):
+    """Why an ad is not being shown. The values are in `status --json`."""
+
+    PAUSED = auto()
+    NOT_STARTED = auto()
+    ENDED = auto()
+    MAX_WEIGHT = auto()
+    MAX_IMPRESSIONS = auto()
+    MAX_DAILY_IMPRESSIONS = auto()
+    AHEAD_OF_PACE = auto()
+    COUNTS_BEHIND = auto()
+
+
+class Allowance(NamedTuple):
+    """Of an ad that has limits of its own."""
+
+    start_ms: int
+    end_ms: int
+    hold: Hold | None = None  # By its caps.
+    max_weight: float | None = None  # With its daily cap spread over the day.
+    impressions_today: int | None = None  # Only with a daily cap.
+    lease_impressions: float | None = None  # Only with a cap on impressions.
+
+
+class Allowances:
+    def __init__(self, counts: ShardCounts, campaign: Campaign, moment: Moment) -> None:
+        self._moment, self._zone = moment, campaign.spec.zone
+        self.start_ms, self.end_ms = campaign.spec.bounds_ms(self._zone)
+        self.by_ad: dict[str, Allowance] = {}
+        self._rates: dict[str, float] = {}  # Per millisecond, for the ads with a cap on impressions.
+        self._whole_rate = 0.0
+        self._known_until_ms = moment.complete_until_ms
+        limits, traffic = campaign.spec.limits, None
+        if moment.complete_until_ms and any(own.counts_impressions for own in limits.values()):
+            history = counts.history(campaign)
+            traffic = Traffic(history, moment.now_ms)
+            self._whole_rate = float(traffic.rates.sum())
+            self._known_until_ms = max(self._known_until_ms, min(int(history.latest[0]), moment.now_ms))
+        totals, _ = counts.totals(campaign.slots_of(limits))
+        for (ad, own), total, place in zip(
+            limits.items(), totals.tolist(), counts.places(campaign, limits), strict=True
+        ):
+            self.by_ad[ad] = self._allowance(own, total, traffic, place)
+            if traffic and own.counts_impressions:
+                self._rates[ad] = float(traffic.rates[place])
+
+    def _allowance(self, limits: AdLimits, total: int, traffic: Traffic | None, place: int) -> Allowance:
+        start_ms, end_ms = limits.bounds_ms(self._zone)
+        holds, weights, leases, today = [], [], [], None
+        if limits.max_weight is not None:
+            weights.append(limits.max_weight)
+            if not limits.max_weight:
+                holds.append(Hold.MAX_WEIGHT)
+        if limits.max_impressions is not None:
+            leases.append((1 + SPARE_SHARE) * limits.max_impressions - total)
+            if total >= limits.max_impressions:
+                holds.append(Hold.MAX_IMPRESSIONS)
+        if traffic and (cap := limits.max_daily_impressions) is not None:
+            today = int(traffic.today[place])
+            leases.append((1 + SPARE_SHARE) * cap - today)
+            weights.append(traffic.paced_weight(place, cap, max(start_ms, self.start_ms), min(end_ms, self.end_ms)))
+            if today >= cap:
+                holds.append(Hold.MAX_DAILY_IMPRESSIONS)
+            elif not weights[-1]:
+                holds.append(Hold.AHEAD_OF_PACE)
+        if limits.counts_impressions and self._moment.complete_until_ms + LEASE_MS <= self._moment.now_ms:
+            holds.append(Hold.COUNTS_BEHIND)
+        hold = holds[0] if holds else None
+        return Allowance(start_ms, end_ms, hold, min(weights, default=None), today, min(leases, default=None))
+
+    def hold(self, ad: str) -> Hold | None:
+        """Apart from a pause."""
+        own, now_ms = self.by_ad.get(ad, UNLIMITED), self._moment.now_ms
+        if now_ms >= min(self.end_ms, own.end_ms):
+            return Hold.ENDED
+        return Hold.NOT_STARTED if now_ms < max(self.start_ms, own.start_ms) else own.hold
+
+    def may_yet_be_shown(self, ad: str) -> bool:
+        """Whether a client may show it, now or later, without hearing from a worker again."""
+        return self.hold(ad) != Hold.ENDED and not self.by_ad.get(ad, UNLIMITED).hold
+
+    def is_over(self, ad: str) -> bool:
+        """Whether its own limits have ended its part in the campaign, and not only for today."""
+        own = self.by_ad.get(ad, UNLIMITED)
+        ended_early = own.end_ms <= self._moment.now_ms and own.end_ms < self.end_ms
+        return ended_early or own.hold in (Hold.MAX_WEIGHT, Hold.MAX_IMPRESSIONS)
+
+    def max_weights(self, ads: list[str]) -> dict[str, float]:
+        given = ((ad, self.by_ad[ad].max_weight) for ad in ads if ad in self.by_ad)
+        return {ad: weight for ad, weight in given if weight is not None and weight < 1}
+
+    def lease_ends_ms(self, weights: dict[str, float]) -> dict[str, int]:
+        """When clients are to stop showing each ad that has a cap on impressions, unless they hear more."""
+        ends = {}
+        for ad, weight in weights.items():
+            own = self.by_ad.get(ad, UNLIMITED)
+            if own.lease_impressions is not None:
+                ends[ad] = self._moment.complete_until_ms + LEASE_MS
+                if rate := max(self._rates[ad], weight * self._whole_rate):
+                    shown_from_ms = max(self._known_until_ms, self.start_ms, own.start_ms)
+                    ends[ad] = int(min(ends[ad], shown_from_ms + own.lease_impressions / rate + SPARE_MS))
+        return ends
+
+    def published(self, ads: list[str], lease_ends_ms: dict[str, int]) -> dict[str, Any]:
+        """Its part of a recommendation's `rule`."""
+        limits, max_weights = {}, self.max_weights(ads)
+        for ad in self.by_ad.keys() & ads:
+            own = self.by_ad[ad]
+            limits[ad] = _dates(own.start_ms, min(own.end_ms, lease_ends_ms.get(ad, NEVER)))
+            if ad in max_weights:
+                limits[ad]["max_weight"] = max_weights[ad]
+        limits = {ad: own for ad, own in sorted(limits.items()) if own}
+        return _dates(self.start_ms, self.end_ms) | ({"limits": limits} if limits else {})
+
+    def renewal_ms(self, lease_ends_ms: dict[str, int]) -> int | None:
+        """When the recommendation is to be worked out again, even if nothing is counted by then."""
+        now_ms = self._moment.now_ms
+        times = [self.start_ms, self.end_ms, *(each for own in self.by_ad.values() for each in own[:2])]
+        times += (now_ms + max((end - now_ms) // 2, SOONEST_RENEWAL_MS) for end in lease_ends_ms.values())
+        for ad, own in self.by_ad.items():
+            if self.hold(ad) == Hold.ENDED or self.is_over(ad):
+                continue
+            if own.hold == Hold.COUNTS_BEHIND:
+                times.append(now_ms + SOONEST_RENEWAL_MS)
+            elif own.lease_impressions is not None:
+                times.append(now_ms + LATEST_RENEWAL_MS)
+        return min((time_ms for time_ms in times if now_ms < time_ms < NEVER), default=None)
+
+
+UNLIMITED = Allowance(ALWAYS, NEVER)
+
+
+def _dates(start_ms: int, end_ms: int) -> dict[str, Any]:
+    return {key: time_ms for key, time_ms in (("starts", start_ms), ("ends", end_ms)) if ALWAYS < time_ms < NEVER}

@@ -1,0 +1,110 @@
+"""Spreads an ad's daily cap over the day, as the campaign's traffic is spread.
+
+The ad has a schedule: by any moment, the share of its cap that matches the share of a usual day's traffic which has
+passed. Shares do not depend on how busy the day is, so a day with twice or half the traffic needs no forecast. The
+ad's weight is held to what would put it on that schedule a few minutes from now.
+
+The schedule starts from the ad's count of two hours ago. So what it missed before then is spread over the rest of the
+day, and is not made up in one burst.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from policies.counts.evidence import TICK_MS, Counts, Floats
+from policies.counts.history import History
+from policies.counts.kinds import IMPRESSIONS
+from policies.counts.zone import DAY_MS, HOUR_MS
+
+RECENT_MS = 60_000  # The present rate of traffic is measured over at least this long.
+LOOK_AHEAD_MS, MEMORY_MS = 600_000, 2 * HOUR_MS
+USUAL_DAYS = 7
+FLAT_SHARE = 0.05  # Of the usual day, so that an hour which has had no traffic still has a part of the cap.
+# The schedule ends with this share of the day's traffic to spare. It is more while the day's shape is not known.
+SPARE, SPARE_AT_FIRST = 0.03, 0.07
+
+
+class Traffic:
+    """A campaign's traffic as it stands at one moment."""
+
+    def __init__(self, history: History, now_ms: int) -> None:
+        self._history, self._now_ms, self._zone = history, now_ms, history.days.zone
+        self._day = self._zone.day_of(now_ms)
+        self._day_start_ms, self._day_end_ms = self._zone.start_ms(self._day), self._zone.start_ms(self._day + 1)
+
+    @cached_property
+    def today(self) -> Counts:
+        """Each ad's impressions."""
+        return self._history.days.impressions_on(self._day, self._history.counts.shape[2])
+
+    @cached_property
+    def rates(self) -> Floats:
+        """Each ad's recent impressions per millisecond."""
+        starts_ms = self._history.starts[self._recent] * TICK_MS
+        span_ms = max(self._now_ms - int(starts_ms.min(initial=self._now_ms)), 1000)
+        return self._history.counts[self._recent, IMPRESSIONS].sum(axis=0) / span_ms
+
+    @cached_property
+    def _recent(self) -> slice:
+        ends_ms = (self._history.starts + self._history.lengths) * TICK_MS
+        return slice(int(ends_ms.searchsorted(self._now_ms - RECENT_MS, "right")), None)
+
+    def paced_weight(self, ad: int, cap: int, start_ms: int, end_ms: int) -> float:
+        """The most that the ad may have now. It may be shown between these two times."""
+        start_ms, end_ms = max(start_ms, self._day_start_ms), min(end_ms, self._day_end_ms)
+        now_ms = max(self._now_ms, start_ms)
+        if now_ms >= end_ms:
+            return 0
+        ahead_ms = min(LOOK_AHEAD_MS, max((end_ms - now_ms) / 6, 5000))
+        from_ms = max(start_ms, self._remembered_from_ms, min(self._first_shown_ms[ad], now_ms))
+        at_start, at_from, soon, at_end = self._usual_traffic_by([start_ms, from_ms, now_ms + ahead_ms, end_ms])
+        finish = at_end - (at_end - at_start) * (SPARE if self._usual_day is not None else SPARE_AT_FIRST)
+        progress = (soon - at_from) / (finish - at_from) if soon < finish else 1
+        earlier = self.today[ad] - self._remembered[ad]
+        allowed = earlier + (cap - earlier) * progress - self.today[ad]
+        if allowed <= 0:
+            return 0
+        return float(allowed / max(self.rates.sum() * ahead_ms, allowed))
+
+    @cached_property
+    def _remembered_from_ms(self) -> int:
+        return max(int(self._zone.hour_starts_ms(np.array([self._now_ms - MEMORY_MS]))[0]), self._day_start_ms)
+
+    @cached_property
+    def _remembered(self) -> Floats:
+        """Each ad's impressions since then."""
+        _, ads, counts = self._history.days.hourly(self._remembered_from_ms)
+        return np.bincount(ads, counts[:, IMPRESSIONS], len(self.today)).astype(np.float64)
+
+    @cached_property
+    def _first_shown_ms(self) -> list[int]:
+        shown = np.vstack([self._history.counts[:, IMPRESSIONS] > 0, np.ones(len(self.today), np.bool_)])
+        return np.append(self._history.starts * TICK_MS, self._day_end_ms)[shown.argmax(axis=0)].tolist()
+
+    def _usual_traffic_by(self, times_ms: list[float]) -> list[float]:
+        """From the start of today, in no particular unit."""
+        return np.interp(times_ms, *self._usual_totals).tolist()
+
+    @cached_property
+    def _usual_totals(self) -> tuple[Counts, Floats]:
+        edges_ms = np.append(np.arange(self._day_start_ms, self._day_end_ms, HOUR_MS), self._day_end_ms)
+        by_hour = np.ones(24) if self._usual_day is None else self._usual_day
+        return edges_ms, np.append(0, (by_hour[self._hours_of_day(edges_ms[:-1])] * np.diff(edges_ms)).cumsum())
+
+    @cached_property
+    def _usual_day(self) -> Floats | None:
+        """The traffic in each hour on the clock, over the last days. None until most hours have been seen."""
+        since_ms = self._day_start_ms - USUAL_DAYS * DAY_MS
+        starts_ms, _, counts = self._history.days.hourly(since_ms).between(since_ms, self._day_start_ms - 1)
+        if not counts.any():
+            return None
+        seen = np.bincount(self._hours_of_day(np.arange(starts_ms[0], self._day_start_ms, HOUR_MS)), minlength=24)
+        if np.count_nonzero(seen) < 18:
+            return None
+        by_hour = np.bincount(self._hours_of_day(starts_ms), counts[:, IMPRESSIONS], 24) / np.maximum(seen, 1)
+        mean = by_hour[seen > 0].mean()
+        return np.where(seen > 0, by_hour, mean) + FLAT_SHARE * mean if mean else None
+
+    def _hours_of_day(self, times_ms: Counts) -> Counts:
+        return self._zone.on_the_wall(times_ms) % DAY_MS // HOUR_MS
