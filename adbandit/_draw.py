@@ -48,7 +48,19 @@ class Choice:
 class Menu:
     """The ads that may be shown, ready to draw from."""
 
-    __slots__ = ("_edges", "_even", "_lists", "_scored", "_total", "ads", "campaign", "holdout", "rule", "weights")
+    __slots__ = (
+        "_edges",
+        "_even",
+        "_lists",
+        "_scored",
+        "_total",
+        "ads",
+        "campaign",
+        "holdout",
+        "is_narrowed",
+        "rule",
+        "weights",
+    )
 
     def __init__(
         self, campaign: str, rule: Rule, holdout: float, ads: Sequence[str], weights: Weights | None = None
@@ -57,6 +69,7 @@ class Menu:
         self.campaign, self.rule, self.holdout, self.ads = campaign, rule, holdout, tuple(ads)
         self.weights = weights or rule.weights(ads)
         self._total = sum(self.weights.values())
+        self.is_narrowed = False  # Whether its impressions are to say which ads were eligible.
         # Each of these is filled by the first draw that needs it.
         self._edges: tuple[list[str], list[float]] | None = None
         self._scored: list[tuple[str, bytes, float]] | None = None
@@ -72,6 +85,7 @@ class Menu:
             weights = self.weights
             ads = [*{ad: None for ad in listed if ad and ad in weights}]
             menu = Menu(self.campaign, self.rule, self.holdout, ads, weights if len(ads) == len(self.ads) else None)
+            menu.is_narrowed = len(ads) < len(self.ads) or len(ads) <= LONGEST_KEPT_LIST
             if len(self._lists) < MOST_LISTS and len(listed) <= LONGEST_KEPT_LIST:
                 self._lists[listed] = menu
         return menu

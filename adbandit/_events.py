@@ -11,6 +11,8 @@ from adbandit._money import as_decimal, micros_of
 
 LONGEST_ID, LONGEST_NAME = 1024, 256
 MOST_FEATURES = 40  # However long they are, the event stays within the workers' limit.
+MOST_ELIGIBLE, MOST_ELIGIBLE_BYTES = 1000, 8000
+TOO_MANY = "too many"  # In place of a longer list of eligible ads.
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -21,7 +23,10 @@ def impression(choice: Choice, impression_id: str | int) -> bytes:
     fields = {"ad": choice.ad, "probability": choice.probability, "holdout": choice.holdout}
     texts = ((as_text(feature), as_text(value)) for feature, value in (choice.context or {}).items())
     context = dict(islice(((feature, value) for feature, value in texts if feature and value), MOST_FEATURES))
-    optional = {"visitor": choice.visitor, "page_slot": choice.slot, "context": context or None}
+    optional: dict[str, Any] = {"visitor": choice.visitor, "page_slot": choice.slot, "context": context or None}
+    if ads := choice.eligible:
+        fits = len(ads) <= MOST_ELIGIBLE and len(_encode(ads)) <= MOST_ELIGIBLE_BYTES
+        optional["eligible"] = ads if fits else TOO_MANY
     return _event(choice.campaign, impression_id, fields | optional)
 
 

@@ -67,7 +67,7 @@ class Client:
             return None
         if context:
             choice.context = dict(context)
-        if eligible is not None:
+        if menu.is_narrowed:
             choice.eligible = menu.ads
         return choice
 
@@ -89,7 +89,7 @@ class Client:
         page = menu.many(count, key) if menu else []
         for choice in page:
             choice.context = dict(context) if context else None
-            choice.eligible = menu.ads if menu and eligible is not None else None
+            choice.eligible = menu.ads if menu and menu.is_narrowed else None
         return page
 
     def impression(self, choice: Choice, impression_id: str | int | None = None) -> str:

@@ -43,6 +43,7 @@ class EventFormat(_PathsOfFields):
     campaign: Annotated[list[FieldPath], BeforeValidator(_listed)] = ["campaign"]  # Empty if the events name none.
     ad: Paths = ["ad"]
     context: FieldPath | dict[str, FieldPath] = "context"  # An object that holds the features, or each one's path.
+    eligible: FieldPath = "eligible"
     conversion_id: Paths = ["conversion_id"]
     value: FieldPath = "value"
     currency: FieldPath = "currency"
@@ -77,7 +78,7 @@ class EventFormat(_PathsOfFields):
 
     @property
     def paths(self) -> set[str]:
-        optional = (self.timestamp, *map(self.path_of, EVENT_FIELDS))
+        optional = (self.timestamp, self.eligible, *map(self.path_of, EVENT_FIELDS))
         return {*self.impression_id, *self.campaign, *self.ad, *optional, *self.filter}
 
     @property

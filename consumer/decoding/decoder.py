@@ -14,6 +14,7 @@ from consumer.config.event_fields import EVENT_FIELDS
 from consumer.config.event_format import EventFormat
 from consumer.config.settings import Settings
 from consumer.decoding.context import NameBook, read_context
+from consumer.decoding.eligible import ListBook
 from consumer.decoding.fields import MAX_ID_LENGTH, Filter, Problems, Records, TextField, column, problem_with, select
 from consumer.decoding.orders import read_orders
 from consumer.decoding.parser import Framed, Parsed, Parser, with_readers
@@ -61,7 +62,7 @@ class EventReader:
             self._fields["campaign"] = [TextField(path, MAX_NAME_LENGTH) for path in format.campaign]
         self._with_aliases, self._with_orders = with_aliases, kind == Kind.CONVERSION
         self.features: Sequence[str] = ()
-        self.names = NameBook()
+        self.names, self.lists = NameBook(), ListBook()
         if kind == Kind.IMPRESSION:
             self._fields["ad"] = [TextField(path, MAX_NAME_LENGTH) for path in format.ad]
 
@@ -102,6 +103,9 @@ class EventReader:
             values = column(records, self.format.path_of(field))
             if values.count(None) < len(values):
                 given[field.name] = field.column(values)
+        lists = column(records, self.format.eligible)
+        if lists.count(None) < len(lists):
+            given["eligible"] = self.lists.hashes(lists)
         return given
 
 

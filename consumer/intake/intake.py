@@ -22,9 +22,10 @@ from consumer.intake.linger import Linger
 from consumer.intake.start_offsets import StartOffsets
 from consumer.intake.undecoded import Undecoded
 from consumer.journal import record
+from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.entry import Entry, Events, Listing, Section
 from consumer.journal.hashing import ROUTE_MASK
-from consumer.journal.rows import FEATURE_FIELDS, Rows, is_nameless, joined, value_hashes_in, with_fields
+from consumer.journal.rows import FEATURE_FIELDS, Rows, has_lists, is_nameless, joined, value_hashes_in, with_fields
 from consumer.storage.link import Link
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,8 @@ class Intake:
         self.linger = Linger(settings.linger_seconds)
         self.sources: dict[Partition, Source] = {}
         self._listing = Listing(0, {})
-        self._names = decoders[settings.impressions_topic].readers[0].names
+        impressions = decoders[settings.impressions_topic].readers[0]
+        self._names, self._lists = impressions.names, impressions.lists
         self._common = common
         self._complain = Every(clock, 60, at_once=True)
         self._undecoded = Undecoded(self._decode, clock)
@@ -102,6 +104,9 @@ class Intake:
                 counts = [count - share for count, share in zip(counts, shares, strict=True)]
             if self._names.bytes > record.FEW_NAME_BYTES:
                 self._names.keep_only({value for source in sources for value in value_hashes_in(source.rows)})
+            if self._lists.bytes > record.FEW_LIST_BYTES:
+                waiting = (source.rows["eligible"].tolist() for source in sources if has_lists(source.rows))
+                self._lists.keep_only(set().union(*waiting))
         for source in sources:
             if source.ahead != (len(source.rows) >= (RESUME_ROWS if source.ahead else PAUSE_ROWS)):
                 source.ahead, source.heard_at = not source.ahead, now
@@ -112,10 +117,12 @@ class Intake:
 
     def _bytes_per_row(self) -> int:
         fields = {name for source in self.sources.values() for name in source.rows.dtype.names or ()}
-        many_names = self._names.bytes > record.FEW_NAME_BYTES
-        return with_fields(fields).itemsize + many_names * self._names.longest * len(
-            fields.intersection(FEATURE_FIELDS)
-        )
+        size = with_fields(fields).itemsize
+        if self._names.bytes > record.FEW_NAME_BYTES:
+            size += self._names.longest * len(fields.intersection(FEATURE_FIELDS))
+        if self._lists.bytes > record.FEW_LIST_BYTES:
+            size += self._lists.longest
+        return size
 
     def commits(self) -> dict[Partition, Commit]:
         whole = self._has_letters and not self._link.layout.journal.leaderless
@@ -143,6 +150,8 @@ class Intake:
             if shard in layout.journal.leaderless:
                 continue
             events = events._replace(names=names, with_sales=bool(self._settings.conversions_topic))
+            if has_lists(events.rows):
+                events = events._replace(lists=EligibleLists.used_by(events.rows["eligible"], self._lists.lists))
             value = record.encode(Entry(layout.shards, stamp, events, layout.address))
             values[Partition(layout.journal.name, shard)] = value
             self._link.writer.send(layout.journal.name, value, partition=shard)

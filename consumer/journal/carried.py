@@ -22,6 +22,7 @@ CARRIED = np.dtype(
         ("tag", "<u2"),
         ("flag", "u1"),
         ("kind", "u1"),
+        ("missing", "<u8"),  # A bit for each ad that was not eligible.
     ]
 )
 MAX_CARRIED = 900_000 // CARRIED.itemsize

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from consumer.journal.carried import Carried
+from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.header import ANY_JOURNAL
 from consumer.journal.piece import Piece
 from consumer.journal.rows import Rows, ValueNames, offsets_of
@@ -36,6 +37,7 @@ class Events(NamedTuple):
     listing: Listing | None = None
     names: ValueNames = {}  # Of the values of context in its rows.
     with_sales: bool = False  # Its writer reads conversions, so clicked impressions must be kept for them.
+    lists: EligibleLists | None = None  # If any of its rows has a list of eligible ads.
 
     def runs(self) -> Iterator[tuple[Section, slice]]:
         """Each section that has rows, and where they are."""

@@ -22,6 +22,7 @@ from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import MAX_FEATURES, Segments
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
+RESTRICTED_BITS = 63
 
 
 class Tally(Strict):
@@ -115,6 +116,8 @@ class ExportedCampaign(Strict):
     ads: dict[Name, Tally] = {}
     history: ExportedHistory | None = None
     cut: Count | None = None  # Which cut of the input these counts were taken at.
+    # The ad that each bit stands for, in the ids that say which ads were not eligible.
+    restricted: Annotated[list[Name | None], Field(max_length=RESTRICTED_BITS)] | None = None
 
     @model_validator(mode="after")
     def _history_adds_up(self) -> Self:

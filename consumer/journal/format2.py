@@ -6,6 +6,7 @@ Format 1 is first turned into format 2, and then comes through here too.
 import json
 import math
 import struct
+from base64 import b64decode, b64encode
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from consumer.journal import header, stored
+from consumer.journal.carried import CARRIED
 from consumer.journal.exported_campaign import Packed
 from policies.counts.evidence import Counts
 from policies.counts.history import History
@@ -21,7 +23,9 @@ from policies.counts.zone import DAY_MS
 
 VERSION = 2
 HEADER = struct.Struct("<4sHHqB")  # magic, version, shards, stamp, type
-A_COMMAND = 1
+A_COMMAND, IDS = 1, 2
+BEFORE_IDS, ID_BYTES = 17, 95  # The bytes of such a record before its ids, and those of each id.
+IDS_AT_ONCE = 100_000
 DELAY_BINS, LATEST, SLOTS = 47, 8, 64  # The lengths of a history's arrays.
 DRAWS = ("held_out", "by_visitor", "by_probability")
 
@@ -35,7 +39,27 @@ def record(value: bytes) -> bytes:
     body = value[HEADER.size :]
     if kind == A_COMMAND:
         body = zstandard.compress(json.dumps(command(json.loads(zstandard.decompress(body)))).encode())
+    elif kind == IDS:
+        body = body[:BEFORE_IDS] + _todays_ids(body[BEFORE_IDS:])
     return header.Header(shards, stamp, kind).pack() + body
+
+
+def _todays_ids(ids: bytes) -> bytes:
+    """Fields have since been added at the end of each."""
+    rows = np.frombuffer(ids, np.uint8).reshape(-1, ID_BYTES)
+    return np.pad(rows, ((0, 0), (0, CARRIED.itemsize - ID_BYTES))).tobytes()
+
+
+def _todays_exported_ids(text: str) -> str:
+    """If they are damaged, they stay as they are, and are refused like any others."""
+    packer, unpacker = zstandard.ZstdCompressor().compressobj(), zstandard.ZstdDecompressor().decompressobj()
+    try:
+        ids = unpacker.decompress(b64decode(text))
+        starts = range(0, len(ids), IDS_AT_ONCE * ID_BYTES)
+        parts = [packer.compress(_todays_ids(ids[start : start + starts.step])) for start in starts]
+    except (ValueError, zstandard.ZstdError):
+        return text
+    return b64encode(b"".join([*parts, packer.flush()])).decode() if unpacker.eof else text
 
 
 def command(fields: Json) -> Json:
@@ -44,7 +68,8 @@ def command(fields: Json) -> Json:
 
 def export(file: Json) -> Json:
     try:
-        return _with_todays_histories(file) | {"format": stored.VERSION}
+        ids = {"ids": _todays_exported_ids(file["ids"])} if file.get("ids") else {}
+        return _with_todays_histories(file) | ids | {"format": stored.VERSION}
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, zstandard.ZstdError) as error:
         raise ValueError("a campaign or its `history` is damaged") from error
 

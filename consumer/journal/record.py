@@ -12,15 +12,26 @@ from xxhash import xxh3_64_hexdigest
 
 from consumer.journal import format1, format2, header
 from consumer.journal.carried import CARRIED, Carried
+from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.entry import CommandFields, Entry, Events, Listing, Section, source_name
 from consumer.journal.hashing import value_hash
 from consumer.journal.header import CURRENT, MAGIC, Header
 from consumer.journal.piece import Piece
-from consumer.journal.rows import OPTIONAL_FIELDS, Kind, Rows, feature_fields, narrowed, row_type, value_hashes_in
+from consumer.journal.rows import (
+    OPTIONAL_FIELDS,
+    Kind,
+    Rows,
+    feature_fields,
+    has_lists,
+    narrowed,
+    row_type,
+    value_hashes_in,
+)
 from consumer.journal.stored import VERSION, Damaged, TooNew
 
 MAX_RECORD_BYTES = 1_000_000  # Kafka's default limit, less its framing.
 MAX_ROW_BYTES, FEW_NAME_BYTES = 750_000, 100_000  # Together they leave room for thousands of sections.
+FEW_LIST_BYTES = 25_000
 PIECE_BYTES = 700_000  # They take a third more room as text, and compression wins most of that back.
 EVENTS, A_COMMAND, IDS, EVENTS_WITH_SALES = range(4)
 
@@ -50,6 +61,9 @@ def encode(entry: Entry) -> bytes:
     if feature_fields(rows):
         text = to_json([body.names[value] for value in sorted(value_hashes_in(rows))])
         parts += [LENGTH.pack(len(text)), text]
+    if has_lists(rows):
+        assert body.lists
+        parts.append(body.lists.encode())
     return b"".join(parts)
 
 
@@ -102,12 +116,14 @@ def _body(kind: int, value: bytes) -> Events | Carried | Piece | CommandFields:
     raise TooNew(f"type {kind}")
 
 
-def decode_rows(value: bytes | None) -> Rows:
+def decode_rows(value: bytes | None) -> tuple[Rows, EligibleLists | None]:
     """For a record that was understood once before. A restore reads very many, and needs nothing else of them."""
     if value and value.startswith(CURRENT) and Header.of(value).type in (EVENTS, EVENTS_WITH_SALES):
-        return _rows(value)
+        rows = _rows(value)
+        if not has_lists(rows):
+            return rows, None
     if isinstance(body := decode(value).body, Events | Carried):
-        return body.rows
+        return body.rows, body.lists if isinstance(body, Events) else None
     raise Damaged("should hold rows")
 
 
@@ -140,6 +156,9 @@ def _events(value: bytes) -> Events:
     if feature_fields(rows):
         start, end = end + LENGTH.size, end + LENGTH.size + LENGTH.unpack_from(value, end)[0]
         names = {value_hash(feature, each): (feature, each) for feature, each in json.loads(value[start:end])}
+    lists = None
+    if has_lists(rows):
+        lists, end = EligibleLists.decode(value, end)
     if len(value) > end:
         raise TooNew("a further part after its listing")
-    return Events(rows, sections, Listing(listed_at, topics) if listed else None, names)
+    return Events(rows, sections, Listing(listed_at, topics) if listed else None, names, lists=lists)

@@ -43,6 +43,7 @@ _TYPES = {
     "alias": "<u8",  # A hash of an impression's id alone, for the events that name no campaign.
     **dict.fromkeys(FEATURE_FIELDS, "<u8"),
     **ORDER_FIELDS,
+    "eligible": "<u8",  # A hash of the list of eligible ads, which the record holds apart.
     **{field.name: field.stored_as for field in EVENT_FIELDS},
 }
 _FIRST = ("visitor", "probability", "holdout", "alias", "page_slot")
@@ -74,6 +75,10 @@ def widened(rows: Rows, dtype: np.dtype[np.void]) -> Rows:
 
 def feature_fields(rows: Rows) -> list[str]:
     return [name for name in rows.dtype.names or () if name in FEATURE_FIELDS]
+
+
+def has_lists(rows: Rows) -> bool:
+    return "eligible" in (rows.dtype.names or ())
 
 
 def value_hashes_in(rows: Rows) -> set[int]:

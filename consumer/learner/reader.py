@@ -27,7 +27,7 @@ def feed(state: Shard | Outline, batch: Batch) -> None:
             if offset >= outline.offset:
                 _take(outline, shard, offset, value)
             elif shard and shard.wants_again(offset):
-                shard.refill(offset, record.decode_rows(value))
+                shard.refill(offset, *record.decode_rows(value))
         except Damaged as error:
             raise AdbanditError(f"The record at {offset} of {batch.partition} {error}. {RECOVER}") from error
         except TooNew as error:
@@ -41,7 +41,7 @@ def salvage(shard: Shard, offset: int, value: bytes | None) -> None:
     shard.give_up_refills(offset)
     with suppress(Damaged):
         if shard.wants_again(offset):
-            shard.refill(offset, record.decode_rows(value))
+            shard.refill(offset, *record.decode_rows(value))
 
 
 def check_shard_count(written_for: int, actual: int) -> None:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from consumer.journal.carried import Carried
+from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.entry import Events
 from consumer.journal.rows import Rows
 from consumer.learner.counts.totals import ShardCounts
@@ -97,7 +98,11 @@ class Shard:
         join = shard.join
         shard._refills = [
             Refill(
-                join.impressions, saved["impressions"].arrays["flags"], join.impression_values, join.impression_codes
+                join.impressions,
+                saved["impressions"].arrays["flags"],
+                join.impression_values,
+                join.impression_codes,
+                join.impression_masks,
             ),
             Refill(join.clicks, saved["clicks"].arrays["flags"], join.click_values),
         ]
@@ -113,10 +118,10 @@ class Shard:
         """Whether that record, from before its own offset, holds ids that it has yet to get back."""
         return any(refill.wants == offset for refill in self._refills)
 
-    def refill(self, offset: int, rows: Rows) -> None:
+    def refill(self, offset: int, rows: Rows, lists: EligibleLists | None) -> None:
         for refill in self._refills:
             if refill.wants == offset:
-                refill.take(rows)
+                refill.take(rows, lists)
 
     def give_up_refills(self, before: int) -> None:
         """For records that are lost. The ids that they held come back with the key 0."""

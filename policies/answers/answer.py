@@ -12,7 +12,9 @@ from policies.answers.ranges import Range
 from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
 from policies.bandits import adaptive, prove
 from policies.context.audience import Audience, Earned, Leaders
-from policies.counts.evidence import Counts, Flags, Floats, PolicyFault, Timeline
+from policies.context.eligible import among_eligible
+from policies.counts.evidence import Absences, Counts, Flags, Floats, PolicyFault, Timeline
+from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
@@ -23,6 +25,7 @@ from policies.rewards import DEFAULT_REWARD, clicks
 from policies.rewards.reward import Reward
 
 MOST_IMPRESSIONS = 1e13  # A need for more is reported as no number.
+MOST_UNLISTED = 0.01  # Of the impressions.
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Finding:
     visitors_known: bool = False
     seen_by_few: list[str] = field(default_factory=list)  # Ads shown again and again to a handful of visitors.
     depends_on: list[str] = field(default_factory=list)  # The features whose segments have different best ads.
+    among_eligible: bool = False  # Some ads were not eligible for some visitors, and that is allowed for.
+    never_beside: list[str] = field(default_factory=list)  # Never eligible for the same visitor as the leader.
+    too_many_restricted: bool = False  # It is not known well enough which ads were eligible, so nothing is settled.
     reward: str = DEFAULT_REWARD.name  # What all this is about.
 
 
@@ -91,6 +97,7 @@ def answer(
     known = finding.leader is not None and visitors_are_known(timeline.impressions, timeline.draws.by_visitor)
     finding = replace(finding, reward=reward.name, visitors_known=known)
     finding = with_few_visitors(finding, ads, timeline.impressions.sum(axis=0), timeline.draws.by_visitor)
+    finding = with_absences(finding, timeline.absences)
     if within:
         finding = replace(finding, impressions_needed=None, impressions_needed_with_prove=None)
     finding, context = with_segments(finding, ads, timeline, study.audience, names)
@@ -108,7 +115,7 @@ class _Study(NamedTuple):
     """Of one reward."""
 
     plain: Timeline
-    fair: Timeline  # Adjusted for the mix of segments.
+    fair: Timeline  # Adjusted for the audience that each ad had.
     unit: float
     audience: Audience | None
     earned: Earned | None
@@ -118,7 +125,7 @@ class _Study(NamedTuple):
     def of(cls, timeline: Timeline, reward: Reward, within: Range | None) -> "_Study":
         plain, unit = as_clicks(timeline, reward)
         audience = Audience.of(plain)
-        fair, earned = (audience.timeline, audience.earned()) if audience else (plain, None)
+        fair, earned = (audience.timeline, audience.earned()) if audience else (among_eligible(plain), None)
         net = timeline.funnel.revenue if reward.is_money and timeline.funnel else 0 * plain.clicks
         if within:
             shown = within.impressions_heard(timeline, plain) if reward.needs_conversions else within.impressions
@@ -130,7 +137,7 @@ class _Study(NamedTuple):
         return cls(plain, fair, unit, audience, earned, np.maximum(-net, 0).sum(axis=0) / unit)
 
     def gain(self, running: Flags) -> Gain | None:
-        found = gain(self.plain, running, self.fair if self.audience else None, self.earned)
+        found = gain(self.plain, running, self.fair if self.audience or self.fair.overlap else None, self.earned)
         return found and found._replace(estimate=Estimate(*(self.unit * each for each in found.estimate)))
 
     def rates(self) -> list[Rate]:
@@ -151,6 +158,16 @@ def with_few_visitors(finding: Finding, ads: Sequence[str], impressions: Floats,
     if not in_the_way:
         return finding
     return replace(finding, seen_by_few=in_the_way, impressions_needed=None, impressions_needed_with_prove=None)
+
+
+def with_absences(finding: Finding, absences: Absences | None) -> Finding:
+    """Withholds the verdict if too many impressions were restricted in a way that was not counted."""
+    if not absences:
+        return finding
+    if absences.unlisted <= MOST_UNLISTED * absences.totals[:, IMPRESSIONS].sum():
+        return replace(finding, among_eligible=True)
+    finding = replace(finding, too_many_restricted=True, verdict="open", winner=None, beaten=[], tied=[])
+    return replace(finding, impressions_needed=None, impressions_needed_with_prove=None)
 
 
 def with_segments(
@@ -208,8 +225,8 @@ def _named(finding: Finding, ads: Sequence[str], verdict: Verdict, shares: Float
     def names(columns: Counts) -> list[str]:
         return [ads[column] for column in columns.tolist()]
 
-    # The best rival that stands in the way, or else the best of all.
-    at = int(np.argmax(verdict.unsettled if verdict.unsettled.any() else ~verdict.beaten))
+    # The best rival that stands in the way, or else the best of all. One that can be compared comes first.
+    at = int(np.argmax(4 * ~verdict.pairs.apart + 2 * verdict.unsettled + ~verdict.beaten))
     lift, low, high = (float(column[at]) for column in verdict.pairs[:3])
     return replace(
         finding,
@@ -221,6 +238,7 @@ def _named(finding: Finding, ads: Sequence[str], verdict: Verdict, shares: Float
         lift_interval=(low, high if np.isfinite(high) else None),
         beaten=names(verdict.rivals[verdict.beaten]),
         tied=names(verdict.rivals[verdict.tied]),
+        never_beside=names(verdict.rivals[verdict.pairs.apart]),
         changed=verdict.since > 0,
         impressions_needed=_needed(verdict, shares),
     )

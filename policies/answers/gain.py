@@ -1,9 +1,10 @@
-"""The clicks gained over an even split of the same impressions between the ads that were running.
+"""The clicks gained over an even split of the same impressions between the ads that were running and eligible.
 
 Periods with a holdout measure it. For the others it is modelled, and if the impressions carry their probabilities,
 the model is checked against an estimate that needs none.
 """
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,9 +13,11 @@ from scipy.special import logsumexp, softmax
 from policies.bandits.adaptive.click_delay import share_due
 from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.context.audience import Earned
-from policies.counts.evidence import Counts, Flags, Floats, Timeline
+from policies.counts.evidence import BySlot, Counts, Flags, Floats, Timeline
 from policies.counts.parts.segments import PAGE_SLOT
 from policies.counts.tags import BAND_PROBABILITIES
+from policies.eligibility.doubts import inflation
+from policies.eligibility.even_split import even_split
 from policies.inference.change_points import stretches
 from policies.inference.fit import Fit, fit
 from policies.inference.observations import Observations
@@ -57,24 +60,37 @@ def gain(
 ) -> Gain | None:
     """The timeline has every ad that the campaign ever had. None if the data cannot say.
 
-    With context, it also takes the same timeline adjusted for the mix of segments, and what context earned.
+    It may also take the same timeline adjusted for each ad's audience, and what context earned.
     """
     served = slice(timeline.undated, None)  # Counts that were imported without a history were split by others.
     observed = Observations.of(timeline).strata(served)
     fair = Observations.of(adjusted).strata(served) if adjusted else observed
     if observed.clicks.sum() < LEAST_CLICKS:
         return None
-    traffic, even = observed.impressions.sum(axis=1), _even_split(observed.impressions, running)
+    if fair.overlap:
+        fair = replace(
+            fair, dispersion=fair.dispersion * inflation(fair.overlap, fair.clicks.sum(axis=0) / fair.dispersion)
+        )
+    traffic = observed.impressions.sum(axis=1)
+    even = even_split(_taking_part(observed.impressions, running), fair.overlap)
     held_out = np.zeros((len(traffic), 2)) if timeline.draws.held_out is None else timeline.draws.held_out[served]
     measured = held_out[:, 0] > 0
-    estimate = Estimate.total([_modelled(fair.strata(part), even[part], ~measured[part]) for part in stretches(fair)])
+    by_slot = adjusted.by_slot if adjusted else None
+    parts = []
+    for part in stretches(fair):
+        strata = fair.strata(part), even[part], ~measured[part]
+        if by_slot:
+            strata = _within_slots(*strata, by_slot._replace(shares=by_slot.shares[:, served][:, part]))
+        parts.append(_modelled(*strata))
+    estimate = Estimate.total(parts)
     if earned and (clicks_modelled := observed.clicks.sum(axis=1) * ~measured).any():
         estimate = _with_context(estimate, clicks_modelled, earned, served)
     estimate = Estimate.total([estimate, _measured(observed, held_out, measured)])
     method: Method = "holdout" if traffic[measured].sum() > traffic.sum() / 2 else "model"
-    # On a page, a probability depends on the slots before it, so the weights would not stand for all the traffic.
+    # On a page a probability depends on the slots before it, and among eligible ads on which those are. Its weight
+    # would then not stand for all the traffic.
     on_pages = timeline.segments is not None and (PAGE_SLOT,) in timeline.segments.tables
-    if method == "model" and timeline.draws.by_probability is not None and not on_pages:
+    if method == "model" and timeline.draws.by_probability is not None and not on_pages and not fair.overlap:
         weighed = _weighed(observed, even, timeline.draws.by_probability)
         if weighed and (weighed.low > estimate.high or weighed.high < estimate.low):
             estimate, method = weighed, "probabilities"
@@ -85,11 +101,27 @@ def gain(
     return Gain(Estimate(*map(float, estimate)), method)
 
 
-def _even_split(impressions: Floats, running: Flags) -> Floats:
-    """Each ad's share in each period. It takes part from its first impression to its last, or to now if it runs."""
+def _taking_part(impressions: Floats, running: Flags) -> Flags:
+    """By period and ad. An ad takes part from its first impression to its last, or to now if it runs."""
     shown = impressions > 0
-    taking_part = np.logical_or.accumulate(shown) & (running | np.logical_or.accumulate(shown[::-1])[::-1])
-    return taking_part / np.maximum(taking_part.sum(axis=1, keepdims=True), 1)
+    return np.logical_or.accumulate(shown) & (running | np.logical_or.accumulate(shown[::-1])[::-1])
+
+
+def _within_slots(
+    observed: Observations, even: Floats, periods: Flags, by_slot: BySlot
+) -> tuple[Observations, Floats, Flags]:
+    """Makes a stratum of each slot in each period.
+
+    An ad that starts well gets the first slot. An estimate of what that slot is worth then gives the ad some of the
+    credit, and the same error would be in every period.
+    """
+    slots, ads = by_slot.shares.shape[2:]
+    exposure, clicks = (by_slot.shares * np.array([observed.impressions, observed.clicks])[:, :, None]).reshape(
+        2, -1, ads
+    )
+    dispersion = observed.dispersion / by_slot.inflation
+    strata = Observations(np.maximum(exposure, clicks), clicks, dispersion, observed.periods.repeat(slots))
+    return strata, even.repeat(slots, axis=0), periods.repeat(slots)
 
 
 def _measured(observed: Observations, held_out: Floats | Counts, periods: Flags) -> Estimate:

@@ -36,6 +36,8 @@ class Strata(NamedTuple):
             draws=Draws(held_out),
             worth=None if timeline.worth is None else timeline.worth[self.periods],
             inflation=Observations.of(timeline).dispersion,
+            by_slot=timeline.by_slot and timeline.by_slot._replace(shares=timeline.by_slot.shares[:, self.periods]),
+            overlap=timeline.overlap and timeline.overlap.of_periods(self.periods),
         )
 
 

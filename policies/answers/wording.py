@@ -125,7 +125,8 @@ def _outcome(finding: Finding, proving: bool, lift: Sentence) -> Iterator[Senten
     else:
         yield Sentence("There is no clear winner yet.", Role.HEADLINE)
         if too_early(finding):
-            yield Sentence(f"There are too few {reward.events} to compare the ads.")
+            if finding.runner_up not in finding.never_beside:
+                yield Sentence(f"There are too few {reward.events} to compare the ads.")
         elif is_level(finding):
             yield from (Sentence(f"{leader} is level with {finding.runner_up}."), lift)
         else:
@@ -150,6 +151,12 @@ def _lift(finding: Finding) -> str:
 
 def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
     now, with_prove = finding.impressions_needed, finding.impressions_needed_with_prove
+    if finding.too_many_restricted:
+        unknown = "Too many different ads were not eligible for adbandit to keep track of them"
+        return Sentence(f"{unknown}, so it cannot tell whether an ad had the better audience.", Role.NO_FORECAST)
+    if finding.never_beside:
+        apart = f"{finding.leader} has not been eligible for the same visitors as {_listed(finding.never_beside)}"
+        return Sentence(f"{apart}, so they cannot be compared.", Role.NO_FORECAST)
     if not proving and with_prove and (not now or with_prove < 0.7 * now):
         present = f"It would take about {now:,} more impressions" if now else "It will not be settled"
         sooner = f'about {with_prove:,} would settle it with policy = "prove"'
@@ -169,6 +176,8 @@ def _conditions(finding: Finding) -> Iterator[str]:
     if finding.leader is not None:
         if finding.left_out:
             yield f"Left out, because never shown or not running: {_listed(finding.left_out)}."
+        if finding.among_eligible:
+            yield "Two ads are compared only on visitors for whom both were eligible, unlike their own rates."
         if not finding.visitors_known:
             yield "Without visitor ids, this takes each impression for a new person."
 

@@ -29,7 +29,10 @@ def split(verdict: Verdict | None, earning: Floats) -> Floats:
     if not verdict or verdict.outcome != "open":
         return earning
     # If the latest clicks speak against the verdict, the ad that they favour has to be compared again.
-    rivals = np.append(verdict.rivals[verdict.unsettled], [earning.argmax()] if verdict.doubted else []).astype(np.intp)
+    doubters = [earning.argmax()] if verdict.doubted else []
+    rivals = np.append(verdict.rivals[verdict.unsettled & ~verdict.pairs.apart], doubters).astype(np.intp)
+    if not len(rivals):  # No traffic can compare ads that are never eligible together.
+        return earning
     proving = np.zeros(len(earning))
     proving[rivals] = 1
     proving[verdict.leader] = np.sqrt(proving.sum())  # The best split for comparing many with one (Dunnett, 1955).

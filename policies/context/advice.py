@@ -8,9 +8,12 @@ from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.bandits.adaptive.policy import from_chances, posterior
 from policies.bandits.policy import Advice, Beliefs, Departure
 from policies.bandits.thompson import chance_of_highest
+from policies.context import slots
+from policies.context.eligible import among_eligible
 from policies.context.fit import SegmentFit
 from policies.context.margins import Margins
 from policies.counts.evidence import TINY, Term, Timeline
+from policies.eligibility.doubts import trust, with_doubts
 from policies.inference.observations import Observations
 
 
@@ -27,16 +30,25 @@ def adjusted(timeline: Timeline, fit: SegmentFit, terms: list[Term]) -> Timeline
     assert timeline.segments
     epochs, shown = timeline.segments.epochs, timeline.impressions
     # An ad's own mix is known by epoch. Within one, it is taken to move as the whole campaign's does.
-    common = np.ones((len(shown), 1))
+    common = np.ones_like(shown)
     for term, shares in timeline.segments.mix.items():
         base = fit.parts[term].base
-        common *= (base[0] + shares @ (base[1 : shares.shape[1] + 1] - base[0]))[:, None]
+        mean = (base[0] + shares @ (base[1 : shares.shape[1] + 1] - base[0]))[:, None]
+        common *= slots.mean_factors(timeline, fit, mean) if term == slots.SLOT else mean
     together = epochs[:, None] == epochs
     worth = fit.worth(terms)[epochs] * common * (together @ shown + TINY) / (together @ (shown * common) + TINY)
     return timeline._replace(
         worth=worth * timeline.impressions.sum() / np.vdot(timeline.impressions, worth),
         inflation=fit.inflation() * (1 if timeline.inflation is None else timeline.inflation),
     )
+
+
+def fair(timeline: Timeline, fit: SegmentFit | None, terms: list[Term] | None = None) -> Timeline:
+    """Adjusted for segments, slots and eligibility. The open terms count, unless others are given."""
+    if not fit:
+        return among_eligible(timeline)
+    terms = fit.open if terms is None else terms
+    return among_eligible(adjusted(timeline, fit, terms), fit, terms)
 
 
 def departures(fits: Sequence[SegmentFit | None], sharpness: float) -> dict[Term, Departure]:
@@ -54,7 +66,8 @@ def departures(fits: Sequence[SegmentFit | None], sharpness: float) -> dict[Term
 def advise(timeline: Timeline) -> Advice:
     """The timeline must hold a click."""
     fit = fit_clicks(timeline)
-    timeline = adjusted(timeline, fit, fit.open) if fit else timeline
+    timeline = fair(timeline, fit)
     a, b, sharpness, on_trial = posterior(timeline)
-    weights = from_chances(chance_of_highest(a, b), on_trial)
-    return Advice(weights, Beliefs.from_beta(a, b, DEFAULTS.even_share, on_trial), departures([fit], sharpness))
+    beliefs = with_doubts(Beliefs.from_beta(a, b, DEFAULTS.even_share, on_trial), [timeline.overlap], sharpness)
+    kept = trust(beliefs)
+    return Advice(from_chances(chance_of_highest(a * kept, b * kept), on_trial), beliefs, departures([fit], sharpness))

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.bandits.adaptive.policy import posterior
-from policies.context.advice import adjusted, fit_clicks
+from policies.context.advice import fair, fit_clicks
 from policies.context.effects import scores_of, weigh
 from policies.context.fit import SegmentFit
+from policies.context.slots import split_by_slot
 from policies.counts.evidence import Counts, Floats, PolicyFault, Term, Timeline
 from policies.inference.rates import ALPHA
 
@@ -43,7 +44,7 @@ class Leaders(NamedTuple):
 @dataclass(frozen=True)
 class Audience:
     fit: SegmentFit
-    timeline: Timeline  # Adjusted for the mix of segments that each ad had.
+    timeline: Timeline  # Adjusted for the audience that each ad had.
     matters: list[Term]
 
     @classmethod
@@ -54,7 +55,7 @@ class Audience:
         matters = [
             t for t in fit.open if _log_factor(fit, t) > log(len(rivals) * rivals[len(t)] / ALPHA) + SPARE_LOG_ODDS
         ]
-        return cls(fit, adjusted(timeline, fit, matters), matters)
+        return cls(fit, fair(timeline, fit, matters)._replace(by_slot=split_by_slot(timeline, fit)), matters)
 
     def earned(self) -> Earned:
         assert self.timeline.segments

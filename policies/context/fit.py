@@ -72,14 +72,14 @@ class SegmentFit:
             worth *= together / (first_alone * second_alone)
         return worth
 
-    def inflation(self) -> Floats:
+    def inflation(self, without: Term = ()) -> Floats:
         """For each ad, how many times less its tries tell once it is compared with others only within segments."""
 
         def information(tries: Floats) -> Floats:
             return (tries * (1 - tries / (tries.sum(axis=ADS, keepdims=True) + TINY))).sum(axis=0) + 1
 
         worst = np.ones(self.margins.totals.shape[ADS])
-        for term in self._singles:
+        for term in set(self._singles) - {without}:
             tries = self._tries(term).sum(axis=0) * self.parts[term].base[:, None]
             worst = np.maximum(worst, information(tries.sum(axis=0, keepdims=True)) / information(tries))
         return worst

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from policies.counts.kinds import CLICKS
+
 TICK_MS = 30_000  # The shortest period of a history.
 TINY = 1e-9  # Added to a sum that may be zero, before dividing by it. It is no part of any model.
 
@@ -55,10 +57,63 @@ class Segmented(NamedTuple):
     epochs: Counts  # Of each period.
     ads: Counts  # The columns of the tables that the timeline's ads have.
     mix: dict[Term, Floats] = {}  # For single features: each value's share of each period's impressions.
-    wins: tuple[int, float] = (
-        1,
-        1.0,
-    )  # The kind of count that stands for the timeline's clicks, and how much of it is one.
+    # The kind of count that stands for the timeline's clicks, and how much of it is one.
+    wins: tuple[int, float] = (CLICKS, 1.0)
+    absent: dict[Term, Counts] = {}  # For single features: the impressions by value and by the ad that was missing.
+    slots: Counts | None = None  # By period, kind of count, slot on the page and ad, of all the campaign's ads.
+
+
+class BySlot(NamedTuple):
+    """How a timeline's counts divide among the slots on the page."""
+
+    shares: Floats  # Of the exposure and of the clicks, then by period, slot and ad.
+    inflation: Floats  # The part of each ad's that comes from not knowing what the slots are worth.
+
+
+class PairRows(NamedTuple):
+    """Rows by period and pair of ads, oldest first. An ad is given by its place in the history."""
+
+    periods: Counts
+    firsts: Counts
+    seconds: Counts
+    counts: NDArray[Any]
+
+
+class Absences(NamedTuple):
+    """Which ads were not eligible; see absences.py. It covers all the campaign's ads."""
+
+    shown: PairRows
+    together: PairRows
+    totals: Floats  # By period, kind of count and ad.
+    ads: Counts  # The places of the timeline's ads.
+    unlisted: int  # The impressions that were restricted in a way that is not known.
+    wins: int = CLICKS  # The kind of count that stands for the timeline's clicks.
+
+
+class Overlap(NamedTuple):
+    """Where two ads could both have been shown; see policies/eligibility/."""
+
+    kept: PairRows  # The shares of the first ad's exposure and of its clicks for which the second was eligible.
+    together: PairRows
+    missing: Floats  # By period and place: the share of the exposure for which the ad was missing.
+    errors: Floats  # For each of the timeline's ads, the parts that some independent errors have in its log worth.
+    periods: Counts  # The period of each of the timeline's rows,
+    ads: Counts  # and the place of each of its ads.
+
+    def of_ads(self, ads: Counts) -> "Overlap":
+        return self._replace(errors=self.errors[ads], ads=self.ads[ads])
+
+    def of_periods(self, periods: Counts | slice) -> "Overlap":
+        return self._replace(periods=self.periods[periods])
+
+    def beside(self, first: int, rivals: Counts) -> Floats:
+        """What is kept of the first ad's counts and of each rival's, then exposure or clicks, by period and rival."""
+        rows, place = self.kept, self.ads[first]
+        kept = np.ones((2, 2, *self.missing.shape))
+        for side, (own, other) in enumerate([(rows.firsts, rows.seconds), (rows.seconds, rows.firsts)]):
+            at = np.flatnonzero(own == place)
+            kept[side, :, rows.periods[at], other[at]] = rows.counts[at]
+        return kept[:, :, self.periods][..., self.ads[rivals]]
 
 
 class Funnel(NamedTuple):
@@ -89,6 +144,9 @@ class Timeline(NamedTuple):
     segments: Segmented | None = None
     worth: Floats | None = None  # Of each period's and ad's impressions, beside an even mix of the segments.
     inflation: Floats | None = None  # The factor on each ad's variance, since that worth is only estimated.
+    by_slot: BySlot | None = None  # Of all the ads, and only for the gain.
+    absences: Absences | None = None
+    overlap: Overlap | None = None  # Worked out from the absences, together with their part of the worth.
 
     @property
     def exposure(self) -> Floats:
@@ -103,11 +161,14 @@ class Timeline(NamedTuple):
             segments=self.segments and self.segments._replace(ads=self.segments.ads[ads]),
             worth=None if self.worth is None else self.worth[:, ads],
             inflation=None if self.inflation is None else self.inflation[ads],
+            by_slot=None,
+            absences=self.absences and self.absences._replace(ads=self.absences.ads[ads]),
+            overlap=self.overlap and self.overlap.of_ads(ads),
         )
 
     def evidence(self) -> "Evidence":
         impressions, clicks = (counts.sum(axis=0).astype(np.int64) for counts in (self.impressions, self.clicks))
-        return Evidence(impressions, clicks, lambda: self)
+        return Evidence(impressions, clicks, lambda: self, self.absences is not None)
 
 
 @dataclass(frozen=True)
@@ -117,6 +178,7 @@ class Evidence:
     impressions: Counts
     clicks: Counts
     over_time: Callable[[], Timeline] | None = None
+    has_absences: bool = False  # Whether its timeline may have, which is known without making that.
 
     def timeline(self) -> Timeline:
         if self.over_time:

@@ -12,14 +12,28 @@ from typing import TypeVar, cast
 import numpy as np
 
 from policies.counts.delays import DELAY_BINS, delay_bins
-from policies.counts.evidence import TICK_MS, Counts, Delays, Draws, Floats, Segmented, Timeline
-from policies.counts.orders import Orders
+from policies.counts.evidence import (
+    TICK_MS,
+    Absences,
+    Counts,
+    Delays,
+    Draws,
+    Floats,
+    Funnel,
+    PairRows,
+    Segmented,
+    Timeline,
+)
+from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE
+from policies.counts.orders import THOUSANDTHS, Orders
 from policies.counts.parts import PARTS
+from policies.counts.parts.absences import AbsenceCounts
 from policies.counts.parts.days import Days
 from policies.counts.parts.draws import DrawCounts
-from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Part, Periods
+from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, Segments
+from policies.counts.parts.slots import Slots
 from policies.counts.tables import regrouped
 from policies.counts.tags import Tags
 
@@ -68,6 +82,7 @@ class History:
         repeats: Counts | None = None,
         tags: Tags | None = None,
         codes: Codes | None = None,
+        missing: Missing | None = None,
     ) -> None:
         """Adds impressions, whose delay is NO_CLICK, and clicks. Each entry stands for `repeats` events."""
         if not len(ads):
@@ -80,22 +95,31 @@ class History:
             self.last_click_ms = max(self.last_click_ms, int(times_ms[clicks].max()))
         if repeats is not None:
             times_ms = times_ms.repeat(repeats.clip(0, CLOCK_QUORUM))
+        if missing:
+            self.widen(int(missing.ads.max(initial=0)) + 1)
         in_periods, kinds = self._make_room(ads, shown_ms, times_ms), is_click.astype(np.intp)
         np.add.at(self.counts.reshape(-1), (2 * in_periods + kinds) * self.counts.shape[2] + ads, amounts)
 
         tags = tags if tags is not None and tags.any() else None
         codes = codes if codes is not None and codes.any() else None
-        events, periods = CountedEvents(in_periods, ads, shown_ms, kinds, amounts, tags, codes), self.periods
+        events, periods = CountedEvents(in_periods, ads, shown_ms, kinds, amounts, tags, codes, missing), self.periods
         for kind in PARTS:
             if kind.wants(events):
                 self.with_part(kind).add(events, periods)
 
     def add_orders(
-        self, ads: Counts, shown_ms: Counts, delays_ms: Counts, orders: Orders, tags: Tags, codes: Codes | None = None
+        self,
+        ads: Counts,
+        shown_ms: Counts,
+        delays_ms: Counts,
+        orders: Orders,
+        tags: Tags,
+        codes: Codes | None = None,
+        missing: Missing | None = None,
     ) -> None:
         in_periods = self._make_room(ads, shown_ms, shown_ms + delays_ms)
         codes = codes if codes is not None and codes.any() else None
-        conversions = CountedConversions(in_periods, ads, shown_ms, delays_ms, orders, tags, codes)
+        conversions = CountedConversions(in_periods, ads, shown_ms, delays_ms, orders, tags, codes, missing)
         for kind in PARTS:
             if kind.wants_conversions(conversions):
                 self.with_part(kind).add_conversions(conversions, self.periods)
@@ -177,17 +201,32 @@ class History:
         impressions, clicks = self.counts.transpose(1, 2, 0)[:, ads].astype(np.float64, order="C")
         undated = int(len(self.starts) > 0 and self.starts[0] == 0)
         all_ads, draw_counts, sales = self.counts.shape[2], self.part(DrawCounts), self.part(Sales)
+        funnel = sales.funnel(all_ads, self._ages_ms(sales.latest_ms), self.starts > 0) if sales else None
         return Timeline(
             impressions.T,
             clicks.T,
             delays=self._late_clicks(),
             draws=draw_counts.draws(all_ads).of_ads(ads) if draw_counts else Draws(),
             undated=undated,
-            funnel=sales.funnel(all_ads, self._ages_ms(sales.latest_ms), self.starts > 0).of_ads(ads)
-            if sales
-            else None,
+            funnel=funnel and funnel.of_ads(ads),
             segments=self._of_segments(ads, {*features, PAGE_SLOT}),
+            absences=self._absences(ads, funnel),
         )
+
+    def _absences(self, ads: Counts | slice, funnel: Funnel | None) -> Absences | None:
+        part = self.part(AbsenceCounts)
+        if not part or not len(part.shown):
+            return None
+        shown, together = part.rows()
+        is_unlisted = shown.firsts == shown.seconds
+        unlisted = int(shown.counts[is_unlisted, IMPRESSIONS].sum())
+        if unlisted:
+            shown = PairRows(*(column[~is_unlisted] for column in shown))
+        totals = np.zeros((len(self.starts), REVENUE + 1, self.counts.shape[2]))
+        totals[:, : CLICKS + 1] = self.counts
+        if funnel:
+            totals[:, CONVERSIONS], totals[:, REVENUE] = funnel.conversions, funnel.revenue * THOUSANDTHS
+        return Absences(shown, together, totals, np.arange(self.counts.shape[2])[ads], unlisted)
 
     def _of_segments(self, ads: Counts | slice, places: set[int]) -> Segmented | None:
         segments = self.part(Segments)
@@ -198,7 +237,15 @@ class History:
             return None
         traffic = np.maximum(self.counts[:, 0].sum(axis=1, keepdims=True), 1)
         shares = {term: table[:, 0, :, 0] / traffic for term, table in mix.items() if term in tables}
-        return Segmented(tables, by_epoch.spans_of(self.starts), np.arange(self.counts.shape[2])[ads], shares)
+        all_ads, slots = self.counts.shape[2], self.part(Slots)
+        return Segmented(
+            tables,
+            by_epoch.spans_of(self.starts),
+            np.arange(all_ads)[ads],
+            shares,
+            absent=segments.absent.tables,
+            slots=slots.by_kind(all_ads) if slots else None,
+        )
 
     def _late_clicks(self) -> Delays | None:
         if not self.delays[1:].any():

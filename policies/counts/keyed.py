@@ -39,6 +39,15 @@ class KeyedCounts:
         rows, kinds = counts.nonzero()
         self.add(keys[rows], kinds, counts[rows, kinds])
 
+    def rekey(self, keys: Counts) -> None:
+        """Gives each row a new key. Rows that get the same one are added up."""
+        if (np.diff(keys) > 0).all():
+            self.keys = keys
+            return
+        order = keys.argsort(kind="stable")
+        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        self.keys, self.counts = keys[order][firsts], np.add.reduceat(self.counts[order], firsts)
+
     def keep(self, rows: Flags | slice) -> None:
         self.keys, self.counts = self.keys[rows].copy(), self.counts[rows].copy()
 

@@ -3,3 +3,4 @@
 IMPRESSIONS, CLICKS, CONVERSIONS = range(3)
 UNITS, MILLIONTHS = 3, 4  # Exact revenue. It is kept in two parts, so that neither sum can overflow.
 REVENUE = 3  # Revenue in thousandths, in the tables that only serve estimates.
+BY_SLOT = 4  # Where a table goes on with the impressions in each slot of a page, from the first.

@@ -11,12 +11,14 @@ from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.bandits.adaptive.policy import corrected_counts, from_chances, posterior
 from policies.bandits.policy import Advice, Beliefs
 from policies.bandits.thompson import chance_of_highest
-from policies.context.advice import adjusted, departures, fit_clicks
+from policies.context.advice import departures, fair, fit_clicks
+from policies.context.eligible import fit_stage
 from policies.context.fit import SegmentFit
 from policies.context.margins import Margins
 from policies.counts.evidence import TINY, Floats, Funnel, Timeline
 from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
 from policies.counts.orders import THOUSANDTHS
+from policies.eligibility.doubts import trust, with_doubts
 from policies.funnel.order_values import LEAST_SPREAD, capped_values
 from policies.funnel.pooling import Factor, pooled
 from policies.inference.as_clicks import sum_of_squares
@@ -30,26 +32,34 @@ LEAST_FOR_CONTEXT = 20  # Conversions.
 def advise(timeline: Timeline, reward: Reward) -> Advice:
     """The timeline must hold a click."""
     fits = [fit_clicks(timeline)]
-    timeline = adjusted(timeline, fits[0], fits[0].open) if fits[0] else timeline
+    timeline = fair(timeline, fits[0])
+    overlaps = [timeline.overlap]
     a, b, sharpness, on_trial = posterior(timeline)
     stages = [Factor(appeal := np.log(a / (a + b)), sharpness * b / (a + b) / a)]
     funnel, none = timeline.funnel, np.zeros(len(a))
     if funnel and funnel.conversions.any():
         fits += _fit_sales(timeline, funnel, reward)
-        stages.append(pooled(*_conversions(timeline, funnel, fits[1]), appeal))
+        clicks, overlap = fit_stage(
+            timeline, fits[1], CLICKS, funnel.clicks * _worth(timeline, fits[1]), funnel.conversions
+        )
+        stages.append(pooled(*_conversions(clicks, funnel), appeal))
+        overlaps.append(overlap)
     else:
         stages.append(pooled(none, none, appeal))
     if reward.is_money and funnel and (values := capped_values(funnel)):
-        worth = (funnel.conversions * _worth(timeline, fits[2])).sum(axis=0)
-        stages.append(pooled(values.revenue / values.spread, worth / values.spread))
+        orders = funnel.conversions * _worth(timeline, fits[2])
+        orders, overlap = fit_stage(timeline, fits[2], CONVERSIONS, orders, _as_counts(funnel))
+        stages.append(pooled(values.revenue / values.spread, orders.sum(axis=0) / values.spread))
+        overlaps.append(overlap)
     elif reward.is_money:
         stages.append(pooled(none, none))
     if reward.is_money and funnel and _only_loses(funnel):  # More orders would mean more loss, so no ad is favoured.
-        fits, stages = [], [pooled(none, none)]
+        fits, stages, overlaps = [], [pooled(none, none)], []
     means, variances = np.sum(stages, axis=0) / [[1], [SHARPNESS]]
+    beliefs = with_doubts(Beliefs(means, variances, DEFAULTS.even_share, on_trial), overlaps, SHARPNESS)
+    variances = variances / trust(beliefs)
     # A Beta distribution with a tiny mean has about that mean and variance of its log.
     chances = chance_of_highest(1 / variances, 1000 / variances * np.exp(means.max() - means))
-    beliefs = Beliefs(means, variances, DEFAULTS.even_share, on_trial)
     return Advice(from_chances(chances, on_trial), beliefs, departures(fits, SHARPNESS))
 
 
@@ -58,9 +68,14 @@ def _only_loses(funnel: Funnel) -> bool:
     return bool(by_ad.max() <= 0 and by_ad.min() < 0)
 
 
-def _conversions(timeline: Timeline, funnel: Funnel, fit: SegmentFit | None) -> tuple[Floats, Floats]:
+def _as_counts(funnel: Funnel) -> Floats:
+    """The revenue in a unit that gives it about the variance of a count, so that one huge order shows nothing."""
+    revenue = np.maximum(funnel.revenue, 0)
+    return revenue * revenue.sum() / (sum_of_squares(funnel.by_size).sum() + TINY)
+
+
+def _conversions(clicks: Floats, funnel: Funnel) -> tuple[Floats, Floats]:
     """Each ad's conversions and the clicks that they are due from, as far as they still tell of the present."""
-    clicks = funnel.clicks * _worth(timeline, fit)
     wins, exposure = corrected_counts(Timeline(clicks, funnel.conversions, funnel.delays), DEFAULTS)
     strengths = np.full(wins.shape[1], FAINT_PRIOR)
     prior = Belief(strengths, strengths * (exposure.sum() + TINY) / wins.sum())

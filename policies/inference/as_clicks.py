@@ -52,10 +52,9 @@ def as_clicks(timeline: Timeline, reward: Reward) -> AsClicks:
         segments = segments._replace(wins=(reward.kind, unit * THOUSANDTHS if is_revenue else unit))
     least = least_dispersion(timeline.impressions.sum(axis=0), timeline.draws.by_visitor)
     inflation = np.maximum(variances / unit / np.maximum(totals, unit), least)
-    own = Timeline(
-        shown, wins, funnel.delays, Draws(held_out), timeline.undated, segments=segments, inflation=inflation
-    )
-    return AsClicks(own, unit)
+    absences = timeline.absences and timeline.absences._replace(wins=reward.kind)
+    rewarded = Timeline(shown, wins, funnel.delays, Draws(held_out), timeline.undated)
+    return AsClicks(rewarded._replace(segments=segments, inflation=inflation, absences=absences), unit)
 
 
 def tracked_share(timeline: Timeline, funnel: Funnel) -> Floats:

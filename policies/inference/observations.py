@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from policies.counts.evidence import Counts, Floats, Timeline
+from policies.counts.evidence import Counts, Floats, Overlap, Timeline
 from policies.inference.visitors import dispersion
 
 
@@ -20,20 +20,34 @@ class Observations:
     clicks: Floats
     dispersion: Floats  # How many times the variance of independent impressions each ad's clicks have. At least 1.
     periods: Counts  # Each stratum's place in time, rising. Several may share one.
+    overlap: Overlap | None = None  # If not every ad was eligible for every visitor.
 
     @classmethod
     def of(cls, timeline: Timeline) -> Self:
         impressions, clicks = timeline.impressions, timeline.clicks
         factors = dispersion(impressions.sum(axis=0), clicks.sum(axis=0), timeline.draws.by_visitor)
         factors *= 1 if timeline.inflation is None else timeline.inflation
-        return cls(timeline.exposure, clicks, factors, np.arange(len(clicks)))
+        return cls(timeline.exposure, clicks, factors, np.arange(len(clicks)), timeline.overlap)
 
     def strata(self, chosen: slice) -> Self:
-        return type(self)(self.impressions[chosen], self.clicks[chosen], self.dispersion, self.periods[chosen])
+        overlap = self.overlap and self.overlap.of_periods(chosen)
+        return type(self)(self.impressions[chosen], self.clicks[chosen], self.dispersion, self.periods[chosen], overlap)
 
     def ads(self, chosen: Counts) -> Self:
         columns = (self.impressions[:, chosen], self.clicks[:, chosen], self.dispersion[chosen])
-        return type(self)(*columns, self.periods)
+        return type(self)(*columns, self.periods, self.overlap and self.overlap.of_ads(chosen))
+
+    def beside(self, first: int, rivals: Counts) -> Floats:
+        """The first ad's counts and each rival's where both were eligible.
+
+        Its axes are the side, impressions or clicks, the stratum and the rival.
+        """
+        counts = np.array([self.impressions, self.clicks])
+        sides = np.array(np.broadcast_arrays(counts[..., [first]], counts[..., rivals]))
+        if self.overlap:
+            sides *= self.overlap.beside(first, rivals)
+            sides[:, 0] = sides.max(axis=1)
+        return sides
 
     @property
     def usual_dispersion(self) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, rel_entr
 
-from policies.counts.evidence import Counts, Floats
+from policies.counts.evidence import Counts, Flags, Floats
 from policies.inference.observations import Observations
 
 PRIOR_SCALE = 0.2  # Of a Cauchy distribution: half of all pairs are taken to differ by less than about 20%.
@@ -29,6 +29,7 @@ class Pairs(NamedTuple):
     high: Floats  # May be infinite.
     shared: Floats  # What their shared impressions are worth: the sum over strata of 1 / (1 / n1 + 1 / n2).
     variance: Floats  # Of the log of their rates' ratio, times `shared`.
+    apart: Flags  # They ran at the same time, but were never shown where both were eligible.
 
 
 def compare_pairs(observed: Observations, first: int, rivals: Counts, alpha: float) -> Pairs:
@@ -38,8 +39,7 @@ def compare_pairs(observed: Observations, first: int, rivals: Counts, alpha: flo
 
 
 def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -> Pairs:
-    n1, k1 = observed.impressions[:, [first]], observed.clicks[:, [first]]
-    n2, k2 = observed.impressions[:, rivals], observed.clicks[:, rivals]
+    (n1, k1), (n2, k2) = observed.beside(first, rivals)
     size = np.maximum(n1 + n2, 1)
     worth = n1 * n2 / size
     shared = worth.sum(axis=0)
@@ -55,7 +55,7 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
 
     likelihood = np.zeros_like(grid)
     strata, pairs = ((worth > 0) & (k1 + k2 > 0) & (k1 + k2 < size)).nonzero()
-    tables = (column[:, None] for column in (n1[strata, 0], n2[strata, pairs], k1[strata, 0], k2[strata, pairs]))
+    tables = (counts[strata, pairs][:, None] for counts in (n1, n2, k1, k2))
     np.add.at(likelihood, pairs, log_likelihood(*tables, x=grid[pairs]))
     likelihood /= dispersion[:, None]
 
@@ -67,7 +67,8 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
     with np.errstate(divide="ignore", invalid="ignore"):
         lift = (k1 * n2 / size).sum(axis=0) / (k2 * n1 / size).sum(axis=0) - 1
         variance = dispersion * (1 - rate) / rate
-    return Pairs(lift, _as_lift(low, share, rate), _as_lift(high, share, rate), shared, variance)
+    apart = (shared == 0) & (observed.impressions[:, first] @ observed.impressions[:, rivals] > 0)
+    return Pairs(lift, _as_lift(low, share, rate), _as_lift(high, share, rate), shared, variance, apart)
 
 
 def log_likelihood(n1: Floats, n2: Floats, k1: Floats, k2: Floats, *, x: Floats) -> Floats:

@@ -53,7 +53,7 @@ class Verdict:
         The intervals reach about z standard errors each way. The result may be infinite, or NaN without clicks.
         """
         z_squared = 2 * np.log((len(self.rivals) + 1) / ALPHA) + 5
-        pairs = Pairs(*(column[self.unsettled] for column in self.pairs))
+        pairs = Pairs._make(column[self.unsettled] for column in self.pairs)
         with np.errstate(divide="ignore", invalid="ignore"):
             gap = np.minimum(np.abs(np.log1p(pairs.lift)), 1)
             wanted = z_squared * pairs.variance / np.maximum(gap, TIE_MARGIN - gap) ** 2

@@ -5,6 +5,7 @@ from policies.bandits import adaptive, prove
 from policies.bandits.policy import Advice, Policy
 from policies.context.advice import advise
 from policies.context.audience import Audience
+from policies.context.eligible import among_eligible
 from policies.counts.evidence import Timeline
 from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
 from policies.inference.as_clicks import as_clicks
@@ -22,7 +23,9 @@ def _proving(timeline: Timeline, reward: Reward) -> Advice:
     earning = _earning(timeline, reward)
     rewarded = as_clicks(timeline, reward).timeline
     audience = Audience.of(rewarded)
-    verdict = judge(Observations.of(audience.timeline if audience else rewarded), int(earning.weights.argmax()))
+    verdict = judge(
+        Observations.of(audience.timeline if audience else among_eligible(rewarded)), int(earning.weights.argmax())
+    )
     return Advice(prove.split(verdict, earning.weights), earning.beliefs)
 
 

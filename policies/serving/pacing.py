@@ -15,6 +15,7 @@ import numpy as np
 from policies.counts.evidence import TICK_MS, Counts, Floats
 from policies.counts.history import History
 from policies.counts.kinds import IMPRESSIONS
+from policies.counts.parts.absences import AbsenceCounts
 from policies.counts.zone import DAY_MS, HOUR_MS
 
 RECENT_MS = 60_000  # The present rate of traffic is measured over at least this long.
@@ -41,14 +42,21 @@ class Traffic:
     @cached_property
     def rates(self) -> Floats:
         """Each ad's recent impressions per millisecond."""
-        starts_ms = self._history.starts[self._recent] * TICK_MS
+        recent = slice(self._first_period_within(RECENT_MS), None)
+        starts_ms = self._history.starts[recent] * TICK_MS
         span_ms = max(self._now_ms - int(starts_ms.min(initial=self._now_ms)), 1000)
-        return self._history.counts[self._recent, IMPRESSIONS].sum(axis=0) / span_ms
+        return self._history.counts[recent, IMPRESSIONS].sum(axis=0) / span_ms
 
     @cached_property
-    def _recent(self) -> slice:
+    def _eligible_shares(self) -> Floats:
+        """Of the recent traffic, for each ad."""
+        absences, first = self._history.part(AbsenceCounts), self._first_period_within(LOOK_AHEAD_MS)
+        without = absences.impressions_without(first, len(self.today)) if absences else np.zeros(len(self.today))
+        return 1 - without / (self._history.counts[first:, IMPRESSIONS].sum() + 1)
+
+    def _first_period_within(self, span_ms: int) -> int:
         ends_ms = (self._history.starts + self._history.lengths) * TICK_MS
-        return slice(int(ends_ms.searchsorted(self._now_ms - RECENT_MS, "right")), None)
+        return int(ends_ms.searchsorted(self._now_ms - span_ms, "right"))
 
     def paced_weight(self, ad: int, cap: int, start_ms: int, end_ms: int) -> float:
         """The most that the ad may have now. It may be shown between these two times."""
@@ -65,7 +73,7 @@ class Traffic:
         allowed = earlier + (cap - earlier) * progress - self.today[ad]
         if allowed <= 0:
             return 0
-        return float(allowed / max(self.rates.sum() * ahead_ms, allowed))
+        return float(allowed / max(self.rates.sum() * self._eligible_shares[ad] * ahead_ms, allowed))
 
     @cached_property
     def _remembered_from_ms(self) -> int:

@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from adbandit._events import TOO_MANY
 from consumer.config.event_fields import EVENT_FIELDS, visitor
 from consumer.config.event_format import EventFormat
+from consumer.decoding.eligible import is_list_of_ads
 
 # It is searched for in a path in lower case, with an underscore between its steps.
 NAMES_A_PERSON = re.compile(
@@ -28,12 +30,31 @@ def advice(impressions: Sequence[Mapping[str, Any]], format: EventFormat) -> Ite
         given = values.get(path, [])
         if senseless := sum(field.read(value) is None for value in given):
             yield f"In {senseless:,} of {len(given):,} impressions, {path} is not {field.expected}, and is ignored."
+    yield from _eligible_advice(impressions, format)
     has_visitors = bool(values.get(format.path_of(visitor.FIELD)))
     if not has_visitors and (likely := _likely_visitor(values, len(impressions), format)):
         yield (
             f"{likely} looks like the id of a visitor. Repeat visitors can make false winners unless it is mapped: "
             f"set visitor = {json.dumps(likely)} under [impressions]."
         )
+
+
+def _eligible_advice(impressions: Sequence[Mapping[str, Any]], format: EventFormat) -> Iterator[str]:
+    given = senseless = without_own_ad = 0
+    for record in impressions:
+        leaves = dict(_leaves(record, "", MOST_DEPTH))
+        ads = leaves.get(format.eligible)
+        if ads is None or ads in ([], TOO_MANY):
+            continue
+        given += 1
+        shown = [leaves.get(path) for path in format.ad]
+        if not is_list_of_ads(ads):
+            senseless += 1
+        elif None not in shown and format.separator.join(map(str, shown)) not in map(str, ads):
+            without_own_ad += 1
+    for count, fault in ((senseless, "is not a list of ads"), (without_own_ad, "lacks the ad that was shown")):
+        if count:
+            yield f"In {count:,} of {given:,} impressions, {format.eligible} {fault}, and is ignored."
 
 
 def _likely_visitor(values: dict[str, list[Any]], records: int, format: EventFormat) -> str | None:

@@ -72,7 +72,7 @@ class Change(Command):
                 shard.counts.fit_features(campaign, self.first_id_counted(shard))
             self.change_counts(shard)
             for campaign in changed:
-                shard.counts.follow_zone(campaign)
+                shard.counts.follow_definition(campaign, self.first_id_counted(shard))
             shard.counts.drop_what_cannot_be_undone()
 
 

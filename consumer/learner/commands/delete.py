@@ -26,5 +26,6 @@ class Delete(CampaignChange):
         campaign = self.subject(shard)
         shard.counts.replace(campaign, None, self.first_id_counted(shard))
         shard.counts.vocabulary.set(campaign.number, [])
+        shard.counts.restricted.bits.pop(campaign.number, None)
         shard.join.conversions.forget_orders(campaign.number)
         shard.join.accounts.set(campaign.number, {})

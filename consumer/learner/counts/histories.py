@@ -14,7 +14,8 @@ from pydantic_core import to_json
 
 from adbandit._errors import AdbanditError
 from consumer.journal.stored import TooNew
-from consumer.learner.tables.columns import Flags, Indices
+from consumer.learner.counts.restricted import RestrictedAds
+from consumer.learner.tables.columns import Flags, Indices, Keys
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts
@@ -24,8 +25,9 @@ from policies.counts.parts.segments import PLACES
 from policies.counts.tags import Tags
 
 EVENT = np.dtype([("ad", "<i4"), ("delay_s", "<f4"), ("shown_ms", "<i8"), ("tag", "<u2")])
-# By the prefix of their arrays in a snapshot. Events without context do not pay for its codes.
-QUEUES = {"": EVENT, "context_": np.dtype([*EVENT.descr, ("codes", "u1", PLACES)])}
+# By the prefix of their arrays in a snapshot. Events pay only for the fields that some of them have.
+WITH_CONTEXT = np.dtype([*EVENT.descr, ("codes", "u1", PLACES)])
+QUEUES = {"": EVENT, "context_": WITH_CONTEXT, "restricted_": np.dtype([*WITH_CONTEXT.descr, ("mask", "<u8")])}
 # A queue is added to its history unasked once it has its share of this, and at least the least.
 QUEUED_BYTES, LEAST_QUEUED_BYTES = 1 << 20, 16 << 10
 
@@ -37,26 +39,31 @@ class Shown(NamedTuple):
     times_ms: Counts
     tags: Tags | None
     codes: Codes | None
+    masks: Keys | None  # Of the ads that were not eligible; see restricted.py.
 
     def pick(self, chosen: Flags) -> "Shown":
         tags = None if self.tags is None else self.tags[chosen]
         codes = None if self.codes is None else self.codes[chosen]
-        return Shown(self.slots[chosen], self.times_ms[chosen], tags, codes)
+        masks = None if self.masks is None else self.masks[chosen]
+        return Shown(self.slots[chosen], self.times_ms[chosen], tags, codes, masks)
 
 
 class Histories(StatePart):
-    def __init__(self) -> None:
+    def __init__(self, restricted: RestrictedAds) -> None:
+        self._restricted = restricted
         self._histories: dict[int, History] = defaultdict(History)
         self._queued: dict[str, dict[int, bytearray]] = {name: defaultdict(bytearray) for name in QUEUES}
 
     def add(self, campaigns: Indices, ads: Counts, shown: Shown, delays_ms: Counts | int) -> tuple[Indices, Counts]:
         """Returns the campaigns that it touched, and the number of events of each."""
-        kind = "" if shown.codes is None else "context_"
-        events, queued = np.empty(len(ads), QUEUES[kind]), self._queued[kind]
+        kind = "restricted_" if shown.masks is not None else "" if shown.codes is None else "context_"
+        events, queued = np.zeros(len(ads), QUEUES[kind]), self._queued[kind]
         events["ad"], events["shown_ms"], events["delay_s"] = ads, shown.times_ms, delays_ms / 1000
         events["tag"] = 0 if shown.tags is None else shown.tags
         if shown.codes is not None:
             events["codes"] = shown.codes
+        if shown.masks is not None:
+            events["mask"] = shown.masks
         # numpy sorts integers of up to 16 bits by radix, which is linear.
         order = campaigns.astype(np.min_scalar_type(campaigns.max(initial=0))).argsort(kind="stable")
         data = events.take(order).tobytes()
@@ -78,7 +85,8 @@ class Histories(StatePart):
                 events = np.frombuffer(queue, QUEUES[kind])
                 delays_ms = np.rint(events["delay_s"].astype(np.float64) * 1000).astype(np.int64)
                 ads, codes = events["ad"].astype(np.int64), events["codes"] if kind else None
-                history.add(ads, events["shown_ms"], delays_ms, tags=events["tag"], codes=codes)
+                missing = self._restricted.missing(number, events["mask"]) if kind == "restricted_" else None
+                history.add(ads, events["shown_ms"], delays_ms, tags=events["tag"], codes=codes, missing=missing)
         return history
 
     def as_last_added(self, number: int) -> History:

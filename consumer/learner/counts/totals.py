@@ -11,10 +11,11 @@ from consumer.journal.rows import Rows, ValueNames
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
 from consumer.learner.counts.histories import Histories, Shown
+from consumer.learner.counts.restricted import RestrictedAds
 from consumer.learner.counts.vocabulary import Vocabulary
 from consumer.learner.tables.columns import Columns, Indices, Values
 from consumer.learner.tables.state_part import Saved, StatePart
-from policies.counts.evidence import Evidence
+from policies.counts.evidence import Evidence, Timeline
 from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import Orders, exact_micros
 from policies.counts.parts.days import Days
@@ -35,13 +36,19 @@ class ShardCounts(StatePart):
         # `from_id` numbers the first remembered impression that is in a campaign's counts. A reset or an import
         # raises it, so that clicks on earlier impressions do not count.
         self.by_campaign = Columns(0, **dict.fromkeys(BY_CAMPAIGN, np.int64))
-        self.histories = Histories()
+        self.restricted = RestrictedAds(catalog)
+        self.histories = Histories(self.restricted)
         self.vocabulary = Vocabulary()
         self.changed: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
 
     @property
     def parts(self) -> dict[str, StatePart]:
-        return {"counts": self, "histories": self.histories, "vocabulary": self.vocabulary}
+        return {
+            "counts": self,
+            "histories": self.histories,
+            "vocabulary": self.vocabulary,
+            "restricted": self.restricted,
+        }
 
     def fit(self) -> None:
         """Makes room for what the catalog has gained."""
@@ -68,8 +75,11 @@ class ShardCounts(StatePart):
 
     def evidence(self, campaign: Campaign, ads: Collection[str]) -> Evidence:
         slots = campaign.slots_of(ads)
-        places = self._catalog.slots["place"][slots]
-        return Evidence(*self.totals(slots), lambda: self.history(campaign).timeline(places, self.features(campaign)))
+
+        def timeline() -> Timeline:
+            return self.history(campaign).timeline(self._catalog.slots["place"][slots], self.features(campaign))
+
+        return Evidence(*self.totals(slots), timeline, has_absences=campaign.number in self.restricted.bits)
 
     def places(self, campaign: Campaign, ads: Collection[str]) -> Indices:
         """Their columns in the campaign's history."""
@@ -82,8 +92,9 @@ class ShardCounts(StatePart):
         for place in self.vocabulary.fit(campaign.number, campaign.spec.context, next_id):
             self._pool(campaign.number, place, None)
 
-    def follow_zone(self, campaign: Campaign) -> None:
-        """Events that were read before are first counted in the zone that they were read under."""
+    def follow_definition(self, campaign: Campaign, next_id: int) -> None:
+        """Events that were read before a change of zone are first counted in the zone that they were read under."""
+        self.restricted.fit(campaign, next_id)
         if self.histories.as_last_added(campaign.number).days.zone != campaign.spec.zone:
             self.histories.of(campaign.number).with_part(Days).zone = campaign.spec.zone
 
@@ -152,11 +163,10 @@ class ShardCounts(StatePart):
             self.by_campaign["clicks_since_conversion"][campaigns] = 0
         for number in set(campaigns.tolist()):
             history = self.histories.as_last_added(-set_aside_by.number if set_aside_by else number)
-            _, times_ms, tags, codes = shown.pick(own := campaigns == number)
+            _, times_ms, tags, codes, masks = shown.pick(own := campaigns == number)
             assert tags is not None
-            history.add_orders(
-                places[own], times_ms, delays_ms[own], Orders(*(each[own] for each in orders)), tags, codes
-            )
+            made, missing = Orders(*(each[own] for each in orders)), self.restricted.missing(number, masks)
+            history.add_orders(places[own], times_ms, delays_ms[own], made, tags, codes, missing)
 
     def _add(self, column: str, shown: Shown, delays_ms: Values | int) -> tuple[Indices, Values]:
         np.add.at(self._by_slot[column], shown.slots, 1)
@@ -169,6 +179,8 @@ class ShardCounts(StatePart):
         """With the exported counts, or with nothing. If that can be undone, the difference is set aside."""
         undoable = self._changes.last(campaign.name)
         history = exported.history_of(list(campaign.slots)) if exported else History()
+        if exported:
+            self.restricted.adopt(campaign, exported.restricted, from_id)
         if exported and exported.history:
             moves = self.vocabulary.adopt(campaign.number, exported.history.features, from_id)
             if segments := history.part(Segments):
@@ -201,12 +213,17 @@ class ShardCounts(StatePart):
     def set_clicks_aside(self, undoable: Undoable, shown: Shown, delays_ms: Values) -> None:
         undoable.late_events += len(delays_ms)
         places = self._catalog.slots["place"][shown.slots]
-        self.histories.of(-undoable.number).add(places, shown.times_ms, delays_ms, tags=shown.tags, codes=shown.codes)
+        campaigns = self._catalog.slots["campaign"][shown.slots]  # They are all the same.
+        missing = self.restricted.missing(int(campaigns[0]), shown.masks) if len(campaigns) else None
+        self.histories.of(-undoable.number).add(
+            places, shown.times_ms, delays_ms, None, shown.tags, shown.codes, missing
+        )
 
     def export(self, campaign: Campaign) -> ExportedCampaign:
         features = [feature.for_export() for feature in self.vocabulary.features.get(campaign.number, [])]
         exported = ExportedCampaign.of(campaign.spec, list(campaign.slots), self.history(campaign), features)
-        return exported.model_copy(update=campaign.model_dump(include={"declared", "paused", "paused_ads"}))
+        state = campaign.model_dump(include={"declared", "paused", "paused_ads"})
+        return exported.model_copy(update=state | {"restricted": self.restricted.for_export(campaign)})
 
     def save(self) -> Saved:
         by_slot = {name: self._by_slot[name] for name in TOTALS}

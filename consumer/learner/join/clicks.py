@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from consumer.journal.carried import CARRIED, Carried
+from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.entry import Events
 from consumer.journal.inheritance import Inheritance
 from consumer.journal.rows import Kind, Rows, row_type
@@ -14,6 +15,7 @@ from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import MAX_SLOTS, SLOT_BITS, Catalog
 from consumer.learner.campaigns.changes import Changes
 from consumer.learner.counts.histories import Shown
+from consumer.learner.counts.restricted import OTHERS
 from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.conversions import Conversions
 from consumer.learner.join.ledger import Accounts, DelayHistogram, Ledger
@@ -94,6 +96,16 @@ class Join(StatePart):
         campaigns, numbers = self.campaigns_of(Kind.IMPRESSION, at), self.impressions.origin("number", at)
         return self.counts.vocabulary.still_valid(codes, campaigns, numbers)
 
+    def impression_masks(self, rows: Rows, lists: EligibleLists) -> Keys:
+        return self.counts.restricted.masks(rows, self.catalog.index.campaign.find(rows["target"])[1], lists)
+
+    def valid_masks(self, at: Indices) -> Keys | None:
+        masks = self.impressions.missing(at)
+        if masks is None or not masks.any():
+            return None
+        campaigns, numbers = self.campaigns_of(Kind.IMPRESSION, at), self.impressions.origin("number", at)
+        return self.counts.restricted.still_valid(masks, campaigns, numbers)
+
     def click_values(self, rows: Rows) -> Values:
         return pack(rows["time"], self.catalog.index.campaign.find(rows["target"])[1])
 
@@ -162,6 +174,8 @@ class Join(StatePart):
         rows["alias"] = store.aliases(at)
         if kind == Kind.IMPRESSION and (codes := self.valid_codes(at)) is not None:
             rows["codes"] = codes
+        if kind == Kind.IMPRESSION and (masks := self.valid_masks(at)) is not None:
+            rows["missing"] = masks
         for name in FIRSTS:
             rows[name] = store.origin(name, at)
         return rows
@@ -244,13 +258,18 @@ class Join(StatePart):
         self.accounts.enter("duplicate", campaigns[~new])
         self.accounts.enter("counted", campaigns[new])
 
-        first, times, codes, extras = len(self.impressions), rows["time"][chosen], None, {}
+        first, times = len(self.impressions), rows["time"][chosen]
+        codes, masks, extras = None, None, {}
         if rows.dtype != row_type(0):
             own, next_id = rows.take(chosen), self.impressions.ids.end
             codes = self.counts.learn_context(own, campaigns[new], events.names, next_id)
-            extras = extras_of(own, codes)
+            if events.lists:
+                masks = self.counts.restricted.learn(
+                    own, campaigns[new], events.lists, next_id, self.counts.histories.of
+                )
+            extras = extras_of(own, codes, None if masks is None else masks & ~OTHERS)
         self.impressions.add(origin, rows, chosen, pack(times, slots), extras)
-        self.counts.add_impressions(Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes))
+        self.counts.add_impressions(Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes, masks))
         if "alias" in extras and len((offers := self.offers[Kind.NAMELESS_CLICK]).held):
             asked, claimed = offers.claim(extras["alias"])
             self.ledger.read += len(asked)
@@ -309,7 +328,7 @@ class Join(StatePart):
         waited = np.maximum(np.minimum(delays, origin.stamp - dated), 0)
         if self.conversions.facts.on:
             tags = (np.zeros(len(at), np.uint16) if tags is None else tags) | np.uint16(TRACKED)
-        shown, counted = Shown(slots, dated, tags, self.valid_codes(at)), first & current
+        shown, counted = Shown(slots, dated, tags, self.valid_codes(at), self.valid_masks(at)), first & current
         self.counts.add_clicks(shown.pick(counted), waited[counted])
         self.delays.add(np.maximum(delays[counted], 0))
         self.accounts.enter("counted", campaigns[counted])

@@ -48,7 +48,7 @@ class Conversions(StatePart):
         self.facts = ConversionFacts()
         # `dated` is the impression's time in the history, and `number` its number among the remembered ids.
         remembered = {"time": np.int64, "dated": np.int64, "number": np.int64, "slot": np.int32, "tag": np.uint16}
-        self.clicked = Memo(alias=np.uint64, **remembered, **dict.fromkeys(CODES, np.uint8))
+        self.clicked = Memo(alias=np.uint64, missing=np.uint64, **remembered, **dict.fromkeys(CODES, np.uint8))
         self.orders = Memo(campaign=np.int32)
         self.waiting = Memo(time=np.int64, campaign=np.int32, flag=np.bool_, **ORDER_FIELDS)  # Flagged once met.
         self.offers = Offers(Kind.NAMELESS_CONVERSION, MOST_WAITING_PER_ID, **ORDER_FIELDS)
@@ -97,6 +97,7 @@ class Conversions(StatePart):
             number=numbers,
             slot=shown.slots,
             tag=0 if shown.tags is None else shown.tags,
+            missing=0 if shown.masks is None else shown.masks,
             **dict(zip(CODES, codes.T, strict=True)),
         )
         if self.facts.waiting:
@@ -142,6 +143,7 @@ class Conversions(StatePart):
         campaigns = catalog.slots["campaign"][shown.slots]
         clicked = _as_carried(self.clicked, Kind.CLICKED, now)
         clicked["target"], clicked["codes"] = catalog.slots["target"][shown.slots], shown.codes
+        clicked["missing"] = shown.masks
         clicked["stamp"] = shown.times_ms  # It has no record to take a stamp from, so this holds its `dated`.
         clicked["number"] = self._counts.numbers_on_arrival(campaigns, clicked["number"])
         yield clicked[~catalog.index.deleted[campaigns]]
@@ -167,7 +169,7 @@ class Conversions(StatePart):
     def _clicked_arrive(self, rows: Rows) -> None:
         known, slots = self._catalog.index.slot.find(rows["target"])
         rows = rows[known]
-        unchanged = {name: rows[name] for name in ("key", "steady", "alias", "time", "number", "tag")}
+        unchanged = {name: rows[name] for name in ("key", "steady", "alias", "time", "number", "tag", "missing")}
         codes = dict(zip(CODES, rows["codes"].T, strict=True))
         self.clicked.add(**unchanged, **codes, dated=rows["stamp"], slot=slots)
 
@@ -201,8 +203,10 @@ class Conversions(StatePart):
     def _shown(self, at: Indices) -> Shown:
         clicked = self.clicked.pick(at)
         slots, codes = clicked["slot"].astype(np.intp), np.array([clicked[name] for name in CODES]).T
-        codes = self._counts.vocabulary.still_valid(codes, self._catalog.slots["campaign"][slots], clicked["number"])
-        return Shown(slots, clicked["dated"], clicked["tag"], codes)
+        campaigns = self._catalog.slots["campaign"][slots]
+        codes = self._counts.vocabulary.still_valid(codes, campaigns, clicked["number"])
+        masks = self._counts.restricted.still_valid(clicked["missing"], campaigns, clicked["number"])
+        return Shown(slots, clicked["dated"], clicked["tag"], codes, masks)
 
     def _settle(self, origin: Origin, at: Indices, events: Arrays) -> None:
         """Takes conversions whose impressions were clicked. The outcome does not depend on the order of arrival."""

@@ -1,4 +1,4 @@
-"""Remembered ids, oldest first, each with a value, a flag and perhaps a tag and an alias."""
+"""Remembered ids, oldest first, each with a value, a flag and perhaps what else its impression said."""
 
 from typing import NamedTuple
 
@@ -35,9 +35,11 @@ def tags_of(rows: Rows) -> Tags | None:
     return tag(*(rows[name] if name in names else np.zeros(len(rows), np.uint8) for name in fields))
 
 
-def extras_of(rows: Rows, codes: Codes | None) -> Arrays:
+def extras_of(rows: Rows, codes: Codes | None, missing: Keys | None) -> Arrays:
     """What is remembered of impressions besides their keys and values."""
     extras = {"alias": rows["alias"]} if "alias" in (rows.dtype.names or ()) else {}
+    if missing is not None:
+        extras["missing"] = missing
     if codes is not None:
         extras |= {f"code{place}": codes[:, place] for place in range(PLACES)}
     return extras if (tags := tags_of(rows)) is None else extras | {"tag": tags}
@@ -78,7 +80,8 @@ class IdStore(StatePart):
     def add_carried(self, offset: int, rows: Rows, chosen: Indices, values: Values, flags: NDArray[np.bool_]) -> None:
         if len(chosen):
             own = rows[chosen]
-            self.add(Origin(offset, 0, int(own["steady"].max())), rows, chosen, values, extras_of(own, own["codes"]))
+            extras = extras_of(own, own["codes"], own["missing"])
+            self.add(Origin(offset, 0, int(own["steady"].max())), rows, chosen, values, extras)
             self.ids["flag"][-len(own) :] = flags
             self.note_carried(own)
 
@@ -112,6 +115,9 @@ class IdStore(StatePart):
 
     def tags(self, at: Indices) -> Tags | None:
         return self.ids["tag"][at] if "tag" in self.ids else None
+
+    def missing(self, at: Indices) -> Keys | None:
+        return self.ids["missing"][at] if "missing" in self.ids else None
 
     def codes(self, at: Indices) -> Codes | None:
         """As they were when the ids came."""

@@ -60,4 +60,6 @@ class Memo(StatePart):
         return Saved(arrays={name: self[name] for name in self.names})
 
     def load(self, saved: Saved) -> None:
-        self.add(**{name: saved.arrays[name] for name in self.names})
+        """A column that was added after the snapshot was taken is zero."""
+        columns = {name: saved.arrays[name] if len(saved.arrays[name]) else 0 for name in self.names[1:]}
+        self.add(saved.arrays["key"], **columns)

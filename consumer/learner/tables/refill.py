@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from consumer.journal.carried import CARRIED
+from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.rows import ROW, Rows, joined
-from consumer.learner.tables.columns import Values
+from consumer.learner.tables.columns import Keys, Values
 from consumer.learner.tables.id_store import IdStore, extras_of
 from policies.counts.parts.part import Codes
 
@@ -19,13 +20,14 @@ class Refill:
         packed_flags: NDArray[np.uint8],
         values_of: Callable[[Rows], Values],
         codes_of: Callable[[Rows], Codes | None] | None = None,
+        missing_of: Callable[[Rows, EligibleLists], Keys] | None = None,
     ) -> None:
-        self._codes_of = codes_of
+        self._codes_of, self._missing_of = codes_of, missing_of
         self._store, self._flags, self._values_of = store, packed_flags, values_of
         self._offsets: list[int] = store.records["offset"].tolist()
         self._edges: list[int] = [0, *(store.records["bits_end"] - store.bits.first).tolist()]
         self._taken = 0
-        self._pending: list[tuple[NDArray[np.uint8], Rows]] = []
+        self._pending: list[tuple[NDArray[np.uint8], Rows, Keys | None]] = []
 
     @property
     def wants(self) -> int | None:
@@ -38,24 +40,36 @@ class Refill:
         rows["target"] = target
         self.take(rows)
 
-    def take(self, rows: Rows) -> None:
+    def take(self, rows: Rows, lists: EligibleLists | None = None) -> None:
         if self._pending and (self._pending[-1][1].dtype == CARRIED) != (rows.dtype == CARRIED):
             self.settle()
         packed = self._store.bits["byte"][self._edges[self._taken] : self._edges[self._taken + 1]]
-        self._pending.append((np.unpackbits(packed, count=len(rows)), rows))
+        bits, masks = np.unpackbits(packed, count=len(rows)), None
+        if lists and self._missing_of:
+            masks = np.zeros(len(rows), np.uint64)
+            masks[bits > 0] = self._missing_of(rows[bits > 0], lists)
+        self._pending.append((bits, rows, masks))
         self._taken += 1
 
     def settle(self) -> None:
         if not self._pending:
             return
         store = self._store
-        bits, runs = zip(*self._pending, strict=True)
+        bits, runs, masks = zip(*self._pending, strict=True)
         self._pending.clear()
         # The cap may have taken the first ids of the oldest record.
-        missing = int(store.records["ids_end"][self._taken - 1]) - store.ids.end
-        rows = joined(runs).take(np.flatnonzero(np.concatenate(bits))[-missing:])
-        codes = rows["codes"] if rows.dtype == CARRIED else self._codes_of(rows) if self._codes_of else None
-        store.append_ids(rows["key"], self._values_of(rows), extras_of(rows, codes))
+        wanted = int(store.records["ids_end"][self._taken - 1]) - store.ids.end
+        chosen = np.flatnonzero(np.concatenate(bits))[-wanted:]
+        rows, missing = joined(runs).take(chosen), None
+        codes = self._codes_of(rows) if self._codes_of and rows.dtype != CARRIED else None
+        if rows.dtype == CARRIED:
+            codes, missing = rows["codes"], rows["missing"]
+        if any(each is not None for each in masks):
+            filled = (
+                np.zeros(len(run), np.uint64) if each is None else each for run, each in zip(runs, masks, strict=True)
+            )
+            missing = np.concatenate(list(filled))[chosen]
+        store.append_ids(rows["key"], self._values_of(rows), extras_of(rows, codes, missing))
         if rows.dtype == CARRIED:
             store.note_carried(rows)
         if self.wants is None:

@@ -31,6 +31,22 @@ class Periods(NamedTuple):
     now_ms: int
 
 
+class Missing(NamedTuple):
+    """The ads that were not eligible for some events."""
+
+    flags: Flags  # A row for each event, and a column for each of the ads below.
+    ads: Counts
+    unlisted: Flags  # For each event, whether still other ads were missing.
+
+    def sums(self, groups: Counts, amounts: Counts) -> tuple[Counts, Counts, Counts]:
+        """Takes each event's group and amount. Returns a group, a missing ad and their sum, wherever that is not 0."""
+        order = groups.argsort(kind="stable")
+        firsts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+        sums = np.add.reduceat(self.flags[order] * amounts[order, None], firsts)
+        rows, columns = sums.nonzero()
+        return groups[order][firsts][rows], self.ads[columns], sums[rows, columns]
+
+
 class CountedEvents(NamedTuple):
     """Impressions and clicks. A click goes to the period and the time of its impression."""
 
@@ -39,12 +55,13 @@ class CountedEvents(NamedTuple):
     shown_ms: Counts
     kinds: Counts  # IMPRESSIONS or CLICKS.
     repeats: Counts  # How many events each entry stands for.
-    tags: Tags | None  # These two are None if all would be zero.
+    tags: Tags | None  # These three are None if all would be zero.
     codes: Codes | None
+    missing: Missing | None
 
 
 class CountedConversions(NamedTuple):
-    """Each goes to the period and the time of its impression, and has that one's tag and codes."""
+    """Each goes to the period and the time of its impression, and has all that was known of that one."""
 
     periods: Counts
     ads: Counts
@@ -53,6 +70,7 @@ class CountedConversions(NamedTuple):
     orders: Orders
     tags: Tags
     codes: Codes | None
+    missing: Missing | None
 
 
 class Part(ABC):

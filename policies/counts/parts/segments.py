@@ -16,7 +16,7 @@ import numpy as np
 
 from policies.counts.evidence import TICK_MS, Counts, Flags, Term
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, REVENUE
-from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Part, Periods
+from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
 from policies.counts.tables import grown, regrouped, with_ads_moved
 
 MAX_FEATURES = 8
@@ -99,6 +99,7 @@ class Segments(Part):
         self.level = 0  # The longest epoch is 2 ** level ticks.
         self.by_epoch = Tables()
         self.mix = Tables()  # Of single features: the impressions of all ads, by period.
+        self.absent = Tables()  # Of single features: the impressions for which each ad was missing, by epoch.
         self._follow(periods, self.by_epoch.starts)
 
     @staticmethod
@@ -108,6 +109,16 @@ class Segments(Part):
     def add(self, events: CountedEvents, periods: Periods) -> None:
         assert events.codes is not None
         self._add_counts(events.periods, events.kinds, events.ads, events.codes, events.repeats)
+        if events.missing:
+            self._add_absent(events, events.codes, events.missing)
+
+    def _add_absent(self, events: CountedEvents, codes: Codes, missing: Missing) -> None:
+        epochs = self.absent.spans_of(self.mix.starts)[events.periods]
+        impressions = np.where(events.kinds == IMPRESSIONS, events.repeats, 0)
+        for place in np.flatnonzero(codes[:, :PAGE_SLOT].any(axis=0)).tolist():
+            groups, ads, sums = missing.sums(epochs << 8 | codes[:, place], impressions * (codes[:, place] > 0))
+            if len(sums):
+                self.absent.add((place,), [groups >> 8, np.zeros_like(ads), (groups & 0xFF) - 1, ads], sums)
 
     @staticmethod
     def wants_conversions(conversions: CountedConversions) -> bool:
@@ -121,7 +132,7 @@ class Segments(Part):
 
     def saved(self) -> dict[str, Counts]:
         epochs = {"epochs": np.append(self.level, self.by_epoch.starts)}
-        return epochs | self.by_epoch.named("segments") | self.mix.named("mix")
+        return epochs | self.by_epoch.named("segments") | self.mix.named("mix") | self.absent.named("absent")
 
     @classmethod
     def take(cls, saved: dict[str, Counts], periods: Periods, places: Counts | None, ads: int) -> Self | None:
@@ -133,9 +144,12 @@ class Segments(Part):
             raise ValueError("epochs that do not cover its periods")
         by_epoch.take_named("segments", saved)
         mix.take_named("mix", saved)
-        by_epoch.tables = {term: with_ads_moved(table, places, ads) for term, table in by_epoch.tables.items()}
+        absent = Tables(by_epoch.starts)
+        absent.take_named("absent", saved)
+        for by_ad in (by_epoch, absent):
+            by_ad.tables = {term: with_ads_moved(table, places, ads) for term, table in by_ad.tables.items()}
         segments = cls(periods)
-        segments.level, segments.by_epoch, segments.mix = int(epochs[0]), by_epoch, mix
+        segments.level, segments.by_epoch, segments.mix, segments.absent = int(epochs[0]), by_epoch, mix, absent
         return segments
 
     def check(self, values: Sequence[int], totals: Counts) -> None:
@@ -164,6 +178,7 @@ class Segments(Part):
         sizes = np.arange(1, self.level + 1)
         levels = np.maximum(((now >> sizes) - (ticks[:, None] >> sizes) > 1).sum(axis=1), self.level - DOUBLINGS)
         self.by_epoch.move_to(np.unique(ticks >> levels << levels))
+        self.absent.move_to(self.by_epoch.starts)
         self.mix.move_to(periods.starts)
 
     def _add_counts(self, periods: Counts, kinds: Counts, ads: Counts, codes: Codes, amounts: Counts) -> None:
@@ -187,6 +202,7 @@ class Segments(Part):
         self._follow(periods, np.union1d(self.by_epoch.starts, other.by_epoch.starts))
         self.by_epoch.include(other.by_epoch, factor)
         self.mix.include(other.mix, factor)
+        self.absent.include(other.absent, factor)
 
     def tables_by_period(self) -> list[Counts]:
         return list(self.mix.tables.values())
@@ -196,13 +212,13 @@ class Segments(Part):
 
     def pool(self, place: int, code: int | None) -> None:
         """Forgets one value, or the whole feature. Its counts stay in the campaign's totals."""
-        self.by_epoch.pool(place, code)
-        self.mix.pool(place, code)
+        for tables in (self.by_epoch, self.mix, self.absent):
+            tables.pool(place, code)
 
     def recode(self, moves: Moves) -> None:
         """Whatever has no new place or code is pooled."""
-        self.by_epoch.recode(moves)
-        self.mix.recode(moves)
+        for tables in (self.by_epoch, self.mix, self.absent):
+            tables.recode(moves)
 
     def impressions_by_code(self, place: int) -> Counts:
         """From code 1."""

@@ -18,7 +18,7 @@ from tests.support.rigs import MemoryApp, click, conversion, impression
 from tests.support.state import contents, values_in
 
 SETTINGS = {"conversions_topic": "orders", "clicks": {"campaign": []}}
-SHOP = {"ads": ["A", "B"], "context": ["device"], "reward": "revenue"}
+SHOP = {"ads": ["A", "B"], "context": ["device"], "reward": "revenue", "timezone": "Asia/Kolkata"}
 
 # Each table has the start of a place, as a pattern, with the reason.
 NOT_SAVED = {
@@ -56,12 +56,14 @@ NOT_TRIED = {
 def busy_app():
     app = MemoryApp(shards=1, **SETTINGS)
     app.apply({"other": {"ads": ["X", "Y"]}, "summer": SHOP}, max_clicked_ids=25, max_remembered_ids=35)
-    app.command("pause", "summer", "B", True)
     drawn = {"visitor": "ann", "probability": 0.5, "holdout": True, "page_slot": 1}
+    app.feed([impression(f"only {ad}", ad, eligible=[ad]) for ad in "AB"])
+    app.command("pause", "summer", "B", True)
     app.feed([impression("old", "X", "other"), impression("stray", "Z"), b"{"])
     app.command("reset", "other")
     for number in range(40):
-        shown = impression(number, "AB"[number % 2], context={"device": "tv"}, **drawn | {"visitor": number + 1})
+        ad = "AB"[number % 2]
+        shown = impression(number, ad, context={"device": "tv"}, eligible=[ad], **drawn | {"visitor": number + 1})
         app.send([shown], [click(number, timestamp=app.clock.ms + 2000)], 0)
         app.send(conversions=[conversion(number, f"order {number}", 5, currency="EUR")])
         app.step(3)

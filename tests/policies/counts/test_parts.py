@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import Orders
 from policies.counts.parts import PARTS
-from policies.counts.parts.segments import PLACES
+from policies.counts.parts.part import Missing
+from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.tags import SLOTS, TRACKED
 from tests.support.rigs import T0
 from tests.support.state import contents
@@ -24,13 +25,16 @@ def traffic(seed, batches=1, places=range(ADS)):
     delays_ms, tags = random.integers(0, 50_000, count), random.integers(0, TRACKED, count).astype(np.uint16)
     codes = np.zeros((count, PLACES), np.uint8)
     codes[:, :2] = random.integers(0, [3, 20], (count, 2))
+    codes[:, PAGE_SLOT] = random.integers(0, 4, count)
+    flags, unlisted = (random.random((count, ADS)) < 0.3) & (ads[:, None] != places), random.random(count) < 0.1
     micros, groups = random.integers(-(10**7), 10**8, count), random.integers(1, SLOTS, count)
 
     history = History()
     for at in np.array_split(np.random.default_rng(batches).permutation(count), batches):
-        history.add(ads[at], shown_ms[at], np.full(len(at), NO_CLICK), None, tags[at], codes[at])
-        history.add(ads[at], shown_ms[at], delays_ms[at], None, tags[at] | np.uint16(TRACKED), codes[at])
-        history.add_orders(ads[at], shown_ms[at], delays_ms[at], Orders(micros[at], groups[at]), tags[at], codes[at])
+        known = codes[at], Missing(flags[at], np.array(places), unlisted[at])
+        history.add(ads[at], shown_ms[at], np.full(len(at), NO_CLICK), None, tags[at], *known)
+        history.add(ads[at], shown_ms[at], delays_ms[at], None, tags[at] | np.uint16(TRACKED), *known)
+        history.add_orders(ads[at], shown_ms[at], delays_ms[at], Orders(micros[at], groups[at]), tags[at], *known)
     return history
 
 

@@ -1,0 +1,87 @@
+"""Allows for eligibility on top of context and slots, so that what those explain is not allowed for twice."""
+
+import numpy as np
+
+from policies.context.fit import SegmentFit
+from policies.counts.evidence import TINY, Absences, Floats, Overlap, Segmented, Term, Timeline
+from policies.counts.kinds import BY_SLOT, IMPRESSIONS
+from policies.counts.parts.segments import PAGE_SLOT
+from policies.counts.tables import grown
+from policies.eligibility.fit import EligibilityFit, fit_eligibility, shares_missing
+from policies.inference.observations import Observations
+
+
+def among_eligible(timeline: Timeline, fit: SegmentFit | None = None, terms: list[Term] | None = None) -> Timeline:
+    """If the timeline is adjusted for segments, it takes their fit and the terms whose effects count."""
+    if not timeline.absences or not timeline.clicks.any():
+        return timeline
+    dispersion = Observations.of(timeline).usual_dispersion
+    shares = _tries_missing(timeline.absences, IMPRESSIONS, timeline.segments, fit, terms or [])
+    worth, overlap = fit_eligibility(
+        timeline.absences, IMPRESSIONS, timeline.exposure, timeline.clicks, shares, dispersion
+    )
+    return timeline._replace(worth=worth if timeline.worth is None else worth * timeline.worth, overlap=overlap)
+
+
+def fit_stage(
+    timeline: Timeline, fit: SegmentFit | None, tried: int, tries: Floats, wins: Floats
+) -> tuple[Floats, Overlap | None]:
+    """For a later stage of the funnel, whose wins are the kind of count after its tries. Returns those adjusted."""
+    if not timeline.absences:
+        return tries, None
+    absences = timeline.absences._replace(wins=tried + 1)
+    shares = _tries_missing(absences, tried, timeline.segments, fit, fit.open if fit else [])
+    found: EligibilityFit = fit_eligibility(absences, tried, tries, wins, shares, dispersion=1)
+    return tries * found.worth, found.overlap
+
+
+def _tries_missing(
+    absences: Absences, tried: int, segments: Segmented | None, fit: SegmentFit | None, terms: list[Term]
+) -> Floats:
+    shares = shares_missing(absences, tried)
+    if not (segments and fit):
+        return shares
+    if tried == IMPRESSIONS and segments.slots is not None and (PAGE_SLOT,) in fit.parts:
+        shares = _by_slots(absences, segments, fit.parts[PAGE_SLOT,].base)
+    odds = np.ones(len(shares))
+    for term in segments.absent.keys() & fit.parts.keys():
+        part = fit.parts[term]
+        factors = part.factors if term in terms else np.broadcast_to(part.base[:, None], part.effects.shape)
+        odds *= _missing_over_eligible(absences, segments, term, factors)
+    return shares * odds / (shares * odds + 1 - shares)
+
+
+def _by_slots(absences: Absences, segments: Segmented, base: Floats) -> Floats:
+    """An ad has the better slots while its rivals are missing."""
+    assert segments.slots is not None
+    shown, slots = absences.shown, min(segments.slots.shape[2], len(base) - 1)
+    gaps = base[1 : slots + 1] - base[0]
+    counts = grown(shown.counts, (0, BY_SLOT + slots))
+    missing = base[0] * counts[:, IMPRESSIONS] + counts[:, BY_SLOT : BY_SLOT + slots] @ gaps
+    totals = base[0] * absences.totals[:, IMPRESSIONS] + np.einsum(
+        "psa,s->pa", segments.slots[:, IMPRESSIONS, :slots], gaps
+    )
+    return np.clip(missing / (totals[shown.periods, shown.firsts] + TINY), 0, 1)
+
+
+def _missing_over_eligible(absences: Absences, segments: Segmented, term: Term, factors: Floats) -> Floats:
+    """For each row: the mean factor of one feature where the other ad was missing, over that where it was not."""
+    shown, together, ads = absences.shown, absences.together, absences.totals.shape[2]
+    by_value = segments.tables[term][:, IMPRESSIONS].sum(axis=-1)  # By epoch and code, from 1.
+    epochs, values = by_value.shape
+    absent = grown(segments.absent[term][:, 0], (epochs, values, ads))[:, :values]
+    in_all = np.bincount(segments.epochs, absences.totals[:, IMPRESSIONS].sum(axis=1), epochs)
+    alone, without = together.firsts == together.seconds, np.zeros((epochs, ads))
+    np.add.at(without, (segments.epochs[together.periods[alone]], together.firsts[alone]), together.counts[alone, 0])
+
+    # These have an axis of epochs, one of the ads that were missing, and one of the ads that were shown.
+    others, other_of = np.unique(shown.seconds, return_inverse=True)
+    gaps, without = factors[1 : values + 1] - factors[0], without[:, others, None]
+    missing = absent[:, :, others].swapaxes(1, 2) @ gaps
+    eligible = (by_value @ gaps)[:, None] - missing
+    where_missing = factors[0] + missing / np.maximum(without, 1)
+    where_eligible = factors[0] + eligible / np.maximum(in_all[:, None, None] - without, 1)
+    column_of = np.zeros(ads, np.intp)  # The rows of other ads have no weight.
+    column_of[absences.ads] = np.arange(len(absences.ads))
+    ratios = np.maximum(where_missing, TINY) / np.maximum(where_eligible, TINY)
+    return ratios[segments.epochs[shown.periods], other_of, column_of[shown.firsts]]

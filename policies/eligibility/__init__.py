@@ -1,0 +1,1 @@
+"""Allows for ads that only part of the audience may see. docs/limits.md describes it."""

@@ -1,0 +1,184 @@
+"""What each ad's audience was worth, where the lists of eligible ads tell audiences apart.
+
+An ad for members is missing for everybody else. So if members click more, the other ads are clicked less while it is
+missing. A cell is one ad in one period, and within a cell the rate is taken to be linear in which ads are missing:
+
+    rate = the cell's own level * (1 + the sum, over the missing ads, of an effect for each)
+
+Only differences within cells are used, so neither the ads' qualities nor the time can pass for an effect. The
+estimate is that of Mantel and Haenszel (1959), for several factors at once. Most absences say nothing about the
+visitor, as when an ad is out of stock. So an ad's effect is open only while the counts make it likelier than not.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from policies.counts.evidence import TINY, Absences, Counts, Floats, Overlap, PairRows
+
+EFFECT_VARIANCE = 0.5  # Of an effect, if there is one.
+ODDS_AGAINST = 3  # That an ad has one. Each further ad that has been missing adds 1.
+MOST_FACTORS = 64  # The ads whose absence is studied: those that were missing last.
+QUALITY_PRIOR_WINS = 10
+LEAST_WORTH, MOST_WORTH = 0.05, 20
+
+
+class EligibilityFit(NamedTuple):
+    worth: Floats  # By period and ad: the factor on its tries, from who could see it.
+    overlap: Overlap
+
+
+class _Cells(NamedTuple):
+    """Those in which an ad had any tries, and a column for each of the factors."""
+
+    periods: Counts
+    ads: Counts
+    factors: Counts
+    rows: Counts  # The rows of the absences that are about these factors,
+    places: Counts  # and where each goes in a flat table by cell and factor.
+
+    @classmethod
+    def of(cls, shown: PairRows, tried: Floats) -> "_Cells":
+        periods, ads = tried.nonzero()
+        cell_of = np.full(tried.shape, -1)
+        cell_of[periods, ads] = np.arange(len(ads))
+        last_missing = np.full(tried.shape[1], -1)
+        last_missing[shown.seconds] = shown.periods
+        factors = np.sort((-last_missing).argsort(kind="stable")[:MOST_FACTORS])
+        factors = factors[last_missing[factors] >= 0]
+        column_of = np.full(tried.shape[1], -1)
+        column_of[factors] = np.arange(len(factors))
+        cells, columns = cell_of[shown.periods, shown.firsts], column_of[shown.seconds]
+        rows = np.flatnonzero((cells >= 0) & (columns >= 0))
+        return cls(periods, ads, factors, rows, cells[rows] * len(factors) + columns[rows])
+
+    def table(self, by_row: Floats) -> Floats:
+        table = np.zeros((len(self.ads), len(self.factors)))
+        table.reshape(-1)[self.places] = by_row[self.rows]
+        return table
+
+
+class _Effects(NamedTuple):
+    open: list[int]
+    errors: Floats  # By factor, the part that each of some independent errors has in its effect.
+
+
+def shares_missing(absences: Absences, kind: int) -> Floats:
+    """For each row: the share of that kind of count, of its ad in its period, for which the other ad was missing."""
+    shown = absences.shown
+    totals = absences.totals[shown.periods, kind, shown.firsts]
+    return np.clip(shown.counts[:, kind] / np.where(totals > 0, totals, np.inf), 0, 1)
+
+
+def fit_eligibility(
+    absences: Absences, tried: int, tries: Floats, wins: Floats, tries_missing: Floats, dispersion: float
+) -> EligibilityFit:
+    """`tries` and `wins` are by period and ad, and `tried` is the kind of count that the tries are.
+
+    `tries_missing` is as from `shares_missing`, but allows for whatever `tries` allows for.
+    """
+    shown, raw_tries = absences.shown, absences.totals[:, tried]
+    wins_missing = shares_missing(absences, absences.wins)
+    all_tries, all_wins = np.zeros((2, *raw_tries.shape))
+    all_tries[:, absences.ads], all_wins[:, absences.ads] = tries, wins
+    cells = _Cells.of(shown, raw_tries)
+    cell_tries, missing = all_tries[cells.periods, cells.ads], cells.table(tries_missing)
+    centred = missing - cell_tries @ missing / (cell_tries.sum() + TINY)
+
+    # Dividing by the ad's quality makes a cell count for about its tries, as it does in the correlations.
+    quality = _qualities(all_tries, all_wins)[cells.ads]
+    weights = all_wins[cells.periods, cells.ads] / quality
+    excess, spread = weights[:, None] * (cells.table(wins_missing) - missing), missing * (1 - missing)
+    scores, sizes = excess.sum(axis=0), weights @ spread
+    noise = dispersion * ((weights / quality) @ spread.sum(axis=1) + TINY) / (sizes.sum() + TINY)
+    information = _correlations(absences, tried, cells) * np.sqrt(np.outer(sizes, sizes))
+
+    opened, errors = _choose(scores / noise, information / noise)
+    effects = np.zeros(len(scores))
+    if opened:
+        slopes = information[np.ix_(opened, opened)] - excess[:, opened].T @ centred[:, opened]
+        slopes += np.eye(len(opened)) * noise / EFFECT_VARIANCE
+        effects[opened] = np.linalg.lstsq(slopes, scores[opened], rcond=None)[0]
+    worth = np.ones_like(all_tries)
+    worth[cells.periods, cells.ads] = np.clip(1 + centred @ effects, LEAST_WORTH, MOST_WORTH)
+
+    # What is left of a cell where one other ad was eligible is worth more or less, by all that goes with that ad.
+    alone = np.zeros(raw_tries.shape[1])
+    alone[cells.factors] = information @ effects / (sizes + TINY)
+    whole = worth[shown.periods, shown.firsts]
+    left = np.clip(whole - alone[shown.seconds] * tries_missing, LEAST_WORTH, MOST_WORTH)
+    tries_kept = (1 - tries_missing) * left / whole
+
+    exposure = all_tries * worth
+    lost = exposure[shown.periods, shown.firsts] * (1 - tries_kept)
+    by_period = np.bincount(shown.periods * exposure.shape[1] + shown.seconds, lost, exposure.size)
+    overlap = Overlap(
+        shown._replace(counts=np.column_stack([tries_kept, 1 - wins_missing])),
+        absences.together,
+        missing=by_period.reshape(exposure.shape) / (exposure.sum(axis=1, keepdims=True) + TINY),
+        errors=(_contrasts(cells, cell_tries, missing, all_tries) @ errors)[absences.ads],
+        periods=np.arange(len(tries)),
+        ads=absences.ads,
+    )
+    return EligibilityFit(worth[:, absences.ads], overlap)
+
+
+def _qualities(tries: Floats, wins: Floats) -> Floats:
+    expected = (wins.sum(axis=1) / (tries.sum(axis=1) + TINY)) @ tries
+    return (wins.sum(axis=0) + QUALITY_PRIOR_WINS) / (expected + QUALITY_PRIOR_WINS)
+
+
+def _correlations(absences: Absences, tried: int, cells: _Cells) -> Floats:
+    """Between the absences of any two of the factors, within cells."""
+    together, size = absences.together, len(cells.factors)
+    column_of = np.full(absences.totals.shape[2], size)
+    column_of[cells.factors] = np.arange(size)
+    pairs = column_of[together.firsts] * (size + 1) + column_of[together.seconds]
+    both = np.bincount(pairs, together.counts[:, tried], (size + 1) ** 2).reshape(size + 1, size + 1)[:size, :size]
+    shares, tries = cells.table(shares_missing(absences, tried)), absences.totals[cells.periods, tried, cells.ads]
+    covariances = both + np.triu(both, 1).T - (shares.T * tries) @ shares
+    deviations = np.sqrt(np.maximum(np.diag(covariances), 0.01))  # Rounding leaves a trace where nothing varies.
+    correlations = np.clip(covariances / np.outer(deviations, deviations), -1, 1)
+    np.fill_diagonal(correlations, 1)
+    return correlations
+
+
+def _choose(scores: Floats, information: Floats) -> _Effects:
+    """Opens the likeliest effect, given those that are open already, for as long as it is likelier than not.
+
+    An effect that stays closed is taken as zero. Its error is its root mean square, which counts the chance that it is
+    real. Whatever it has in common with the open ones is already in those.
+    """
+    opened: list[int] = []
+    scores_left, left = scores, information
+    while True:
+        variances = 1 / (np.maximum(np.diag(left), 0) + 1 / EFFECT_VARIANCE)
+        means = scores_left * variances
+        log_odds = (means * scores_left + np.log(variances / EFFECT_VARIANCE)) / 2 - np.log(ODDS_AGAINST + len(scores))
+        log_odds[opened] = -np.inf
+        if log_odds.max(initial=0) <= 0:
+            break
+        opened.append(best := int(log_odds.argmax()))
+        scores_left = scores_left - left[best] * means[best]
+        left = left - np.outer(left[best], left[best]) * variances[best]
+
+    errors = np.diag(np.sqrt(expit(log_odds) * (means**2 + variances)))
+    if opened:
+        sizes, directions = np.linalg.eigh(information[np.ix_(opened, opened)])
+        roots = directions / np.sqrt(np.maximum(sizes, 0) + 1 / EFFECT_VARIANCE)
+        errors[opened] = -roots @ roots.T @ information[opened] @ errors
+        errors[np.ix_(opened, opened)] = roots
+    return _Effects(opened, errors)
+
+
+def _contrasts(cells: _Cells, cell_tries: Floats, missing: Floats, tries: Floats) -> Floats:
+    """By ad and factor: how much more often the factor was missing for this ad than for all ads at the same time."""
+
+    def means(values: Floats, groups: Counts, totals: Floats) -> Floats:
+        places = groups[:, None] * values.shape[1] + np.arange(values.shape[1])
+        sums = np.bincount(places.ravel(), (values * cell_tries[:, None]).ravel(), len(totals) * values.shape[1])
+        return sums.reshape(len(totals), values.shape[1]) / (totals[:, None] + TINY)
+
+    by_period = means(missing, cells.periods, tries.sum(axis=1))
+    return means(missing - by_period[cells.periods], cells.ads, tries.sum(axis=0))
