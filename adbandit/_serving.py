@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from adbandit._context import Segments, Values
 from adbandit._draw import Menu
-from adbandit._rule import Rule, Weights
+from adbandit._rule import NOTHING, Rule, Weights
 
 MILLIONTHS = 1_000_000
 MOST_SEGMENTS = 512  # Whose menus are kept.
@@ -33,6 +33,8 @@ class Serving:
         published = message.get("rule") or {}
         self.ads = sorted([*self._weights, *published.get("later", ())])
         "".join([self.campaign, *self.ads]).encode()  # Each must be text that can be hashed.
+        if NOTHING in self.ads or len(set(self.ads)) < len(self.ads):
+            raise ValueError
         _require_shares([self._holdout])
         if min(self._weights.values(), default=0) < 0 or not sum(self._weights.values()) < math.inf:
             raise ValueError

@@ -58,7 +58,7 @@ class CampaignSpec(Dated):
     ads: Annotated[list[Name], Field(max_length=MAX_ADS)]
     policy: Annotated[str, WithJsonSchema({"enum": list(POLICIES)})] = DEFAULT_POLICY
     window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 3600
-    min_weight: Share | dict[Name, Share] = 0  # For every ad, or by name.
+    min_weight: Share | dict[Name, Share] = 0.0  # For every ad, or by name.
     holdout: Share = 0.0  # Of the traffic, which clients serve an even split.
     context: Annotated[list[Name], Field(max_length=MAX_FEATURES)] = []  # Features that may change the best ad.
     reward: Annotated[str, WithJsonSchema({"enum": list(REWARDS), "type": "string"})] = DEFAULT_REWARD.name

@@ -85,7 +85,8 @@ class Allowances:
                 holds.append(Hold.MAX_DAILY_IMPRESSIONS)
             elif not weights[-1]:
                 holds.append(Hold.AHEAD_OF_PACE)
-        if limits.counts_impressions and self._moment.complete_until_ms + LEASE_MS <= self._moment.now_ms:
+        now_ms, complete_until_ms = self._moment
+        if limits.counts_impressions and (not traffic or complete_until_ms + LEASE_MS <= now_ms):
             holds.append(Hold.COUNTS_BEHIND)
         hold = holds[0] if holds else None
         return Allowance(start_ms, end_ms, hold, min(weights, default=None), today, min(leases, default=None))

@@ -47,8 +47,9 @@ def _tries_missing(
     for term in segments.absent.keys() & fit.parts.keys():
         part = fit.parts[term]
         factors = part.factors if term in terms else np.broadcast_to(part.base[:, None], part.effects.shape)
-        odds *= _missing_over_eligible(absences, segments, term, factors)
-    return shares * odds / (shares * odds + 1 - shares)
+        odds *= _missing_over_eligible(absences, segments, term, fit.margins.tables[term][0], factors)
+    missing, eligible = shares * odds, 1 - shares
+    return missing / (missing + eligible)
 
 
 def _by_slots(absences: Absences, segments: Segmented, base: Floats) -> Floats:
@@ -64,24 +65,36 @@ def _by_slots(absences: Absences, segments: Segmented, base: Floats) -> Floats:
     return np.clip(missing / (totals[shown.periods, shown.firsts] + TINY), 0, 1)
 
 
-def _missing_over_eligible(absences: Absences, segments: Segmented, term: Term, factors: Floats) -> Floats:
-    """For each row: the mean factor of one feature where the other ad was missing, over that where it was not."""
-    shown, together, ads = absences.shown, absences.together, absences.totals.shape[2]
-    by_value = segments.tables[term][:, IMPRESSIONS].sum(axis=-1)  # By epoch and code, from 1.
+def _missing_over_eligible(
+    absences: Absences, segments: Segmented, term: Term, tries: Floats, factors: Floats
+) -> Floats:
+    """For each row: an ad's mean factor of one feature where the other ad was missing, over that where it was not.
+
+    `tries` are by epoch, code and ad. Within a segment, an ad is taken to be missing as often whichever is shown.
+    """
+    shown = absences.shown
+    others, other_of = np.unique(shown.seconds, return_inverse=True)
+    missing = _missing_by_segment(absences, segments, term)[..., others].swapaxes(1, 2)
+    # These have an axis of epochs, one of the ads that were missing, and one of the ads that were shown.
+    where_missing, where_eligible = (
+        (shares @ (tries * factors) + TINY) / (shares @ tries + TINY) for shares in (missing, 1 - missing)
+    )
+    column_of = np.zeros(absences.totals.shape[2], np.intp)  # The rows of other ads have no weight.
+    column_of[absences.ads] = np.arange(len(absences.ads))
+    return (where_missing / where_eligible)[segments.epochs[shown.periods], other_of, column_of[shown.firsts]]
+
+
+def _missing_by_segment(absences: Absences, segments: Segmented, term: Term) -> Floats:
+    """By epoch, code and ad: the share of the impressions for which the ad was missing."""
+    together, ads = absences.together, absences.totals.shape[2]
+    by_value = segments.tables[term][:, IMPRESSIONS].sum(axis=-1)
     epochs, values = by_value.shape
     absent = grown(segments.absent[term][:, 0], (epochs, values, ads))[:, :values]
     in_all = np.bincount(segments.epochs, absences.totals[:, IMPRESSIONS].sum(axis=1), epochs)
     alone, without = together.firsts == together.seconds, np.zeros((epochs, ads))
-    np.add.at(without, (segments.epochs[together.periods[alone]], together.firsts[alone]), together.counts[alone, 0])
-
-    # These have an axis of epochs, one of the ads that were missing, and one of the ads that were shown.
-    others, other_of = np.unique(shown.seconds, return_inverse=True)
-    gaps, without = factors[1 : values + 1] - factors[0], without[:, others, None]
-    missing = absent[:, :, others].swapaxes(1, 2) @ gaps
-    eligible = (by_value @ gaps)[:, None] - missing
-    where_missing = factors[0] + missing / np.maximum(without, 1)
-    where_eligible = factors[0] + eligible / np.maximum(in_all[:, None, None] - without, 1)
-    column_of = np.zeros(ads, np.intp)  # The rows of other ads have no weight.
-    column_of[absences.ads] = np.arange(len(absences.ads))
-    ratios = np.maximum(where_missing, TINY) / np.maximum(where_eligible, TINY)
-    return ratios[segments.epochs[shown.periods], other_of, column_of[shown.firsts]]
+    cells = segments.epochs[together.periods[alone]], together.firsts[alone]
+    np.add.at(without, cells, together.counts[alone, IMPRESSIONS])
+    # Code 0 has what the others leave over.
+    impressions = np.column_stack([in_all - by_value.sum(axis=1), by_value])
+    missing = np.hstack([(without - absent.sum(axis=1))[:, None], absent])
+    return np.clip(missing / np.maximum(impressions, 1)[..., None], 0, 1)

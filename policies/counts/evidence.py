@@ -95,6 +95,8 @@ class Overlap(NamedTuple):
 
     kept: PairRows  # The shares of the first ad's exposure and of its clicks for which the second was eligible.
     together: PairRows
+    worth: Floats  # By period and place: the factor that the exposure has for who could see the ad.
+    telling: Flags  # By place: whether the ad is eligible for a better or a worse audience.
     missing: Floats  # By period and place: the share of the exposure for which the ad was missing.
     errors: Floats  # For each of the timeline's ads, the parts that some independent errors have in its log worth.
     periods: Counts  # The period of each of the timeline's rows,
@@ -107,12 +109,19 @@ class Overlap(NamedTuple):
         return self._replace(periods=self.periods[periods])
 
     def beside(self, first: int, rivals: Counts) -> Floats:
-        """What is kept of the first ad's counts and of each rival's, then exposure or clicks, by period and rival."""
+        """What is kept of the first ad's counts and of each rival's, then exposure or clicks, by period and rival.
+
+        Where both were eligible, an ad with an audience of its own has shared that with its rival. The worth of their
+        whole audiences then does not apply.
+        """
         rows, place = self.kept, self.ads[first]
         kept = np.ones((2, 2, *self.missing.shape))
         for side, (own, other) in enumerate([(rows.firsts, rows.seconds), (rows.seconds, rows.firsts)]):
             at = np.flatnonzero(own == place)
             kept[side, :, rows.periods[at], other[at]] = rows.counts[at]
+        shared_audience = self.telling | self.telling[place]
+        kept[0, 0] /= np.where(shared_audience, self.worth[:, [place]], 1)
+        kept[1, 0] /= np.where(shared_audience, self.worth, 1)
         return kept[:, :, self.periods][..., self.ads[rivals]]
 
 

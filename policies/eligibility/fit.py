@@ -20,6 +20,8 @@ from policies.counts.evidence import TINY, Absences, Counts, Floats, Overlap, Pa
 EFFECT_VARIANCE = 0.5  # Of an effect, if there is one.
 ODDS_AGAINST = 3  # That an ad has one. Each further ad that has been missing adds 1.
 MOST_FACTORS = 64  # The ads whose absence is studied: those that were missing last.
+TELLING_EFFECT = 0.1
+LEAST_NEW = 0.05  # The share of a factor that the open ones must leave unexplained, for it to be one more.
 QUALITY_PRIOR_WINS = 10
 LEAST_WORTH, MOST_WORTH = 0.05, 20
 
@@ -103,19 +105,19 @@ def fit_eligibility(
     worth = np.ones_like(all_tries)
     worth[cells.periods, cells.ads] = np.clip(1 + centred @ effects, LEAST_WORTH, MOST_WORTH)
 
-    # What is left of a cell where one other ad was eligible is worth more or less, by all that goes with that ad.
-    alone = np.zeros(raw_tries.shape[1])
-    alone[cells.factors] = information @ effects / (sizes + TINY)
-    whole = worth[shown.periods, shown.firsts]
-    left = np.clip(whole - alone[shown.seconds] * tries_missing, LEAST_WORTH, MOST_WORTH)
-    tries_kept = (1 - tries_missing) * left / whole
-
+    # An ad's absence goes with a better or a worse audience if it does so alone, whichever open effect explains that.
+    telling = np.zeros(raw_tries.shape[1], np.bool_)
+    telling[cells.factors] = np.abs(information @ effects) > TELLING_EFFECT * sizes
+    telling[cells.factors[opened]] = True
+    by_wins = telling[shown.seconds] & (all_wins[shown.periods, shown.firsts] > 0)
     exposure = all_tries * worth
-    lost = exposure[shown.periods, shown.firsts] * (1 - tries_kept)
+    lost = exposure[shown.periods, shown.firsts] * np.where(by_wins, wins_missing, tries_missing)
     by_period = np.bincount(shown.periods * exposure.shape[1] + shown.seconds, lost, exposure.size)
     overlap = Overlap(
-        shown._replace(counts=np.column_stack([tries_kept, 1 - wins_missing])),
+        shown._replace(counts=1 - np.column_stack([tries_missing, wins_missing])),
         absences.together,
+        worth,
+        telling,
         missing=by_period.reshape(exposure.shape) / (exposure.sum(axis=1, keepdims=True) + TINY),
         errors=(_contrasts(cells, cell_tries, missing, all_tries) @ errors)[absences.ads],
         periods=np.arange(len(tries)),
@@ -156,6 +158,7 @@ def _choose(scores: Floats, information: Floats) -> _Effects:
         variances = 1 / (np.maximum(np.diag(left), 0) + 1 / EFFECT_VARIANCE)
         means = scores_left * variances
         log_odds = (means * scores_left + np.log(variances / EFFECT_VARIANCE)) / 2 - np.log(ODDS_AGAINST + len(scores))
+        log_odds[np.diag(left) < LEAST_NEW * np.diag(information)] = -np.inf
         log_odds[opened] = -np.inf
         if log_odds.max(initial=0) <= 0:
             break

@@ -6,12 +6,10 @@ import pickle
 from collections import Counter
 from itertools import permutations
 
-import numpy as np
 import pytest
 from scipy.stats import chisquare
-from xxhash import xxh3_64_intdigest
 
-from policies.serving.floors import with_floors
+from tests.support.by_the_docs import Reader
 from tests.support.data import ROOT
 from tests.support.rigs import recommendation
 
@@ -85,63 +83,23 @@ def test_a_choice_can_be_stored(reading):
     assert "ann" not in repr(choice)
 
 
-def as_the_docs_say(campaign, key, weights, holdout):
-    text = f"{campaign}\0{key}".encode()
-    held_out = (xxh3_64_intdigest(text, seed=1) >> 11) / 2**53 < holdout
-
-    def rank(ad):
-        u = (xxh3_64_intdigest(ad.encode(), seed=xxh3_64_intdigest(text)) + 0.5) / 2**64
-        return math.log(u) / weights[ad] if weights[ad] and not held_out else -math.inf, u
-
-    return {"page": sorted(weights, key=rank, reverse=True), "in_holdout": held_out}
-
-
 def test_the_published_vectors_are_what_the_docs_and_the_client_give(reading):
     vectors = json.loads((ROOT / "docs/examples/draws.json").read_text(encoding="utf-8"))
     assert {each["in_holdout"] for each in vectors} == {False, True}
     for each in vectors:
         campaign, key, weights, holdout = (each[name] for name in ("campaign", "key", "weights", "holdout"))
-        assert as_the_docs_say(campaign, key, weights, holdout).items() <= each.items()
+        assert Reader(each, 0, {}).page(key) == (each["in_holdout"], each["page"])
         page = reading(recommendation(weights, campaign=campaign, holdout=holdout)).choose_many(campaign, 9, key)
         assert [(c.ad, c.holdout) for c in page] == [(ad, each["in_holdout"]) for ad in each["page"]]
         assert [c.probability for c in page] == pytest.approx(each["probabilities"], abs=1e-6)
-
-
-def weights_as_the_docs_say(message, context):
-    rule = message["context"]
-    rows = [
-        row[1:]
-        for term in rule["terms"]
-        for row in term["rows"]
-        if row[0] == [context.get(f) for f in term["features"]]
-    ]
-    if not rows:
-        return message["weights"]
-    rows, free = [(rule["means"], rule["deviations"]), *rows], [a for a in rule["ads"] if a not in rule["fixed"]]
-    mean = {ad: sum(means[rule["ads"].index(ad)] for means, _ in rows) for ad in free}
-    variance = {ad: sum(deviations[rule["ads"].index(ad)] ** 2 for _, deviations in rows) for ad in free}
-    best = max(free, key=mean.get)
-    z = {ad: (mean[best] - mean[ad]) / math.sqrt(variance[ad] + variance[best]) for ad in free}
-    odds, left, even = (
-        {ad: math.exp(-z[ad] - z[ad] ** 2 / 2) for ad in free},
-        1 - sum(rule["fixed"].values()),
-        rule["even_share"],
-    )
-    weights = {ad: left * ((1 - even) * odds[ad] / sum(odds.values()) + even / len(free)) for ad in free}
-    floors = np.array([rule["floors"][rule["ads"].index(ad)] for ad in free])
-    return (
-        dict(zip(free, left * with_floors(np.array([*weights.values()]) / left, floors / left), strict=True))
-        | rule["fixed"]
-    )
 
 
 def test_the_published_vectors_for_context_are_what_the_docs_and_the_client_give(reading):
     vectors = json.loads((ROOT / "docs/examples/context.json").read_text(encoding="utf-8"))
     client = reading(recommendation(**vectors["recommendation"]))
     for case in vectors["cases"]:
-        assert weights_as_the_docs_say(vectors["recommendation"], case["context"]) == pytest.approx(
-            case["weights"], abs=1e-5
-        )
+        reader = Reader(vectors["recommendation"], 0, case["context"])
+        assert reader.weights(reader.ads) == pytest.approx(case["weights"], abs=1e-5)
         choices = (client.choose("summer", key, context=case["context"]) for key in KEYS)
         drawn = {choice.ad: choice.probability for choice in choices}
         assert drawn == pytest.approx(case["weights"], abs=1e-6)

@@ -47,6 +47,8 @@ CAMPAIGNS = {"c0": ["a", "b"], "c1": ["a", "b", "c"], "c2": ["z"]}
 # Its events come after their ids may have been forgotten. The oracle cannot know those counts, but they must
 # still be the same function of the journal on every worker.
 STRAGGLERS = "stragglers"
+CAP = 8
+LIMITS = {"a": {"max_impressions": CAP}, "b": {"max_daily_impressions": CAP}}  # Of c1. Its day has hours to run.
 
 
 class BusyClock(ManualClock):
@@ -190,6 +192,7 @@ class World:
         self.faults["context"] += self.with_context
         learning = {"c0": {"policy": "adaptive", "context": ["device", "size"] * self.with_context}}
         learning["c0"]["reward"] = "revenue" if self.buying else "clicks"
+        learning["c1"] = {"limits": LIMITS, "timezone": "Asia/Kolkata"}
         windows = {"window_seconds": WINDOW_MS // 1000, "conversion_window_seconds": WINDOW_MS // 500}
         self.app.apply(
             {
@@ -396,9 +399,9 @@ class World:
 
     def check(self):
         status = self.app.status()
-        segments, sales = {}, {}
+        segments, sales, absences = {}, {}, Counter()
         counts, ledger = oracle.expected(
-            *self.sent[:2], CAMPAIGNS, WINDOW_MS, self.nameless, self.sent[2], segments, sales
+            *self.sent[:2], CAMPAIGNS, WINDOW_MS, self.nameless, self.sent[2], segments, sales, absences
         )
         assert oracle.sales_in(status) == sales, "the sales differ from the oracle's"
         actual = oracle.counts_in(status)
@@ -406,6 +409,9 @@ class World:
         assert actual == counts, "the counts differ from the oracle's"
         segments = {key: own for key, own in segments.items() if key[0] == "c0" and self.with_context}
         assert oracle.segments_in(status) == segments, "the segments differ from the oracle's"
+        found = {(name, *key): n for name in CAMPAIGNS for key, n in oracle.absences_in(self.app.case(name)).items()}
+        assert found == absences, "the counts by missing ad differ from the oracle's"
+        self.check_caps(status["campaigns"]["c1"]["ads"], counts)
         extra = {outcome: count - ledger[outcome] for outcome, count in status["ledger"].items()}
         assert extra.pop("read") == self.stragglers == sum(extra.values()), "the ledger does not balance"
         if self.rolled_back:  # A second click on an impression from before a reset is late, and stays so.
@@ -418,6 +424,14 @@ class World:
         assert excused or len(letters) == ledger["invalid"], "dead letters are missing"
         self.check_recommendations(status)
         assert not any(len(shard.join.impressions) for shard in self.check_states()), "ids were not forgotten"
+
+    def check_caps(self, ads, counts):
+        reached = counts["c1", "a"][0] >= CAP
+        self.faults["cap reached"] += reached
+        assert (ads["a"]["not_shown"] == "max_impressions") == reached, "a cap is not exact"
+        if not self.faults["wrong clock"]:  # One can put an event on the day before.
+            assert ("a" not in self.app.recommendation("c1")["weights"]) == reached, "a cap is not served"
+            assert ads["b"]["limits"]["impressions_today"] == counts["c1", "b"][0], "a daily cap is not exact"
 
     def check_recommendations(self, status):
         published = [json.loads(r[3]) for r in self.broker.logs[Partition("adbandit.recommendations", 0)].records]

@@ -37,6 +37,7 @@ def test_histories_match_the_oracle(seeds):
         "nameless",
         "context",
         "conversions",
+        "cap reached",
     )
     assert min(faults[kind] for kind in rarer) >= len(seeds) / 30
 

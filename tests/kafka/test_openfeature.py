@@ -81,7 +81,9 @@ def test_each_provider_gets_ads_or_its_default_and_a_worker_counts_its_events(ex
         for context in ({}, {"eligible": [ADS[2], "gone"]}):
             answer = server.evaluate(AWKWARD, targetingKey=language, **context)[1]
             assert show(language, AWKWARD, language, *context.get("eligible", ()))[0] == answer["value"], language
-            expected.append({"campaign": AWKWARD, "ad": answer["value"], **answer["metadata"]})
+            expected.append(
+                {"campaign": AWKWARD, "ad": answer["value"], "eligible": [], **context, **answer["metadata"]}
+            )
         assert expected[-1]["ad"] == ADS[2]
         for arguments in (["paused", "v"], [AWKWARD, "v", "gone"]):
             ad, error = show(language, *arguments)
@@ -95,6 +97,6 @@ def test_each_provider_gets_ads_or_its_default_and_a_worker_counts_its_events(ex
     assert app.ledger() == {"counted": 2 * len(expected)}
     shown = Counter(event["ad"] for event in expected)
     assert app.counts(AWKWARD) == {ad: (shown[ad], shown[ad]) for ad in ADS}
-    fields = ("campaign", "ad", "probability", "holdout", "visitor")
+    fields = ("campaign", "ad", "probability", "holdout", "visitor", "eligible")
     sent, wanted = ([[event[name] for name in fields] for event in events] for events in (impressions(app), expected))
     assert sorted(sent) == sorted(wanted)

@@ -6,6 +6,7 @@ import numpy as np
 
 from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import Orders
+from policies.counts.parts.part import Missing
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.tags import SLOTS, TRACKED, group_of, tag
@@ -34,6 +35,7 @@ class OddCampaign:
         )
         self._order_counts = luck.choice([[0], [0, 1], [1], [0, 0, 3], [0, 30]])
         self._tracked = luck.choice([[True], [True], [True], [True, False]])
+        self._missing_shares = luck.choice([[0], [0], [0, 1], [0.5], [1]])
         if luck.random() < 0.1:
             self._import_counts()
         now_ms, steps_ms = T0, luck.choice([[0], [30_000], [0, 3_600_000], [DAY_MS], [0, 60_000, 30 * DAY_MS]])
@@ -60,18 +62,30 @@ class OddCampaign:
         codes = np.zeros((1, PLACES), np.uint8)
         codes[0, : len(self.names)] = [luck.randint(0, len(VALUES)) for _ in self.names]
         codes[0, PAGE_SLOT] = luck.choice(self._slots)
+        share = luck.choice(self._missing_shares)
+        flags = np.array([[place != ad[0] and luck.random() < share for place in range(len(self.ads))]])
+
+        def missing(events=1):
+            return (
+                Missing(flags.repeat(events, axis=0), np.arange(len(self.ads)), np.zeros(events, np.bool_))
+                if share
+                else None
+            )
+
         shown = luck.choice(self._sizes)
-        self.history.add(ad, time_ms, np.array([NO_CLICK]), np.array([shown]), tags, codes)
+        self.history.add(ad, time_ms, np.array([NO_CLICK]), np.array([shown]), tags, codes, missing())
 
         clicks = int(shown * luck.choice(self._click_shares) + luck.random())
         if not clicks:
             return
         tracked, delay_ms = luck.choice(self._tracked), np.array([luck.choice(self._delays_ms)])
-        self.history.add(ad, time_ms, delay_ms, np.array([clicks]), tags | np.uint16(TRACKED * tracked), codes)
+        self.history.add(
+            ad, time_ms, delay_ms, np.array([clicks]), tags | np.uint16(TRACKED * tracked), codes, missing()
+        )
 
         orders = luck.choice(self._order_counts) if tracked else 0
         if orders:
             groups = [int(group_of(tags)[0]) or luck.randrange(1, SLOTS) for _ in range(min(orders, clicks))]
             made = Orders(np.array(luck.choices(self._prices, k=orders)), np.resize(groups, orders))
             alike = (each.repeat(orders, axis=0) for each in (ad, time_ms, delay_ms))
-            self.history.add_orders(*alike, made, tags.repeat(orders), codes.repeat(orders, axis=0))
+            self.history.add_orders(*alike, made, tags.repeat(orders), codes.repeat(orders, axis=0), missing(orders))

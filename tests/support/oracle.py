@@ -7,12 +7,14 @@ from decimal import Decimal
 GARBAGE = [None, b"", b"{", b"\xff\xfe", b"[]", b'{"campaign": "c0"}', b"[" * 500]
 
 
-def expected(impressions, clicks, campaigns, window_ms, nameless=(), conversions=(), segments=None, sales=None):
+def expected(
+    impressions, clicks, campaigns, window_ms, nameless=(), conversions=(), segments=None, sales=None, absences=None
+):
     """Returns counts by (campaign, ad), and the ledger. Events that wait for ever are given their last outcome.
 
     `nameless` lists the kinds of event whose campaign is not read. `segments` is given the counts by (campaign,
-    feature, value, ad), and `sales` the conversions and the revenue by (campaign, ad). Conversions have twice the
-    window.
+    feature, value, ad), and `sales` the conversions and the revenue by (campaign, ad). `absences` is given
+    the counts by (campaign, ad, missing ad, kind of event). Conversions have twice the window.
     """
     counts = {(name, ad): [0, 0] for name, ads in campaigns.items() for ad in ads}
     ledger, shown, clicked = Counter(read=len(impressions) + len(clicks) + len(conversions)), {}, set()
@@ -31,8 +33,14 @@ def expected(impressions, clicks, campaigns, window_ms, nameless=(), conversions
                 event = json.loads(value)
                 yield (event["campaign"], str(event["impression_id"])), event
 
+    def count_absences(key, column):
+        ad, _, _, eligible = shown[key]
+        if eligible and absences is not None:
+            absences.update((key[0], ad, other, column) for other in campaigns[key[0]] if other not in eligible)
+
     def count(key, column):
-        ad, _, context = shown[key]
+        ad, _, context, _ = shown[key]
+        count_absences(key, column)
         counts[key[0], ad][column] += 1
         ledger["counted"] += 1
         for feature, value in context.items() if segments is not None else ():
@@ -44,7 +52,7 @@ def expected(impressions, clicks, campaigns, window_ms, nameless=(), conversions
         elif key in shown:
             ledger["duplicate"] += 1
         else:
-            shown[key] = event["ad"], event["timestamp"], event.get("context", {})
+            shown[key] = event["ad"], event["timestamp"], event.get("context", {}), event.get("eligible")
             count(key, 0)
     for key, event in events(clicks):
         key = find(key, "clicks")
@@ -71,6 +79,8 @@ def expected(impressions, clicks, campaigns, window_ms, nameless=(), conversions
             ledger["duplicate"] += 1
         else:
             orders.add(order)
+            if value >= 0:
+                count_absences(key, 2)
             own = sales.setdefault((key[0], shown[key][0]), [0, 0])
             own[:] = own[0] + (value >= 0), own[1] + value
             ledger["counted"] += 1
@@ -89,6 +99,8 @@ def visit(random, id, campaigns, time_ms, window_ms, buying=False):
     drawn = random.choice([{}, {"visitor": id % 7, "holdout": id % 3 == 0}, {"probability": 1 / (1 + id % 5)}])
     if id % 5:
         drawn["context"] = {"device": ["mobile", "desktop", True][id % 3], "size": random.choice([id % 4, str(id % 4)])}
+    if id % 3:
+        drawn["eligible"] = [ad, *(each for bit, each in enumerate(campaigns.get(campaign, [])) if id >> bit & 1)]
     records = [(False, event(ad=ad, timestamp=time_ms, **drawn)) for _ in range(copies)]
     for _ in range(random.choices([0, 1, 2, 3], [55, 33, 9, 3])[0]):
         delay = random.choice([0, 900, 900, 7000, -60_000, -60_001, window_ms, window_ms + 1])

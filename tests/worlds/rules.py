@@ -25,6 +25,7 @@ HOUR_MS = 3_600_000
 FEATURE = "audience"
 PAGES_DRAWN = 40  # For each kind of request in a batch. Each stands for an equal part of its visitors.
 REGRET_WORLDS = ("best is out half the time", "half are eligible", "best capped at 20%", "page of three")
+VARIANTS = ("for revenue", "with context")
 
 
 class Requests(NamedTuple):
@@ -53,21 +54,27 @@ class RuledWorld:
         return self.rates if self.conversions is None else self.rates * self.conversions
 
 
-def regret_world(name: str, run: int) -> RuledWorld:
-    """Ten ads around 2%, and 200 batches of 2,000 visitors."""
-    rates = 0.02 * np.random.default_rng([3, run]).lognormal(0, 0.3, (1, 10))
-    best = int(rates.argmax())
+def regret_world(name: str, run: int, variant: str = "") -> RuledWorld:
+    """Ten ads around 2%, and 200 batches of 2,000 visitors.
+
+    For revenue, about a fifth of the clicks lead to an order. With context, the ads differ between two audiences.
+    """
+    luck, audiences = np.random.default_rng([3, run]), 1 + (variant == "with context")
+    rates = 0.02 * luck.lognormal(0, 0.3, (audiences, 10))
+    conversions = 0.2 * luck.lognormal(0, 0.3, (1, 10)) if variant == "for revenue" else None
+    best = int((rates * (1 if conversions is None else conversions)).sum(axis=0).argmax())
 
     def requests(random: np.random.Generator, _: int) -> Requests:
-        eligible = np.ones((1, 10), np.bool_)
+        eligible = np.ones((audiences, 10), np.bool_)
         if name == "half are eligible":
             eligible = random.permuted(np.tile(np.arange(10) < 5, (40, 1)), axis=1)
         elif name == "best is out half the time":
-            eligible = np.array([np.arange(10) != best, eligible[0]])
-        return Requests(np.zeros(len(eligible), np.int64), eligible, np.full(len(eligible), 2000 // len(eligible)))
+            eligible = np.vstack([eligible & (np.arange(10) != best), eligible])
+        kinds = len(eligible)
+        return Requests(np.arange(kinds) % audiences, eligible, np.full(kinds, 2000 // kinds))
 
     slots, max_weights = (1, 1, 1) if "page" in name else (1,), {best: 0.2} if "capped" in name else {}
-    return RuledWorld(rates, requests, slots=slots, max_weights=max_weights)
+    return RuledWorld(rates, requests, 200, BATCH_MS, slots, max_weights, conversions, with_context=audiences > 1)
 
 
 def members_world(qualities: list[float], for_members: int = 1, in_stock: float = 1, **more: object) -> RuledWorld:
@@ -93,6 +100,19 @@ def pages_world(rates: list[float]) -> RuledWorld:
     """Three slots that are worth 1, 0.5 and 0.3, on 20,000 pages a day for two weeks."""
     every_ad = Requests(np.zeros(1, np.int64), np.ones((1, len(rates)), np.bool_), np.array([5000]))
     return RuledWorld(np.array([rates]), lambda *_: every_ad, batches=56, batch_ms=6 * HOUR_MS, slots=(1, 0.5, 0.3))
+
+
+WORSE = [0.8, 1, 1]
+ANSWER_WORLDS = {
+    "equal ads, one for members": members_world([1, 1, 1]),
+    "that one is 20% worse": members_world(WORSE),
+    "pages of equal ads": pages_world([0.02] * 5),
+    "worse, with a 10% holdout": members_world(WORSE, holdout=0.1),
+    "worse, with membership as context": members_world(WORSE, with_context=True),
+    "worse, for revenue": members_world(WORSE, conversions=np.outer([0.2, 0.1], [1, 1, 1])),
+    "worse, on pages of two": members_world([*WORSE, 1, 1], slots=(1, 0.5)),
+    "30 ads, 3 worse for members, half in stock": members_world([0.8] * 3 + [1] * 27, 3, in_stock=0.5),
+}
 
 
 class RuledCampaign:
@@ -191,17 +211,36 @@ def regret(world: RuledWorld, seed: int, policy: str = "adaptive") -> float:
     return campaign.regret
 
 
+class Judged(NamedTuple):
+    false_winner: bool  # At any of a look every two days. No ad is better than all others.
+    gain_held: bool  # At the end.
+    regret: float
+
+
+def judged(world: RuledWorld, seed: int, policy: str = "adaptive") -> Judged:
+    campaign, every = RuledCampaign(world, seed, policy), 48 * HOUR_MS // world.batch_ms
+    looks = [campaign.answers() for number in campaign.play() if number % every == every - 1]
+    _, low, high = looks[-1].gain.estimate
+    return Judged(
+        any(each.finding.winner for each in looks), low - 1e-6 <= campaign.gain <= high + 1e-6, campaign.regret
+    )
+
+
 def thompson_regret(world: RuledWorld, seed: int) -> float:
-    """Of the textbook loop: each visitor gets the highest draws among the ads that may be shown."""
-    random, ads, lost = np.random.default_rng([4, seed]), world.rates.shape[1], 0.0
-    tries, wins, [rates] = np.zeros(ads), np.zeros(ads), world.worth
+    """Of the textbook loop: each visitor gets the highest draws among the ads that may be shown.
+
+    Each audience is learned apart. For revenue it counts orders, and so is spared the noise in their values.
+    """
+    random, worth, lost = np.random.default_rng([4, seed]), world.worth, 0.0
+    tries, wins = np.zeros_like(worth), np.zeros_like(worth)
     for number in range(world.batches):
         requests = world.requests(random, number)
-        allowed = requests.eligible.repeat(requests.visitors, axis=0)
+        audiences, allowed = (each.repeat(requests.visitors, axis=0) for each in requests[:2])
         for ad, most in world.max_weights.items():
-            allowed[: round(len(allowed) * (1 - most)), ad] = False
-        draws = np.where(allowed, random.beta(wins + 1, tries - wins + 1, allowed.shape), -1)
-        shown = np.bincount((-draws).argsort(axis=1)[:, : len(world.slots)].ravel(), minlength=ads)
-        lost += most_to_earn(world, requests) - shown @ rates
-        tries, wins = tries + shown, wins + random.binomial(shown, rates)
+            allowed[np.arange(len(allowed)) % 100 >= 100 * most, ad] = False
+        draws = np.where(allowed, random.beta((wins + 1)[audiences], (tries - wins + 1)[audiences]), -1)
+        cells = (-draws).argsort(axis=1)[:, : len(world.slots)] + audiences[:, None] * worth.shape[1]
+        shown = np.bincount(cells.ravel(), minlength=worth.size).reshape(worth.shape)
+        lost += most_to_earn(world, requests) - np.vdot(shown, worth)
+        tries, wins = tries + shown, wins + random.binomial(shown, worth)
     return lost

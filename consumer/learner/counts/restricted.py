@@ -70,10 +70,11 @@ class RestrictedAds(StatePart):
         """
         others = rows["eligible"] == UNLISTED
         for campaign, at, places in self._listed(rows, campaigns, lists):
+            paused = set(campaign.paused_ads)
             while True:
                 bits = self.bits.get(campaign.number, [])
                 having = {bit.ad for bit in bits if bit.until == NEVER}
-                without = [ad for ad in campaign.eligible if ad not in having]
+                without = [ad for ad in campaign.spec.ads if ad not in having and ad not in paused]
                 hashes = _hashes(without)
                 others[at] = lacking = _lack_any(lists, places, hashes)
                 room = min(RESTRICTED_BITS, MOST_PAIRS // max(len(campaign.spec.ads), 1)) - len(having)

@@ -54,7 +54,7 @@ func main() {
 		must(producer.WriteMessages(ctx, kafka.Message{Topic: topic, Value: value}))
 	}
 	id := rand.Text()
-	impression := map[string]any{"impression_id": id, "campaign": campaign, "ad": choice.Value}
+	impression := map[string]any{"impression_id": id, "campaign": campaign, "ad": choice.Value, "eligible": eligible}
 	maps.Copy(impression, choice.FlagMetadata)
 	send(env("IMPRESSIONS_TOPIC", "impressions"), impression)
 	// Later, if the visitor clicks:

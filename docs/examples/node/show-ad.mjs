@@ -27,7 +27,7 @@ if (choice.reason === "SPLIT") {
   const send = (topic, event) => producer.send({ topic, messages: [{ value: JSON.stringify(event) }] });
   await producer.connect();
   const click = { impression_id: randomUUID(), campaign };
-  await send(env.IMPRESSIONS_TOPIC ?? "impressions", { ...click, ad: choice.value, ...choice.flagMetadata });
+  await send(env.IMPRESSIONS_TOPIC ?? "impressions", { ...click, ad: choice.value, ...choice.flagMetadata, eligible });
   // Later, if the visitor clicks:
   await send(env.CLICKS_TOPIC ?? "clicks", click);
   await producer.disconnect();

@@ -27,7 +27,7 @@ if choice.error_code:
 if choice.reason == "SPLIT":  # Otherwise it is the default, which is not counted.
     producer = KafkaProducer(bootstrap_servers=env("KAFKA", "localhost:9092"))
     click = {"impression_id": uuid.uuid4().hex, "campaign": campaign}
-    impression = {**click, "ad": choice.value, **choice.flag_metadata}
+    impression = {**click, "ad": choice.value, **choice.flag_metadata, "eligible": eligible}
     producer.send(env("IMPRESSIONS_TOPIC", "impressions"), json.dumps(impression).encode())
     # Later, if the visitor clicks:
     producer.send(env("CLICKS_TOPIC", "clicks"), json.dumps(click).encode())
