@@ -42,6 +42,7 @@ class Segments:
         self._even_share = float(published["even_share"])
 
         def row(means: list[int], deviations: list[int]) -> list[complex]:
+            """A mean and a variance are one complex number, so that one addition serves both."""
             by_ad = zip(self._ads, means, deviations, strict=True)
             return [complex(mean, deviation * deviation) for _, mean, deviation in by_ad]
 
@@ -66,7 +67,9 @@ class Segments:
         totals: Iterable[complex] = self._main
         for row in rows:
             totals = map(add, totals, row)
-        beliefs, overall, fixed = dict(zip(self._ads, totals, strict=True)), self._overall, self._fixed
-        rule = Rule({}, beliefs, overall.doubts, self._even_share, fixed, self._floors, overall.caps, fixed)
+        means, variances, overall, fixed = {}, {}, self._overall, self._fixed
+        for ad, total in zip(self._ads, totals):  # noqa: B905 - The lengths were checked, and `strict` takes time.
+            means[ad], variances[ad] = total.real, total.imag
+        rule = Rule({}, means, variances, overall.doubts, self._even_share, fixed, self._floors, overall.caps, fixed)
         rule.shares = rule.by_belief(self._free, 1 - sum(fixed.values())) | fixed
         return rule

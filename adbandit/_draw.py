@@ -10,7 +10,7 @@ runs out is exponential again, so the later slots of a page may go on from there
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 from math import inf, log2
@@ -48,52 +48,41 @@ class Choice:
 class Menu:
     """The ads that may be shown, ready to draw from."""
 
-    __slots__ = (
-        "_edges",
-        "_even",
-        "_lists",
-        "_scored",
-        "_total",
-        "ads",
-        "campaign",
-        "holdout",
-        "is_narrowed",
-        "rule",
-        "weights",
-    )
+    is_narrowed = False  # Whether its impressions are to say which ads were eligible.
+    # Each of these is made by the first call that needs it.
+    _edges: tuple[list[str], list[float]] | None = None
+    _even: "Menu | None" = None
+    _lists: "tuple[frozenset[str], dict[tuple[str, ...], Menu]] | None" = None  # Its ads, and the menus among them.
 
     def __init__(
-        self, campaign: str, rule: Rule, holdout: float, ads: Sequence[str], weights: Weights | None = None
+        self, campaign: str, rule: Rule, holdout: float, ads: tuple[str, ...], weights: Weights | None = None
     ) -> None:
         """Without `weights`, they follow from the rule."""
-        self.campaign, self.rule, self.holdout, self.ads = campaign, rule, holdout, tuple(ads)
+        self.campaign, self.rule, self.holdout = campaign, rule, holdout
+        self.ads = ads
         self.weights = weights or rule.weights(ads)
-        self._total = sum(self.weights.values())
-        self.is_narrowed = False  # Whether its impressions are to say which ads were eligible.
-        # Each of these is filled by the first draw that needs it.
-        self._edges: tuple[list[str], list[float]] | None = None
-        self._scored: list[tuple[str, bytes, float]] | None = None
-        self._even: Menu | None = None
-        self._lists: dict[tuple[str, ...], Menu] = {}
+        self._total = sum(weights.values()) if weights else 1.0
 
     def among(self, eligible: Iterable[str | int]) -> "Menu":
         if isinstance(eligible, str):
             raise TypeError("eligible must be a collection of ads, not one string")
-        listed = tuple(map(str, eligible))
-        menu = self._lists.get(listed)
+        known, menus = self._lists = self._lists or (frozenset(self.ads), {})
+        ads = listed = tuple([ad if type(ad) is str else str(ad) for ad in eligible])
+        menu = menus.get(listed)
         if menu is None:
-            weights = self.weights
-            ads = [*{ad: None for ad in listed if ad and ad in weights}]
-            menu = Menu(self.campaign, self.rule, self.holdout, ads, weights if len(ads) == len(self.ads) else None)
-            menu.is_narrowed = len(ads) < len(self.ads) or len(ads) <= LONGEST_KEPT_LIST
-            if len(self._lists) < MOST_LISTS and len(listed) <= LONGEST_KEPT_LIST:
-                self._lists[listed] = menu
+            if len(known.intersection(listed)) < len(listed):
+                ads = tuple({ad: None for ad in listed if ad in known})
+            is_whole = len(ads) == len(known)
+            menu = Menu(self.campaign, self.rule, self.holdout, ads, self.weights if is_whole else None)
+            menu.is_narrowed = not is_whole or len(ads) <= LONGEST_KEPT_LIST
+            if len(menus) < MOST_LISTS and len(listed) <= LONGEST_KEPT_LIST:
+                menus[listed] = menu
         return menu
 
     def one(self, key: str | int | None) -> Choice | None:
         if not self.ads:
             return None
-        text, holdout = self._text_of(key), self.holdout
+        text, holdout = None if key is None else self._text_of(key), self.holdout
         held_out = holdout > 0 and self._holds_out(text)
         ad = (self._evenly() if held_out else self)._draw(text)
         if ad == NOTHING:
@@ -142,13 +131,12 @@ class Menu:
         if text is None:
             ads, edges = self._edges = self._edges or (list(self.weights), list(accumulate(self.weights.values())))
             return ads[bisect_right(edges, random() * edges[-1])]
-        if self._scored is None:
-            self._scored = [(ad, ad.encode(), weight) for ad, weight in self.weights.items() if weight]
         seed, best, highest = xxh3(text), NOTHING, -inf
-        for ad, name, weight in self._scored:
-            score = log2(xxh3(name, seed) * STEP + LEAST) / weight
-            if score > highest:
-                best, highest = ad, score
+        for ad, weight in self.weights.items():
+            if weight:
+                score = log2(xxh3(ad.encode(), seed) * STEP + LEAST) / weight
+                if score > highest:
+                    best, highest = ad, score
         return best
 
     def _evenly(self) -> "Menu":
@@ -157,9 +145,7 @@ class Menu:
         return self._even
 
     def _text_of(self, key: str | int | None) -> bytes | None:
-        return (
-            None if key is None or (not key and key != 0) else f"{self.campaign}\0{key}".encode(errors="surrogatepass")
-        )
+        return f"{self.campaign}\0{key}".encode("utf-8", "surrogatepass") if key or key == 0 else None
 
     def _holds_out(self, text: bytes | None) -> bool:
         return (random() if text is None else (xxh3(text, HOLDOUT_SEED) >> 11) / 2**53) < self.holdout

@@ -1,36 +1,36 @@
 """Works out the weights among the ads that may be shown. docs/drawing.md gives the same steps for other languages."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import exp, sqrt
-from operator import attrgetter
+from math import exp, inf, sqrt
 
 Weights = dict[str, float]
 Spread = Callable[[Sequence[str], float], Weights]  # Divides an amount among some ads.
 
 NOTHING = ""  # Among weights, it has the share that caps leave to no ad. No ad has this name.
 ROUNDING = 1e-9
-MEAN = attrgetter("real")
+FEW_ADS = 64  # With no more, the odds of any two are kept once they are known.
 
 
 @dataclass(slots=True)
 class Rule:
     shares: Weights  # What the policy gives each ad while all may be shown, before floors and caps.
-    # The mean and the variance of each ad's log rate. They are one complex number, so that one addition serves both.
-    beliefs: Mapping[str, complex] | None = None
+    means: Mapping[str, float] = field(default_factory=dict)  # Of each ad's log rate. Empty if nothing is believed.
+    variances: Mapping[str, float] = field(default_factory=dict)
     doubts: Mapping[str, float] | None = None  # The further error in comparing two ads is the gap between theirs.
     even_share: float = 0
     on_trial: Collection[str] = ()
     floors: Weights = field(default_factory=dict)
     caps: Weights = field(default_factory=dict)
     fixed: Collection[str] = ()  # Ads that give up none of their share for the floors of others.
+    _odds_by_leader: dict[str, Weights] = field(default_factory=dict)
 
     def weights(self, ads: Sequence[str]) -> Weights:
         """They add up to 1, unless there are no ads."""
         if not ads:
             return {}
         if not (self.caps or self.floors or self.on_trial):
-            return self._spread(ads, 1)
+            return self._spread(ads, 1.0)
         weights, capped = _within(self._caps_among(ads), ads, self._spread)
         if self.floors:
             floors = {ad: min(self.floors[ad], self.caps.get(ad, 1)) for ad in ads if ad in self.floors}
@@ -43,29 +43,46 @@ class Rule:
 
     def by_belief(self, ads: Sequence[str], amount: float) -> Weights:
         """Divides the amount by about each ad's chance of being the best of these."""
-        assert self.beliefs
-        beliefs = [self.beliefs[ad] for ad in ads]
-        best = max(beliefs, key=MEAN)
-        if self.doubts:
-            doubt = self.doubts[ads[beliefs.index(best)]]
-            beliefs = [each + (self.doubts[ad] - doubt) ** 2 * 1j for ad, each in zip(ads, beliefs, strict=True)]
-        mean, variance = best.real, best.imag
-        odds = [exp((z := (each.real - mean) / sqrt(each.imag + variance)) - z * z / 2) for each in beliefs]
-        scale, even = amount * (1 - self.even_share) / sum(odds), amount * self.even_share / len(odds)
-        return {ad: own * scale + even for ad, own in zip(ads, odds, strict=True)}
+        odds = self._odds(max(ads, key=self.means.__getitem__), ads)
+        scale, even = amount * (1 - self.even_share) / sum(odds.values()), amount * self.even_share / len(ads)
+        return {ad: own * scale + even for ad, own in odds.items()}
 
     def _spread(self, ads: Sequence[str], amount: float) -> Weights:
         """Each ad keeps its share, and those of the others go to the likely best. So few keys move when one leaves."""
-        shares = self.shares
-        kept = sum([shares[ad] for ad in ads])
-        if self.beliefs and amount - kept > ROUNDING:
-            weights = self.by_belief(ads, amount - kept)
-            for ad in ads:
-                weights[ad] += shares[ad]
-            return weights
-        if not kept:
-            return _evenly(ads, amount)
-        return {ad: shares[ad] / kept * amount for ad in ads}
+        shares, means = self.shares, self.means
+        kept, leader, highest = 0.0, ads[0], -inf
+        for ad in ads:  # One plain loop is the fastest way to both.
+            kept += shares[ad]
+            if means and means[ad] > highest:
+                leader, highest = ad, means[ad]
+        freed = amount - kept
+        if not means or freed <= ROUNDING:
+            return {ad: shares[ad] / kept * amount for ad in ads} if kept else _evenly(ads, amount)
+        odds = self._odds_by_leader.get(leader) or self._odds_to_keep(leader, ads)
+        total = 0.0
+        for ad in ads:
+            total += odds[ad]
+        scale, even = freed * (1.0 - self.even_share) / total, freed * self.even_share / len(ads)
+        weights = {}
+        for ad in ads:
+            weights[ad] = shares[ad] + odds[ad] * scale + even
+        return weights
+
+    def _odds_to_keep(self, leader: str, ads: Sequence[str]) -> Weights:
+        if len(self.shares) > FEW_ADS:
+            return self._odds(leader, ads)
+        self._odds_by_leader[leader] = self._odds(leader, self.shares)
+        return self._odds_by_leader[leader]
+
+    def _odds(self, leader: str, ads: Iterable[str]) -> Weights:
+        """Of each ad being better than the leader."""
+        means, variances, doubts, odds = self.means, self.variances, self.doubts, {}
+        mean, variance = means[leader], variances[leader]
+        for ad in ads:
+            doubt = doubts[ad] - doubts[leader] if doubts else 0
+            z = (mean - means[ad]) / sqrt(variance + variances[ad] + doubt * doubt)
+            odds[ad] = exp(-z - z * z / 2)
+        return odds
 
     def _caps_among(self, ads: Sequence[str]) -> Weights:
         """An ad on trial is held to an even share, as long as another can take the rest."""

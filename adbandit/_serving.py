@@ -75,7 +75,7 @@ class Serving:
         if self._has_dates:
             ads = [ad for ad in ads if holds(self._dates.get(ad, ALWAYS))] if holds(self._campaign_dates) else []
         as_published = not self.rule.caps and self._weights.keys() == set(ads) and any(self._weights.values())
-        menu = Menu(self.campaign, self.rule, self._holdout, ads, self._weights if as_published else None)
+        menu = Menu(self.campaign, self.rule, self._holdout, tuple(ads), self._weights if as_published else None)
         following = bisect_right(self._moments, now_ms)
         return Stretch(self._moments[following - 1], self._moments[following], menu, {})
 
@@ -95,7 +95,7 @@ def read_rule(published: Mapping[str, Any], ads: list[str], weights: Weights) ->
         rule = Rule(weights if len(weights) == len(ads) else {ad: weights.get(ad, 0) for ad in ads})
     if "means" in published:
         means, deviations = by_ad("means"), by_ad("deviations")
-        rule.beliefs = {ad: complex(means[ad], deviations[ad] ** 2) for ad in ads}
+        rule.means, rule.variances = means, {ad: deviation * deviation for ad, deviation in deviations.items()}
         rule.doubts = by_ad("doubts") if "doubts" in published else None
         rule.even_share = float(published.get("even_share", 0))
         rule.on_trial = {ads[place] for place in published.get("on_trial", ())}

@@ -154,13 +154,26 @@ def choose(lab: Lab) -> None:
         app.apply({str(size): {"ads": [f"ad-{n}" for n in range(size)]} for size in (10, 1000)})
         app.start().wait_until_ready()
         with Client(app.settings.bootstrap_servers, app_id=app.settings.app_id) as client:
+            ids = range(5000)  # So that the rule has beliefs to work with.
+            shown = [impression(id, f"ad-{id % size}", str(size)) for size in (10, 1000) for id in ids]
+            app.send(shown, [click(id, str(size)) for size in (10, 1000) for id in ids[::7]])
+            wait_for(
+                lambda: all((app.recommendation(name) or {}).get("clicks") == len(ids[::7]) for name in ("10", "1000"))
+            )
             wait_for(lambda: client.choose(10) and client.choose(1000))
+            time.sleep(1)
             key, five = "user-123456", [f"ad-{n}" for n in range(5)]
+            lists = itertools.cycle(itertools.permutations([f"ad-{n}" for n in range(10)], 5))
             for name, size, call in (
                 ("choose", 10, lambda: client.choose("10")),
                 ("choose with a key", 10, lambda: client.choose("10", key)),
                 ("choose among 5 eligible", 10, lambda: client.choose("10", eligible=five)),
                 ("choose with a key among 5 eligible", 10, lambda: client.choose("10", key, five)),
+                (
+                    "choose with a key among 5 eligible, a new list each time",
+                    10,
+                    lambda: client.choose("10", key, next(lists)),
+                ),
                 ("choose_many of 3 with a key", 10, lambda: client.choose_many("10", 3, key)),
                 ("choose with a key", 1000, lambda: client.choose("1000", key)),
             ):
