@@ -1,6 +1,6 @@
 """A campaign's ads as the rows of text that people read."""
 
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 from consumer.results.allowances import Hold
 from consumer.results.report import CampaignReport
@@ -48,7 +48,7 @@ def limits_table(campaign: CampaignReport) -> tuple[list[str], list[list[str]]]:
     limited = {ad: row.limits for ad, row in campaign.ads.items() if row.limits}
     columns: dict[str, list[str | None]] = {
         "starts": [time_text(own.starts) if own.starts else None for own in limited.values()],
-        "ends": [time_text(own.ends) if own.ends else None for own in limited.values()],
+        "ends": [end_text(own.ends) if own.ends else None for own in limited.values()],
         "max weight": [None if own.max_weight is None else f"{100 * own.max_weight:g}%" for own in limited.values()],
         "impressions": [_used(own.impressions, own.max_impressions) for own in limited.values()],
         "impressions today": [_used(own.impressions_today, own.max_daily_impressions) for own in limited.values()],
@@ -60,8 +60,17 @@ def limits_table(campaign: CampaignReport) -> tuple[list[str], list[list[str]]]:
 
 def dates_text(campaign: CampaignReport) -> str:
     """Empty if the campaign has none."""
-    ends = (("from", campaign.starts), ("until", campaign.ends))
-    return " ".join(f"{word} {time_text(when)}" for word, when in ends if when)
+    start = f"from {time_text(campaign.starts)}" if campaign.starts else ""
+    end = f"until {end_text(campaign.ends)}" if campaign.ends else ""
+    return f"{start} {end}".strip()
+
+
+def end_text(when: datetime) -> str:
+    """An end at midnight is named by the last day on which the ad is shown."""
+    if when.time() != time():
+        return time_text(when)
+    last_day = when.date() - timedelta(1)
+    return f"{last_day.day} {last_day:%b %Y} 24:00"
 
 
 def time_text(when: datetime) -> str:

@@ -11,8 +11,9 @@ from policies.serving.pacing import Traffic
 # An ad with a cap on impressions is shown for at most this long after the time up to which its count is complete.
 LEASE_MS = 100_000
 # Its lease ends sooner if it would by then have passed its cap by this share, and by this much of its traffic.
-SPARE_SHARE, SPARE_MS = 0.005, 1000
-SOONEST_RENEWAL_MS, LATEST_RENEWAL_MS = 1000, 15_000
+SPARE_SHARE, SPARE_MS = 0.005, 1500
+SOONEST_RENEWAL_MS, WAITING_RENEWAL_MS, LATEST_RENEWAL_MS = 500, 2000, 15_000
+USUAL_AGE_MS = 12_000  # Counts are declared complete only every few seconds. Up to this age, they are taken as current.
 
 
 class Moment(NamedTuple):
@@ -51,13 +52,14 @@ class Allowances:
         self.by_ad: dict[str, Allowance] = {}
         self._rates: dict[str, float] = {}  # Per millisecond, for the ads with a cap on impressions.
         self._whole_rate = 0.0
-        self._known_until_ms = moment.complete_until_ms
+        is_current = moment.now_ms - moment.complete_until_ms <= USUAL_AGE_MS
+        self._known_until_ms = moment.now_ms if is_current else moment.complete_until_ms
         limits, traffic = campaign.spec.limits, None
         if moment.complete_until_ms and any(own.counts_impressions for own in limits.values()):
             history = counts.history(campaign)
             traffic = Traffic(history, moment.now_ms)
             self._whole_rate = float(traffic.rates.sum())
-            self._known_until_ms = max(self._known_until_ms, min(int(history.latest[0]), moment.now_ms))
+            self._known_until_ms = max(self._known_until_ms, min(int(history.latest[-1]), moment.now_ms))
         totals, _ = counts.totals(campaign.slots_of(limits))
         for (ad, own), total, place in zip(
             limits.items(), totals.tolist(), counts.places(campaign, limits), strict=True
@@ -144,7 +146,7 @@ class Allowances:
             if self.hold(ad) == Hold.ENDED or self.is_over(ad):
                 continue
             if own.hold == Hold.COUNTS_BEHIND:
-                times.append(now_ms + SOONEST_RENEWAL_MS)
+                times.append(now_ms + WAITING_RENEWAL_MS)
             elif own.lease_impressions is not None:
                 times.append(now_ms + LATEST_RENEWAL_MS)
         return min((time_ms for time_ms in times if now_ms < time_ms < NEVER), default=None)

@@ -177,7 +177,7 @@ def _conditions(finding: Finding) -> Iterator[str]:
         if finding.left_out:
             yield f"Left out, because never shown or not running: {_listed(finding.left_out)}."
         if finding.among_eligible:
-            yield "Two ads are compared only on visitors for whom both were eligible, unlike their own rates."
+            yield "Two ads are compared only on the visitors for whom both were eligible."
         if not finding.visitors_known:
             yield "Without visitor ids, this takes each impression for a new person."
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from policies.counts.evidence import Counts, Floats, Overlap, Timeline
+from policies.counts.evidence import TINY, Counts, Floats, Overlap, Timeline
 from policies.inference.visitors import dispersion
 
 
@@ -48,6 +48,15 @@ class Observations:
             sides *= self.overlap.beside(first, rivals)
             sides[:, 0] = sides.max(axis=1)
         return sides
+
+    @property
+    def eligible_shares(self) -> Floats:
+        """For each ad, the share of the exposure for which it was eligible."""
+        if not self.overlap:
+            return np.ones(self.impressions.shape[1])
+        traffic = self.impressions.sum(axis=1)
+        missing = self.overlap.missing[np.ix_(self.overlap.periods, self.overlap.ads)]
+        return np.clip(1 - traffic @ missing / (traffic.sum() + TINY), 0, 1)
 
     @property
     def usual_dispersion(self) -> float:

@@ -30,6 +30,7 @@ class Pairs(NamedTuple):
     shared: Floats  # What their shared impressions are worth: the sum over strata of 1 / (1 / n1 + 1 / n2).
     variance: Floats  # Of the log of their rates' ratio, times `shared`.
     apart: Flags  # They ran at the same time, but were never shown where both were eligible.
+    both_eligible: Floats  # About what share of the traffic may see either.
 
 
 def compare_pairs(observed: Observations, first: int, rivals: Counts, alpha: float) -> Pairs:
@@ -67,8 +68,10 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
     with np.errstate(divide="ignore", invalid="ignore"):
         lift = (k1 * n2 / size).sum(axis=0) / (k2 * n1 / size).sum(axis=0) - 1
         variance = dispersion * (1 - rate) / rate
+    eligible = observed.eligible_shares
+    both_eligible = np.minimum(eligible[first], eligible[rivals])
     apart = (shared == 0) & (observed.impressions[:, first] @ observed.impressions[:, rivals] > 0)
-    return Pairs(lift, _as_lift(low, share, rate), _as_lift(high, share, rate), shared, variance, apart)
+    return Pairs(lift, _as_lift(low, share, rate), _as_lift(high, share, rate), shared, variance, apart, both_eligible)
 
 
 def log_likelihood(n1: Floats, n2: Floats, k1: Floats, k2: Floats, *, x: Floats) -> Floats:

@@ -57,7 +57,7 @@ class Verdict:
         with np.errstate(divide="ignore", invalid="ignore"):
             gap = np.minimum(np.abs(np.log1p(pairs.lift)), 1)
             wanted = z_squared * pairs.variance / np.maximum(gap, TIE_MARGIN - gap) ** 2
-            missing = np.maximum(wanted - pairs.shared, pairs.shared / 10)
+            missing = np.maximum(wanted - pairs.shared, pairs.shared / 10) / pairs.both_eligible
             return float((missing * (1 / shares[self.leader] + 1 / shares[self.rivals[self.unsettled]])).max(initial=0))
 
 

@@ -136,12 +136,21 @@ def test_a_capped_ad_stops_within_two_minutes_of_the_last_complete_count(memory,
 
 
 def test_without_workers_a_capped_ad_stops_when_its_traffic_would_reach_the_cap(memory):
-    declare(memory, "A", limits={"A": {"max_impressions": 1500}})
-    for second in range(65):
+    declare(memory, "A", limits={"A": {"max_impressions": 2200}})
+    for second in range(100):
         memory.send([impression(f"{second} {number}") for number in range(20)])
         memory.clock.ms = T0 + 1000 * (second + 1)
         memory.step(3)
     assert [menu(memory, seconds).ads for seconds in (8, 13)] == [("A",), ()]
+
+
+def test_an_ad_that_is_nearly_at_its_cap_is_shown_without_gaps_after_a_burst(memory):
+    declare(memory, "A", limits={"A": {"max_impressions": 100}})
+    memory.feed([impression(id) for id in range(99)])
+    for _ in range(60):
+        memory.clock.sleep(0.25)
+        assert menu(memory).ads == ("A",)
+        memory.step(1)
 
 
 def test_a_daily_cap_starts_again_at_the_campaigns_midnight(memory):
@@ -257,7 +266,15 @@ def test_status_and_the_page_show_dates_caps_and_reasons(memory, capsys):
     print_status(read_status(memory.cluster, memory.settings, memory.clock))
     page = CampaignView(read_subject(memory.cluster, memory.settings, "summer", memory.clock), Span()).html(T0)
     for text in (" ".join(capsys.readouterr().out.split()), page):
-        for said in ("600 of 600 (100%)", "cap reached", "not started", "5 Mar 2027 00:00", "20%", "Europe/Berlin"):
+        for said in (
+            "600 of 600 (100%)",
+            "cap reached",
+            "not started",
+            "5 Mar 2027 00:00",
+            "31 Mar 2027 24:00",
+            "20%",
+            "Europe/Berlin",
+        ):
             assert said in text
     campaign = json.loads(json.dumps(memory.status()))["campaigns"]["summer"]
     assert (campaign["timezone"], campaign["ends"]) == ("Europe/Berlin", "2027-04-01T00:00:00+02:00")
