@@ -30,15 +30,15 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 from adbandit import Client
 from adbandit._errors import AdbanditError, CannotDecodeYet
-from adbandit._kafka.api import Batch, Partition
 from consumer.config.settings import Settings, load_settings
 from consumer.decoding.decoder import CHUNK_RECORDS, decoders
 from consumer.decoding.registry import catalog, wire
 from consumer.journal.hashing import value_hash
 from consumer.journal.rows import Kind
+from tests.consumer.decoding.records import batch
 from tests.support.registry_apicurio import apicurio
-from tests.support.registry_stand_in import NO_SUCH_PATH, StandIn, writer
-from tests.support.rigs import T0, ManualClock, impression, wait_for
+from tests.support.registry_stand_in import NO_SUCH_PATH, writer
+from tests.support.rigs import T0, impression, wait_for
 from tests.support.secure_kafka import make_certificate
 
 WHEN = datetime.fromtimestamp(T0 / 1000 + 60, UTC)
@@ -100,36 +100,9 @@ def framed(id, payload=b"\2"):
     return b"\0" + id.to_bytes(4, "big") + payload, []
 
 
-def batch(records):
-    values, headers = zip(*records, strict=True)
-    size = len(values)
-    return Batch(Partition("impressions", 0), range(size), [T0] * size, [None] * size, values, headers)
-
-
 def as_json(*values):
     """The rows of the same events in plain JSON."""
     return decoders(Settings())["impressions"](batch([(value, []) for value in values])).rows.tolist()
-
-
-@pytest.fixture
-def registry():
-    registry = StandIn()
-    yield registry
-    registry.stop()
-
-
-@pytest.fixture
-def clock():
-    return ManualClock()
-
-
-@pytest.fixture
-def decoder(registry, clock):
-    def make(**settings):
-        decode = decoders(Settings(**{"schema_registry_url": registry.url} | settings), clock=clock)["impressions"]
-        return lambda *records: decode(batch(records))
-
-    return make
 
 
 @pytest.fixture

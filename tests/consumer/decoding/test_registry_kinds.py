@@ -15,35 +15,15 @@ from adbandit._errors import CannotDecodeYet
 from consumer.config.settings import Settings
 from consumer.decoding.decoder import decoders
 from consumer.decoding.registry import catalog
-from tests.consumer.decoding.test_registry import EVENT, WHEN, as_json, batch, event, framed, message_class, record
+from tests.consumer.decoding.records import batch
+from tests.consumer.decoding.test_registry import EVENT, WHEN, as_json, event, framed, message_class, record
 from tests.support.registry_kinds import Apicurio3, AsRegistered, Karapace, NewerKarapace
 from tests.support.registry_stand_in import NO_SUCH_PATH, StandIn
-from tests.support.rigs import T0, ManualClock, impression
+from tests.support.rigs import T0, impression
 
 KINDS = [StandIn, Karapace, NewerKarapace, Apicurio3, AsRegistered]
 FLAT_FIELDS = "int64 impression_id = 1; string campaign = 2; string ad = 3;"
 FLAT_BYTES = b"\x08\1\x12\6summer\x1a\1A"
-
-
-@pytest.fixture
-def registry(request):
-    registry = getattr(request, "param", StandIn)()
-    yield registry
-    registry.stop()
-
-
-@pytest.fixture
-def clock():
-    return ManualClock()
-
-
-@pytest.fixture
-def decoder(registry, clock):
-    def make(**format):
-        decode = decoders(Settings(schema_registry_url=registry.url, impressions=format), clock=clock)["impressions"]
-        return lambda *records: decode(batch(records))
-
-    return make
 
 
 def register_proto(registry, subject, text, imports=()):
@@ -66,7 +46,7 @@ def assert_keeps_waiting(decode, record, clock, cause):
 def test_a_registered_descriptor_with_an_import_and_a_map(registry, decoder):
     shown = message_class("ads.Log.Shown")
     message = shown(impression_id=1, slots=[{"campaign_name": "summer"}], tags={"ad": "B"}, shown_at=WHEN)
-    decode = decoder(campaign="slots.0.campaign_name", ad="tags.ad", timestamp="shown_at")
+    decode = decoder(impressions={"campaign": "slots.0.campaign_name", "ad": "tags.ad", "timestamp": "shown_at"})
     rows, rejects = decode(registry.writer(ProtobufSerializer, shown)(message))
     assert (rows.tolist(), rejects) == (as_json(impression(1, "B", timestamp=T0 + 60_000)), [])
 
@@ -88,7 +68,7 @@ def test_source_with_an_optional_field_and_a_map_imports_a_descriptor(registry, 
         message E { optional int64 impression_id = 1; Slot slot = 2; map<string, string> tags = 3; }"""
     id = register_proto(registry, "impressions-value", source, ["ads/slot.proto"])
     without_id = b"\x12\x08\x0a\6summer" + b"\x1a\7\x0a\2ad\x12\1A"
-    decode = decoder(campaign="slot.name", ad="tags.ad")
+    decode = decoder(impressions={"campaign": "slot.name", "ad": "tags.ad"})
     rows, rejects = decode(framed(id, b"\0\x08\0" + without_id), framed(id, b"\0" + without_id))
     assert rows[:1].tolist() == as_json(impression(0))
     assert rejects == [(1, "impression_id: Field required")]
