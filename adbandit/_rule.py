@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import exp, inf, sqrt
+from typing import Any
 
 Weights = dict[str, float]
 Spread = Callable[[Sequence[str], float], Weights]  # Divides an amount among some ads.
 
 NOTHING = ""  # Among weights, it has the share that caps leave to no ad. No ad has this name.
 ROUNDING = 1e-9
+MILLIONTHS = 1_000_000
 FEW_ADS = 64  # With no more, the odds of any two are kept once they are known.
 
 
@@ -128,3 +130,38 @@ def _with_floors(weights: Weights, floors: Weights, kept: Collection[str]) -> We
 def _with_the_rest(weights: Weights) -> Weights:
     rest = 1 - sum(weights.values())
     return weights | {NOTHING: rest} if rest > ROUNDING else weights
+
+
+def read_rule(published: Mapping[str, Any], ads: list[str], weights: Weights) -> Rule:
+    """Takes a recommendation's `rule`, the ads in the order of its lists, and its `weights`."""
+
+    def by_ad(key: str) -> dict[str, float]:
+        return dict(zip(ads, map(float, published[key]), strict=True))
+
+    if "shares" in published:
+        millionths = by_ad("shares")
+        total = sum(millionths.values()) or MILLIONTHS
+        rule = Rule({ad: share / total for ad, share in millionths.items()})
+        require_shares([*rule.shares.values()])
+    else:
+        rule = Rule(weights if len(weights) == len(ads) else {ad: weights.get(ad, 0) for ad in ads})
+    if "means" in published:
+        means, deviations = by_ad("means"), by_ad("deviations")
+        rule.means, rule.variances = means, {ad: deviation * deviation for ad, deviation in deviations.items()}
+        rule.doubts = by_ad("doubts") if "doubts" in published else None
+        rule.even_share = float(published.get("even_share", 0))
+        rule.on_trial = {ads[place] for place in published.get("on_trial", ())}
+        numbers = [*means.values(), *deviations.values(), *(rule.doubts or {}).values()]
+        if min(deviations.values(), default=1) < 1 or not sum(map(abs, numbers)) < 1e30:
+            raise ValueError
+    if "floors" in published:
+        rule.floors = {ad: floor for ad, floor in by_ad("floors").items() if floor}
+    limits = published.get("limits", {})
+    rule.caps = {ad: float(own["max_weight"]) for ad, own in limits.items() if "max_weight" in own}
+    require_shares([rule.even_share, *rule.floors.values(), *rule.caps.values()])
+    return rule
+
+
+def require_shares(numbers: list[float]) -> None:
+    if not all(0 <= number <= 1 for number in numbers):
+        raise ValueError

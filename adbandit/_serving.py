@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from adbandit._context import Segments, Values
 from adbandit._draw import Menu
-from adbandit._rule import NOTHING, Rule, Weights
+from adbandit._rule import NOTHING, read_rule, require_shares
 
-MILLIONTHS = 1_000_000
 MOST_SEGMENTS = 512  # Whose menus are kept.
 ALWAYS = (-math.inf, math.inf)
 
@@ -35,7 +34,7 @@ class Serving:
         "".join([self.campaign, *self.ads]).encode()  # Each must be text that can be hashed.
         if NOTHING in self.ads or len(set(self.ads)) < len(self.ads):
             raise ValueError
-        _require_shares([self._holdout])
+        require_shares([self._holdout])
         if min(self._weights.values(), default=0) < 0 or not sum(self._weights.values()) < math.inf:
             raise ValueError
         self.rule = read_rule(published, self.ads, self._weights)
@@ -80,43 +79,8 @@ class Serving:
         return Stretch(self._moments[following - 1], self._moments[following], menu, {})
 
 
-def read_rule(published: Mapping[str, Any], ads: list[str], weights: Weights) -> Rule:
-    """Takes a recommendation's `rule`, the ads in the order of its lists, and its `weights`."""
-
-    def by_ad(key: str) -> dict[str, float]:
-        return dict(zip(ads, map(float, published[key]), strict=True))
-
-    if "shares" in published:
-        millionths = by_ad("shares")
-        total = sum(millionths.values()) or MILLIONTHS
-        rule = Rule({ad: share / total for ad, share in millionths.items()})
-        _require_shares([*rule.shares.values()])
-    else:
-        rule = Rule(weights if len(weights) == len(ads) else {ad: weights.get(ad, 0) for ad in ads})
-    if "means" in published:
-        means, deviations = by_ad("means"), by_ad("deviations")
-        rule.means, rule.variances = means, {ad: deviation * deviation for ad, deviation in deviations.items()}
-        rule.doubts = by_ad("doubts") if "doubts" in published else None
-        rule.even_share = float(published.get("even_share", 0))
-        rule.on_trial = {ads[place] for place in published.get("on_trial", ())}
-        numbers = [*means.values(), *deviations.values(), *(rule.doubts or {}).values()]
-        if min(deviations.values(), default=1) < 1 or not sum(map(abs, numbers)) < 1e30:
-            raise ValueError
-    if "floors" in published:
-        rule.floors = {ad: floor for ad, floor in by_ad("floors").items() if floor}
-    limits = published.get("limits", {})
-    rule.caps = {ad: float(own["max_weight"]) for ad, own in limits.items() if "max_weight" in own}
-    _require_shares([rule.even_share, *rule.floors.values(), *rule.caps.values()])
-    return rule
-
-
 def _dates(holder: Mapping[str, Any]) -> tuple[float, float]:
     return (
         int(holder["starts"]) if "starts" in holder else -math.inf,
         int(holder["ends"]) if "ends" in holder else math.inf,
     )
-
-
-def _require_shares(numbers: list[float]) -> None:
-    if not all(0 <= number <= 1 for number in numbers):
-        raise ValueError

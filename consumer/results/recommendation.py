@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adbandit._rule import NOTHING
-from adbandit._serving import read_rule
+from adbandit._rule import NOTHING, read_rule
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.counts.totals import ShardCounts
 from consumer.results.allowances import Allowances, Hold, Moment
