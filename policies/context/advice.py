@@ -12,7 +12,9 @@ from policies.context import slots
 from policies.context.eligible import among_eligible
 from policies.context.fit import SegmentFit
 from policies.context.margins import Margins
+from policies.context.skews import skews_of
 from policies.counts.evidence import TINY, Term, Timeline
+from policies.counts.kinds import IMPRESSIONS
 from policies.eligibility.doubts import trust, with_doubts
 from policies.inference.observations import Observations
 
@@ -22,7 +24,8 @@ def fit_clicks(timeline: Timeline) -> SegmentFit | None:
         return None
     margins = Margins.of(timeline.segments, timeline.impressions, timeline.clicks)
     plain = timeline.draws.by_visitor is None and timeline.inflation is None
-    return SegmentFit(margins if plain else margins.divided(Observations.of(timeline).usual_dispersion))
+    skews = skews_of(timeline.absences, timeline.segments, margins, IMPRESSIONS, timeline.impressions, timeline.clicks)
+    return SegmentFit(margins if plain else margins.divided(Observations.of(timeline).usual_dispersion), skews)
 
 
 def adjusted(timeline: Timeline, fit: SegmentFit, terms: list[Term]) -> Timeline:

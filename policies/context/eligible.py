@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from policies.context.factors import weighted_mean
 from policies.context.fit import SegmentFit
+from policies.context.missing import missing_by_ad, missing_by_cell, missing_by_segment
 from policies.counts.evidence import TINY, Absences, Floats, Overlap, Segmented, Term, Timeline
 from policies.counts.kinds import BY_SLOT, IMPRESSIONS
 from policies.counts.parts.segments import PAGE_SLOT
 from policies.counts.tables import grown
 from policies.eligibility.fit import EligibilityFit, fit_eligibility, shares_missing
 from policies.inference.observations import Observations
+
+MOST_REFINED, LEAST_GAP = 8, 0.1  # The gap is in the log of a mean factor.
 
 
 def among_eligible(timeline: Timeline, fit: SegmentFit | None = None, terms: list[Term] | None = None) -> Timeline:
@@ -17,7 +21,7 @@ def among_eligible(timeline: Timeline, fit: SegmentFit | None = None, terms: lis
         return timeline
     dispersion = Observations.of(timeline).usual_dispersion
     shares = _tries_missing(timeline.absences, IMPRESSIONS, timeline.segments, fit, terms or [])
-    worth, overlap = fit_eligibility(
+    worth, overlap, _ = fit_eligibility(
         timeline.absences, IMPRESSIONS, timeline.exposure, timeline.clicks, shares, dispersion
     )
     return timeline._replace(worth=worth if timeline.worth is None else worth * timeline.worth, overlap=overlap)
@@ -47,7 +51,7 @@ def _tries_missing(
     for term in segments.absent.keys() & fit.parts.keys():
         part = fit.parts[term]
         factors = part.factors if term in terms else np.broadcast_to(part.base[:, None], part.effects.shape)
-        odds *= _missing_over_eligible(absences, segments, term, fit.margins.tables[term][0], factors)
+        odds *= _missing_over_eligible(absences, segments, term, tried, fit.margins.tables[term][0], factors)
     missing, eligible = shares * odds, 1 - shares
     return missing / (missing + eligible)
 
@@ -66,35 +70,27 @@ def _by_slots(absences: Absences, segments: Segmented, base: Floats) -> Floats:
 
 
 def _missing_over_eligible(
-    absences: Absences, segments: Segmented, term: Term, tries: Floats, factors: Floats
+    absences: Absences, segments: Segmented, term: Term, tried: int, tries: Floats, factors: Floats
 ) -> Floats:
     """For each row: an ad's mean factor of one feature where the other ad was missing, over that where it was not.
 
-    `tries` are by epoch, code and ad. Within a segment, an ad is taken to be missing as often whichever is shown.
+    `tries` are by epoch, code and ad. For the ads whose absence goes most with the feature, it matters which ad was
+    shown. Any other is taken to be missing as often within a segment, whichever was.
     """
     shown = absences.shown
     others, other_of = np.unique(shown.seconds, return_inverse=True)
-    missing = _missing_by_segment(absences, segments, term)[..., others].swapaxes(1, 2)
+    missing = missing_by_segment(absences, segments, term)[..., others].swapaxes(1, 2)
     # These have an axis of epochs, one of the ads that were missing, and one of the ads that were shown.
     where_missing, where_eligible = (
         (shares @ (tries * factors) + TINY) / (shares @ tries + TINY) for shares in (missing, 1 - missing)
     )
+    gaps = np.abs(np.log(where_missing / where_eligible)).max(axis=(0, 2), initial=0)
+    for place in (-gaps).argsort()[: min(MOST_REFINED, np.count_nonzero(gaps > LEAST_GAP))].tolist():
+        by_ad = missing_by_ad(absences, segments, others[place], tried)
+        by_cell = missing_by_cell(absences, segments, term, others[place], tries, by_ad)
+        if by_cell is not None:
+            where_missing[:, place] = weighted_mean(factors, tries * by_cell, axis=1)
+            where_eligible[:, place] = weighted_mean(factors, tries * (1 - by_cell), axis=1)
     column_of = np.zeros(absences.totals.shape[2], np.intp)  # The rows of other ads have no weight.
     column_of[absences.ads] = np.arange(len(absences.ads))
     return (where_missing / where_eligible)[segments.epochs[shown.periods], other_of, column_of[shown.firsts]]
-
-
-def _missing_by_segment(absences: Absences, segments: Segmented, term: Term) -> Floats:
-    """By epoch, code and ad: the share of the impressions for which the ad was missing."""
-    together, ads = absences.together, absences.totals.shape[2]
-    by_value = segments.tables[term][:, IMPRESSIONS].sum(axis=-1)
-    epochs, values = by_value.shape
-    absent = grown(segments.absent[term][:, 0], (epochs, values, ads))[:, :values]
-    in_all = np.bincount(segments.epochs, absences.totals[:, IMPRESSIONS].sum(axis=1), epochs)
-    alone, without = together.firsts == together.seconds, np.zeros((epochs, ads))
-    cells = segments.epochs[together.periods[alone]], together.firsts[alone]
-    np.add.at(without, cells, together.counts[alone, IMPRESSIONS])
-    # Code 0 has what the others leave over.
-    impressions = np.column_stack([in_all - by_value.sum(axis=1), by_value])
-    missing = np.hstack([(without - absent.sum(axis=1))[:, None], absent])
-    return np.clip(missing / np.maximum(impressions, 1)[..., None], 0, 1)

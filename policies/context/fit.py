@@ -16,7 +16,8 @@ import numpy as np
 from policies.context.effects import improve, scores_of, weigh
 from policies.context.epochs import fit_time
 from policies.context.factors import TermFit, balance, weighted_mean
-from policies.context.margins import Margins
+from policies.context.margins import Margins, paired_size
+from policies.context.skews import Skews
 from policies.counts.evidence import TINY, Floats, Term
 from policies.counts.parts.segments import PAGE_SLOT
 
@@ -27,9 +28,9 @@ ADS, SECOND_CODE, FIRST_CODE = -1, -2, -3  # The last axes of a pair's table.
 
 
 class SegmentFit:
-    def __init__(self, margins: Margins) -> None:
+    def __init__(self, margins: Margins, skews: Skews) -> None:
         """The margins must hold a win."""
-        self.margins = margins
+        self.margins, self._skews = margins, skews
         self.parts = {term: _first_guess(table, term) for term, table in margins.tables.items()}
         self._singles: list[Term] = [term for term in self.parts if len(term) == 1]
         self._pairs: list[Term] = [term for term in self.parts if len(term) == 2]
@@ -90,7 +91,7 @@ class SegmentFit:
         Every epoch has its own factors for the segments and the ads, so nothing that changes over time can pass for
         an effect. They are fitted in turn.
         """
-        tries, wins = self._time.still_telling(self.margins, term)
+        tries, wins = self._still_telling(term)
         by_epoch_segment_and_ad = (len(tries), self.parts[term].base.size, -1)
         expected = (tries * self._other_terms(term, by_epoch=True)).reshape(by_epoch_segment_and_ad)
         wins = wins.reshape(by_epoch_segment_and_ad)
@@ -112,12 +113,22 @@ class SegmentFit:
         """By epoch, segment and ad."""
         return self.margins.tables[term][0]
 
+    def _still_telling(self, term: Term) -> tuple[Floats, Floats]:
+        """Its tries and its wins, by epoch, segment and ad. The tries allow for who could see each ad."""
+        tries, wins = self._time.still_telling(self.margins, term)
+        for axis, place in enumerate(term):
+            if (skew := self._skews.get((place,))) is not None:
+                if len(term) == 2:
+                    skew = np.expand_dims(skew[:, : paired_size(skew.shape[1])], 2 - axis)
+                tries = tries * skew
+        return tries, wins
+
     def _take_out_time(self, with_changes: bool) -> None:
         """Fits the time, and sums each term's table over the epochs."""
         factors = {place: self.parts[place,].factors for (place,) in self._singles}
         self._time = fit_time(self.margins, factors, with_changes)
         for term, part in self.parts.items():
-            tries, wins = self._time.still_telling(self.margins, term)
+            tries, wins = self._still_telling(term)
             exposure = np.einsum("ea,e...a->...a", self._time.rates, tries)
             self.parts[term] = replace(part, wins=wins.sum(axis=0), exposure=exposure)
 

@@ -29,6 +29,7 @@ LEAST_WORTH, MOST_WORTH = 0.05, 20
 class EligibilityFit(NamedTuple):
     worth: Floats  # By period and ad: the factor on its tries, from who could see it.
     overlap: Overlap
+    opened: Counts  # The places of the ads whose absence has an effect of its own, the clearest first.
 
 
 class _Cells(NamedTuple):
@@ -123,7 +124,7 @@ def fit_eligibility(
         periods=np.arange(len(tries)),
         ads=absences.ads,
     )
-    return EligibilityFit(worth[:, absences.ads], overlap)
+    return EligibilityFit(worth[:, absences.ads], overlap, cells.factors[opened])
 
 
 def _qualities(tries: Floats, wins: Floats) -> Floats:

@@ -15,8 +15,9 @@ from policies.context.advice import departures, fair, fit_clicks
 from policies.context.eligible import fit_stage
 from policies.context.fit import SegmentFit
 from policies.context.margins import Margins
+from policies.context.skews import skews_of
 from policies.counts.evidence import TINY, Floats, Funnel, Timeline
-from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
+from policies.counts.kinds import CLICKS, CONVERSIONS
 from policies.counts.orders import THOUSANDTHS
 from policies.eligibility.doubts import trust, with_doubts
 from policies.funnel.order_values import LEAST_SPREAD, capped_values
@@ -87,17 +88,20 @@ def _fit_sales(timeline: Timeline, funnel: Funnel, reward: Reward) -> list[Segme
     """The segments' conversions per click, and their revenue per conversion."""
     if not (segments := timeline.segments) or (orders := funnel.conversions.sum()) < LEAST_FOR_CONTEXT:
         return [None, None]
-    converting = SegmentFit(
-        Margins.of(segments._replace(wins=(CONVERSIONS, 1)), timeline.clicks, funnel.conversions, CLICKS)
-    )
+
+    def fit(tried: int, unit: float, tries: Floats, wins: Floats, spread: float = 1) -> SegmentFit:
+        """The wins are the kind of count that follows the tries."""
+        margins = Margins.of(segments._replace(wins=(tried + 1, unit)), tries, wins, tried)
+        absences = timeline.absences and timeline.absences._replace(wins=tried + 1)
+        skews = skews_of(absences, segments, margins, tried, tries / spread, np.maximum(wins, 0) / spread)
+        return SegmentFit(margins.divided(spread), skews)
+
+    converting = fit(CLICKS, 1, timeline.clicks, funnel.conversions)
     if not reward.is_money or (revenue := funnel.revenue.sum()) <= 0:
         return [converting, None]
     mean = revenue / orders
     spread = max(sum_of_squares(funnel.by_size).sum() / orders / mean**2 - 1, LEAST_SPREAD)
-    margins = Margins.of(
-        segments._replace(wins=(REVENUE, mean * THOUSANDTHS)), funnel.conversions, funnel.revenue / mean, CONVERSIONS
-    )
-    return [converting, SegmentFit(margins.divided(spread))]
+    return [converting, fit(CONVERSIONS, mean * THOUSANDTHS, funnel.conversions, funnel.revenue / mean, spread)]
 
 
 def _worth(timeline: Timeline, fit: SegmentFit | None) -> Floats | float:

@@ -8,7 +8,7 @@ from policies.answers.ranges import Range
 from policies.context.advice import fair, fit_clicks
 from policies.counts.history import NO_CLICK, History
 from policies.counts.parts.part import Missing
-from policies.counts.parts.segments import PLACES
+from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.eligibility.even_split import even_split
 from policies.inference.observations import Observations
 from policies.inference.pairs import compare_pairs
@@ -33,7 +33,27 @@ AUDIENCES = {
 }
 
 
-def history_of(audiences, qualities, with_context=False):
+# Members click six times as much. The second and the fourth audience have the feature's second value.
+CORRELATED = {
+    "members are mostly on phones": (
+        0,
+        [(0.3, [1, 1, 1], [80, 80, 80]), (0.3, [1, 1, 1], [16, 16, 16])],
+        [(0.05, [0, 1, 1], [0, 125, 125]), (0.05, [0, 1, 1], [0, 225, 225])],
+    ),
+    "phones click more too, and members mostly get their ad": (
+        0,
+        [(0.3, [1, 1, 1], [200, 30, 10]), (0.15, [1, 1, 1], [40, 6, 2])],
+        [(0.05, [0, 1, 1], [0, 50, 200]), (0.025, [0, 1, 1], [0, 90, 360])],
+    ),
+    "their ad takes the first slot": (
+        PAGE_SLOT,
+        [(0.4, [1, 1, 1], [260, 20, 20]), (0.1, [1, 1, 1], [20, 140, 140])],
+        [(0.1, [0, 1, 1], [0, 595, 105]), (0.025, [0, 1, 1], [0, 105, 595])],
+    ),
+}
+
+
+def history_of(audiences, qualities, with_context=False, place=0, values=255):
     """Without noise: every cell has the clicks that it is expected to."""
     history = History()
     for day in range(6):
@@ -41,7 +61,7 @@ def history_of(audiences, qualities, with_context=False):
             ads, shown = np.tile(np.arange(len(shown)), 2), 1000 * np.array(shown)
             clicks = np.rint(shown * rate * (1 + day % 2) * np.array(qualities)).astype(np.int64)
             codes = np.zeros((len(ads), PLACES), np.uint8)
-            codes[:, 0] = (number + 1) * with_context
+            codes[:, place] = (number % values + 1) * with_context
             missing = Missing(np.tile(np.equal(eligible, 0), (len(ads), 1)), np.arange(len(shown)), ads < 0)
             times, delays = np.full(len(ads), T0 + day * 86_400_000), np.repeat([NO_CLICK, 0], len(shown))
             history.add(ads, times, delays, np.append(shown, clicks), None, codes, missing)
@@ -59,6 +79,19 @@ def test_the_ads_true_qualities_are_found_whatever_audience_each_had(name, with_
     last = len(qualities) - 1
     pairs = compare_pairs(Observations.of(adjusted), last, np.arange(last), 0.05)
     assert 1 + pairs.lift == pytest.approx(np.divide(qualities[-1], qualities[:-1]), rel=0.01)
+
+
+@pytest.mark.parametrize("name", CORRELATED)
+def test_an_audience_does_not_pass_for_a_feature_or_a_slot_that_goes_with_it(name):
+    place, members, others = CORRELATED[name]
+    history = history_of([*members, *others], [1, 1, 1], with_context=True, place=place, values=2)
+    names = {0: ("device", ["phone", "desktop"])} if place == 0 else {}
+    timeline = history.timeline(slice(None), names)
+    fit = fit_clicks(timeline)
+    assert not fit.open
+    pairs = compare_pairs(Observations.of(fair(timeline, fit)), 0, np.array([1, 2]), 0.05)
+    assert pairs.lift == pytest.approx([0, 0], abs=0.005)
+    assert answer("MAB", timeline, np.ones(3, np.bool_), None, names).finding.verdict == "tie"
 
 
 def test_the_even_split_and_the_gain_are_among_the_eligible_for_any_range():
