@@ -66,6 +66,16 @@ class Workload:
         campaigns = {name: spec | {"context": FEATURES} for name, spec in self.campaigns.items()}
         return replace(self, campaigns=campaigns, records=records)
 
+    def with_eligible(self, different_lists: int) -> "Workload":
+        """Each list has about half of the ads, and the one that was shown."""
+        random, records = np.random.default_rng(2), []
+        ads = np.array(next(iter(self.campaigns.values()))["ads"])
+        lists = [ads[flags].tolist() for flags in random.random((different_lists, len(ads))) < 0.5]
+        for (kind, key, value), at in zip(self.records, random.integers(0, len(lists), len(self.records)), strict=True):
+            eligible = "" if kind else json.dumps(sorted({*lists[at], json.loads(value)["ad"]}))
+            records.append((kind, key, value if kind else f'{value[:-1]}, "eligible": {eligible}}}'))
+        return replace(self, records=records)
+
     def with_conversions(self) -> "Workload":
         """One click in ten has one."""
         records = []
