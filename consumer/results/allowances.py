@@ -58,7 +58,7 @@ class Allowances:
         if moment.complete_until_ms and any(own.counts_impressions for own in limits.values()):
             history = counts.history(campaign)
             traffic = Traffic(history, moment.now_ms)
-            self._whole_rate = float(traffic.rates.sum())
+            self._whole_rate = float(traffic.highest_rates.sum())
             self._known_until_ms = max(self._known_until_ms, min(int(history.latest[-1]), moment.now_ms))
         totals, _ = counts.totals(campaign.slots_of(limits))
         for (ad, own), total, place in zip(
@@ -66,7 +66,7 @@ class Allowances:
         ):
             self.by_ad[ad] = self._allowance(own, total, traffic, place)
             if traffic and own.counts_impressions:
-                self._rates[ad] = float(traffic.rates[place])
+                self._rates[ad] = float(traffic.highest_rates[place])
 
     def _allowance(self, limits: AdLimits, total: int, traffic: Traffic | None, place: int) -> Allowance:
         start_ms, end_ms = limits.bounds_ms(self._zone)

@@ -19,6 +19,7 @@ from policies.counts.parts.absences import AbsenceCounts
 from policies.counts.zone import DAY_MS, HOUR_MS
 
 RECENT_MS = 60_000  # The present rate of traffic is measured over at least this long.
+SHORTEST_MS = 3000  # Over which a rise in it is believed.
 LOOK_AHEAD_MS, MEMORY_MS = 600_000, 2 * HOUR_MS
 USUAL_DAYS = 7
 FLAT_SHARE = 0.05  # Of the usual day, so that an hour which has had no traffic still has a part of the cap.
@@ -46,6 +47,21 @@ class Traffic:
         starts_ms = self._history.starts[recent] * TICK_MS
         span_ms = max(self._now_ms - int(starts_ms.min(initial=self._now_ms)), 1000)
         return self._history.counts[recent, IMPRESSIONS].sum(axis=0) / span_ms
+
+    @cached_property
+    def highest_rates(self) -> Floats:
+        """The same, allowing for traffic that has only just begun or risen, which a mean over a minute understates."""
+        history, whole = self._history, self.rates.sum()
+        if not whole:
+            return self.rates
+        first = self._first_period_within(RECENT_MS)
+        spans_ms = self._now_ms - history.starts[first:] * TICK_MS
+        since = history.counts[first:, IMPRESSIONS].sum(axis=1)[::-1].cumsum()[::-1]
+        candidates = (since / np.maximum(spans_ms, 1))[spans_ms >= SHORTEST_MS]
+        if len(candidates) < 2 and history.latest[0]:  # It is not known when in its period the traffic began.
+            last_span_ms = max(int(history.latest[-1] - history.latest[0]), 1000 * len(history.latest) / since[0])
+            candidates = np.append(candidates, len(history.latest) / last_span_ms)
+        return self.rates * candidates.max(initial=whole) / whole
 
     @cached_property
     def _eligible_shares(self) -> Floats:
