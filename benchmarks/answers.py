@@ -12,7 +12,7 @@ import numpy as np
 import typer
 
 from benchmarks.tables import row
-from policies.answers.answer import find_for_campaign
+from policies.answers.over_time import find_for_campaign
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals
 from policies.serving.registry import POLICIES
@@ -44,7 +44,7 @@ def trial(world: World, policy: str, seed: int, look_every: int, options: dict[s
     named, early, inside = False, Result(), np.ones(world.table.shape[1], np.bool_)
     for number, look in enumerate(looks(world, policy, FIRST_SEED + seed, **options), 1):
         if look_every and number % look_every == 0:
-            named = named or bool((verdict := look.verdict()) and verdict.outcome == "winner")
+            named = named or bool(look.finding().winner)
             if options.get("audience") and number % (5 * look_every) == 0:
                 seen = Observations.of(look.timeline)
                 low, high = intervals(*(each.sum(axis=0) / seen.dispersion for each in (seen.impressions, seen.clicks)))

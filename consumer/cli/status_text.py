@@ -10,7 +10,14 @@ from consumer.learner.campaigns.imports import INCOMPLETE
 from consumer.results.ads_table import ads_table, dates_text, limits_table
 from consumer.results.result import Result
 from policies.answers.segment_rows import FeatureFinding
-from policies.answers.wording import context_in_words, decimals, gain_in_words, headline, verdict_in_words
+from policies.answers.wording import (
+    context_in_words,
+    decimals,
+    gain_in_words,
+    headline,
+    unheard_in_words,
+    verdict_in_words,
+)
 from policies.counts.zone import UTC
 from policies.rewards import DEFAULT_REWARD
 
@@ -151,6 +158,8 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
     say(f"{name} ({', '.join(settings)}): {'no verdict' if result.answers_fault else headline(answers.finding)}")
     places = decimals(row.clicks / max(row.impressions, 1) for row in campaign.ads.values())
     print_table(*ads_table(campaign, answers))
+    if answers.unheard:
+        say(unheard_in_words(answers.unheard))
     if limit_rows:
         say("")
         print_table(["limits of", *limit_headers[1:]], limit_rows)
@@ -158,7 +167,7 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
         say("The weights are for visitors in no known segment.")
     if not result.answers_fault:
         say(verdict_in_words(answers.finding, proving=campaign.policy.seeks_verdict))
-        say(gain_in_words(answers.gain, campaign.reward))
+        say(gain_in_words(answers.gain, campaign.reward, answers.why_no_gain))
     if text := context_in_words(answers.context):
         say(text)
     if troubles:

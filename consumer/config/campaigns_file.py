@@ -55,6 +55,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class CampaignSpec(Dated):
+    ELSEWHERE = {
+        key: f"It is set for one ad, as in limits.Partner.{key}." for key in AdLimits.model_fields if "max" in key
+    }
+
     ads: Annotated[list[Name], Field(max_length=MAX_ADS)]
     policy: Annotated[str, WithJsonSchema({"enum": list(POLICIES)})] = DEFAULT_POLICY
     window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 3600

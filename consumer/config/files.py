@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, ClassVar, Self, TextIO
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -45,13 +45,15 @@ class Strict(BaseModel):
     """Rejects unknown keys with a suggestion."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+    ELSEWHERE: ClassVar[dict[str, str]] = {}  # Keys that belong in another table, with what to say of each.
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {suggest(key, list(cls.model_fields))}".strip())
+                hint = cls.ELSEWHERE.get(key) or suggest(key, list(cls.model_fields))
+                raise ValueError(f"unknown key {key!r}. {hint}".strip())
             if isinstance(data[key], bool) and cls.model_fields[key].annotation not in (bool, bool | None):
                 raise ValueError(f"{key} cannot be true or false")
         return data

@@ -1,11 +1,12 @@
 """When a campaign or an ad may be shown, and how much of the traffic an ad may have."""
 
+import re
 from datetime import date, datetime, time, timedelta
 from functools import cache
 from typing import Annotated, Any
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from consumer.config.files import Strict, suggest
 from policies.counts.zone import UTC, Zone
@@ -19,7 +20,8 @@ def _parsed(text: str) -> date | datetime:
     try:
         return date.fromisoformat(text)
     except ValueError:
-        return datetime.fromisoformat(text)
+        day, midnights = re.subn(r"(?<=[T ])24:00(:00)?(?![:\d.])", "00:00", text)  # The end of that day.
+        return datetime.fromisoformat(day) + timedelta(midnights)
 
 
 def _as_iso(value: Any) -> str:
@@ -44,6 +46,8 @@ def _known_zone(name: str) -> str:
     if name != UTC.name and name not in _zones():
         alike = [zone for zone in sorted(_zones()) if name.lower() in (zone.lower(), zone.lower().split("/")[-1])]
         hint = f"Did you mean {alike[0]!r}?" if alike else suggest(name, sorted(_zones()))
+        if re.search(r"[+-]\d", name):
+            hint = "An offset would not follow the changes of the clocks."
         raise ValueError(f"unknown time zone {name!r}. Give a name such as Europe/Berlin. {hint}".strip())
     return name
 
@@ -79,9 +83,20 @@ class Dated(Strict):
 
 
 class AdLimits(Dated):
+    ELSEWHERE = {"min_weight": "It belongs to the campaign, as in min_weight = { Partner = 0.1 }."}
+
     max_weight: Annotated[float, Field(ge=0, le=1)] | None = None
     max_impressions: Impressions | None = None
     max_daily_impressions: Impressions | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_table_of_limits(cls, given: Any) -> Any:
+        if not isinstance(given, dict | AdLimits):
+            raise ValueError(
+                "each key of `limits` is an ad, with a table of its own, as in limits.Partner.max_weight = 0.2"
+            )
+        return given
 
     @property
     def counts_impressions(self) -> bool:

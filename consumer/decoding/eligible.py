@@ -19,6 +19,11 @@ def is_list_of_ads(value: Any) -> bool:
     )
 
 
+def _was_meant_as_a_list(value: Any) -> bool:
+    """Then some ads were probably missing, and it is not known which."""
+    return value == TOO_MANY or "," in value if isinstance(value, str) else isinstance(value, list)
+
+
 class _AdHashes(dict[str | int, int]):
     def __missing__(self, ad: str | int) -> int:
         self[ad] = ad_hash(str(ad))
@@ -34,7 +39,7 @@ class ListBook:
         self._ads = _AdHashes()
 
     def hashes(self, values: Sequence[Any]) -> NDArray[np.uint64]:
-        """0 for an empty list, which is what Protobuf gives for none, and for whatever is no list of ads."""
+        """0 for an empty list, which is what Protobuf gives for none, and for what is nothing like a list."""
         if len(self._ads) > MOST_NAMES:
             self._ads.clear()
         seen: dict[tuple[str | int, ...], int] = {(): 0}
@@ -43,7 +48,7 @@ class ListBook:
             if value is None or not (
                 NAME_TYPES.issuperset(map(type, value)) if type(value) is list else is_list_of_ads(value)
             ):
-                hashes.append(UNLISTED if type(value) is str and value == TOO_MANY else 0)
+                hashes.append(UNLISTED if _was_meant_as_a_list(value) else 0)
                 continue
             ads = tuple(value)
             if ads not in seen:

@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Self
 
@@ -23,6 +24,7 @@ from policies.counts.parts.segments import MAX_FEATURES, Segments
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 RESTRICTED_BITS = 63
+FILTER_WORDS = tuple(128 * 4**level for level in range(6))  # Of 64 bits each, from 1 KB to 1 MB.
 
 
 class Tally(Strict):
@@ -56,6 +58,20 @@ class Packed(Strict):
 
     def unpack(self) -> Counts:
         return np.frombuffer(zstandard.decompress(b64decode(self.data)), "<i8").reshape(self.shape)
+
+
+class SeenFilters(Strict):
+    """Who has seen a campaign; see learner/counts/seen_visitors.py."""
+
+    visitors: Count
+    filters: dict[Annotated[int, Field(ge=0, lt=len(FILTER_WORDS))], Packed]
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        with suppress(ValueError, zstandard.ZstdError):
+            if all(packed.unpack().shape == (FILTER_WORDS[level],) for level, packed in self.filters.items()):
+                return self
+        raise ValueError("`seen` is damaged. It may be deleted")
 
 
 class ExportedHistory(Strict):
@@ -118,6 +134,7 @@ class ExportedCampaign(Strict):
     cut: Count | None = None  # Which cut of the input these counts were taken at.
     # The ad that each bit stands for, in the ids that say which ads were not eligible.
     restricted: Annotated[list[Name | None], Field(max_length=RESTRICTED_BITS)] | None = None
+    seen: SeenFilters | None = None
 
     @model_validator(mode="after")
     def _history_adds_up(self) -> Self:

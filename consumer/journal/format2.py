@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from consumer.journal import header, stored
 from consumer.journal.carried import CARRIED
 from consumer.journal.exported_campaign import Packed
+from consumer.journal.rows import row_type
 from policies.counts.evidence import Counts
 from policies.counts.history import History
 from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
@@ -23,7 +24,9 @@ from policies.counts.zone import DAY_MS
 
 VERSION = 2
 HEADER = struct.Struct("<4sHHqB")  # magic, version, shards, stamp, type
-A_COMMAND, IDS = 1, 2
+A_COMMAND, IDS, EVENTS = 1, 2, (0, 3)
+COUNTS = struct.Struct("<IIHBq")  # Before the rows of events. It starts with their number and their optional fields.
+AFTER_VISITOR = 31  # In a row that has one, which is the first optional field.
 BEFORE_IDS, ID_BYTES = 17, 95  # The bytes of such a record before its ids, and those of each id.
 IDS_AT_ONCE = 100_000
 DELAY_BINS, LATEST, SLOTS = 47, 8, 64  # The lengths of a history's arrays.
@@ -41,7 +44,23 @@ def record(value: bytes) -> bytes:
         body = zstandard.compress(json.dumps(command(json.loads(zstandard.decompress(body)))).encode())
     elif kind == IDS:
         body = body[:BEFORE_IDS] + _todays_ids(body[BEFORE_IDS:])
+    elif kind in EVENTS:
+        body = _todays_events(body)
     return header.Header(shards, stamp, kind).pack() + body
+
+
+def _todays_events(body: bytes) -> bytes:
+    """A visitor's hash had only its low 16 bits."""
+    count, optional, *_ = COUNTS.unpack_from(body)
+    if not optional & 1:
+        return body
+    size = row_type(optional).itemsize - 2
+    rows = np.frombuffer(body, np.uint8, count * size, COUNTS.size).reshape(count, size)
+    return (
+        body[: COUNTS.size]
+        + np.insert(rows, [AFTER_VISITOR] * 2, 0, axis=1).tobytes()
+        + body[COUNTS.size + rows.size :]
+    )
 
 
 def _todays_ids(ids: bytes) -> bytes:

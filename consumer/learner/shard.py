@@ -99,12 +99,12 @@ class Shard:
         shard._refills = [
             Refill(
                 join.impressions,
-                saved["impressions"].arrays["flags"],
+                saved["impressions"].arrays,
                 join.impression_values,
                 join.impression_codes,
                 join.impression_masks,
             ),
-            Refill(join.clicks, saved["clicks"].arrays["flags"], join.click_values),
+            Refill(join.clicks, saved["clicks"].arrays, join.click_values),
         ]
         shard.settle_refills()
         return shard

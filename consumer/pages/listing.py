@@ -9,7 +9,7 @@ from consumer.pages import verdicts
 from consumer.pages.links import url
 from consumer.results.overview import Overview
 from consumer.results.result import Result
-from policies.answers.gain import Estimate
+from policies.answers.estimate import Estimate
 from policies.answers.wording import too_early
 from policies.rewards import DEFAULT_REWARD
 from policies.rewards.reward import Reward

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from policies.answers.answer import Finding
-from policies.answers.wording import Role, headline, is_level, too_early, verdict_sentences
+from policies.answers.finding import Finding
+from policies.answers.wording import Role, awaited, could_be_chance, headline, verdict_sentences
 from policies.rewards import REWARDS
 
 
@@ -22,6 +22,8 @@ ORDER = ["winner", "depends", "tie", "open", "pending", "none"]
 def badge(finding: Finding) -> Badge:
     if finding.depends_on:
         return Badge("depends", "Depends on audience")
+    if finding.also_leads is not None:
+        return Badge("depends", "Depends on time")
     return Badge(finding.verdict, {"winner": "Winner", "tie": "Tie", "open": "No winner yet"}[finding.verdict])
 
 
@@ -33,9 +35,13 @@ def sentence(finding: Finding) -> str:
         return f"{headline(finding)}: it {earns} per impression than {finding.runner_up}."
     if finding.verdict == "tie":
         return f"It is a tie: no ad does noticeably better than {finding.leader}."
-    if finding.depends_on:
+    if finding.depends_on or finding.also_leads is not None:
         return f"There is no single winner: {headline(finding)}."
-    if finding.leader is None or finding.favoured_now is not None or is_level(finding) or too_early(finding):
+    if finding.only_running is not None:
+        return f"There is nothing to choose between: {headline(finding)}."
+    if finding.only_waits:
+        return f"There is no clear winner yet: {finding.leader} leads, but {awaited(finding)}."
+    if not could_be_chance(finding):
         return "There is no clear winner yet."
     return f"There is no clear winner yet: {finding.leader} leads, but that could still be chance."
 

@@ -18,11 +18,12 @@ from consumer.learner.shard import Shard
 from consumer.results.allowances import Allowances, Hold
 from consumer.results.recommendation import Decision
 from policies.bandits.policy import Policy
-from policies.counts.zone import Zone
+from policies.counts.zone import HOUR_MS, Zone
 from policies.inference.rates import estimated_rates
 from policies.rewards.reward import Reward
 
 NOTHING = as_decimal(0)
+LEAST_QUIET_MS = 20_000
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class CampaignReport:
     zone: Zone
     starts: datetime | None
     ends: datetime | None
+    quiet_until_ms: int  # As from the function of that name.
 
 
 @dataclass(frozen=True)
@@ -160,8 +162,32 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
     of_every_ad = sales if len(ads) == len(campaign.slots) else shard.counts.sales(campaign.slots_of(campaign.slots))
     with_sales = shows_sales(shard, campaign, conversions=sum(of_every_ad[0]))
     return CampaignReport(
-        campaign.policy, campaign.paused, spec.holdout, campaign.reward, currency, with_sales, rows, zone, *dates
+        campaign.policy,
+        campaign.paused,
+        spec.holdout,
+        campaign.reward,
+        currency,
+        with_sales,
+        rows,
+        zone,
+        *dates,
+        quiet_until_ms(shard, campaign, shard.watermarks.complete_until()),
     )
+
+
+def quiet_until_ms(shard: Shard, campaign: Campaign, complete_until_ms: int) -> int:
+    """A campaign's time is that of its events, which may be a replay. Once they stop, the real time takes over.
+
+    This is a time by which nothing more had come, or 0 while events are coming. It moves in ever longer steps, and
+    stops once every window has closed, so that a result seldom has to be worked out again.
+    """
+    heard_ms, windows = int(shard.counts.by_campaign["heard_ms"][campaign.number]), campaign.windows
+    longest_ms = windows.conversion_ms if campaign.reward.needs_conversions else windows.click_ms
+    quiet_ms = complete_until_ms - (heard_ms := heard_ms or shard.outline.born_ms)
+    if quiet_ms < LEAST_QUIET_MS:
+        return 0
+    step_ms = min(LEAST_QUIET_MS << (quiet_ms // LEAST_QUIET_MS).bit_length() - 1, HOUR_MS)
+    return heard_ms + min(quiet_ms - quiet_ms % step_ms, longest_ms + HOUR_MS)
 
 
 def _limits_used(ad: str, limits: AdLimits, zone: Zone, impressions: int, allowances: Allowances | None) -> LimitsUsed:

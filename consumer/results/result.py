@@ -14,14 +14,16 @@ from consumer.learner.shard import Shard
 from consumer.results.recommendation import FALLING_BACK, Decision
 from consumer.results.report import AdTotals, CampaignReport, report_campaign
 from policies.answers.answer import Answers, answer
-from policies.answers.ranges import Range
+from policies.counts.calendar import Windows
 from policies.counts.history import History
 from policies.counts.orders import exact_micros
 from policies.counts.parts.segments import Names
 from policies.counts.zone import date_of, number_of
 from policies.inference.rates import estimated_rates
+from policies.inference.strata import Span
 from policies.serving.registry import POLICIES
 
+LAST_DAY = number_of(date(9000, 1, 1))  # The calendar has no room for the start of every later one.
 NO_ANSWERS = "Its verdict and its gain could not be worked out. Its counts are right, and the worker's log says more."
 
 
@@ -71,6 +73,7 @@ class Case:
     ads: list[str]  # Every one that it ever had.
     weights: dict[str, float] | None
     history: History
+    windows: Windows
     features: Names
     crowded: frozenset[str]  # The features with too many values.
     changes: list[Note]
@@ -86,6 +89,7 @@ class Case:
             list(campaign.slots),
             weights,
             deepcopy(counts.history(campaign)),
+            campaign.windows,
             counts.features(campaign),
             frozenset(f.name for f in counts.vocabulary.features.get(campaign.number, []) if f.too_many_values),
             list(shard.changes.notes.get(name, [])),
@@ -94,20 +98,25 @@ class Case:
 
     def result(self, first: date | None = None, last: date | None = None) -> Result:
         """Whatever the statistics raise, the counts can still be shown, and so can every other campaign."""
-        within = Range.of(self.history, *day_numbers(first, last)) if first or last else None
-        campaign = replace(self.campaign, ads=self._ads_within(within)) if within else self.campaign
+        campaign, zone, span = self.campaign, self.history.days.zone, None
+        if first or last:
+            first_day, last_day = day_numbers(first, last)
+            campaign = replace(campaign, ads=self._ads_within(first_day, last_day))
+            span = Span(*(zone.start_ms(min(max(day, 0), LAST_DAY)) for day in (first_day, last_day + 1)))
         try:
-            answers, fault = self._answers(within), None
+            answers, fault = self._answers(span), None
         except Exception as error:
             answers, fault = Answers.none(campaign.reward), error
         return Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault)
 
-    def _answers(self, within: Range | None) -> Answers:
+    def _answers(self, span: Span | None) -> Answers:
         declared = self.campaign.ads
         running = np.array([ad in declared and declared[ad].is_running for ad in self.ads], np.bool_)
         weights = np.array([self.weights.get(ad, 0) for ad in self.ads], np.float64) if self.weights else None
-        timeline = self.history.timeline(slice(None), self.features)
-        answers = answer(self.ads, timeline, running, weights, self.features, self.campaign.reward, within)
+        timeline, campaign = self.history.timeline(slice(None), self.features, self.windows), self.campaign
+        answers = answer(
+            self.ads, timeline, running, weights, self.features, campaign.reward, span, campaign.quiet_until_ms
+        )
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
         answers.require_finite()
         return replace(answers, context=context)
@@ -125,8 +134,10 @@ class Case:
         np.subtract.at(rest, ads, counts)
         return {ad: Counted.of(*row) for ad, row in zip(self.ads, rest.tolist(), strict=True) if any(row)}
 
-    def _ads_within(self, within: Range) -> dict[str, AdTotals]:
-        totals, rows = within.counts.sum(axis=0), {}
+    def _ads_within(self, first_day: int, last_day: int) -> dict[str, AdTotals]:
+        _, ads, counts = self.history.days.daily().between(first_day, last_day)
+        totals, rows = np.zeros((counts.shape[1], len(self.ads)), np.int64), {}
+        np.add.at(totals.T, ads, counts)
         for ad, row, rate in zip(self.ads, totals.T.tolist(), estimated_rates(*totals[:2]).tolist(), strict=True):
             if (now := self.campaign.ads.get(ad)) or any(row):
                 impressions, clicks, conversions, revenue = Counted.of(*row)

@@ -8,46 +8,31 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
+from policies.answers.estimate import Estimate
+from policies.answers.modelled_gain import Served, modelled
+from policies.answers.question import PLAIN, Question
+from policies.answers.taking_part import even_shares
 from policies.bandits.adaptive.click_delay import share_due
 from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.context.audience import Earned
-from policies.counts.evidence import BySlot, Counts, Flags, Floats, Timeline
+from policies.counts.evidence import TINY, Counts, Flags, Floats, Timeline
 from policies.counts.parts.segments import PAGE_SLOT
 from policies.counts.tags import BAND_PROBABILITIES
+from policies.counts.zone import DAY_MS
 from policies.eligibility.doubts import inflation
 from policies.eligibility.even_split import even_split
-from policies.inference.change_points import stretches
-from policies.inference.fit import Fit, fit
 from policies.inference.observations import Observations
-from policies.inference.rates import ALPHA
+from policies.inference.strata import Strata, stratified
 
-Z = 2.1  # A little over 1.96, since all three estimates are skewed where clicks are few.
 LEAST_CLICKS = 10  # With fewer, nothing is said.
-# How alike the ads may be, as the worth in clicks of their prior. They differ by about 1 / sqrt of this.
-STRENGTHS = (1.0, 4.0, 16.0, 64.0, 256.0)
-ODDS_OF_NO_DIFFERENCE = 5  # Before any click.
 ROUNDING = 1e-12  # A share of the traffic that is none.
+THIN_HOLDOUT = 5  # Impressions in a stratum, on average. With fewer, whole days are measured.
+LEAST_MEASURED = 0.9  # Of the traffic, for a gain while visitors tire of the ads.
+LEVEL_ERROR = 0.1  # In taking the rates of closed periods for those that are still open.
 
 Method = Literal["holdout", "model", "probabilities"]
-
-
-class Estimate(NamedTuple):
-    amount: float
-    low: float
-    high: float
-
-    @classmethod
-    def around(cls, amount: float, variance: float) -> "Estimate":
-        return cls(amount, amount - Z * variance**0.5, amount + Z * variance**0.5)
-
-    @classmethod
-    def total(cls, parts: list["Estimate"]) -> "Estimate":
-        """Of independent parts."""
-        amounts, lows, highs = np.array(parts).T
-        total = float(amounts.sum())
-        return cls(total, total - float(np.linalg.norm(amounts - lows)), total + float(np.linalg.norm(highs - amounts)))
+NoGain = Literal["too_few", "wear", "late"]  # Why the data cannot say.
 
 
 class Gain(NamedTuple):
@@ -56,80 +41,91 @@ class Gain(NamedTuple):
 
 
 def gain(
-    timeline: Timeline, running: Flags, adjusted: Timeline | None = None, earned: Earned | None = None
-) -> Gain | None:
-    """The timeline has every ad that the campaign ever had. None if the data cannot say.
+    timeline: Timeline,
+    running: Flags,
+    adjusted: Timeline | None = None,
+    earned: Earned | None = None,
+    question: Question = PLAIN,
+) -> Gain | NoGain:
+    """The timeline has every ad that the campaign ever had.
 
     It may also take the same timeline adjusted for each ad's audience, and what context earned.
     """
-    served = slice(timeline.undated, None)  # Counts that were imported without a history were split by others.
-    observed = Observations.of(timeline).strata(served)
-    fair = Observations.of(adjusted).strata(served) if adjusted else observed
-    if observed.clicks.sum() < LEAST_CLICKS:
-        return None
+    strata = stratified(adjusted or timeline, question.span)
+    if strata.timeline.undated:  # Counts that were imported without a history were split by others.
+        strata = strata.only(np.arange(len(strata.periods)) >= strata.timeline.undated)
+    own = strata.timeline
+    if own.clicks.sum() < LEAST_CLICKS:
+        return "too_few"
+    is_open = np.count_nonzero(~question.closed(timeline, strata), axis=1) > 0
+    unfit = is_open & question.open_counts_mislead(timeline)
+    known = strata.only(~unfit) if unfit.any() else strata
+    if known.timeline.clicks.sum() < LEAST_CLICKS:
+        return "late"
+
+    fair, dispersion = Observations.of(known.timeline), Observations.of(timeline).dispersion
     if fair.overlap:
-        fair = replace(
-            fair, dispersion=fair.dispersion * inflation(fair.overlap, fair.clicks.sum(axis=0) / fair.dispersion)
-        )
-    traffic = observed.impressions.sum(axis=1)
-    even = even_split(_taking_part(observed.impressions, running), fair.overlap)
-    held_out = np.zeros((len(traffic), 2)) if timeline.draws.held_out is None else timeline.draws.held_out[served]
-    measured = held_out[:, 0] > 0
-    by_slot = adjusted.by_slot if adjusted else None
-    parts = []
-    for part in stretches(fair):
-        strata = fair.strata(part), even[part], ~measured[part]
-        if by_slot:
-            strata = _within_slots(*strata, by_slot._replace(shares=by_slot.shares[:, served][:, part]))
-        parts.append(_modelled(*strata))
-    estimate = Estimate.total(parts)
-    if earned and (clicks_modelled := observed.clicks.sum(axis=1) * ~measured).any():
-        estimate = _with_context(estimate, clicks_modelled, earned, served)
-    estimate = Estimate.total([estimate, _measured(observed, held_out, measured)])
+        more = inflation(fair.overlap, fair.clicks.sum(axis=0) / fair.dispersion)
+        fair = replace(fair, dispersion=fair.dispersion * more)
+    observed, traffic = Observations(own.impressions, own.clicks, dispersion, fair.periods), own.impressions.sum(axis=1)
+    by_holdout, measured = _measured(known, observed.usual_dispersion)
+    if question.worn:
+        is_enough = traffic[measured].sum() >= LEAST_MEASURED * known.timeline.impressions.sum()
+        return Gain(by_holdout, "holdout") if is_enough else "wear"
+
+    rates = known.timeline.clicks.sum(axis=0) / np.maximum(known.timeline.impressions.sum(axis=0), 1)
+    clicks = np.where(unfit, own.impressions @ rates, own.clicks.sum(axis=1)) * ~measured
+    even = even_split(even_shares(timeline, strata, running, question.span), fair.overlap)
+    shares = own.exposure / (own.exposure.sum(axis=1, keepdims=True) + TINY)
+    estimate = modelled(Served(fair, clicks * (traffic > 0), shares, even, own.by_slot))
+    if earned and clicks.any():
+        estimate = _with_context(estimate, clicks, earned.of_periods(strata.periods))
+    level = Estimate.around(0, (LEVEL_ERROR * estimate.amount * traffic[unfit].sum() / traffic.sum()) ** 2)
+    estimate = Estimate.total(
+        [estimate, by_holdout, level, _luck_of_the_draw(shares, even, rates, traffic * ~measured)]
+    )
+
     method: Method = "holdout" if traffic[measured].sum() > traffic.sum() / 2 else "model"
     # On a page a probability depends on the slots before it, and among eligible ads on which those are. Its weight
     # would then not stand for all the traffic.
     on_pages = timeline.segments is not None and (PAGE_SLOT,) in timeline.segments.tables
-    if method == "model" and timeline.draws.by_probability is not None and not on_pages and not fair.overlap:
-        weighed = _weighed(observed, even, timeline.draws.by_probability)
-        if weighed and (weighed.low > estimate.high or weighed.high < estimate.low):
-            estimate, method = weighed, "probabilities"
-    if timeline.delays:  # The clicks that are still on their way will add to it, or take from it.
-        arrived = traffic @ share_due(timeline.delays, DEFAULTS)[served] / traffic.sum()
-        clicks, low, high = estimate
-        estimate = Estimate(clicks, min(low, low / arrived), max(high, high / arrived))
+    by_probability = None if question.span or on_pages or fair.overlap or unfit.any() else timeline.draws.by_probability
+    weighed = _weighed(observed, even, by_probability) if method == "model" and by_probability is not None else None
+    if weighed and (weighed.low > estimate.high or weighed.high < estimate.low):
+        estimate, method = weighed, "probabilities"
+    if timeline.delays and not unfit.any():  # The clicks that are still on their way will add to it, or take from it.
+        is_complete = strata.ends_ms + timeline.delays.window_ms <= question.now_ms(timeline)
+        arrived = (
+            traffic @ np.maximum(share_due(timeline.delays, DEFAULTS)[strata.periods], is_complete) / traffic.sum()
+        )
+        estimate = estimate.taking_in(Estimate(*(each / arrived for each in estimate)))
     return Gain(Estimate(*map(float, estimate)), method)
 
 
-def _taking_part(impressions: Floats, running: Flags) -> Flags:
-    """By period and ad. An ad takes part from its first impression to its last, or to now if it runs."""
-    shown = impressions > 0
-    return np.logical_or.accumulate(shown) & (running | np.logical_or.accumulate(shown[::-1])[::-1])
-
-
-def _within_slots(
-    observed: Observations, even: Floats, periods: Flags, by_slot: BySlot
-) -> tuple[Observations, Floats, Flags]:
-    """Makes a stratum of each slot in each period.
-
-    An ad that starts well gets the first slot. An estimate of what that slot is worth then gives the ad some of the
-    credit, and the same error would be in every period.
-    """
-    slots, ads = by_slot.shares.shape[2:]
-    exposure, clicks = (by_slot.shares * np.array([observed.impressions, observed.clicks])[:, :, None]).reshape(
-        2, -1, ads
-    )
-    dispersion = observed.dispersion / by_slot.inflation
-    strata = Observations(np.maximum(exposure, clicks), clicks, dispersion, observed.periods.repeat(slots))
-    return strata, even.repeat(slots, axis=0), periods.repeat(slots)
-
-
-def _measured(observed: Observations, held_out: Floats | Counts, periods: Flags) -> Estimate:
-    """In each period, the other traffic's clicks less what it would have had at the holdout's rate."""
-    if not periods.any():
+def _luck_of_the_draw(shares: Floats, even: Floats, rates: Floats, traffic: Floats) -> Estimate:
+    """An even split is drawn at random too, and gives the better ads a few impressions more or less."""
+    if np.allclose(shares[traffic > 0], even[traffic > 0]):
         return Estimate(0, 0, 0)
-    shown, clicked = held_out[periods].T
-    traffic, clicks = observed.impressions[periods].sum(axis=1), observed.clicks[periods].sum(axis=1)
+    return Estimate.around(0, float(traffic @ np.maximum(even @ rates**2 - (even @ rates) ** 2, 0)))
+
+
+def _measured(strata: Strata, dispersion: float) -> tuple[Estimate, Flags]:
+    """In each period, the other traffic's clicks less what it would have had at the holdout's rate.
+
+    Also returns the strata that this covers.
+    """
+    timeline, groups = strata.timeline, np.arange(len(strata.periods))
+    if (held_out := timeline.draws.held_out) is None or not held_out[:, 0].any():
+        return Estimate(0, 0, 0), groups < 0
+    first, last = np.flatnonzero(held_out[:, 0])[[0, -1]]
+    if held_out[:, 0].sum() < THIN_HOLDOUT * (last - first + 1):
+        groups = np.unique(strata.starts_ms // DAY_MS * 3 + (groups >= first) + (groups > last), return_inverse=True)[1]
+    columns = *held_out.T, timeline.impressions.sum(axis=1), timeline.clicks.sum(axis=1)
+    sums = np.array([np.bincount(groups, column) for column in columns])
+    is_measured = (sums[0] > 0) & (sums[2] > 0)
+    shown, clicked, traffic, clicks = sums[:, is_measured]
+    if not len(shown):
+        return Estimate(0, 0, 0), groups < 0
     others = traffic - shown
     # A period's holdout has too few clicks to give its own variance, so it gets its part of all the holdout's.
     rates = (clicks + 0.01) / traffic
@@ -138,54 +134,16 @@ def _measured(observed: Observations, held_out: Floats | Counts, periods: Flags)
     others_clicks = np.where(others > traffic * ROUNDING, clicks - clicked, 0)
     variance = others**2 @ (holdout_rates / shown) + np.abs(others_clicks).sum()
     gained = others_clicks.sum() - others @ (clicked / shown)
-    return Estimate.around(gained, variance * observed.usual_dispersion)
+    return Estimate.around(gained, variance * dispersion), is_measured[groups]
 
 
-def _modelled(observed: Observations, even: Floats, periods: Flags) -> Estimate:
-    """A bandit drops the ads that start unluckily, so their rates run low and a plain fit finds a gain among equals.
-
-    A posterior is not misled by how the traffic was split, as long as its prior allows for ads that are alike. So the
-    estimate is averaged over how alike they may be. The interval takes in 0 until the evidence for a difference is 20
-    to 1, which by Ville's inequality happens to at most one campaign of equal ads in 20. It also takes in the interval
-    of the loosest prior, in case a real difference is shrunk too far.
-    """
-    clicks = observed.clicks.sum(axis=1) * periods
-    if not clicks.any():
-        return Estimate(0, 0, 0)
-    shares = observed.impressions / np.maximum(observed.impressions.sum(axis=1, keepdims=True), 1)
-    fits: list[Fit] = []
-    for strength in STRENGTHS:
-        fits.append(fit(observed, strength, fits[-1].quality if fits else None))
-    telling = clicks > 0
-    means, variances = np.array([_gain_under(each, clicks[telling], shares[telling], even[telling]) for each in fits]).T
-    variances += means**2 * observed.usual_dispersion / clicks.sum()  # The clicks that it is a share of vary too.
-
-    log_evidence = np.array([each.log_evidence for each in fits])
-    belief = softmax(log_evidence)
-    mean = float(belief @ means)
-    averaged = Estimate.around(mean, belief @ (variances + (means - mean) ** 2))
-    loosest = Estimate.around(means[0], variances[0])
-    low, high = min(averaged.low, loosest.low), max(averaged.high, loosest.high)
-    odds = np.exp(min(logsumexp(log_evidence) - np.log(len(fits)), 100))  # That the ads differ at all.
-    if odds < 1 / ALPHA:
-        low, high = min(low, 0), max(high, 0)
-    return Estimate(float(np.clip(mean * odds / (odds + ODDS_OF_NO_DIFFERENCE), low, high)), low, high)
-
-
-def _with_context(by_ads: Estimate, clicks: Floats, earned: Earned, periods: slice) -> Estimate:
+def _with_context(by_ads: Estimate, clicks: Floats, earned: Earned) -> Estimate:
     """Context multiplies the clicks that the choice of ads alone would have brought, and so that gain as well."""
     total = clicks.sum()
-    without, least = (float((clicks / ratios[periods]).sum()) for ratios in (earned.shown, earned.at_most))
+    without, least = (float((clicks / ratios).sum()) for ratios in (earned.shown, earned.at_most))
     by_ads = Estimate(*(each * without / total for each in by_ads))
     by_context = Estimate.around(total - without, (without - by_ads.amount) ** 2 * earned.variance)
     return Estimate.total([by_ads, by_context._replace(high=by_context.high + max(without - least, 0))])
-
-
-def _gain_under(model: Fit, clicks: Floats, shares: Floats, even: Floats) -> tuple[float, float]:
-    """The gain and its variance. An even split would have had a period's clicks times its ratio of mean qualities."""
-    served, evenly = shares @ model.quality, even @ model.quality
-    gradient = ((clicks * evenly / served**2) @ shares - (clicks / served) @ even) * model.quality
-    return float(clicks @ (1 - evenly / served)), model.variance(gradient)
 
 
 def _weighed(observed: Observations, even: Floats, by_probability: Counts) -> Estimate | None:

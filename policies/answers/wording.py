@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from enum import Enum, auto
 from typing import NamedTuple
 
-from policies.answers.answer import Finding
-from policies.answers.gain import Gain
+from policies.answers.finding import Finding
+from policies.answers.gain import Gain, NoGain
 from policies.answers.segment_rows import FeatureFinding
 from policies.inference.verdict import TIE_MARGIN
 from policies.inference.visitors import FEWEST_GROUPS
@@ -38,6 +39,10 @@ def headline(finding: Finding) -> str:
         return f"{finding.leader} is the winner"
     if finding.depends_on:
         return f"the best ad depends on {_listed(finding.depends_on)}"
+    if finding.also_leads is not None:
+        return "the lead comes and goes"
+    if finding.only_running is not None:
+        return f"only {finding.only_running} is still running"
     return "it is a tie" if finding.verdict == "tie" else "no clear winner yet"
 
 
@@ -48,6 +53,21 @@ def is_level(finding: Finding) -> bool:
 def too_early(finding: Finding) -> bool:
     """Whether the leader is only a name, because it has no events beside the runner-up."""
     return finding.lift is None and finding.lift_interval == (-1, None)
+
+
+def could_be_chance(finding: Finding) -> bool:
+    """Whether that is all that keeps an open verdict's leader from winning."""
+    other_reasons = finding.favoured_now is not None or finding.only_waits or finding.too_many_restricted
+    return finding.leader is not None and not (
+        other_reasons or finding.never_beside or is_level(finding) or too_early(finding)
+    )
+
+
+def awaited(finding: Finding) -> str:
+    """What a verdict that only waits is waiting for."""
+    if finding.waits_for == "week":
+        return "it has not led for a whole week"
+    return "orders and refunds may still come" if finding.waits_for == "orders" else "some ads' clicks may come later"
 
 
 def verdict_sentences(finding: Finding, proving: bool = False, rates: str = "") -> list[Sentence]:
@@ -71,9 +91,15 @@ def percents(rates: Sequence[float]) -> list[str]:
     return [f"{rate:.{decimals(rates)}%}" for rate in rates]
 
 
-def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD) -> str:
+def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD, why_not: NoGain | None = None) -> str:
+    if why_not == "wear":
+        tire = "visitors tire of the ads, so under an even split each ad would have had other rates"
+        return f"The gain cannot be estimated: {tire}. A holdout measures it."
+    if why_not == "late":
+        late = "some ads' orders or refunds" if reward.needs_conversions else "some ads' clicks"
+        return f"The gain cannot be estimated yet: {late} come later than those of others, and most are still to come."
     if not gain:
-        return f"This app has counted {reward.too_little} to say what was gained over an even split."
+        return f"This campaign has had {reward.too_little} to say what was gained over an even split."
     places = reward.places_for(max(map(abs, gain.estimate)))
     amount, low, high = (round(each, places) + 0.0 for each in gain.estimate)
     unit, how = reward.unit, HOW[gain.method]
@@ -83,6 +109,12 @@ def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD) -> str:
     if low <= 0 <= high:
         return f"No gain over an even split is shown yet: it is {span} {unit}, {how}."
     return f"About {amount:+,.{places}f} {unit} against an even split ({span}), {how}."
+
+
+def unheard_in_words(unheard: Mapping[str, int]) -> str:
+    """Empty if the rates cover every impression."""
+    by_ad = _listed([f"{count:,} of {ad}" for ad, count in unheard.items()] or [""])
+    return f"The rates leave out the impressions from times when no orders were reported: {by_ad}." if unheard else ""
 
 
 def context_in_words(context: Mapping[str, FeatureFinding]) -> str:
@@ -103,8 +135,24 @@ def context_in_words(context: Mapping[str, FeatureFinding]) -> str:
 
 def _outcome(finding: Finding, proving: bool, lift: Sentence) -> Iterator[Sentence]:
     leader, reward = finding.leader, REWARDS[finding.reward]
+    if (last := finding.only_running) is not None:
+        yield Sentence(f"There is nothing to choose between: {headline(finding)}.", Role.HEADLINE)
+        if finding.was_beaten_by is not None:
+            yield Sentence(f"While {finding.was_beaten_by} ran, it did better than {last}.")
+        return
     if leader is None:
-        yield Sentence("There is no clear winner yet: fewer than two ads have been shown.")
+        had = "had a first view from a visitor" if finding.first_views_only else "been shown"
+        yield from (
+            Sentence("There is no clear winner yet.", Role.HEADLINE),
+            Sentence(f"Fewer than two ads have {had}."),
+        )
+    elif finding.also_leads is not None and not finding.depends_on:
+        yield Sentence(f"There is no single winner: {headline(finding)}.", Role.HEADLINE)
+        yield Sentence(
+            f"{leader} leads over the whole time, but {finding.also_leads} does better {finding.also_leads_when}."
+        )
+        yield lift
+        return
     elif finding.depends_on:
         yield Sentence(f"There is no single winner: {headline(finding)}.", Role.HEADLINE)
         yield Sentence(f"For the audience as a whole, {leader} leads.")
@@ -120,13 +168,14 @@ def _outcome(finding: Finding, proving: bool, lift: Sentence) -> Iterator[Senten
         )
     elif finding.favoured_now is not None:
         latest = f"the latest {reward.events}"
-        yield Sentence(f"There is no clear winner: {leader} was ahead, but {latest} favour {finding.favoured_now}.")
+        yield Sentence("There is no clear winner yet.", Role.HEADLINE)
+        yield Sentence(f"{leader} was ahead, but {latest} favour {finding.favoured_now}.")
         return
     else:
         yield Sentence("There is no clear winner yet.", Role.HEADLINE)
         if too_early(finding):
             if finding.runner_up not in finding.never_beside:
-                yield Sentence(f"There are too few {reward.events} to compare the ads.")
+                yield Sentence(_lack(finding))
         elif is_level(finding):
             yield from (Sentence(f"{leader} is level with {finding.runner_up}."), lift)
         else:
@@ -137,11 +186,21 @@ def _outcome(finding: Finding, proving: bool, lift: Sentence) -> Iterator[Senten
         yield _what_would_settle_it(finding, proving)
 
 
+def _lack(finding: Finding) -> str:
+    pair, events = f"{finding.leader} and {finding.runner_up}", REWARDS[finding.reward].events
+    return {
+        "company": f"{pair} have not run side by side, so they cannot be compared.",
+        "impressions": f"{pair} have had too few impressions side by side to be compared.",
+        "misses": "Nearly every impression was clicked, so the ads cannot be told apart.",
+        "earnings": "No ad's orders have earned anything, so the ads cannot be compared.",
+    }.get(finding.lacks or "", f"There are too few {events} to compare the ads.")
+
+
 def _lift(finding: Finding) -> str:
     low, high = finding.lift_interval or (-1, None)
-    rate, events = REWARDS[finding.reward].rate, REWARDS[finding.reward].events
-    if low < -0.99 and high is None:
-        return f"It has too few {events} beside {finding.runner_up} for the two to be compared."
+    rate = REWARDS[finding.reward].rate
+    if finding.lacks:
+        return _lack(finding)
     span = f"at least {_signed(low)}" if high is None else f"between {_signed(low)} and {_signed(high)}"
     if finding.lift is None:
         rival = f"{finding.runner_up}, which has no {finding.reward} beside it"
@@ -152,11 +211,20 @@ def _lift(finding: Finding) -> str:
 def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
     now, with_prove = finding.impressions_needed, finding.impressions_needed_with_prove
     if finding.too_many_restricted:
-        unknown = "Too many different ads were not eligible for adbandit to keep track of them"
-        return Sentence(f"{unknown}, so it cannot tell whether an ad had the better audience.", Role.NO_FORECAST)
+        unknown = "Many lists of eligible ads could not be used, so it is not known whether an ad had a better audience"
+        return Sentence(
+            f"{unknown}. `adbandit check` says what is wrong with them, and `reset` starts again.", Role.NO_FORECAST
+        )
     if finding.never_beside:
         apart = f"{finding.leader} has not been eligible for the same visitors as {_listed(finding.never_beside)}"
         return Sentence(f"{apart}, so they cannot be compared.", Role.NO_FORECAST)
+    if finding.only_waits and finding.settles_on:
+        soon = (
+            "shortly"
+            if finding.waits_for == "clicks" and finding.settles_on == finding.last_day
+            else f"on {_day(finding.settles_on)}"
+        )
+        return Sentence(f"The counts so far would settle it, but {awaited(finding)}. It can be settled {soon}.")
     if not proving and with_prove and (not now or with_prove < 0.7 * now):
         present = f"It would take about {now:,} more impressions" if now else "It will not be settled"
         sooner = f'about {with_prove:,} would settle it with policy = "prove"'
@@ -166,20 +234,40 @@ def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
         return Sentence(f"To settle it, more people must see the ads: {few}.", Role.NO_FORECAST)
     if now:
         return Sentence(f"If the rates hold, about {now:,} more impressions would settle it.")
-    events = REWARDS[finding.reward].events
+    events = "impressions" if finding.lacks in ("impressions", "misses") else REWARDS[finding.reward].events
     return Sentence(f"To settle it, the ads need {events} while they run side by side.", Role.NO_FORECAST)
 
 
 def _conditions(finding: Finding) -> Iterator[str]:
+    if finding.waits_for == "orders" and finding.settles_on and not finding.only_waits:
+        yield f"Orders for the impressions so far can come until {_day(finding.settles_on)}."
     if finding.changed:
         yield "The ads' rates have changed against each other, so only the time since then is counted."
+    if finding.first_day and finding.last_day:
+        first, last = _day(finding.first_day), _day(finding.last_day)
+        days = f"of {last}" if first == last else f"from {first} to {last}"
+        yield f"This rests on the impressions {days}{'' if finding.whole_week else ', which is not yet a whole week'}."
     if finding.leader is not None:
-        if finding.left_out:
-            yield f"Left out, because never shown or not running: {_listed(finding.left_out)}."
+        for why, ads in (
+            ("never shown, paused, removed or past a limit", finding.left_out),
+            ("of too few impressions", finding.too_few_impressions),
+            ("hardly ever shown beside the others", finding.ran_alone),
+        ):
+            if ads:
+                yield f"Left out, because {why}: {_listed(ads)}."
+        if finding.not_running:
+            yield f"No longer running: {_listed(finding.not_running)}."
+        if finding.first_views_only:
+            yield "Visitors tire of the ads, so only each visitor's first view is compared."
         if finding.among_eligible:
             yield "Two ads are compared only on the visitors for whom both were eligible."
         if not finding.visitors_known:
             yield "Without visitor ids, this takes each impression for a new person."
+
+
+def _day(text: str) -> str:
+    day = date.fromisoformat(text)
+    return f"{day.day} {day:%b %Y}"
 
 
 def _signed(share: float) -> str:

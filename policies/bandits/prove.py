@@ -13,16 +13,24 @@ array([0. , 0.4, 0.6])
 import numpy as np
 
 from policies.bandits import adaptive
-from policies.counts.evidence import Evidence, Floats
+from policies.counts.evidence import Evidence, Floats, Timeline
 from policies.inference.observations import Observations
+from policies.inference.strata import for_verdict
 from policies.inference.verdict import Verdict, judge
+from policies.inference.wear import wear_misleads
 
 PROVING_SHARE = 0.8
 
 
 def weights(evidence: Evidence) -> Floats:
     earning = adaptive.weights(evidence)
-    return split(judge(Observations.of(evidence.timeline()), int(earning.argmax())), earning)
+    return proving(timeline := evidence.timeline(), earning, wear_misleads(timeline))
+
+
+def proving(timeline: Timeline, earning: Floats, worn: bool) -> Floats:
+    """It does not wait for late clicks or orders. If those unsettle the verdict, it starts proving again."""
+    strata = for_verdict(timeline, first_views=worn)
+    return split(judge(Observations.of(strata.timeline), None if worn else int(earning.argmax())), earning)
 
 
 def split(verdict: Verdict | None, earning: Floats) -> Floats:

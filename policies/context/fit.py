@@ -30,7 +30,7 @@ ADS, SECOND_CODE, FIRST_CODE = -1, -2, -3  # The last axes of a pair's table.
 class SegmentFit:
     def __init__(self, margins: Margins, skews: Skews) -> None:
         """The margins must hold a win."""
-        self.margins, self._skews = margins, skews
+        self.margins, self.skews = margins, skews
         self.parts = {term: _first_guess(table, term) for term, table in margins.tables.items()}
         self._singles: list[Term] = [term for term in self.parts if len(term) == 1]
         self._pairs: list[Term] = [term for term in self.parts if len(term) == 2]
@@ -73,16 +73,21 @@ class SegmentFit:
             worth *= together / (first_alone * second_alone)
         return worth
 
-    def inflation(self, without: Term = ()) -> Floats:
-        """For each ad, how many times less its tries tell once it is compared with others only within segments."""
+    def inflation(self, without: Term = (), by_audience: bool = True) -> Floats:
+        """For each ad, how many times less its tries tell once it is compared with others only within segments.
+
+        Where an ad has an audience of its own, that is within each audience, unless `by_audience` is false.
+        """
 
         def information(tries: Floats) -> Floats:
-            return (tries * (1 - tries / (tries.sum(axis=ADS, keepdims=True) + TINY))).sum(axis=0) + 1
+            return (tries * (1 - tries / (tries.sum(axis=ADS, keepdims=True) + TINY))).sum(axis=(0, 1)) + 1
 
         worst = np.ones(self.margins.totals.shape[ADS])
         for term in set(self._singles) - {without}:
-            tries = self._tries(term).sum(axis=0) * self.parts[term].base[:, None]
-            worst = np.maximum(worst, information(tries.sum(axis=0, keepdims=True)) / information(tries))
+            missing = self.skews[term].missing if by_audience and term in self.skews else 0
+            tries = self._tries(term) * self.parts[term].base[:, None]
+            tries = np.array([(tries * share).sum(axis=0) for share in (missing, 1 - missing)])
+            worst = np.maximum(worst, information(tries.sum(axis=1, keepdims=True)) / information(tries))
         return worst
 
     def without_effects(self, term: Term) -> tuple[Floats, Floats]:
@@ -117,10 +122,11 @@ class SegmentFit:
         """Its tries and its wins, by epoch, segment and ad. The tries allow for who could see each ad."""
         tries, wins = self._time.still_telling(self.margins, term)
         for axis, place in enumerate(term):
-            if (skew := self._skews.get((place,))) is not None:
+            if (place,) in self.skews:
+                factors = self.skews[place,].factors
                 if len(term) == 2:
-                    skew = np.expand_dims(skew[:, : paired_size(skew.shape[1])], 2 - axis)
-                tries = tries * skew
+                    factors = np.expand_dims(factors[:, : paired_size(factors.shape[1])], 2 - axis)
+                tries = tries * factors
         return tries, wins
 
     def _take_out_time(self, with_changes: bool) -> None:

@@ -9,6 +9,7 @@ from policies.counts.tables import grown
 
 ROUNDS = 10
 LEAST_SHARE = 1e-9
+LEAST_ASSOCIATION = 0.005  # Chi-square over the number of impressions.
 
 
 def missing_by_segment(absences: Absences, segments: Segmented, term: Term) -> Floats:
@@ -25,6 +26,29 @@ def missing_by_segment(absences: Absences, segments: Segmented, term: Term) -> F
     impressions = np.column_stack([in_all - by_value.sum(axis=1), by_value])
     missing = np.hstack([(without - absent.sum(axis=1))[:, None], absent])
     return np.clip(missing / np.maximum(impressions, 1)[..., None], 0, 1)
+
+
+def missing_unevenly(absences: Absences, segments: Segmented) -> list[int]:
+    """The ads whose absence goes with some values or slots more than with others, the most uneven first."""
+    ads, traffic = absences.totals.shape[2], absences.totals[:, IMPRESSIONS].sum() + TINY
+    found = np.zeros(ads)
+    for term in segments.absent.keys() & segments.tables.keys():
+        by_value = segments.tables[term][:, IMPRESSIONS].sum(axis=(0, -1))[:, None]
+        missing = grown(segments.absent[term][:, 0].sum(axis=0), (len(by_value), ads))[: len(by_value)]
+        found = np.maximum(found, _unevenness(missing, by_value))
+    if segments.slots is not None:
+        shown, by_slot = absences.shown, segments.slots[:, IMPRESSIONS].sum(axis=0)
+        pairs, pair_of = np.unique(shown.firsts * ads + shown.seconds, return_inverse=True)
+        columns = grown(shown.counts, (0, BY_SLOT + len(by_slot)))[:, BY_SLOT : BY_SLOT + len(by_slot)].T
+        in_slots = np.array([np.bincount(pair_of, column, len(pairs)) for column in columns])
+        found = np.maximum(found, np.bincount(pairs % ads, _unevenness(in_slots, by_slot[:, pairs // ads]), ads))
+    return (-found).argsort(kind="stable")[: np.count_nonzero(found > LEAST_ASSOCIATION * traffic)].tolist()
+
+
+def _unevenness(missing: Floats | Counts, shown: Counts) -> Floats:
+    """Chi-square, for each column."""
+    expected = shown * missing.sum(axis=0) / (shown.sum(axis=0) + TINY)
+    return ((missing - expected) ** 2 / (np.abs(expected) + 1)).sum(axis=0)
 
 
 def _by_epoch(segments: Segmented, by_period: Floats | Counts) -> Floats:

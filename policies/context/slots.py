@@ -26,9 +26,13 @@ def split_by_slot(timeline: Timeline, fit: SegmentFit) -> BySlot | None:
     kind, unit = timeline.segments.wins
     exposure = _by_slot(timeline, IMPRESSIONS, timeline.impressions)
     exposure *= _factors(fit, exposure)[:, None]
+    if SLOT in fit.skews:
+        exposure *= (
+            fit.skews[SLOT].factors[timeline.segments.epochs].take(range(exposure.shape[1]), axis=1, mode="clip")
+        )
     wins = _by_slot(timeline, kind, timeline.clicks * unit)
     shares = np.array([each / (each.sum(axis=1, keepdims=True) + TINY) for each in (exposure, wins)])
-    return BySlot(shares, fit.inflation() / fit.inflation(without=SLOT))
+    return BySlot(shares, fit.inflation(by_audience=False) / fit.inflation(without=SLOT, by_audience=False))
 
 
 def _by_slot(timeline: Timeline, kind: int, totals: Floats) -> Floats:

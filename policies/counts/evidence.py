@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from policies.counts.kinds import CLICKS
+
+if TYPE_CHECKING:
+    from policies.counts.calendar import Calendar
 
 TICK_MS = 30_000  # The shortest period of a history.
 TINY = 1e-9  # Added to a sum that may be zero, before dividing by it. It is no part of any model.
@@ -25,6 +28,13 @@ class Delays(NamedTuple):
     ages_ms: Floats  # How long the clicks of each period have had to arrive.
     dated: Flags  # Whether each period's impressions have a known time.
     counts: Counts  # By period, then impressions or clicks, then ad.
+    by_ad: Counts | None = None  # By bin and ad, for the bins up to the last that is used.
+    ads: Counts | None = None  # The places of the timeline's ads.
+    window_ms: float = np.inf  # No longer delay counts.
+    age_errors_ms: Floats | float = 0  # An impression may be so much older or younger than its period.
+
+    def of_ads(self, ads: Counts | slice) -> "Delays":
+        return self if self.ads is None else self._replace(ads=self.ads[ads])
 
 
 class PolicyFault(ArithmeticError):
@@ -86,7 +96,7 @@ class Absences(NamedTuple):
     together: PairRows
     totals: Floats  # By period, kind of count and ad.
     ads: Counts  # The places of the timeline's ads.
-    unlisted: int  # The impressions that were restricted in a way that is not known.
+    unlisted: Floats  # By place, the impressions that were restricted in a way that is not known.
     wins: int = CLICKS  # The kind of count that stands for the timeline's clicks.
 
 
@@ -135,10 +145,12 @@ class Funnel(NamedTuple):
     by_size: Floats  # Orders less refunds or their revenue, by size.
     held_out: Floats  # By period, then conversions or revenue, of all ads together.
     delays: Delays | None
+    has_refunds: bool = False
 
     def of_ads(self, ads: Counts | slice) -> "Funnel":
         clicks, conversions, revenue, by_group, by_size = (table[..., ads] for table in self[:5])
-        return Funnel(clicks, conversions, revenue, by_group, by_size, self.held_out, self.delays)
+        delays = self.delays and self.delays.of_ads(ads)
+        return Funnel(clicks, conversions, revenue, by_group, by_size, self.held_out, delays, self.has_refunds)
 
 
 class Timeline(NamedTuple):
@@ -156,6 +168,7 @@ class Timeline(NamedTuple):
     by_slot: BySlot | None = None  # Of all the ads, and only for the gain.
     absences: Absences | None = None
     overlap: Overlap | None = None  # Worked out from the absences, together with their part of the worth.
+    calendar: "Calendar | None" = None  # Only while the rows are a history's periods.
 
     @property
     def exposure(self) -> Floats:
@@ -165,6 +178,7 @@ class Timeline(NamedTuple):
         return self._replace(
             impressions=self.impressions[:, ads],
             clicks=self.clicks[:, ads],
+            delays=self.delays and self.delays.of_ads(ads),
             draws=self.draws.of_ads(ads),
             funnel=self.funnel and self.funnel.of_ads(ads),
             segments=self.segments and self.segments._replace(ads=self.segments.ads[ads]),
@@ -173,6 +187,7 @@ class Timeline(NamedTuple):
             by_slot=None,
             absences=self.absences and self.absences._replace(ads=self.absences.ads[ads]),
             overlap=self.overlap and self.overlap.of_ads(ads),
+            calendar=self.calendar and self.calendar._replace(ads=self.calendar.ads[ads]),
         )
 
     def evidence(self) -> "Evidence":

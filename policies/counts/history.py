@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from policies.counts.calendar import DEFAULT_WINDOWS, Calendar, Windows
 from policies.counts.delays import DELAY_BINS, delay_bins
 from policies.counts.evidence import (
     TICK_MS,
@@ -28,12 +29,14 @@ from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.orders import THOUSANDTHS, Orders
 from policies.counts.parts import PARTS
 from policies.counts.parts.absences import AbsenceCounts
+from policies.counts.parts.ad_delays import AdDelays
 from policies.counts.parts.days import Days
 from policies.counts.parts.draws import DrawCounts
 from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, Segments
 from policies.counts.parts.slots import Slots
+from policies.counts.parts.switches import Plan, Switches
 from policies.counts.tables import regrouped
 from policies.counts.tags import Tags
 
@@ -102,10 +105,10 @@ class History:
 
         tags = tags if tags is not None and tags.any() else None
         codes = codes if codes is not None and codes.any() else None
-        events, periods = CountedEvents(in_periods, ads, shown_ms, kinds, amounts, tags, codes, missing), self.periods
+        events = CountedEvents(in_periods, ads, shown_ms, delays_ms, kinds, amounts, tags, codes, missing)
         for kind in PARTS:
             if kind.wants(events):
-                self.with_part(kind).add(events, periods)
+                self.with_part(kind).add(events, self.periods)
 
     def add_orders(
         self,
@@ -123,6 +126,17 @@ class History:
         for kind in PARTS:
             if kind.wants_conversions(conversions):
                 self.with_part(kind).add_conversions(conversions, self.periods)
+
+    def follow(self, plan: Plan, never_ms: int) -> None:
+        """Notes which ads may be shown from now on. A date of `never_ms` or later is none."""
+        self.widen(len(plan.may_run))
+        now_ms, shown = int(self.latest[-1]), self.counts[:, IMPRESSIONS].sum(axis=0)
+        [hour_ms] = self.days.zone.hour_starts_ms(np.array([now_ms])).tolist()
+        into_hour = int(self.days.hourly(hour_ms).counts[:, IMPRESSIONS].sum())
+        switches = self.part(Switches) or Switches(self.periods)
+        switches.follow(plan, (shown == 0) & shown.any(), (now_ms, into_hour), never_ms)
+        if switches.tables:
+            self.parts[Switches] = switches
 
     def _make_room(self, ads: Counts, shown_ms: Counts, times_ms: Counts) -> Counts:
         """Returns each event's period."""
@@ -195,23 +209,51 @@ class History:
         ends_ms = np.minimum((self.starts + self.lengths) * TICK_MS, self.latest[-1] + 1)
         return self.starts * TICK_MS, np.maximum(ends_ms, self.starts * TICK_MS + 1)
 
-    def timeline(self, ads: Counts | slice, features: Collection[int] = ()) -> Timeline:
+    def timeline(
+        self, ads: Counts | slice, features: Collection[int] = (), windows: Windows = DEFAULT_WINDOWS
+    ) -> Timeline:
         """It has the segments of the features in these places."""
         # Each ad's column is contiguous, which is the direction that policies sum in.
         impressions, clicks = self.counts.transpose(1, 2, 0)[:, ads].astype(np.float64, order="C")
-        undated = int(len(self.starts) > 0 and self.starts[0] == 0)
-        all_ads, draw_counts, sales = self.counts.shape[2], self.part(DrawCounts), self.part(Sales)
-        funnel = sales.funnel(all_ads, self._ages_ms(sales.latest_ms), self.starts > 0) if sales else None
+        all_ads, draw_counts = self.counts.shape[2], self.part(DrawCounts)
+        funnel, late_clicks = self._funnel(windows), self._by_ad(self._late_clicks(), "clicks", windows.click_ms)
         return Timeline(
             impressions.T,
             clicks.T,
-            delays=self._late_clicks(),
+            delays=late_clicks and late_clicks.of_ads(ads),
             draws=draw_counts.draws(all_ads).of_ads(ads) if draw_counts else Draws(),
-            undated=undated,
+            undated=int(len(self.starts) > 0 and self.starts[0] == 0),
             funnel=funnel and funnel.of_ads(ads),
             segments=self._of_segments(ads, {*features, PAGE_SLOT}),
             absences=self._absences(ads, funnel),
+            calendar=Calendar(
+                *self.period_bounds_ms(),
+                shown=self.counts[:, IMPRESSIONS],
+                now_ms=int(self.latest[0]),
+                windows=windows,
+                days=self.days,
+                switches=self.part(Switches),
+                ads=np.arange(all_ads)[ads],
+            ),
         )
+
+    def _funnel(self, windows: Windows) -> Funnel | None:
+        sales, ad_delays = self.part(Sales), self.part(AdDelays)
+        if not sales:
+            return None
+        funnel = sales.funnel(self.counts.shape[2], self._ages_ms(sales.latest_ms), self.starts > 0)
+        return funnel._replace(
+            delays=self._by_ad(funnel.delays, "conversions", windows.conversion_ms),
+            has_refunds=bool(ad_delays and ad_delays.to_read("refunds").any()),
+        )
+
+    def _by_ad(self, delays: Delays | None, name: str, window_ms: int) -> Delays | None:
+        """The same, with each ad's own."""
+        ad_delays, ads = self.part(AdDelays), self.counts.shape[2]
+        if not (delays and ad_delays):
+            return delays
+        by_ad, errors_ms = ad_delays.to_read(name, ads), self.lengths.astype(np.float64) * (TICK_MS / 2)
+        return delays._replace(by_ad=by_ad, ads=np.arange(ads), window_ms=window_ms, age_errors_ms=errors_ms)
 
     def _absences(self, ads: Counts | slice, funnel: Funnel | None) -> Absences | None:
         part = self.part(AbsenceCounts)
@@ -219,8 +261,9 @@ class History:
             return None
         shown, together = part.rows()
         is_unlisted = shown.firsts == shown.seconds
-        unlisted = int(shown.counts[is_unlisted, IMPRESSIONS].sum())
-        if unlisted:
+        unlisted = np.zeros(self.counts.shape[2])
+        if is_unlisted.any():
+            np.add.at(unlisted, shown.firsts[is_unlisted], shown.counts[is_unlisted, IMPRESSIONS])
             shown = PairRows(*(column[~is_unlisted] for column in shown))
         totals = np.zeros((len(self.starts), REVENUE + 1, self.counts.shape[2]))
         totals[:, : CLICKS + 1] = self.counts

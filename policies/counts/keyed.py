@@ -51,6 +51,10 @@ class KeyedCounts:
     def keep(self, rows: Flags | slice) -> None:
         self.keys, self.counts = self.keys[rows].copy(), self.counts[rows].copy()
 
+    def drop_before(self, key: int) -> None:
+        if len(self.keys) and self.keys[0] < key:
+            self.keep(slice(self.keys.searchsorted(key), None))
+
     def drop_empty_rows(self) -> None:
         self.keep(np.count_nonzero(self.counts, axis=1) > 0)
 

@@ -15,13 +15,14 @@ Tags = NDArray[np.uint16]
 BITS = 6
 SLOTS = 1 << BITS  # For groups of visitors, and for bands of probability. Slot 0 is "not given".
 TRACKED = 1 << 2 * BITS + 1  # Set on a click whose conversions can count.
+FIRST_VIEW = TRACKED << 1  # Set on a visitor's first impression in a campaign, and on what follows from it.
 BANDS_PER_HALVING = 4  # So a band's probability is within 9% of each one in it, down to 1 in 46,000.
 BAND_PROBABILITIES = 0.5 ** (np.arange(SLOTS - 1) / BANDS_PER_HALVING)  # Of bands 1 and up.
 
 
 def tag(visitors: NDArray[Any], probabilities: NDArray[Any], held_out: NDArray[Any]) -> Tags:
-    """`visitors` are hashes."""
-    groups = np.where(visitors > 0, 1 + visitors % (SLOTS - 1), 0)
+    """`visitors` are hashes, whose low 16 bits decide the group."""
+    groups = np.where(visitors > 0, 1 + visitors.astype(np.uint16) % (SLOTS - 1), 0)
     halvings = -np.log2(np.maximum(probabilities.astype(np.float64), BAND_PROBABILITIES[-1]))
     bands = np.where(probabilities > 0, 1 + np.rint(halvings * BANDS_PER_HALVING), 0)
     parts = groups.astype(np.uint16) | bands.astype(np.uint16) << BITS | held_out.astype(np.uint16) << 2 * BITS
@@ -38,3 +39,7 @@ def band_of(tags: Tags) -> NDArray[Any]:
 
 def is_held_out(tags: Tags) -> NDArray[np.bool_]:
     return tags >> 2 * BITS & 1 > 0
+
+
+def is_first_view(tags: Tags) -> NDArray[np.bool_]:
+    return tags & FIRST_VIEW > 0

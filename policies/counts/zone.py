@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from policies.counts.evidence import Counts
+from policies.counts.evidence import Counts, Flags
 
 QUARTER_MS = 900_000  # Every zone is a whole number of quarter hours from UTC, and changes its clocks on one.
 HOUR_MS, DAY_MS = 3_600_000, 86_400_000
@@ -45,6 +45,10 @@ class Zone(NamedTuple):
 
 
 UTC = Zone("UTC")
+
+
+def is_weekend(days: Counts) -> Flags:
+    return (days + EPOCH.weekday()) % 7 >= 5
 
 
 def date_of(day: int) -> date:

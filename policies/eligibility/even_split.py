@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from policies.counts.evidence import TINY, Flags, Floats, Overlap
+from policies.counts.evidence import TINY, Floats, Overlap
 from policies.counts.kinds import IMPRESSIONS
 
 
-def even_split(taking_part: Flags, overlap: Overlap | None) -> Floats:
-    """By period and ad, its share of the exposure. Takes the ads that took part in each period.
+def even_split(plain: Floats, overlap: Overlap | None) -> Floats:
+    """By period and ad, its share of the exposure. Takes the shares that they would have if all were eligible.
 
     Each visitor gives one part to every ad, less the parts of those that are missing. A part is one over the length of
     the list, which is taken as its mean among the lists that lack the ad.
     """
-    ads = np.maximum(taking_part.sum(axis=1, keepdims=True), 1)
     if overlap is None:
-        return taking_part / ads
+        return plain
+    taking_part = plain / np.maximum(plain.max(axis=1, keepdims=True), TINY)
+    ads = np.maximum(taking_part.sum(axis=1, keepdims=True), 1)
     cells, together = np.ix_(overlap.periods, overlap.ads), overlap.together
     took_part = np.zeros(overlap.missing.shape)
     took_part[cells] = taking_part

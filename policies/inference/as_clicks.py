@@ -12,7 +12,7 @@ import numpy as np
 
 from policies.counts.evidence import TINY, Draws, Floats, Funnel, Timeline
 from policies.counts.orders import THOUSANDTHS
-from policies.counts.tags import SLOTS
+from policies.inference.observations import Observations
 from policies.inference.visitors import least_dispersion
 from policies.rewards.reward import Reward
 
@@ -24,15 +24,45 @@ class AsClicks(NamedTuple):
     unit: float  # The reward that one of its clicks stands for.
 
 
-def as_clicks(timeline: Timeline, reward: Reward) -> AsClicks:
+def as_clicks(timeline: Timeline, reward: Reward, sample: Timeline | None = None) -> AsClicks:
+    """How much the reward varies is measured on the sample, which is the timeline itself unless another is given."""
+    sample = sample or timeline
     if not reward.needs_conversions:
+        if sample is not timeline:
+            draws = timeline.draws._replace(by_visitor=None)
+            timeline = timeline._replace(draws=draws, inflation=Observations.of(sample).dispersion)
         return AsClicks(timeline, 1.0)
     if not (funnel := timeline.funnel):
-        return AsClicks(Timeline(timeline.impressions, 0 * timeline.clicks, undated=timeline.undated), 1.0)
+        calendar = timeline.calendar and timeline.calendar._replace(wins=(reward.kind, 1.0))
+        return AsClicks(
+            Timeline(timeline.impressions, 0 * timeline.clicks, undated=timeline.undated, calendar=calendar), 1.0
+        )
     heard = tracked_share(timeline, funnel) * before_silence(funnel)
     shown, is_revenue = timeline.impressions * heard, reward.is_money
     amounts = np.maximum(funnel.revenue if is_revenue else funnel.conversions, 0)
-    totals = np.abs(funnel.revenue if is_revenue else amounts).sum(axis=0)  # A steady loss is evidence too.
+    unit, inflation = _spread(sample, is_revenue)
+    wins = np.minimum(amounts / unit, shown)
+    held_out, segments = timeline.draws.held_out, timeline.segments
+    if held_out is not None:
+        held_shown = held_out[:, 0] * heard[:, 0]
+        held_wins = np.clip(funnel.held_out[:, int(is_revenue)] / unit, 0, held_shown)
+        held_out = np.column_stack([held_shown, held_wins])
+    if segments:
+        segments = segments._replace(wins=(reward.kind, unit * THOUSANDTHS if is_revenue else unit))
+    absences = timeline.absences and timeline.absences._replace(wins=reward.kind)
+    calendar = timeline.calendar
+    calendar = calendar and calendar._replace(
+        wins=(reward.kind, unit), heard=heard[:, 0] if heard.min(initial=1) < 1 else None
+    )
+    rewarded = Timeline(shown, wins, funnel.delays, Draws(held_out), timeline.undated, calendar=calendar)
+    return AsClicks(rewarded._replace(segments=segments, inflation=inflation, absences=absences), unit)
+
+
+def _spread(timeline: Timeline, is_revenue: bool) -> tuple[float, Floats]:
+    """The unit, and how many times more each ad varies than that."""
+    funnel = timeline.funnel
+    assert funnel
+    totals = np.abs(funnel.revenue if is_revenue else funnel.conversions).sum(axis=0)  # A steady loss is evidence too.
     variances = _between_groups(timeline, funnel.by_group[int(is_revenue)])
     # The groups measure it roughly, so it is at least that of independent orders. But that counts the parts of a
     # refund as further orders, and is not believed far beyond what the groups show.
@@ -42,19 +72,8 @@ def as_clicks(timeline: Timeline, reward: Reward) -> AsClicks:
     # One visitor's orders show no spread at all between the groups. Yet no sum varies less than one of equal orders.
     variances = np.maximum(variances, totals**2 / np.maximum(funnel.conversions.sum(axis=0), 1))
     unit = float(variances.sum() / totals.sum()) if totals.any() and variances.any() else 1.0
-    wins = np.minimum(amounts / unit, shown)
-    held_out, segments = timeline.draws.held_out, timeline.segments
-    if held_out is not None:
-        held_shown = held_out[:, 0] * heard[:, 0]
-        held_wins = np.clip(funnel.held_out[:, int(is_revenue)] / unit, 0, held_shown)
-        held_out = np.column_stack([held_shown, held_wins])
-    if segments:
-        segments = segments._replace(wins=(reward.kind, unit * THOUSANDTHS if is_revenue else unit))
     least = least_dispersion(timeline.impressions.sum(axis=0), timeline.draws.by_visitor)
-    inflation = np.maximum(variances / unit / np.maximum(totals, unit), least)
-    absences = timeline.absences and timeline.absences._replace(wins=reward.kind)
-    rewarded = Timeline(shown, wins, funnel.delays, Draws(held_out), timeline.undated)
-    return AsClicks(rewarded._replace(segments=segments, inflation=inflation, absences=absences), unit)
+    return unit, np.maximum(variances / unit / np.maximum(totals, unit), least)
 
 
 def tracked_share(timeline: Timeline, funnel: Funnel) -> Floats:
@@ -81,7 +100,7 @@ def sum_of_squares(by_size: Floats) -> Floats:
 
 def _between_groups(timeline: Timeline, by_group: Floats) -> Floats:
     """The variance of each ad's total. Impressions without a visitor are spread evenly, as their orders are."""
-    shown = timeline.impressions.sum(axis=0)
-    known = np.zeros((SLOTS - 1, 1)) if timeline.draws.by_visitor is None else timeline.draws.by_visitor[0, :, 1:].T
-    shares = (known + (shown - known.sum(axis=0)) / (SLOTS - 1)) / (shown + TINY)
+    shown, groups = timeline.impressions.sum(axis=0), len(by_group) - 1
+    known = np.zeros((groups, 1)) if timeline.draws.by_visitor is None else timeline.draws.by_visitor[0, :, 1:].T
+    shares = (known + (shown - known.sum(axis=0)) / groups) / (shown + TINY)
     return ((by_group[1:] - shares * by_group.sum(axis=0)) ** 2 / (1 - np.minimum(shares, 0.9))).sum(axis=0)

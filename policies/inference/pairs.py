@@ -4,6 +4,8 @@ In each stratum the two ads' clicks and misses make a 2 by 2 table. Given its ma
 distribution that depends only on x, the log of the odds ratio. A value of x is ruled out once the likelihood,
 averaged over a prior, exceeds its own by 1 / alpha. By Ville's inequality, that ever happens to the true value with a
 chance of at most alpha.
+
+Strata in which the two ads were split alike are first pooled. That loses nothing, and bounds the work.
 """
 
 from typing import NamedTuple
@@ -11,14 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, rel_entr
 
-from policies.counts.evidence import Counts, Flags, Floats
+from policies.counts.evidence import TINY, Counts, Flags, Floats
 from policies.inference.observations import Observations
+from policies.inference.spread import spread_over_time
 
 PRIOR_SCALE = 0.2  # Of a Cauchy distribution: half of all pairs are taken to differ by less than about 20%.
 STEPS = np.linspace(-7, 7, 25)  # Where the likelihood is computed, in standard errors from its peak.
 FURTHEST = 12.0  # No larger log odds ratio is told from this one.
 LEAST_CELL = 1e-100  # Keeps a logarithm finite.
 CELLS_AT_ONCE = 1 << 18
+BAND_WIDTH, BANDS = 0.25, 97  # Of the log of the ratio of two ads' impressions. The middle one is for an even split.
 
 
 class Pairs(NamedTuple):
@@ -31,23 +35,28 @@ class Pairs(NamedTuple):
     variance: Floats  # Of the log of their rates' ratio, times `shared`.
     apart: Flags  # They ran at the same time, but were never shown where both were eligible.
     both_eligible: Floats  # About what share of the traffic may see either.
+    own_rate: Floats  # The two rates that the lift compares: each ad's, over the strata that they share.
+    rival_rate: Floats
 
 
 def compare_pairs(observed: Observations, first: int, rivals: Counts, alpha: float) -> Pairs:
-    size = max(1, CELLS_AT_ONCE // (len(STEPS) * max(len(observed.clicks), 1)))
+    size = max(1, CELLS_AT_ONCE // max(len(STEPS) * min(len(observed.clicks), BANDS), len(observed.clicks), 1))
     parts = [_compare(observed, first, rivals[at : at + size], alpha) for at in range(0, len(rivals), size)]
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -> Pairs:
-    (n1, k1), (n2, k2) = observed.beside(first, rivals)
+    sides = observed.beside(first, rivals)
+    n1, k1, n2, k2 = _pooled(sides)
     size = np.maximum(n1 + n2, 1)
     worth = n1 * n2 / size
     shared = worth.sum(axis=0)
     share = _mean(n1 / size, worth, 0.5)
     rate = _mean((k1 + k2) / size, worth, 0)
+    own_rate, rival_rate = ((k * n / size).sum(axis=0) / (shared + TINY) for k, n in ((k1, n2), (k2, n1)))
     # The smaller of the two samples makes most of the noise.
     dispersion = (1 - share) * observed.dispersion[first] + share * observed.dispersion[rivals]
+    dispersion = spread_over_time(*_residuals(sides, own_rate, rival_rate), observed.periods, dispersion)
 
     # Mantel and Haenszel's estimate places the grid. A quarter keeps it finite where an ad has no clicks.
     ahead, behind = (k1 * (n2 - k2) / size).sum(axis=0), (k2 * (n1 - k1) / size).sum(axis=0)
@@ -66,12 +75,43 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
     low, high = _crossing(grid, likelihood, least), -_crossing(-grid[:, ::-1], likelihood[:, ::-1], least)
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        lift = (k1 * n2 / size).sum(axis=0) / (k2 * n1 / size).sum(axis=0) - 1
+        lift = own_rate / rival_rate - 1
         variance = dispersion * (1 - rate) / rate
     eligible = observed.eligible_shares
     both_eligible = np.minimum(eligible[first], eligible[rivals])
     apart = (shared == 0) & (observed.impressions[:, first] @ observed.impressions[:, rivals] > 0)
-    return Pairs(lift, _as_lift(low, share, rate), _as_lift(high, share, rate), shared, variance, apart, both_eligible)
+    # Where the strata's rates lie far apart, one odds ratio does not give quite the ratio of the rates.
+    low, high = np.fmin(_as_lift(low, share, rate), lift), np.fmax(_as_lift(high, share, rate), lift)
+    return Pairs(lift, low, high, shared, variance, apart, both_eligible, own_rate, rival_rate)
+
+
+def _pooled(sides: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each side's impressions and clicks, by band and rival.
+
+    A band's impressions are divided as its strata's were, weighted by their clicks. So the clicks that two equal ads
+    can expect stay exactly as they were.
+    """
+    (n1, k1), (n2, k2) = sides
+    strata, rivals = ((n1 > 0) & (n2 > 0)).nonzero()
+    n1, k1, n2, k2 = (counts[strata, rivals] for counts in (n1, k1, n2, k2))
+    bands = np.clip(np.rint(np.log(n1 / n2) / BAND_WIDTH), -(BANDS // 2), BANDS // 2).astype(np.intp)
+    bands -= bands.min(initial=0)
+    shape = int(bands.max(initial=0)) + 1, sides.shape[-1]
+
+    def summed(amounts: Floats) -> Floats:
+        return np.bincount(bands * shape[1] + rivals, amounts, shape[0] * shape[1]).reshape(shape).astype(float)
+
+    size, weights = summed(n1 + n2), k1 + k2 + TINY * (n1 + n2)
+    own = size * summed(weights * n1 / (n1 + n2)) / np.maximum(summed(weights), LEAST_CELL)
+    return own, np.minimum(summed(k1), own), size - own, np.minimum(summed(k2), size - own)
+
+
+def _residuals(sides: Floats, own_rate: Floats, rival_rate: Floats) -> tuple[Floats, Floats]:
+    """By stratum and rival: the first ad's clicks beyond those that the two rates give it, and their variance."""
+    (n1, k1), (n2, k2) = sides
+    chances = n1 * own_rate / (n1 * own_rate + n2 * rival_rate + LEAST_CELL)
+    excess = (k1 - (k1 + k2) * chances) * (n1 * n2 > 0)
+    return excess, (k1 + k2) * chances * (1 - chances) * (1 - np.minimum(own_rate, rival_rate))
 
 
 def log_likelihood(n1: Floats, n2: Floats, k1: Floats, k2: Floats, *, x: Floats) -> Floats:

@@ -27,6 +27,7 @@ class Verdict:
     pairs: Pairs  # The leader against each of them.
     since: int = 0  # The first stratum that it rests on. Later than 0 if the ads have changed against each other.
     doubted: bool = False  # The latest clicks favour another ad, so nothing is settled.
+    overall: "Verdict | None" = None  # That of all the strata, if this one starts later.
 
     @property
     def beaten(self) -> Flags:
@@ -70,14 +71,20 @@ def judge(observed: Observations, favoured: int | None = None) -> Verdict | None
     if len(shown) < 2:
         return None
     contest = observed.ads(shown)
-    verdict = _judge_stretch(contest)
+
+    def of(strata: slice) -> Verdict:
+        verdict = _judge_stretch(contest.strata(strata))
+        verdict = replace(verdict, leader=int(shown[verdict.leader]), rivals=shown[verdict.rivals], since=strata.start)
+        is_unbeaten = not (verdict.pairs.high < 0).any()
+        return replace(verdict, doubted=is_unbeaten and favoured in verdict.rivals[verdict.beaten].tolist())
+
+    verdict = of(slice(0, None))
     if since := stretches(contest)[-1].start:
         # A change among the losers leaves the evidence for the leader good.
-        recent = replace(_judge_stretch(contest.strata(slice(since, None))), since=since)
-        if recent.leader != verdict.leader or recent.outcome != "open" or verdict.outcome == "tie":
-            verdict = recent
-    verdict = replace(verdict, leader=int(shown[verdict.leader]), rivals=shown[verdict.rivals])
-    return replace(verdict, doubted=favoured in verdict.rivals[verdict.beaten].tolist())
+        recent = of(slice(since, None))
+        if recent.leader != verdict.leader or not recent.unsettled.any() or verdict.outcome == "tie":
+            return replace(recent, overall=verdict)
+    return verdict
 
 
 def _judge_stretch(observed: Observations) -> Verdict:
@@ -86,8 +93,10 @@ def _judge_stretch(observed: Observations) -> Verdict:
     ranking = np.lexsort((-rates, -fit(observed, LEADER_STRENGTH).quality.round(9)))
     alpha = ALPHA / len(ranking)  # Any of the ads could be named wrongly, so each gets an equal part.
     pairs = compare_pairs(observed, ranking[0], ranking[1:], alpha)
-    if (pairs.high < 0).any():  # The prior held back an ad with few impressions, which has beaten the leader.
-        better = 1 + pairs.high.argmin()
+    # The prior holds back an ad with few impressions. It leads if it has beaten the leader, or if no ad is behind that.
+    is_ahead = pairs.lift < 0
+    if (pairs.high < 0).any() or (is_ahead.any() and not (pairs.lift >= 0).any()):
+        better = 1 + (pairs.high.argmin() if (pairs.high < 0).any() else is_ahead.argmax())
         ranking = np.append(ranking[better], np.delete(ranking, better))
         pairs = compare_pairs(observed, ranking[0], ranking[1:], alpha)
     return Verdict(int(ranking[0]), ranking[1:], pairs)

@@ -9,8 +9,7 @@ from policies.context.eligible import among_eligible
 from policies.counts.evidence import Timeline
 from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
 from policies.inference.as_clicks import as_clicks
-from policies.inference.observations import Observations
-from policies.inference.verdict import judge
+from policies.inference.wear import wear_misleads
 from policies.rewards.reward import Reward
 
 
@@ -23,10 +22,8 @@ def _proving(timeline: Timeline, reward: Reward) -> Advice:
     earning = _earning(timeline, reward)
     rewarded = as_clicks(timeline, reward).timeline
     audience = Audience.of(rewarded)
-    verdict = judge(
-        Observations.of(audience.timeline if audience else among_eligible(rewarded)), int(earning.weights.argmax())
-    )
-    return Advice(prove.split(verdict, earning.weights), earning.beliefs)
+    fair = audience.timeline if audience else among_eligible(rewarded)
+    return Advice(prove.proving(fair, earning.weights, wear_misleads(timeline)), earning.beliefs)
 
 
 ADAPTIVE = Policy(

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from policies.answers.answer import Finding, Rate
+from policies.answers.answer import Rate
+from policies.answers.finding import Finding
 from policies.answers.segment_rows import FeatureFinding
 
 

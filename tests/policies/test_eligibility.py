@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from policies.answers.answer import answer
-from policies.answers.ranges import Range
 from policies.context.advice import fair, fit_clicks
 from policies.counts.history import NO_CLICK, History
 from policies.counts.parts.part import Missing
@@ -12,6 +11,7 @@ from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.eligibility.even_split import even_split
 from policies.inference.observations import Observations
 from policies.inference.pairs import compare_pairs
+from policies.inference.strata import Span
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
 from policies.serving.weights import advice_for
@@ -99,10 +99,12 @@ def test_the_even_split_and_the_gain_are_among_the_eligible_for_any_range():
     timeline = history.timeline(slice(None))
     members = 0.3 * 0.04 / (0.3 * 0.04 + 0.7 * 0.02)  # Their share of the exposure.
     expected = members / 3 + (1 - members) * np.array([0, 0.5, 0.5])
-    assert even_split(timeline.impressions > 0, fair(timeline, None).overlap)[0] == pytest.approx(expected, abs=0.002)
+    assert even_split(np.full(timeline.impressions.shape, 1 / 3), fair(timeline, None).overlap)[0] == pytest.approx(
+        expected, abs=0.002
+    )
     a_plain_day, first = -(200_000 - 100_000) * 0.04 * 0.2, T0 // 86_400_000
-    for within, days in ((None, 9), (Range.of(history, first + 2, first + 3), 3)):
-        answers = answer("ABC", timeline, np.ones(3, np.bool_), None, {}, within=within)
+    for within, days in ((None, 9), (Span((first + 2) * 86_400_000, (first + 4) * 86_400_000), 3)):
+        answers = answer("ABC", timeline, np.ones(3, np.bool_), None, {}, span=within)
         assert answers.gain.estimate.amount == pytest.approx(days * a_plain_day, rel=0.05)
         assert "A" in answers.finding.beaten
         assert answers.finding.winner is None

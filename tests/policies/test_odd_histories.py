@@ -12,9 +12,9 @@ from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.feature import Feature
 from policies.answers.answer import answer
-from policies.answers.ranges import Range
 from policies.answers.wording import gain_in_words, verdict_in_words
 from policies.counts.evidence import Evidence
+from policies.inference.strata import Span
 from policies.rewards import REWARDS
 from policies.serving.published import context, rule
 from policies.serving.registry import POLICIES
@@ -38,7 +38,7 @@ KINDS = [kind for kind in EVERY_KIND if can_be_declared(*kind)]
 
 def last_days(campaign, count):
     days = np.unique(campaign.history.days.daily().times)[-count:].tolist() or [0]
-    return Range.of(campaign.history, days[0], days[-1])
+    return Span(int(days[0]) * 86_400_000, int(days[-1] + 1) * 86_400_000)
 
 
 def check(seed, policy, reward, features, holdout):

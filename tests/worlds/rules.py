@@ -17,6 +17,7 @@ from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.tags import SLOTS, TRACKED, tag
 from policies.rewards import REWARDS
 from policies.serving import published
+from policies.serving.floors import with_floors
 from policies.serving.registry import POLICIES
 from policies.serving.weights import advice_for
 from producer_sim.worlds.underway import BATCH_MS, START_MS
@@ -44,6 +45,7 @@ class RuledWorld:
     batch_ms: int = BATCH_MS
     slots: tuple[float, ...] = (1,)  # The factor of each slot on the page.
     max_weights: dict[int, float] = field(default_factory=dict)
+    floors: dict[int, float] = field(default_factory=dict)
     conversions: Floats | None = None  # Per click, by audience and ad. If so, the reward is revenue.
     with_context: bool = False  # Whether the audience is a feature of the campaign.
     holdout: float = 0
@@ -74,7 +76,7 @@ def regret_world(name: str, run: int, variant: str = "") -> RuledWorld:
         return Requests(np.arange(kinds) % audiences, eligible, np.full(kinds, 2000 // kinds))
 
     slots, max_weights = (1, 1, 1) if "page" in name else (1,), {best: 0.2} if "capped" in name else {}
-    return RuledWorld(rates, requests, 200, BATCH_MS, slots, max_weights, conversions, with_context=audiences > 1)
+    return RuledWorld(rates, requests, 200, BATCH_MS, slots, max_weights, {}, conversions, with_context=audiences > 1)
 
 
 def members_world(qualities: list[float], for_members: int = 1, in_stock: float = 1, **more: object) -> RuledWorld:
@@ -111,6 +113,7 @@ ANSWER_WORLDS = {
     "worse, with membership as context": members_world(WORSE, with_context=True),
     "worse, for revenue": members_world(WORSE, conversions=np.outer([0.2, 0.1], [1, 1, 1])),
     "worse, on pages of two": members_world([*WORSE, 1, 1], slots=(1, 0.5)),
+    "equal, on pages of two, with a floor of 80%": members_world([1, 1, 1], slots=(1, 0.3), floors={0: 0.8}),
     "30 ads, 3 worse for members, half in stock": members_world([0.8] * 3 + [1] * 27, 3, in_stock=0.5),
 }
 
@@ -144,10 +147,11 @@ class RuledCampaign:
 
     def _serving(self) -> Serving:
         advice = advice_for(self.history.timeline(slice(None), self._names).evidence(), self._policy, self._reward)
-        floors = np.zeros(len(self.ads))
+        floors = np.array([self.world.floors.get(ad, 0.0) for ad in range(len(self.ads))])
         limits = {self.ads[ad]: {"max_weight": most} for ad, most in self.world.max_weights.items()}
-        message = {"campaign": "", "weights": dict(zip(self.ads, advice.weights.tolist(), strict=True))}
-        message["rule"] = published.rule(advice, self.ads, floors, with_shares=False) | {"limits": limits}
+        weights = with_floors(advice.weights, floors)
+        message = {"campaign": "", "weights": dict(zip(self.ads, weights.tolist(), strict=True))}
+        message["rule"] = published.rule(advice, self.ads, floors, with_shares=bool(floors.any())) | {"limits": limits}
         return Serving(message | {"context": published.context(advice, self.ads, floors, self._names)})
 
     def _serve(self, requests: Requests) -> Counts:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from policies.answers.finding import Finding
 from policies.answers.gain import Gain, gain
+from policies.answers.over_time import find_for_campaign
 from policies.counts.evidence import Counts, Floats, Timeline
 from policies.counts.history import NO_CLICK, History
 from policies.counts.tags import tag
-from policies.inference.observations import Observations
-from policies.inference.verdict import Verdict, judge
 from policies.serving.registry import POLICIES
 from producer_sim.worlds.arena import DELAY_SIGMA, World, click_delays_ms
 from producer_sim.worlds.underway import BATCH_MS, WINDOW_MS, Underway, start_of
@@ -42,12 +42,14 @@ class Look(NamedTuple):
     def timeline(self) -> Timeline:
         return self.history.timeline(slice(None))
 
-    def verdict(self) -> Verdict | None:
-        """Without the check against the latest clicks, which can only withdraw a winner."""
-        return judge(Observations.of(self.timeline))
+    def finding(self) -> Finding:
+        """The ads are named by their numbers."""
+        ads = self.world.table.shape[1]
+        return find_for_campaign(list(map(str, range(ads))), self.timeline, np.ones(ads, np.bool_), None)
 
     def gain(self) -> Gain | None:
-        return gain(self.timeline, np.ones(self.world.table.shape[1], np.bool_))
+        found = gain(self.timeline, np.ones(self.world.table.shape[1], np.bool_))
+        return found if isinstance(found, Gain) else None
 
     @property
     def true_gain(self) -> float:
@@ -98,8 +100,8 @@ def looks(
 def until_named(run: Iterator[Look]) -> tuple[Look, int | None]:
     """The first look that names a winner, and that ad. Or else the last look."""
     for look in run:
-        if (verdict := look.verdict()) and verdict.outcome == "winner":
-            return look, verdict.leader
+        if winner := look.finding().winner:
+            return look, int(winner)
     return look, None
 
 

@@ -54,7 +54,7 @@ def _eligible_advice(impressions: Sequence[Mapping[str, Any]], format: EventForm
             without_own_ad += 1
     for count, fault in ((senseless, "is not a list of ads"), (without_own_ad, "lacks the ad that was shown")):
         if count:
-            yield f"In {count:,} of {given:,} impressions, {format.eligible} {fault}, and is ignored."
+            yield f"In {count:,} of {given:,} impressions, {format.eligible} {fault}, and cannot be used."
 
 
 def _likely_visitor(values: dict[str, list[Any]], records: int, format: EventFormat) -> str | None:

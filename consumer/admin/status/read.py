@@ -88,19 +88,20 @@ def _as_json(result: Result) -> dict[str, Any]:
     for ad, row in campaign["ads"].items():
         row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
         row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
+        row["impressions_left_out"] = answers.unheard.get(ad, 0)
         if row["limits"]:
             row["limits"] |= _dates_of(row["limits"])
             del row["limits"]["is_over"], row["limits"]["impressions"]
     campaign |= _dates_of(campaign) | {"timezone": campaign.pop("zone").name}
     if answers.context:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
-    del campaign["with_sales"]
+    del campaign["with_sales"], campaign["quiet_until_ms"]
     summary = (
         NO_ANSWERS if result.answers_fault else verdict_in_words(answers.finding, proving=report.policy.seeks_verdict)
     )
     return (
         campaign
-        | {"summary": summary}
+        | {"summary": summary, "why_no_gain": answers.why_no_gain}
         | _gained("clicks", answers.clicks_gained, 1)
         | _gained("reward", answers.gain, 2)
     )

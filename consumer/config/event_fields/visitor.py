@@ -1,4 +1,4 @@
-"""Who saw an impression. Only a hash is kept, which at 16 bits cannot be traced back to a person."""
+"""Who saw an impression. Only a hash of 32 bits is kept."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,11 +16,12 @@ def read(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _hashes(values: Sequence[Any]) -> NDArray[np.uint16]:
-    """0 for the empty text, and for no other."""
+def _hashes(values: Sequence[Any]) -> NDArray[np.uint32]:
+    """0 for the empty text. For any other, neither half is 0."""
     texts = [value if type(value) is str else read(value) or "" for value in values]
     hashes = np.array([xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in texts], np.uint64)
-    return np.where(np.array(list(map(bool, texts))), hashes % 0xFFFF + 1, 0).astype(np.uint16)
+    low, high = hashes % 0xFFFF + 1, (hashes >> 32) % 0xFFFF + 1
+    return np.where(np.array(list(map(bool, texts))), high << 16 | low, 0).astype(np.uint32)
 
 
-FIELD = EventField("visitor", "<u2", "text or an integer", read, _hashes)
+FIELD = EventField("visitor", "<u4", "text or an integer", read, _hashes)

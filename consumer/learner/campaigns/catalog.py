@@ -20,6 +20,7 @@ from consumer.journal.stored import Stored
 from consumer.learner.tables.columns import Columns, Indices, Keys, Values
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.bandits.policy import Policy
+from policies.counts.calendar import Windows
 from policies.rewards import REWARDS
 from policies.rewards.reward import Reward
 from policies.serving.registry import POLICIES
@@ -54,6 +55,10 @@ class Campaign(Stored):
     @property
     def reward(self) -> Reward:
         return REWARDS[self.spec.reward]
+
+    @property
+    def windows(self) -> Windows:
+        return Windows(1000 * self.spec.window_seconds, 1000 * self.spec.conversion_window_seconds)
 
     @property
     def seed(self) -> int:

@@ -98,7 +98,8 @@ def describe_counting(before: Counting, after: Counting | None) -> list[Descript
 
 def describe(before: Campaign | None, spec: CampaignSpec) -> str:
     if not before or not before.declared:
-        return f"{len(spec.ads):,} ads, policy {spec.policy}"
+        dates = (f", {key} {when}" for key, when in (("starts", spec.starts), ("ends", spec.ends)) if when)
+        return f"{len(spec.ads):,} ads, policy {spec.policy}{''.join(dates)}"
     old, new = set(before.spec.ads), set(spec.ads)
     ads = {"adds": [ad for ad in spec.ads if ad not in old], "removes": [ad for ad in before.spec.ads if ad not in new]}
     parts = [f"{verb} {some_of(names)}" for verb, names in ads.items() if names]
@@ -109,7 +110,8 @@ def differences(before: BaseModel, after: BaseModel) -> Iterator[str]:
     old, new = _settings(before), _settings(after)
     for key in old | new:
         if old.get(key) != new.get(key):
-            yield f"{key} {old.get(key)} -> {new.get(key)}"
+            was, now = ("not set" if each is None else each for each in (old.get(key), new.get(key)))
+            yield f"{key} {was} -> {now}"
 
 
 def _settings(model: BaseModel) -> dict[str, Any]:

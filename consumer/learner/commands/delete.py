@@ -27,5 +27,6 @@ class Delete(CampaignChange):
         shard.counts.replace(campaign, None, self.first_id_counted(shard))
         shard.counts.vocabulary.set(campaign.number, [])
         shard.counts.restricted.bits.pop(campaign.number, None)
+        shard.counts.seen.forget(campaign.number)
         shard.join.conversions.forget_orders(campaign.number)
         shard.join.accounts.set(campaign.number, {})

@@ -68,7 +68,7 @@ class RestrictedAds(StatePart):
 
         `before_reuse` is called with a campaign's number before one of its bits changes its meaning.
         """
-        others = rows["eligible"] == UNLISTED
+        others = rows["eligible"] >= UNLISTED  # Until a list is found to make sense.
         for campaign, at, places in self._listed(rows, campaigns, lists):
             paused = set(campaign.paused_ads)
             while True:
@@ -126,7 +126,7 @@ class RestrictedAds(StatePart):
     ) -> Iterator[tuple[Campaign, Indices, Indices]]:
         """Each campaign, with its rows that have a list and the places of those lists.
 
-        A list without the ad that was shown makes no sense, and is taken as not given.
+        A list without the ad that was shown makes no sense, and is left out.
         """
         listed = np.flatnonzero(rows["eligible"] > UNLISTED)
         for number in np.unique(campaigns[listed]).tolist():

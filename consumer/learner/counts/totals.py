@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from consumer.config.limits import ALWAYS, NEVER
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.feature import VACANT
 from consumer.journal.hashing import currency_letters
@@ -12,6 +13,7 @@ from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
 from consumer.learner.counts.histories import Histories, Shown
 from consumer.learner.counts.restricted import RestrictedAds
+from consumer.learner.counts.seen_visitors import SeenVisitors
 from consumer.learner.counts.vocabulary import Vocabulary
 from consumer.learner.tables.columns import Columns, Indices, Values
 from consumer.learner.tables.state_part import Saved, StatePart
@@ -22,11 +24,12 @@ from policies.counts.parts.days import Days
 from policies.counts.parts.part import Codes
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import MAX_VALUES, Names, Segments
+from policies.counts.parts.switches import Plan, Switches
 
 SALES = ("conversions", "units", "millionths")  # As policies/counts/parts/sales.py keeps them.
 TOTALS = ("impressions", "clicks", *SALES)
-# `recent` counts impressions, and loses an eighth each hour.
-BY_CAMPAIGN = ("from_id", "recent", "impressions_since_click", "clicks_since_conversion")
+# `recent` counts impressions, and loses an eighth each hour. `heard_ms` is when an event was last journaled.
+BY_CAMPAIGN = ("from_id", "recent", "heard_ms", "impressions_since_click", "clicks_since_conversion")
 
 
 class ShardCounts(StatePart):
@@ -39,6 +42,7 @@ class ShardCounts(StatePart):
         self.restricted = RestrictedAds(catalog)
         self.histories = Histories(self.restricted)
         self.vocabulary = Vocabulary()
+        self.seen = SeenVisitors(catalog)
         self.changed: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
 
     @property
@@ -48,6 +52,7 @@ class ShardCounts(StatePart):
             "histories": self.histories,
             "vocabulary": self.vocabulary,
             "restricted": self.restricted,
+            "seen_visitors": self.seen,
         }
 
     def fit(self) -> None:
@@ -77,7 +82,8 @@ class ShardCounts(StatePart):
         slots = campaign.slots_of(ads)
 
         def timeline() -> Timeline:
-            return self.history(campaign).timeline(self._catalog.slots["place"][slots], self.features(campaign))
+            places = self._catalog.slots["place"][slots]
+            return self.history(campaign).timeline(places, self.features(campaign), campaign.windows)
 
         return Evidence(*self.totals(slots), timeline, has_absences=campaign.number in self.restricted.bits)
 
@@ -97,6 +103,21 @@ class ShardCounts(StatePart):
         self.restricted.fit(campaign, next_id)
         if self.histories.as_last_added(campaign.number).days.zone != campaign.spec.zone:
             self.histories.of(campaign.number).with_part(Days).zone = campaign.spec.zone
+        if campaign.declared:
+            self._follow_plan(campaign)
+
+    def _follow_plan(self, campaign: Campaign) -> None:
+        spec, history = campaign.spec, self.histories.as_last_added(campaign.number)
+        is_plain = len(spec.ads) == len(campaign.slots) and not (campaign.paused_ads or spec.limits)
+        shown = self.totals(campaign.slots_of(spec.ads))[0] > 0
+        if is_plain and not history.part(Switches) and shown.all() == shown.any():
+            return
+        running = set(spec.ads) - set(campaign.paused_ads)
+        dates = [
+            spec.limits[ad].bounds_ms(spec.zone) if ad in spec.limits else (ALWAYS, NEVER) for ad in campaign.slots
+        ]
+        may_run = np.array([ad in running for ad in campaign.slots], np.bool_)
+        self.history(campaign).follow(Plan(may_run, *np.array(dates, np.int64).reshape(-1, 2).T), NEVER)
 
     def erase_features(self, campaign: Campaign, names: Collection[str], next_id: int) -> None:
         """Their impressions stay in the totals. One that the campaign still lists starts again from nothing."""
@@ -181,6 +202,7 @@ class ShardCounts(StatePart):
         history = exported.history_of(list(campaign.slots)) if exported else History()
         if exported:
             self.restricted.adopt(campaign, exported.restricted, from_id)
+            self.seen.adopt(campaign.number, exported.seen)
         if exported and exported.history:
             moves = self.vocabulary.adopt(campaign.number, exported.history.features, from_id)
             if segments := history.part(Segments):
@@ -192,6 +214,8 @@ class ShardCounts(StatePart):
 
     def restore(self, campaign: Campaign, undone: Undoable) -> None:
         assert undone.from_id is not None
+        if switches := self.history(campaign).part(Switches):
+            switches.forget_the_start()
         self._set(campaign, self.history(campaign).plus(self.histories.of(-undone.number)), undone.from_id)
 
     def numbers_on_arrival(self, campaigns: Indices, numbers: Values) -> Values:
@@ -223,7 +247,8 @@ class ShardCounts(StatePart):
         features = [feature.for_export() for feature in self.vocabulary.features.get(campaign.number, [])]
         exported = ExportedCampaign.of(campaign.spec, list(campaign.slots), self.history(campaign), features)
         state = campaign.model_dump(include={"declared", "paused", "paused_ads"})
-        return exported.model_copy(update=state | {"restricted": self.restricted.for_export(campaign)})
+        state |= {"restricted": self.restricted.for_export(campaign), "seen": self.seen.for_export(campaign.number)}
+        return exported.model_copy(update=state)
 
     def save(self) -> Saved:
         by_slot = {name: self._by_slot[name] for name in TOTALS}

@@ -28,7 +28,7 @@ from consumer.learner.tables.memo import MOST_PER_KEY
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.counts.evidence import Flags
 from policies.counts.parts.part import Codes
-from policies.counts.tags import TRACKED
+from policies.counts.tags import FIRST_VIEW, TRACKED
 
 LEAST_OFFER_MS = 10_000  # In a shard without campaigns too, since a reshard may need it.
 MAX_WAITING_SHARE = 0.9  # Of the cap. Clicks that never join must leave room for impressions.
@@ -144,6 +144,8 @@ class Join(StatePart):
                 undeclared, chosen = np.append(undeclared, chosen[~counts]), chosen[counts]
                 _, owners = (index.slot if kind == Kind.IMPRESSION else index.campaign).find(rows["target"][chosen])
             take(origin, events, chosen, owners)
+            campaigns = self.catalog.slots["campaign"][owners] if kind == Kind.IMPRESSION else owners
+            self.counts.by_campaign["heard_ms"][campaigns] = origin.stamp
         for kind, offer in ((Kind.NAMELESS_CLICK, self._offer), (Kind.NAMELESS_CONVERSION, self.conversions.offer)):
             if kinds[kind]:
                 own = unseen & (rows["kind"] == kind)
@@ -268,6 +270,8 @@ class Join(StatePart):
                     own, campaigns[new], events.lists, next_id, self.counts.histories.of
                 )
             extras = extras_of(own, codes, None if masks is None else masks & ~OTHERS)
+            if "visitor" in (own.dtype.names or ()):
+                extras["tag"][self.counts.seen.learn(own["visitor"], campaigns[new], times)] |= FIRST_VIEW
         self.impressions.add(origin, rows, chosen, pack(times, slots), extras)
         self.counts.add_impressions(Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes, masks))
         if "alias" in extras and len((offers := self.offers[Kind.NAMELESS_CLICK]).held):

@@ -11,7 +11,7 @@ from consumer.learner.tables.key_index import KeyIndex
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
-from policies.counts.tags import Tags, tag
+from policies.counts.tags import FIRST_VIEW, Tags, is_first_view, tag
 
 RECORD_COLUMNS = ("offset", "stamp", "steady", "ids_end", "bits_end")
 FIRSTS = ("stamp", "steady", "number")  # What a carried id keeps from its first record.
@@ -168,6 +168,8 @@ class IdStore(StatePart):
         """Says which journal rows are remembered and flagged. The ids themselves stay in the journal."""
         arrays = {name: np.diff(self.records[name], prepend=0) for name in RECORD_COLUMNS}
         arrays["firsts"] = np.array([self.ids.first, self.bits.first])
+        first_views = is_first_view(self.ids["tag"]) if "tag" in self.ids else np.zeros(0, np.bool_)
+        arrays["first_views"] = np.packbits(first_views if first_views.any() else first_views[:0])
         return Saved(arrays=arrays | {"bits": self.bits["byte"], "flags": np.packbits(self.ids["flag"])})
 
     def load(self, saved: Saved) -> None:
@@ -178,3 +180,9 @@ class IdStore(StatePart):
         self.bits.append(len(arrays["bits"]), byte=arrays["bits"])
         self.ids.reserve(self.size)
         self._indexes["key"].rebuild(self.size)
+
+    def take_flags(self, saved: Arrays) -> None:
+        """Once the ids are back. The journal does not hold these."""
+        self.ids["flag"][:] = np.unpackbits(saved["flags"], count=len(self))
+        if len(saved["first_views"]) and "tag" in self.ids:
+            self.ids["tag"][np.unpackbits(saved["first_views"], count=len(self)) > 0] |= FIRST_VIEW

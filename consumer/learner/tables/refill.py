@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from consumer.journal.carried import CARRIED
 from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.rows import ROW, Rows, joined
-from consumer.learner.tables.columns import Keys, Values
+from consumer.learner.tables.columns import Arrays, Keys, Values
 from consumer.learner.tables.id_store import IdStore, extras_of
 from policies.counts.parts.part import Codes
 
@@ -17,13 +17,13 @@ class Refill:
     def __init__(
         self,
         store: IdStore,
-        packed_flags: NDArray[np.uint8],
+        saved: Arrays,
         values_of: Callable[[Rows], Values],
         codes_of: Callable[[Rows], Codes | None] | None = None,
         missing_of: Callable[[Rows, EligibleLists], Keys] | None = None,
     ) -> None:
         self._codes_of, self._missing_of = codes_of, missing_of
-        self._store, self._flags, self._values_of = store, packed_flags, values_of
+        self._store, self._saved, self._values_of = store, saved, values_of
         self._offsets: list[int] = store.records["offset"].tolist()
         self._edges: list[int] = [0, *(store.records["bits_end"] - store.bits.first).tolist()]
         self._taken = 0
@@ -73,4 +73,4 @@ class Refill:
         if rows.dtype == CARRIED:
             store.note_carried(rows)
         if self.wants is None:
-            store.ids["flag"][:] = np.unpackbits(self._flags, count=len(store))
+            store.take_flags(self._saved)

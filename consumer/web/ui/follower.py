@@ -18,6 +18,7 @@ from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
 from consumer.pages.listing import Listed
 from consumer.results.overview import overviews
+from consumer.results.report import quiet_until_ms
 from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
 from consumer.storage.topics import Layout, existing_layout
@@ -170,9 +171,11 @@ class JournalFollower:
 
 
 def _entries(shard: Shard) -> Iterator[Listed]:
+    complete_until_ms = shard.watermarks.complete_until()
     for own in overviews(shard):
         campaign, notes = shard.catalog.campaigns[own.name], shard.changes.notes.get(own.name)
-        revision = own.impressions, own.clicks, own.conversions, own.revenue, notes[-1] if notes else None
+        counts = own.impressions, own.clicks, own.conversions, own.revenue
+        revision = counts, notes[-1] if notes else None, quiet_until_ms(shard, campaign, complete_until_ms)
         yield Listed(own, campaign.paused, len(campaign.spec.ads), revision)
 
 

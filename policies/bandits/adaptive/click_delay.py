@@ -3,8 +3,9 @@
 import numpy as np
 
 from policies.bandits.adaptive.parameters import Parameters
-from policies.counts.delays import DELAY_EDGES_MS, DELAY_SPANS_MS
-from policies.counts.evidence import Counts, Delays, Floats
+from policies.counts.delays import BINS_PER_DOUBLING, DELAY_EDGES_MS, share_of_bin_passed
+from policies.counts.evidence import TINY, Delays, Floats
+from policies.inference.ad_delays import OwnDelays
 
 
 def share_due(delays: Delays, parameters: Parameters) -> Floats:
@@ -15,7 +16,7 @@ def share_due(delays: Delays, parameters: Parameters) -> Floats:
     have shown it. So the chance is estimated as those clicks over those impressions, scaled to sum to 1.
     """
     [bins] = delays.clicks.nonzero()
-    passed = _share_of_bin_passed(bins, delays.ages_ms)
+    passed = share_of_bin_passed(bins, delays.ages_ms)
     shown, clicked = np.einsum("pka->kp", delays.counts).astype(np.float64)
     dated = shown * delays.dated
     # The padding keeps one click with a barely reached delay from outweighing the rest.
@@ -29,10 +30,30 @@ def share_due(delays: Delays, parameters: Parameters) -> Floats:
     return np.minimum(np.maximum(at_least, due), 1)
 
 
-def _share_of_bin_passed(bins: Counts, ages_ms: Floats) -> Floats:
-    """By bin and period, with delays spread evenly within a bin. The first bin, under a second, is always past."""
-    into_bin = (ages_ms - DELAY_EDGES_MS[bins, None]) / DELAY_SPANS_MS[bins, None]
-    passed = np.minimum(np.maximum(into_bin, 0), 1)
-    if bins[0] == 0:
-        passed[0] = 1
-    return passed
+def allowed_for(clicks: Floats, exposure: Floats, delays: Delays, parameters: Parameters) -> tuple[Floats, Floats]:
+    """Takes and returns counts by period and ad.
+
+    Where the ads' delays differ, each has its own share due. That is a guess for a slow ad, the more so while its
+    delays are not yet seen to end. So its recent counts are cut until their noise is as large as that doubt.
+    """
+    own = OwnDelays.if_different(delays)
+    if not own:
+        return clicks, exposure * share_due(delays, parameters)[:, None]
+    common, prior = own.common()[:, None], parameters.common_delay_clicks
+    in_the_end = own.seen.sum(axis=0) / (common * own.old_enough).sum(axis=0)  # Clicks for each try.
+    chances = (own.seen + prior * common) / (own.old_enough * in_the_end + prior)
+    due = own.passed.T @ chances / (chances.sum(axis=0) + _unseen(own, chances, delays.window_ms, parameters))
+    due = np.maximum(due, parameters.least_due)
+    doubts = parameters.delay_doubt * np.log(due.max(axis=1, keepdims=True) / due)
+    expected = exposure * due * clicks.sum() / (np.vdot(exposure, due) + TINY)
+    kept = 1 / (1 + expected[::-1].cumsum(axis=0)[::-1] * doubts**2)
+    return clicks * kept, exposure * due * kept
+
+
+def _unseen(own: OwnDelays, chances: Floats, window_ms: float, parameters: Parameters) -> Floats:
+    """By ad, the further chance of delays that it has not had time to show. Its last doubling is taken to go on."""
+    reached = (own.old_enough > parameters.reaching_share * own.old_enough[0]).sum(axis=0)
+    beyond = np.arange(len(chances))[:, None] - reached
+    doublings = np.clip(np.log2(window_ms / DELAY_EDGES_MS[reached]), 0, parameters.unseen_doublings)
+    last = (chances * ((beyond >= -BINS_PER_DOUBLING) & (beyond < 0))).sum(axis=0)
+    return np.maximum(doublings * last - (chances * (beyond >= 0)).sum(axis=0), 0)

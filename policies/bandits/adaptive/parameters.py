@@ -12,6 +12,10 @@ class Parameters:
     delay_padding: float = 0.02  # The share of all impressions that is added to those old enough to show a delay.
     least_due: float = 0.001  # No period counts for less than this share of its impressions.
     ahead_sigmas: float = 2.0  # By how many standard deviations a period's clicks must exceed what is due.
+    common_delay_clicks: float = 2.0  # What the delays of all ads are worth beside an ad's own.
+    reaching_share: float = 0.05  # Of an ad's impressions, that must be old enough for a delay to show.
+    unseen_doublings: float = 2.0  # For how long an ad's delays may go on beyond the campaign's age.
+    delay_doubt: float = 0.7  # The error in a slow ad's correction, as a share of it.
 
     # Outages.
     drop_outages: bool = True
@@ -19,6 +23,15 @@ class Parameters:
     past_silence_clicks: float = 12.0  # The same, if clicks have come since.
     thin_share: float = 0.85  # A period beside an outage was hit too if it has less than this share of its clicks.
     leader_share: float = 0.5  # An ad that was due more than this share of the missing clicks may be their cause.
+
+    # Cycles.
+    cycle_after_ms: float = 6 * 3_600_000  # A younger campaign has none.
+    cycle_days: int = 35  # They are learned from so many, and are allowed for in those.
+    cycle_prior_clicks: float = 30.0  # What the belief that an hour is like any other is worth.
+    cycle_fit_rounds: int = 3
+    widest_cycle: float = 2.5  # No hour is taken to be more times better or worse than the usual one,
+    widest_day: float = 1.15  # and no single day more than this, beside the days around it.
+    trend_days: int = 2  # So many on each side.
 
     # Common swing.
     remove_swing: bool = True
@@ -64,6 +77,7 @@ DEFAULTS = Parameters()
 PARTS: dict[str, dict[str, Any]] = {
     "click delay": {"allow_for_delay": False},
     "outages": {"drop_outages": False},
+    "cycles": {"cycle_after_ms": inf},
     "common swing": {"remove_swing": False},
     "pooled prior": {"pool_prior": False},
     "hope": {"hopeful_ads": 0},

@@ -1,7 +1,7 @@
 """Thompson sampling made fit for real traffic: late clicks, low rates, many ads, and rates that change.
 
 1. An impression counts only for the share of its clicks that is due.
-2. Outages and swings common to all ads are taken out.
+2. Daily and weekly cycles, outages and other swings common to all ads are taken out.
 3. The prior comes from the campaign: an ad is taken to be as good as the best so far, give or take the spread
    between the ads.
 4. Old evidence fades as fast as rates are seen to change.
@@ -18,15 +18,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.bandits.adaptive.click_delay import share_due
+from policies.bandits.adaptive.click_delay import allowed_for
 from policies.bandits.adaptive.common_swing import common_swing
+from policies.bandits.adaptive.cycles import cycle_factors
 from policies.bandits.adaptive.drift import Belief, current_belief
 from policies.bandits.adaptive.newcomers import cap_trials, find_newcomers
 from policies.bandits.adaptive.outages import without_outages
 from policies.bandits.adaptive.parameters import DEFAULTS, Parameters
 from policies.bandits.adaptive.prior import FLAT, pooled_prior
 from policies.bandits.thompson import chance_of_highest
-from policies.counts.evidence import Evidence, Flags, Floats, Timeline, require_finite
+from policies.counts.evidence import TINY, Evidence, Flags, Floats, Timeline, require_finite
 
 
 class Posterior(NamedTuple):
@@ -73,7 +74,11 @@ def corrected_counts(timeline: Timeline, parameters: Parameters) -> tuple[Floats
     """Clicks and exposure, by period and ad. Exposure is impressions, scaled by their period's conditions."""
     exposure, clicks, delays = timeline.exposure, timeline.clicks, timeline.delays
     if parameters.allow_for_delay and delays is not None:
-        exposure = exposure * share_due(delays, parameters)[:, None]
+        clicks, exposure = allowed_for(clicks, exposure, delays, parameters)
+    if timeline.calendar:
+        due = (exposure.sum(axis=1) + TINY) / (timeline.exposure.sum(axis=1) + TINY)
+        if (factors := cycle_factors(timeline.calendar, due, parameters)) is not None:
+            exposure = exposure * factors
     if parameters.drop_outages:
         clicks, exposure = without_outages(clicks, exposure, parameters)
     if parameters.remove_swing:

@@ -53,6 +53,7 @@ class CountedEvents(NamedTuple):
     periods: Counts
     ads: Counts
     shown_ms: Counts
+    delays_ms: Counts  # Negative for an impression.
     kinds: Counts  # IMPRESSIONS or CLICKS.
     repeats: Counts  # How many events each entry stands for.
     tags: Tags | None  # These three are None if all would be zero.

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policies.answers.answer import Finding, find_for_file, with_few_visitors, with_segments
+from policies.answers.answer import with_few_visitors, with_segments
+from policies.answers.contest import find_for_file
+from policies.answers.finding import Finding
 from policies.answers.segment_rows import FeatureFinding
 from policies.context.audience import Audience
 from policies.counts.evidence import Counts, Draws, Floats, Timeline
@@ -64,6 +66,7 @@ class FileCounts:
             first, second, *_ = [self.ads[at] for at in np.argsort(-self._earned, kind="stable").tolist() if shown[at]]
             return Finding(leader=first, runner_up=second, left_out=finding.left_out, reward="revenue")
         needed = finding.impressions_needed and math.ceil(float(f"{finding.impressions_needed / self._room:.2g}"))
+        finding = finding.in_units(self.revenue.unit * self._room)
         return replace(finding, reward="revenue", visitors_known=known, impressions_needed=needed)
 
     @property

@@ -51,14 +51,14 @@ def _verdict(counts: FileCounts, ads: dict[str, AdFigures]) -> str:
         return NO_REVENUE
     if counts.lacks_spread:
         return NO_SPREAD.format(finding.leader)
-    if finding.leader is None or finding.runner_up is None:
+    if finding.leader is None or finding.compared_rates is None:
         return verdict_in_words(finding)
-    pair = [ads[finding.leader].fair.mean, ads[finding.runner_up].fair.mean]
+    pair = finding.compared_rates
     first, second = map(per_thousand(pair), pair) if counts.revenue else percents(pair)
     rate = "revenue per 1,000 impressions" if counts.revenue else "click rate"
-    if ads[finding.leader].adjusted:
-        rate = f"adjusted {rate}"
-    return verdict_in_words(finding, rates=f"Its {rate} is {first} against {second} for {finding.runner_up}.")
+    in_all = [ads[ad].pooled.mean for ad in (finding.leader, finding.runner_up) if ad is not None]
+    opening = "Its" if np.allclose(pair, in_all, rtol=0.002, atol=0) else "Compared like with like, its"
+    return verdict_in_words(finding, rates=f"{opening} {rate} is {first} against {second} for {finding.runner_up}.")
 
 
 def from_rates(matrix: Matrix) -> Judged:

@@ -57,7 +57,7 @@ def test_a_handful_of_visitors_make_no_winner(reward, people):
     app.feed(shown, map(click, clicked), conversions=[conversion(n, n, 10) for n in clicked])
     found = summer(app)
     assert found["visitors_known"]
-    assert found["winner"] == ("B" if people == 400 else None)
+    assert (found["leader"], found["winner"] == "B" or found["only_waits"]) == ("B", people == 400)
     assert ("more people must see the ads" in found["summary"]) == (people < 400)
 
 
@@ -103,8 +103,8 @@ def test_a_scrape_that_runs_out_of_time_leaves_the_rest_to_the_next(memory, monk
 
 def test_a_removed_or_paused_ad_does_not_block_the_verdict(memory):
     memory.apply({"summer": {"ads": ["A", "B", "C", "D"]}})
-    shown = [*(impression(n, "AB"[n % 2]) for n in range(400)), impression("c", "C"), impression("d", "D")]
-    memory.feed(shown, [click(n) for n in range(1, 100, 2)])
+    shown = [*(impression(n, "AB"[n % 2]) for n in range(400)), *(impression(n, "CD"[n % 2]) for n in range(400, 500))]
+    memory.feed(shown, [click(n) for n in (*range(1, 100, 2), *range(400, 424))])
     memory.apply({"summer": {"ads": ["A", "B", "C"]}})
     assert summer(memory)["verdict"] == "open"
     campaigns.pause(memory.cluster, memory.settings, "summer", "C", True, memory.clock)

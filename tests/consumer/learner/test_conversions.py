@@ -247,15 +247,14 @@ def test_changing_the_reward_keeps_all_counts_and_the_answers_follow_it(capsys):
         app.apply(summer(reward=reward, policy=policy))
         app.step()
         weights, campaign = app.recommendation()["weights"], app.status()["campaigns"]["summer"]
-        seen[reward, policy] = campaign["winner"], max(weights, key=weights.get), app.sales()
+        assert campaign["winner"] if reward == "clicks" else campaign["only_waits"]
+        seen[reward, policy] = campaign["leader"], max(weights, key=weights.get), app.sales()
     assert list(seen.values()) == [(ad, ad, app.sales()) for ad in "ABBB"]
     low, high = campaign["ads"]["B"]["reward_interval"]
     assert low < 0.2 * 0.8 * 22.76 < high < 2 * low
     print_status(read_status(app.cluster, app.settings, app.clock))
     text = " ".join(capsys.readouterr().out.split())
-    assert all(
-        each in text for each in ("(adaptive, for revenue): B is the winner", "lift in revenue per impression", "EUR")
-    )
+    assert all(each in text for each in ("(adaptive, for revenue)", "B leads", "lift in revenue per impression", "EUR"))
 
 
 def test_each_segment_gets_the_ad_that_sells_there():
@@ -326,7 +325,9 @@ def test_the_time_before_conversions_were_read_or_after_they_stopped_misleads_no
     memory.wait(300)
     silent(200_000)
     campaign = json.loads(json.dumps(memory.status(), allow_nan=False))["campaigns"]["summer"]
-    assert (campaign["winner"], memory.recommendation()["weights"]["B"] > 0.95) == ("B", True)
+    assert (campaign["leader"], campaign["only_waits"]) == ("B", True)
+    assert memory.recommendation()["weights"]["B"] > 0.95
+    assert [campaign["ads"][ad]["impressions_left_out"] for ad in "AB"] == [0, 24_000]
     assert campaign["ads"]["B"]["reward_rate"] == pytest.approx(0.16, rel=0.2)
 
 
@@ -335,4 +336,5 @@ def test_an_order_that_is_refunded_in_parts_leaves_the_verdict_as_it_was():
     app.apply(summer(reward="revenue"))
     app.feed(**clickbait(5000))
     app.feed([impression("x")], [click("x")], conversions=[conversion("x", "x", v) for v in (20_000, -12_000, -8_000)])
-    assert app.status()["campaigns"]["summer"]["winner"] == "B"
+    campaign = app.status()["campaigns"]["summer"]
+    assert (campaign["leader"], campaign["only_waits"]) == ("B", True)

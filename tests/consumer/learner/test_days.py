@@ -13,7 +13,7 @@ from consumer.admin.reshard import reshard
 from consumer.journal import format2
 from policies.counts.history import History
 from policies.counts.parts.days import Days
-from policies.counts.zone import DAY_MS, HOUR_MS, QUARTER_MS
+from policies.counts.zone import DAY_MS, HOUR_MS
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 
 TODAY = datetime.fromtimestamp(T0 / 1000, UTC).date()
@@ -99,9 +99,20 @@ def test_the_last_400_days_are_exact_in_any_order_and_cost_only_the_rows_that_ra
     assert dict(zip(zip(days.tolist(), which.tolist(), strict=True), counts[:, 0].tolist(), strict=True)) == expected
     assert len(days) == len(expected)
     hours, which, counts = history.days.hourly()
-    recent = times // HOUR_MS * HOUR_MS >= (np.sort(times)[-8] - 15 * DAY_MS) // QUARTER_MS * QUARTER_MS
+    recent = times // DAY_MS > newest - 400
     by_hour = Counter(zip((times // HOUR_MS * HOUR_MS)[recent].tolist(), ads[recent].tolist(), strict=True))
     assert dict(zip(zip(hours.tolist(), which.tolist(), strict=True), counts[:, 0].tolist(), strict=True)) == by_hour
+
+
+@pytest.mark.parametrize("parts", [1, 9])
+def test_beyond_the_most_rows_the_oldest_hours_become_days(monkeypatch, parts):
+    monkeypatch.setattr("policies.counts.parts.days.MOST_HOUR_ROWS", 500)
+    history, times = History(), T0 // DAY_MS * DAY_MS - HOUR_MS * np.arange(1, 40 * 24 + 1)
+    for part in np.array_split(np.random.default_rng(0).permutation(times), parts):
+        history.add(0 * part, part, 0 * part - 1)
+    assert history.days.hourly().times.tolist() == sorted(times[:500])
+    assert history.days.daily().counts[:, 0].tolist() == [24] * 40
+    assert history.days.is_full
 
 
 @given(st.integers(0, 2**32))

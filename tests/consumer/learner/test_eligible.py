@@ -63,15 +63,25 @@ def test_later_clicks_and_orders_know_their_impressions_list_through_any_move(mo
     assert absences(app) == expected
 
 
-def test_a_list_that_makes_no_sense_is_ignored_and_check_says_so(memory):
+def test_a_list_that_makes_no_sense_withholds_the_verdict_and_check_says_so(memory):
     memory.apply({"summer": {"ads": ["A", "B", 7]}})
     senseless = [True, "A,B", {"A": 1}, [["A"]], ["A", None], ["A", 1.5], ["B"], ["a"]]
     sound = [["A", 7, "A", "unknown"], ["7", "A"], ["A", "B", 7], [], None]
     memory.feed([impression(id, eligible=each) for id, each in enumerate(senseless + sound)])
     assert (memory.ledger(), absences(memory)) == ({"counted": 13}, {("A", "B", 0): 2})
+    assert finding(memory)["too_many_restricted"]
     said = "\n".join(" ".join(line) for line in check(memory.cluster, memory.settings, 1000, None).lines)
     assert "In 6 of 11 impressions, eligible is not a list of ads" in said
     assert "In 2 of 11 impressions, eligible lacks the ad that was shown" in said
+
+
+def test_lists_that_could_not_be_used_are_forgotten_with_their_ads(memory):
+    memory.apply({"summer": {"ads": ["old", "A", "B"]}})
+    memory.feed([impression(f"old {id}", "old", eligible="too many") for id in range(500)])
+    memory.feed([impression(id, "AB"[id % 2]) for id in range(1000)], [click(id) for id in range(0, 400, 2)])
+    assert finding(memory)["too_many_restricted"]
+    memory.apply({"summer": {"ads": ["A", "B"]}})
+    assert finding(memory)["winner"] == "A"
 
 
 def test_the_list_can_be_mapped():
@@ -109,7 +119,7 @@ def test_a_winner_is_withheld_if_the_lists_were_too_long_to_send(memory):
     assert finding(memory)["winner"] == "A"
     memory.feed([impression(id, eligible="too many") for id in range(2000, 2100)])
     assert finding(memory)["winner"] is None
-    assert "cannot tell whether an ad had the better audience" in finding(memory)["summary"]
+    assert "not known whether an ad had a better audience" in finding(memory)["summary"]
 
 
 def test_ads_that_come_and_go_never_run_out_of_bits(memory):

@@ -32,6 +32,7 @@ NOT_HANDED_OVER = NOT_SAVED | {
     r"\.join\.conversions\.\w+\._rows\.(number|steady)|\.counts\.by_campaign\.from_id": "Ids are numbered anew.",
     r"\.join\.conversions\.waiting": "Those that have met their impression are dropped. The simulation tries the rest.",
     r"\.join\.offers": "Every shard has its own copy of an event without a campaign, and these are merged.",
+    r"\.counts\.by_campaign\.heard_ms": "The new journal's birth stands for it.",
     r"\.counts\.by_campaign\.(impressions_since_click|recent)|\.strays": "Signs of trouble, which soon come back.",
 }
 NOT_EXPORTED = NOT_HANDED_OVER | {

@@ -8,6 +8,7 @@ from tests.support.rigs import MemoryApp
 def shop():
     """From 28 May 2026, five days with revenue, a holdout and segments. Old is removed on the third."""
     app, spec = MemoryApp(conversions_topic="conversions"), {"reward": "revenue", "holdout": 0.1, "min_weight": 0.3}
+    spec["conversion_window_seconds"] = 3600
     rates = {"Sale": (0.5, 0.5), "=Plain": (0.1, 0.1), "Old": (0.1, 0.1)}
     for day in range(5):
         app.clock.sleep(86_400 * bool(day))

@@ -203,7 +203,7 @@ def test_a_range_leaves_out_of_its_rates_the_time_before_conversions_were_read(m
 
 def test_no_ad_leads_before_the_first_click(memory):
     memory.apply()
-    memory.feed([impression(n, "AB"[n % 2]) for n in range(10)], [])
+    memory.feed([impression(n, "AB"[n % 2]) for n in range(200)], [])
     pages = Pages(memory).follow()
     assert "too few clicks to compare the ads" in pages.get("/campaigns/summer")
     assert "leads</" not in pages.get("/campaigns/summer") + pages.get("/")

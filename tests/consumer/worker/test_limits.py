@@ -187,7 +187,7 @@ def test_days_follow_the_zone(memory, zone, day, quarters, days_ago):
     assert memory.case().result(day, day).campaign.ads["A"].impressions == quarters
 
 
-def test_a_change_of_zone_moves_the_recent_days_and_keeps_every_total():
+def test_a_change_of_zone_moves_the_days_and_keeps_every_total():
     app = MemoryApp(conversions_topic="orders")
     declare(app, "AB")
     times = dict(enumerate(range(T0 - 30 * 86_400_000, T0, 7_200_000)))
@@ -203,8 +203,8 @@ def test_a_change_of_zone_moves_the_recent_days_and_keeps_every_total():
         app.kill()
         daily = app.case().daily()
         assert [sum(counts[kind] for *_, counts in daily.rows) for kind in (0, 1)] == [360, 360]
-        assert (daily.undated, daily.rows[:10]) == ({}, before[:10])
-        assert daily.rows[-1][0] == app.case().campaign.zone.time_of(times[359]).date()
+        by_day = Counter(app.case().campaign.zone.time_of(at).date() for at in times.values())
+        assert (daily.undated, {day: counts.impressions for day, _, counts in daily.rows}) == ({}, by_day)
     assert [counts[:2] for *_, counts in daily.rows] == [counts[:2] for *_, counts in before]
     assert sum(counts.revenue for *_, counts in daily.rows) == 3
 
@@ -219,6 +219,7 @@ def read(text):
         ("2027-03-28", at(2027, 3, 27, 23), at(2027, 3, 28, 22)),
         ('"2027-03-28"', at(2027, 3, 27, 23), at(2027, 3, 28, 22)),
         ("2027-03-01T09:00:00", at(2027, 3, 1, 8), at(2027, 3, 1, 8)),
+        ('"2027-02-28T24:00:00"', at(2027, 2, 28, 23), at(2027, 2, 28, 23)),
         ('"2027-03-01 09:00"', at(2027, 3, 1, 8), at(2027, 3, 1, 8)),
         ("2027-03-01T09:00:00-05:00", at(2027, 3, 1, 14), at(2027, 3, 1, 14)),
         ('"2027-03-01t09:00:00z"', at(2027, 3, 1, 9), at(2027, 3, 1, 9)),
@@ -244,6 +245,10 @@ def test_the_ways_to_write_a_time(written, start, end):
         ("limits.A.max_daily = 20", "Did you mean"),
         ("limits.A.max_impressions = true", "cannot be true or false"),
         ('timezone = "berlin"', "Did you mean 'Europe/Berlin'"),
+        ('timezone = "UTC+2"', "An offset would not follow"),
+        ("limits.A.min_weight = 0.2", "belongs to the campaign"),
+        ("max_impressions = 5", "set for one ad"),
+        ("limits.max_weight = 0.5", "each key of `limits` is an ad"),
         ('timezone = "localtime"', "unknown time zone"),
         ('timezone = "../../etc/passwd"', "unknown time zone"),
         ('starts = "01/03/2027"', "must be a date such as"),

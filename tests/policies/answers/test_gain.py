@@ -73,8 +73,8 @@ def test_each_side_of_a_flip_has_its_own_rates():
 
 
 def test_nothing_is_claimed_from_few_clicks_or_from_counts_that_were_imported():
-    assert gained([300, 20], [0.02, 0]) is None
-    assert gained([[900_000, 100_000], [50, 50]], [0.03, 0.01], undated=1) is None
+    assert gained([300, 20], [0.02, 0]) == "too_few"
+    assert gained([[900_000, 100_000], [50, 50]], [0.03, 0.01], undated=1) == "too_few"
 
 
 def confounded(with_probabilities=False, holdout=False):

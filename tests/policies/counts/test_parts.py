@@ -10,7 +10,8 @@ from policies.counts.orders import Orders
 from policies.counts.parts import PARTS
 from policies.counts.parts.part import Missing
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
-from policies.counts.tags import SLOTS, TRACKED
+from policies.counts.parts.switches import Plan
+from policies.counts.tags import FIRST_VIEW, SLOTS, TRACKED
 from tests.support.rigs import T0
 from tests.support.state import contents
 
@@ -23,6 +24,7 @@ def traffic(seed, batches=1, places=range(ADS)):
     ads = np.array(places)[np.append(np.arange(ADS), random.integers(0, ADS, count - ADS))]
     shown_ms = T0 + (random.random(count) ** 3 * 10 ** random.uniform(4, 10)).astype(np.int64)
     delays_ms, tags = random.integers(0, 50_000, count), random.integers(0, TRACKED, count).astype(np.uint16)
+    tags[::3] |= FIRST_VIEW
     codes = np.zeros((count, PLACES), np.uint8)
     codes[:, :2] = random.integers(0, [3, 20], (count, 2))
     codes[:, PAGE_SLOT] = random.integers(0, 4, count)
@@ -35,6 +37,8 @@ def traffic(seed, batches=1, places=range(ADS)):
         history.add(ads[at], shown_ms[at], np.full(len(at), NO_CLICK), None, tags[at], *known)
         history.add(ads[at], shown_ms[at], delays_ms[at], None, tags[at] | np.uint16(TRACKED), *known)
         history.add_orders(ads[at], shown_ms[at], delays_ms[at], Orders(micros[at], groups[at]), tags[at], *known)
+    for paused in places[:2]:
+        history.follow(Plan(np.arange(ADS) != paused, np.zeros(ADS, np.int64), np.full(ADS, 2 * T0)), 3 * T0)
     return history
 
 
@@ -74,4 +78,4 @@ def test_an_undo_brings_it_back(kind, seed):
 def test_a_campaign_pays_only_for_the_parts_that_it_uses():
     history = History()
     history.add(np.array([0, 0]), np.array([T0, T0]), np.array([NO_CLICK, 0]))
-    assert list(history.tables()) == ["hours"]
+    assert list(history.tables()) == ["delays.clicks", "hours"]

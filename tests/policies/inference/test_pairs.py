@@ -23,7 +23,7 @@ def test_the_likelihood_does_not_overstate_the_evidence(n1, n2, share, x):
 @pytest.mark.statistical
 def test_the_lift_is_inside_its_interval_however_often_one_looks():
     """Each column is a run, which is looked at after every period."""
-    random, runs, missed = np.random.default_rng(seed()), 100, 0
+    random, runs, missed, widths = np.random.default_rng(seed()), 100, 0, []
     rates = np.linspace(0.01, 0.05, 20)[:, None] * [1.3, 1]
     shown = np.linspace([500, 1500], [1800, 200], 20).round()
     for _ in range(runs):
@@ -31,8 +31,9 @@ def test_the_lift_is_inside_its_interval_however_often_one_looks():
         seen = (Observations(shown[:end], clicks[:end], np.ones(2), np.arange(end)) for end in range(2, 21, 2))
         pairs = [compare_pairs(each, 0, np.array([1]), 0.05) for each in seen]
         missed += any(not each.low[0] < 0.3 < each.high[0] for each in pairs)
+        widths.append(pairs[-1].high[0] - pairs[-1].low[0])
     assert missed <= 0.05 * runs
-    assert pairs[-1].high[0] - pairs[-1].low[0] < 0.7
+    assert np.mean(widths) < 0.7
 
 
 @pytest.mark.statistical

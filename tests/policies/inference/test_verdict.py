@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.answers.answer import find_for_campaign, find_for_file
-from policies.answers.gain import gain
+from policies.answers.contest import find_for_file
+from policies.answers.gain import Gain, gain
+from policies.answers.over_time import find_for_campaign
 from policies.answers.wording import gain_in_words, verdict_in_words
 from policies.counts.evidence import Timeline
 from producer_sim.worlds.drifting import CLASSIC_RATES, CONDITIONS, known_rates
@@ -85,7 +86,9 @@ def test_ads_that_were_never_shown_or_no_longer_run_block_nothing():
     unshown = finding([10_000, 10_000, 0], [0.01, 0.03, 0])
     assert (unshown.winner, unshown.left_out) == ("B", ["C"])
     assert finding([10_000, 10_000, 5], [0.01, 0.03, 0], running="AB").winner == "B"
-    assert finding([10_000, 10_000, 5], [0.01, 0.03, 0]).winner is None
+    hardly_shown = finding([10_000, 10_000, 5], [0.01, 0.03, 0])
+    assert (hardly_shown.winner, hardly_shown.too_few_impressions) == ("B", ["C"])
+    assert finding([10_000, 10_000, 50], [0.01, 0.03, 0]).winner is None
     assert finding(10_000, [0.01, 0.03], running="B").winner == "B"
     assert finding([10_000, 0], [0.01, 0]).leader is None
 
@@ -144,6 +147,7 @@ def test_any_counts_give_finite_answers_without_warnings(seed, ads, periods):
     timeline, running = Timeline(shown.astype(float), clicks.astype(float)), random.random(ads) < 0.8
     with np.errstate(divide="raise", invalid="raise", over="raise"):
         found, gained = find_for_campaign("ABCDEF"[:ads], timeline, running, None), gain(timeline, running)
+    gained = gained if isinstance(gained, Gain) else None
     assert not {"nan", "inf"} & set(f"{verdict_in_words(found)} {gain_in_words(gained)}".replace("+", " ").split())
     if gained:
         assert gained.estimate.low <= gained.estimate.amount <= gained.estimate.high < np.inf

@@ -1,0 +1,96 @@
+"""Which ads a verdict is about, and its finding by their names."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from policies.answers.finding import Finding, Lack
+from policies.counts.evidence import Counts, Flags, Floats, Timeline
+from policies.inference.observations import Observations
+from policies.inference.pairs import Pairs
+from policies.inference.verdict import Verdict, judge
+from policies.inference.visitors import visitors_are_known
+
+MOST_IMPRESSIONS = 1e13  # A need for more is reported as no number.
+# An ad is left out with so few impressions beside other ads, if two of those have had many times as many.
+FEW_IMPRESSIONS, MANY_TIMES = 30, 20
+
+
+def names(ads: Sequence[str], chosen: Flags | Counts) -> list[str]:
+    return [ads[column] for column in np.arange(len(ads))[chosen].tolist()]
+
+
+def contenders(finding: Finding, ads: Sequence[str], shown: Floats) -> tuple[Finding, Counts]:
+    """Takes the impressions by stratum and ad, and names the ads that have had no real part."""
+    totals, beside = shown.sum(axis=0), np.minimum(shown, shown.sum(axis=1, keepdims=True) - shown).sum(axis=0)
+    second_most = np.sort(beside)[-2:].min(initial=np.inf)
+    aside = (totals > 0) & (beside <= FEW_IMPRESSIONS) & (MANY_TIMES * beside < second_most)
+    is_few = totals <= FEW_IMPRESSIONS
+    finding = replace(finding, too_few_impressions=names(ads, aside & is_few), ran_alone=names(ads, aside & ~is_few))
+    return finding, np.flatnonzero((totals > 0) & ~aside)
+
+
+def named(finding: Finding, ads: Sequence[str], verdict: Verdict, shares: Floats) -> Finding:
+    """The runner-up is the best rival that stands in the way, or else the best of all.
+
+    One that can be compared comes first. So does one that is behind, since a lucky ad with few impressions need not be.
+    """
+    pairs = verdict.pairs
+    faults = verdict.beaten, ~verdict.unsettled, pairs.lift < 0, pairs.shared == 0, pairs.apart  # The worst is last.
+    at = int(np.lexsort(faults)[0])
+    pair = Pairs._make(column[at] for column in pairs)
+    lift, low, high = float(pair.lift), float(pair.low), float(pair.high)
+    return replace(
+        finding,
+        verdict=verdict.outcome,
+        leader=ads[verdict.leader],
+        winner=ads[verdict.leader] if verdict.outcome == "winner" else None,
+        runner_up=ads[verdict.rivals[at]],
+        lift=lift if np.isfinite(lift) else None,
+        lift_interval=(low, high if np.isfinite(high) else None),
+        compared_rates=(float(pair.own_rate), float(pair.rival_rate)) if pair.shared else None,
+        lacks=_lack(pair),
+        beaten=names(ads, verdict.rivals[verdict.beaten]),
+        tied=names(ads, verdict.rivals[verdict.tied]),
+        never_beside=names(ads, verdict.rivals[pairs.apart]),
+        changed=verdict.since > 0,
+        impressions_needed=needed(verdict, shares),
+    )
+
+
+def _lack(pair: Pairs) -> Lack | None:
+    """None if the interval says anything."""
+    if np.isfinite(pair.high) or pair.low > 0:
+        return None
+    if pair.shared <= FEW_IMPRESSIONS:
+        return "impressions" if pair.shared else "company"
+    if pair.low >= -0.99:
+        return None
+    return "misses" if min(float(pair.own_rate), float(pair.rival_rate)) > 0.5 else "events"
+
+
+def shares_of(impressions: Floats) -> Floats:
+    return impressions.sum(axis=0) / max(impressions.sum(), 1)
+
+
+def needed(verdict: Verdict, shares: Floats) -> int | None:
+    """To two digits, which is more than it deserves."""
+    impressions = verdict.impressions_needed(shares)
+    return math.ceil(float(f"{impressions:.2g}")) if 0 < impressions < MOST_IMPRESSIONS else None
+
+
+def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None = None) -> Finding:
+    """Which ad was best over the whole file. If the lead changed hands on the way, none was."""
+    finding = Finding(left_out=names(ads, timeline.impressions.sum(axis=0) == 0))
+    finding, contest = contenders(finding, ads, timeline.impressions)
+    ads, own = names(ads, contest), timeline.of_ads(contest)
+    observed = replace(Observations.of(own), periods=np.zeros(len(own.clicks), np.int64))
+    if not (verdict := judge(observed)):
+        return finding
+    latest = None if periods is None else judge(replace(observed, periods=periods))
+    if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
+        finding, verdict = replace(finding, favoured_now=ads[latest.leader]), replace(verdict, doubted=True)
+    finding = replace(finding, visitors_known=visitors_are_known(timeline.impressions, timeline.draws.by_visitor))
+    return named(finding, ads, verdict, shares_of(observed.impressions))

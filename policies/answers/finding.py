@@ -1,0 +1,76 @@
+"""What is known of which ad is best. Its fields are keys of `status --json`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from policies.counts.evidence import Counts
+from policies.inference.verdict import Outcome
+from policies.rewards import DEFAULT_REWARD
+
+# What the leader and the runner-up need before they can be compared. "Company" is time side by side, and "misses" are
+# impressions without a click.
+Lack = Literal["company", "impressions", "events", "misses", "earnings"]
+Wait = Literal["clicks", "orders", "week"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Outcome = "open"
+    leader: str | None = None  # None unless two ads can be compared.
+    winner: str | None = None
+    runner_up: str | None = None
+    lift: float | None = None  # The leader's rate over the runner-up's, less 1.
+    lift_interval: tuple[float, float | None] | None = None  # None for no upper end.
+    compared_rates: tuple[float, float] | None = None  # Those two rates, while the ads ran side by side.
+    lacks: Lack | None = None
+    beaten: list[str] = field(default_factory=list)  # By the leader.
+    tied: list[str] = field(default_factory=list)  # With the leader.
+
+    left_out: list[str] = field(default_factory=list)  # Never shown, or no longer running.
+    too_few_impressions: list[str] = field(default_factory=list)  # Left out for that.
+    ran_alone: list[str] = field(default_factory=list)  # Left out, since they never ran beside the others.
+    not_running: list[str] = field(default_factory=list)  # They are judged all the same.
+    only_running: str | None = None  # The last ad left, if another was ahead of it.
+    was_beaten_by: str | None = None  # The ad that had beaten that one.
+
+    first_day: str | None = None  # Those that it rests on, in ISO 8601.
+    last_day: str | None = None
+    whole_week: bool = False  # Whether they make one.
+    changed: bool = False  # The ads changed against each other, and this rests on what came since.
+    favoured_now: str | None = None  # An ad that the leader had beaten, and that the latest clicks speak for.
+    also_leads: str | None = None  # An ad that is better than the leader,
+    also_leads_when: str | None = None  # at these times.
+
+    waits_for: Wait | None = None
+    only_waits: bool = False  # The counts so far would settle it, but for that.
+    settles_on: str | None = None  # The day on which that wait is over.
+    impressions_needed: int | None = None  # To settle an open verdict, at the present split.
+    impressions_needed_with_prove: int | None = None
+
+    visitors_known: bool = False
+    first_views_only: bool = False  # Visitors tire of the ads, so only each one's first view is compared.
+    seen_by_few: list[str] = field(default_factory=list)  # Ads shown again and again to a handful of visitors.
+    depends_on: list[str] = field(default_factory=list)  # The features whose segments have different best ads.
+    among_eligible: bool = False  # Some ads were not eligible for some visitors, and that is allowed for.
+    never_beside: list[str] = field(default_factory=list)  # Never eligible for the same visitor as the leader.
+    too_many_restricted: bool = False  # It is not known well enough which ads were eligible, so nothing is settled.
+    reward: str = DEFAULT_REWARD.name  # What all this is about.
+
+    def judged_among(self, ads: Sequence[str]) -> Counts:
+        left_out = {*self.left_out, *self.too_few_impressions, *self.ran_alone}
+        return np.flatnonzero([ad not in left_out for ad in ads])
+
+    def without_forecast(self) -> Self:
+        return replace(self, impressions_needed=None, impressions_needed_with_prove=None)
+
+    def withheld(self) -> Self:
+        """For when more impressions are not what it takes."""
+        return replace(self.without_forecast(), verdict="open", winner=None, beaten=[], tied=[])
+
+    def in_units(self, unit: float) -> Self:
+        """Takes the reward that one of the clicks which it was worked out from stands for."""
+        rates = self.compared_rates
+        return replace(self, compared_rates=rates and (unit * rates[0], unit * rates[1]))

@@ -1,0 +1,71 @@
+"""What ties a timeline to the clock: the times of its periods, its counts by hour, and when each ad could be shown."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from policies.counts.evidence import Counts, Floats
+from policies.counts.kinds import CLICKS, CONVERSIONS, MILLIONTHS, UNITS
+from policies.counts.orders import MICROS
+from policies.counts.parts.days import Dated, Days
+from policies.counts.parts.switches import Switches
+from policies.counts.zone import DAY_MS, HOUR_MS
+
+
+class Windows(NamedTuple):
+    """How long after its impression a click or a conversion can count."""
+
+    click_ms: int = HOUR_MS
+    conversion_ms: int = 7 * DAY_MS
+
+
+DEFAULT_WINDOWS = Windows()
+
+
+class Rows(NamedTuple):
+    """A row for each hour or day in which one of a timeline's ads ran, oldest first."""
+
+    starts_ms: Counts
+    columns: Counts
+    shown: Floats
+    wins: Floats  # Negative where the refunds exceed the orders.
+
+    def between(self, start_ms: float, end_ms: float) -> "Rows":
+        first, end = self.starts_ms.searchsorted([start_ms, end_ms])
+        return Rows._make(column[first:end] for column in self)
+
+
+class Calendar(NamedTuple):
+    """It reads the history's own tables, and so is good only until that changes."""
+
+    starts_ms: Counts  # Of the timeline's periods.
+    ends_ms: Counts
+    shown: Counts  # The impressions by period, of all the campaign's ads.
+    now_ms: int
+    windows: Windows
+    days: Days
+    switches: Switches | None
+    ads: Counts  # The places of the timeline's ads.
+    wins: tuple[int, float] = (CLICKS, 1.0)  # The kind of count that stands for its clicks, and how much of it is one.
+    heard: Floats | None = None  # The share of each period for which that was being read, if not all of it.
+
+    @property
+    def all_ads(self) -> int:
+        return self.shown.shape[1]
+
+    def rows(self, dated: Dated) -> Rows:
+        """Takes one of the tables of `days`, with its times in milliseconds."""
+        column_of = np.full(self.all_ads, -1)
+        column_of[self.ads] = np.arange(len(self.ads))
+        columns = column_of[dated.ads]
+        rows = Rows(dated.times, columns, dated.counts[:, 0].astype(np.float64), self.wins_in(dated.counts))
+        return rows if len(self.ads) == self.all_ads else Rows._make(column[columns >= 0] for column in rows)
+
+    def wins_in(self, counts: Counts) -> Floats:
+        """Takes rows with all five kinds of count."""
+        kind, unit = self.wins
+        return (counts[:, kind] if kind <= CONVERSIONS else counts[:, UNITS] + counts[:, MILLIONTHS] / MICROS) / unit
+
+    def periods_of(self, times_ms: Counts) -> Counts:
+        """For times at which the campaign may have had no traffic, the period before."""
+        return (self.starts_ms.searchsorted(times_ms, "right") - 1).clip(0)

@@ -1,0 +1,68 @@
+"""Whether some ads' clicks, or their orders, take longer to come than those of others."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from policies.counts.delays import DELAY_EDGES_MS, share_of_bin_passed
+from policies.counts.evidence import TINY, Delays, Floats
+
+FALSE_ALARM = 0.002  # At one look.
+LEAST_SHIFT = 0.5  # In bins, so about a fifth longer.
+USUAL_SHARE = 0.9
+FITTING_ROUNDS = 3
+PADDING = 0.01  # Of the tries. It keeps one click with a barely reached delay from outweighing the rest.
+
+
+class OwnDelays(NamedTuple):
+    """Of a timeline's ads. The bins go up to the last that is used."""
+
+    seen: Floats  # By bin and ad.
+    old_enough: Floats  # By bin and ad: the tries that could have shown such a delay.
+    passed: Floats  # By bin and period: the share of the bin that the period's age has passed.
+
+    @classmethod
+    def if_different(cls, delays: Delays | None) -> "OwnDelays | None":
+        if not delays or delays.by_ad is None or delays.ads is None:
+            return None
+        seen = delays.by_ad[:, delays.ads].astype(np.float64)
+        if np.count_nonzero(seen.any(axis=0)) < 2:
+            return None
+        tries = delays.counts[:, 0, delays.ads] * delays.dated[:, None]
+
+        def at(ages_ms: Floats) -> OwnDelays:
+            passed = share_of_bin_passed(np.arange(len(seen)), ages_ms)
+            return cls(seen, passed @ tries + PADDING * tries.sum(axis=0) + TINY, passed)
+
+        own = at(delays.ages_ms)
+        odd = own._slower_or_faster()
+        for sign in (-1, 1):  # It must not rest on where in their periods the impressions were.
+            if odd.any():
+                odd *= odd == at(delays.ages_ms + sign * delays.age_errors_ms)._slower_or_faster()
+        return own if odd.any() else None
+
+    def common(self) -> Floats:
+        """The chance of each bin, if all ads had the same delays."""
+        by_bin, by_ad, tries = self.seen.sum(axis=1), self.seen.sum(axis=0), self.old_enough[0]
+        for _ in range(FITTING_ROUNDS):
+            chances = by_bin / (self.old_enough @ (by_ad / tries))
+            tries = chances @ self.old_enough
+        return chances / chances.sum()
+
+    def _slower_or_faster(self) -> Floats:
+        """1, -1 or 0 for each ad. Its mean bin is set against that of the common delays at the ages of its tries."""
+        counts, bins = self.seen.sum(axis=0), np.arange(len(self.seen))
+        expected = self.common()[:, None] * self.old_enough
+        expected /= expected.sum(axis=0)
+        means, others = bins @ expected, 1 - counts / counts.sum()
+        excess = bins @ self.seen - counts * means
+        excess -= (1 - others) * excess.sum()
+        noise = np.sqrt(counts * others * np.maximum(bins**2 @ expected - means**2, 0.25))
+        least = np.maximum(-ndtri(FALSE_ALARM / 2 / len(counts)) * noise, LEAST_SHIFT * counts * others)
+        return np.sign(excess) * (np.abs(excess) > least + TINY)
+
+    def longest_usual_ms(self) -> float:
+        """Within which the slowest ad has had nearly all that it has had."""
+        chances = (self.seen / self.old_enough).cumsum(axis=0)
+        return float(DELAY_EDGES_MS[(chances < USUAL_SHARE * chances[-1]).sum(axis=0).max() + 1])
