@@ -144,7 +144,9 @@ def _from_rows(
     ads, is_new = len(calendar.ads), np.diff(rows.starts_ms, prepend=-1) > 0
     times_ms, time_of = rows.starts_ms[is_new], is_new.cumsum() - 1
     traffic, periods = np.bincount(time_of, rows.shown), calendar.periods_of(times_ms + length_ms // 2)
-    fine = _numbered(periods if _lists_tell(timeline) else (traffic.cumsum() - traffic) // LEAST_IMPRESSIONS)
+    after_gaps = (np.diff(times_ms, prepend=times_ms[:1]) > DAY_MS).cumsum()
+    by_traffic = (traffic.cumsum() - traffic) // LEAST_IMPRESSIONS + after_gaps
+    fine = _numbered(periods if _lists_tell(timeline) else by_traffic)
     most = max(MOST_CELLS // max(ads, 1), LEAST_STRATA)
     joined = fine // -(-(int(fine.max(initial=0)) + 1) // most)
     count = int(joined.max(initial=-1)) + 1
