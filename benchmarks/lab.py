@@ -76,6 +76,15 @@ class Workload:
             records.append((kind, key, value if kind else f'{value[:-1]}, "eligible": {eligible}}}'))
         return replace(self, records=records)
 
+    def with_visitors(self) -> "Workload":
+        """Each sees a campaign about three times."""
+        people = np.random.default_rng(3).integers(0, len(self.records) // len(self.campaigns) // 3, len(self.records))
+        records = [
+            (kind, key, value if kind else f'{value[:-1]}, "visitor": "visitor-{person}"}}')
+            for (kind, key, value), person in zip(self.records, people.tolist(), strict=True)
+        ]
+        return replace(self, records=records)
+
     def with_conversions(self) -> "Workload":
         """One click in ten has one."""
         records = []

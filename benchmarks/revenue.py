@@ -58,7 +58,7 @@ def answers(ads: int, sigma: float, policy: str, run: int) -> list[float]:
     for number, trading in enumerate(shops.trade(world, shops.by_policy(policy, "revenue"), run)):
         if number % 3 == 2:
             found = trading.answers("revenue")
-            named |= found.finding.winner not in (None, names[rates.argmax()] if not ads else None)
+            named |= shops.winner_so_far(found.finding) not in (None, names[rates.argmax()] if not ads else None)
     arrived = ndtr(np.log(np.arange(world.batches, 0, -1) / world.delay_batches))
     served = np.array(trading.served)
     truth, due = arrived @ served @ (rates - rates.mean()), rates * (arrived @ served) / served.sum(axis=0)

@@ -71,8 +71,8 @@ def awaited(finding: Finding) -> str:
 
 
 def verdict_sentences(finding: Finding, proving: bool = False, rates: str = "") -> list[Sentence]:
-    """`proving`: the campaign has the policy `prove` already. `rates` is a sentence to go before the lift."""
-    lift = Sentence(f"{rates} {_lift(finding)}".strip())
+    """`proving`: the campaign has the policy `prove` already. `rates` replaces the sentence that gives the two rates."""
+    lift = Sentence(f"{rates or _rates(finding)} {_lift(finding)}".strip())
     return [*_outcome(finding, proving, lift), *map(Sentence, _conditions(finding))]
 
 
@@ -196,6 +196,15 @@ def _lack(finding: Finding) -> str:
     }.get(finding.lacks or "", f"There are too few {events} to compare the ads.")
 
 
+def _rates(finding: Finding) -> str:
+    if not finding.compared_rates or finding.lacks:
+        return ""
+    reward = REWARDS[finding.reward]
+    own, other = (reward.rate_text(rate, decimals(finding.compared_rates)) for rate in finding.compared_rates)
+    rate = "revenue per 1,000 impressions" if reward.is_money else reward.rate
+    return f"Side by side, {finding.leader}'s {rate} is {own} against {other} for {finding.runner_up}."
+
+
 def _lift(finding: Finding) -> str:
     low, high = finding.lift_interval or (-1, None)
     rate = REWARDS[finding.reward].rate
@@ -247,6 +256,8 @@ def _conditions(finding: Finding) -> Iterator[str]:
         first, last = _day(finding.first_day), _day(finding.last_day)
         days = f"of {last}" if first == last else f"from {first} to {last}"
         yield f"This rests on the impressions {days}{'' if finding.whole_week else ', which is not yet a whole week'}."
+        if finding.verdict != "open" and REWARDS[finding.reward].needs_conversions:
+            yield "Impressions whose orders may still come are not used."
     if finding.leader is not None:
         for why, ads in (
             ("never shown, paused, removed or past a limit", finding.left_out),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.answers.answer import Answers, answer
+from policies.answers.finding import Finding
 from policies.counts.evidence import Counts, Floats, Timeline
 from policies.counts.history import NO_CLICK, History
 from policies.counts.kinds import CLICKS
@@ -63,6 +64,12 @@ class Trading(NamedTuple):
     def answers(self, reward: str) -> Answers:
         ads, timeline = [f"Ad {n + 1}" for n in range(len(self.weights))], self.history.timeline(slice(None))
         return answer(ads, timeline, np.ones(len(ads), np.bool_), self.weights, {}, REWARDS[reward])
+
+
+def winner_so_far(finding: Finding) -> str | None:
+    """The ad that would be named if no more orders could come. These worlds end long before their window does."""
+    is_ahead = finding.only_waits and finding.lift_interval is not None and finding.lift_interval[0] > 0
+    return finding.leader if is_ahead else finding.winner
 
 
 def by_policy(policy: str, reward: str) -> Callable[[Timeline], Floats]:

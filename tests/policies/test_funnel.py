@@ -42,7 +42,7 @@ def test_one_huge_order_does_not_hand_its_ad_the_campaign(sigma, batches):
     history.add_orders(one, one * history.latest[0] - 60_000, one * 60_000, Orders(one * 40_000 * MICROS, one), 0 * one)
     assert history.sales_by_ad()[1, 1] == before + 40_000
     assert REVENUE(history.timeline(slice(None)))[0] > 0.8
-    assert shops.Trading(history, np.full(2, 0.5), 0, []).answers("revenue").finding.winner != "Ad 2"
+    assert shops.winner_so_far(shops.Trading(history, np.full(2, 0.5), 0, []).answers("revenue").finding) != "Ad 2"
 
 
 def test_an_ad_that_often_brings_large_orders_does_get_it():
@@ -87,7 +87,7 @@ def test_equal_ads_with_heavy_tails_and_late_orders_have_no_winner_and_no_gain(p
             equal_ads(value_sigma=2, delay_batches=8), shops.by_policy(policy, reward), run, 0.1 * (run % 2)
         )
         found = [trading.answers(reward) for number, trading in enumerate(looks) if number % 4 == 3]
-        winners += any(each.finding.winner for each in found)
+        winners += any(shops.winner_so_far(each.finding) for each in found)
         held += not (gain := found[-1].gain) or gain.estimate.low <= 0 <= gain.estimate.high
     assert (winners <= 1, held >= 11) == (True, True)
 
