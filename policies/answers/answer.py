@@ -15,7 +15,7 @@ from policies.answers.question import Question
 from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
 from policies.context.audience import Audience, Leaders
 from policies.context.eligible import among_eligible
-from policies.counts.evidence import Absences, Counts, Flags, Floats, Timeline
+from policies.counts.evidence import Counts, Flags, Floats, Timeline
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
@@ -84,8 +84,10 @@ def answer(
     if finding.lacks and timeline.funnel and timeline.funnel.conversions.any() and not study.plain.clicks.any():
         finding = replace(finding, lacks="earnings")
     finding = with_few_visitors(finding, ads, sample.impressions.sum(axis=0), sample.draws.by_visitor)
-    finding = with_absences(finding, ads, timeline.absences)
-    finding, context = with_segments(finding, ads, timeline, study.audience, names)
+    finding = with_absences(finding, ads, timeline, span)
+    by_segment, context = with_segments(finding, ads, timeline, study.audience, names)
+    if not (span and timeline.calendar) or span.holds_all(timeline.calendar):
+        finding = by_segment
 
     of_clicks = (
         _Study.of(timeline, sample, question._replace(reward=clicks.REWARD)) if reward.needs_conversions else study
@@ -160,13 +162,16 @@ def with_few_visitors(finding: Finding, ads: Sequence[str], impressions: Floats,
     return replace(finding.without_forecast(), seen_by_few=in_the_way)
 
 
-def with_absences(finding: Finding, ads: Sequence[str], absences: Absences | None) -> Finding:
+def with_absences(finding: Finding, ads: Sequence[str], timeline: Timeline, span: Span | None) -> Finding:
     """Withholds the verdict if too many of its impressions were restricted in a way that was not counted."""
-    if not absences:
+    absences, calendar = timeline.absences, timeline.calendar
+    if not (absences and calendar):
         return finding
-    judged = absences.ads[finding.judged_among(ads)]
-    if absences.unlisted[judged].sum() <= MOST_UNLISTED * absences.totals[:, IMPRESSIONS, judged].sum():
-        return replace(finding, among_eligible=True)
+    start_ms, end_ms = span or Span()
+    periods = np.flatnonzero((start_ms < calendar.ends_ms) & (calendar.starts_ms < end_ms))
+    cells = np.ix_(periods, absences.ads[finding.judged_among(ads)])
+    if absences.unlisted[cells].sum() <= MOST_UNLISTED * absences.totals[:, IMPRESSIONS][cells].sum():
+        return replace(finding, among_eligible=bool(np.isin(periods, absences.shown.periods).any()))
     return replace(finding.withheld(), too_many_restricted=True, waits_for=None, only_waits=False, settles_on=None)
 
 

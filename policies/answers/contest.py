@@ -8,8 +8,10 @@ import numpy as np
 
 from policies.answers.finding import Finding, Lack
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
+from policies.inference.change_points import stretches
 from policies.inference.observations import Observations
-from policies.inference.pairs import Pairs
+from policies.inference.pairs import Pairs, compare_pairs
+from policies.inference.rates import ALPHA
 from policies.inference.verdict import Verdict, judge
 from policies.inference.visitors import visitors_are_known
 
@@ -54,7 +56,7 @@ def named(finding: Finding, ads: Sequence[str], verdict: Verdict, shares: Floats
         lacks=_lack(pair),
         beaten=names(ads, verdict.rivals[verdict.beaten]),
         tied=names(ads, verdict.rivals[verdict.tied]),
-        never_beside=names(ads, verdict.rivals[pairs.apart]),
+        never_beside=names(ads, verdict.rivals[pairs.shared == 0]),
         changed=verdict.since > 0,
         impressions_needed=needed(verdict, shares),
     )
@@ -86,11 +88,20 @@ def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None
     finding = Finding(left_out=names(ads, timeline.impressions.sum(axis=0) == 0))
     finding, contest = contenders(finding, ads, timeline.impressions)
     ads, own = names(ads, contest), timeline.of_ads(contest)
-    observed = replace(Observations.of(own), periods=np.zeros(len(own.clicks), np.int64))
+    observed = Observations.of(own).timeless()
     if not (verdict := judge(observed)):
         return finding
-    latest = None if periods is None else judge(replace(observed, periods=periods))
-    if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
-        finding, verdict = replace(finding, favoured_now=ads[latest.leader]), replace(verdict, doubted=True)
     finding = replace(finding, visitors_known=visitors_are_known(timeline.impressions, timeline.draws.by_visitor))
-    return named(finding, ads, verdict, shares_of(observed.impressions))
+    finding = named(finding, ads, verdict, shares_of(observed.impressions))
+    if periods is None:
+        return finding
+    latest = judge(observed := replace(observed, periods=periods))
+    if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
+        return replace(finding, verdict="open", winner=None, favoured_now=ads[latest.leader])
+    parts = stretches(observed)
+    for part in parts if len(parts) > 1 else ():
+        pairs = compare_pairs(observed.strata(part), verdict.leader, verdict.rivals, ALPHA / len(ads) / len(parts))
+        if pairs.high.min() < 0:
+            better = ads[verdict.rivals[pairs.high.argmin()]]
+            return replace(finding.withheld(), also_leads=better, also_leads_when="for part of it")
+    return finding

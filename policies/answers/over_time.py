@@ -10,7 +10,9 @@ from policies.answers.contest import contenders, named, names, needed, shares_of
 from policies.answers.finding import Finding
 from policies.answers.question import PLAIN, Question
 from policies.bandits import adaptive, prove
-from policies.counts.evidence import Flags, Floats, PolicyFault, Timeline
+from policies.bandits.adaptive.click_delay import delay_factors
+from policies.bandits.adaptive.parameters import DEFAULTS
+from policies.counts.evidence import TINY, Flags, Floats, PolicyFault, Timeline
 from policies.counts.zone import DAY_MS, HOUR_MS, UTC
 from policies.inference.observations import Observations
 from policies.inference.strata import Strata, for_verdict, stratified
@@ -59,17 +61,33 @@ class _Trial:
         self._zone = timeline.calendar.days.zone if timeline.calendar else UTC
         self._is_closed = question.closed(timeline, strata) | (strata.timeline.impressions == 0)
         self._closed = strata if self._is_closed.all() else strata.only(self._is_closed)
+        self._misleads = self._closed is not strata and question.open_counts_mislead(timeline)
         self._earning = adaptive.weights(self._latest().evidence())
 
     def _latest(self) -> Timeline:
         """The counts that say which ad is best at the end."""
-        if self._closed is not self._all and self._question.open_counts_mislead(self._timeline):
+        if self._misleads:
             return self._closed.timeline
         return self._all.timeline if self._question.span or self._question.worn else self._timeline
 
-    def _judge(self, strata: Strata) -> Verdict | None:
-        favoured = int(self._earning.argmax()) if np.ptp(self._earning) else None
-        return judge(Observations.of(strata.timeline), favoured)
+    def _judge(self, strata: Strata, look_for_changes: bool = True) -> Verdict | None:
+        observed = Observations.of(strata.timeline)
+        favoured = int(self._earning.argmax()) if np.ptp(self._earning) and look_for_changes else None
+        return judge(observed if look_for_changes else observed.timeless(), favoured)
+
+    def _so_far(self) -> Strata:
+        """All the strata, with what is known of each ad's delays allowed for."""
+        timeline, own = self._timeline, self._all.timeline
+        if not (timeline.delays and self._misleads):
+            return self._all
+        shown = timeline.exposure + TINY
+        kept, due = (
+            each[self._all.periods] for each in delay_factors(timeline.clicks, shown, timeline.delays, DEFAULTS)
+        )
+        kept, due = (np.where(self._is_closed, 1, each) for each in (kept, due))
+        return self._all._replace(
+            timeline=own._replace(impressions=own.impressions * kept * due, clicks=own.clicks * kept)
+        )
 
     def finding(self, finding: Finding) -> Finding:
         closed = self._judge(self._closed)
@@ -77,29 +95,34 @@ class _Trial:
             closed = None  # One of the ads has only impressions that still wait.
         if self._closed is self._all or (closed and closed.outcome != "open"):
             return self._described(finding, closed, self._closed) if closed else finding
-        if not (so_far := self._judge(self._all)):
+        # Clicks that are still to come would pass for a change, or for a bad weekday.
+        if not (so_far := self._judge(strata := self._so_far(), look_for_changes=not self._misleads)):
             return finding
         if closed and 2 * closed.pairs.shared.sum() >= so_far.pairs.shared.sum():
             finding = self._described(finding, closed, self._closed)
         else:
-            finding = replace(self._described(finding, so_far, self._all), verdict="open", winner=None, tied=[])
+            finding = replace(
+                self._described(finding, so_far, strata, not self._misleads), verdict="open", winner=None, tied=[]
+            )
             is_same = closed and closed.leader == so_far.leader
             finding = replace(
                 finding, beaten=names(self._ads, closed.rivals[closed.beaten]) if closed and is_same else []
             )
-        return self._waiting(finding, so_far)
+        return self._waiting(finding, so_far, strata)
 
-    def _waiting(self, finding: Finding, so_far: Verdict) -> Finding:
-        """Says for how long. An open verdict on clicks waits for more impressions, and no longer for their clicks."""
+    def _waiting(self, finding: Finding, so_far: Verdict, strata: Strata) -> Finding:
+        """Says for how long. An open verdict on clicks usually lacks impressions, and not their clicks."""
         for_orders = self._question.reward.needs_conversions
         only_waits = so_far.outcome != "open" and self._ads[so_far.leader] == finding.leader
-        if finding.waits_for or finding.also_leads or not (for_orders or only_waits):
+        if finding.waits_for or finding.also_leads or not (for_orders or only_waits or self._misleads):
             return finding
         ends_ms = self._all.ends_ms[~self._is_closed.all(axis=1)]
         ends_ms = ends_ms[np.linspace(0, len(ends_ms) - 1, min(MOMENTS_TRIED, len(ends_ms))).astype(np.intp)].tolist()
 
         def settles(end_ms: int) -> bool:
-            verdict = self._judge(self._all.only(self._is_closed | (self._all.ends_ms <= end_ms)[:, None]))
+            verdict = self._judge(
+                strata.only(self._is_closed | (strata.ends_ms <= end_ms)[:, None]), not self._misleads
+            )
             return bool(verdict and (verdict.leader, verdict.outcome) == (so_far.leader, so_far.outcome))
 
         end_ms = ends_ms[bisect_left(ends_ms[:-1], True, key=settles) if only_waits and for_orders else -1]
@@ -107,39 +130,63 @@ class _Trial:
         finding = replace(finding, waits_for="orders" if for_orders else "clicks", settles_on=day)
         return replace(finding.without_forecast(), only_waits=True) if only_waits else finding
 
-    def _described(self, finding: Finding, verdict: Verdict, strata: Strata) -> Finding:
+    def _described(self, finding: Finding, verdict: Verdict, strata: Strata, look_for_turns: bool = True) -> Finding:
         """A lead that is less than a week old may be that of an hour or a weekday."""
-        start_ms, end_ms = _bounds_ms(strata, verdict.since)
-        overall, is_new = verdict.overall or verdict, False
-        if verdict.since and end_ms - start_ms < WEEK_MS and end_ms - _bounds_ms(strata, 0)[0] >= SHORT_LIFE_MS:
-            is_new = (overall.leader, overall.outcome) != (verdict.leader, verdict.outcome)
-            turn = find_turn(strata, self._zone, overall.leader, overall.rivals, 0)
-            if turn or not is_new:
-                verdict, (start_ms, end_ms) = overall, _bounds_ms(strata, 0)
-        elif end_ms - start_ms >= SHORT_LIFE_MS:
-            turn = find_turn(strata, self._zone, verdict.leader, verdict.rivals, verdict.since)
-        else:
-            turn = None
+        overall = verdict.overall or verdict
+        (start_ms, end_ms), (born_ms, _) = _bounds_ms(strata, verdict), _bounds_ms(strata, overall)
+        has_calendar = look_for_turns and end_ms - born_ms >= SHORT_LIFE_MS
+        is_short = has_calendar and verdict.since > 0 and end_ms - start_ms < WEEK_MS
+        is_new = is_short and (overall.leader, overall.outcome) != (verdict.leader, verdict.outcome)
+        turn, judged = None, overall if is_short else verdict
+        if has_calendar:  # A new lead is one of several turns only if there has been one before.
+            chosen = slice(verdict.since) if is_new else slice(judged.since, None)
+            turn = find_turn(strata, self._zone, judged.leader, judged.rivals, chosen)
+        if turn or not is_new:
+            verdict = judged
 
-        finding = named(finding, self._ads, verdict, self._shares)
-        if start_ms:
-            finding = replace(finding, first_day=self._day(start_ms), last_day=self._day(end_ms - 1))
-            finding = replace(finding, whole_week=end_ms - start_ms >= WEEK_MS)
+        finding = self._with_days(named(finding, self._ads, verdict, self._shares), strata, verdict)
         if turn:
             return replace(finding.withheld(), also_leads=self._ads[turn.ad], also_leads_when=turn.when)
         if verdict.doubted:
             return replace(finding, favoured_now=self._ads[int(self._earning.argmax())])
         if is_new and verdict.outcome != "open":
-            day = self._day(start_ms + WEEK_MS + int(self._question.waits_ms(self._timeline).max()))
-            return replace(finding.withheld(), waits_for="week", only_waits=True, settles_on=day)
+            return replace(
+                finding.withheld(), waits_for="week", only_waits=True, settles_on=self._a_week_after(start_ms)
+            )
         return replace(finding, impressions_needed_with_prove=needed(verdict, prove.split(verdict, self._earning)))
+
+    def _a_week_after(self, start_ms: int) -> str | None:
+        """None if the campaign, or the span, has stopped short of that."""
+        question, end_ms = self._question, start_ms + WEEK_MS
+        settled_ms = end_ms + int(question.waits_ms(self._timeline).max())
+        is_too_late = settled_ms < question.now_ms(self._timeline) or (question.span and question.span.end_ms < end_ms)
+        return None if is_too_late else self._day(settled_ms)
+
+    def _with_days(self, finding: Finding, strata: Strata, verdict: Verdict) -> Finding:
+        calendar, used = self._timeline.calendar, _used(strata, verdict)
+        if not calendar or not used.any():
+            return finding
+        starts_ms, ends_ms = strata.starts_ms[used], strata.ends_ms[used]
+        if not calendar.days.by_day and calendar.days.by_hour:  # A period may begin before its first impression.
+            starts_ms = starts_ms.clip(min(calendar.days.hourly().times[0], ends_ms[0] - 1))
+        firsts, lasts = self._zone.days_of(starts_ms), self._zone.days_of(ends_ms - 1)
+        has_every_weekday = len(np.unique(np.minimum(firsts + np.arange(7)[:, None], lasts) % 7)) == 7
+        finding = replace(finding, first_day=self._day(int(starts_ms[0])), last_day=self._day(int(ends_ms[-1]) - 1))
+        return replace(finding, whole_week=bool(has_every_weekday and ends_ms[-1] - starts_ms[0] >= WEEK_MS))
 
     def _day(self, time_ms: int) -> str:
         return self._zone.time_of(time_ms).date().isoformat()
 
 
-def _bounds_ms(strata: Strata, since: int) -> tuple[int, int]:
-    """Of the dated strata from that one on, in which ads ran side by side. Both are 0 if there are none."""
-    used = (np.count_nonzero(strata.timeline.impressions, axis=1) > 1) & (strata.starts_ms > 0)
-    used[:since] = False
+def _used(strata: Strata, verdict: Verdict) -> Flags:
+    """The dated strata that it rests on: those in which its leader ran beside another ad."""
+    shown = strata.timeline.impressions
+    used = (shown[:, verdict.leader] > 0) & (np.count_nonzero(shown, axis=1) > 1) & (strata.starts_ms > 0)
+    used[: verdict.since] = False
+    return used
+
+
+def _bounds_ms(strata: Strata, verdict: Verdict) -> tuple[int, int]:
+    """Of those strata. Both are 0 if there are none."""
+    used = _used(strata, verdict)
     return (int(strata.starts_ms[used][0]), int(strata.ends_ms[used][-1])) if used.any() else (0, 0)

@@ -12,7 +12,7 @@ from policies.rewards.reward import Reward
 
 FEW_CLICKS = 10  # An ad with fewer has not shown how late they come.
 LEAST_WAIT_MS, WAITING_SHARE = 300_000, 0.2  # Its impressions wait that long, or that share of the campaign's life.
-USUAL_DELAYS = 3  # Where the ads' delays differ, impressions wait for so many times the longest usual one.
+USUAL_DELAYS = 2  # Where the ads' delays differ, impressions wait for so many times the longest usual one.
 
 
 class Question(NamedTuple):

@@ -71,7 +71,7 @@ def awaited(finding: Finding) -> str:
 
 
 def verdict_sentences(finding: Finding, proving: bool = False, rates: str = "") -> list[Sentence]:
-    """`proving`: the campaign has the policy `prove` already. `rates` replaces the sentence that gives the two rates."""
+    """`proving`: the campaign has the policy `prove` already. `rates` replaces the sentence with the two rates."""
     lift = Sentence(f"{rates or _rates(finding)} {_lift(finding)}".strip())
     return [*_outcome(finding, proving, lift), *map(Sentence, _conditions(finding))]
 
@@ -221,19 +221,12 @@ def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
     now, with_prove = finding.impressions_needed, finding.impressions_needed_with_prove
     if finding.too_many_restricted:
         unknown = "Many lists of eligible ads could not be used, so it is not known whether an ad had a better audience"
-        return Sentence(
-            f"{unknown}. `adbandit check` says what is wrong with them, and `reset` starts again.", Role.NO_FORECAST
-        )
+        return Sentence(f"{unknown}. `adbandit check` says what is wrong with them, and `reset` starts again.")
     if finding.never_beside:
-        apart = f"{finding.leader} has not been eligible for the same visitors as {_listed(finding.never_beside)}"
-        return Sentence(f"{apart}, so they cannot be compared.", Role.NO_FORECAST)
-    if finding.only_waits and finding.settles_on:
-        soon = (
-            "shortly"
-            if finding.waits_for == "clicks" and finding.settles_on == finding.last_day
-            else f"on {_day(finding.settles_on)}"
-        )
-        return Sentence(f"The counts so far would settle it, but {awaited(finding)}. It can be settled {soon}.")
+        how = "been eligible for the same visitors as" if finding.among_eligible else "run side by side with"
+        return Sentence(f"{finding.leader} has not {how} {_listed(finding.never_beside)}, so they cannot be compared.")
+    if finding.only_waits:
+        return Sentence(f"The counts so far would settle it, but {awaited(finding)}.{_when_settled(finding)}")
     if not proving and with_prove and (not now or with_prove < 0.7 * now):
         present = f"It would take about {now:,} more impressions" if now else "It will not be settled"
         sooner = f'about {with_prove:,} would settle it with policy = "prove"'
@@ -247,15 +240,28 @@ def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
     return Sentence(f"To settle it, the ads need {events} while they run side by side.", Role.NO_FORECAST)
 
 
+def _when_settled(finding: Finding) -> str:
+    if not finding.settles_on:
+        return ""
+    if finding.waits_for == "clicks" and finding.settles_on == finding.last_day:
+        return " It can be settled shortly."
+    condition = ", if the ads keep running" if finding.waits_for == "week" else ""
+    return f" It can be settled on {_day(finding.settles_on)}{condition}."
+
+
 def _conditions(finding: Finding) -> Iterator[str]:
     if finding.waits_for == "orders" and finding.settles_on and not finding.only_waits:
         yield f"Orders for the impressions so far can come until {_day(finding.settles_on)}."
+    if finding.waits_for == "clicks" and not finding.only_waits:
+        yield "Some ads' clicks come later than those of others, so the latest impressions say little yet."
     if finding.changed:
         yield "The ads' rates have changed against each other, so only the time since then is counted."
     if finding.first_day and finding.last_day:
         first, last = _day(finding.first_day), _day(finding.last_day)
         days = f"of {last}" if first == last else f"from {first} to {last}"
-        yield f"This rests on the impressions {days}{'' if finding.whole_week else ', which is not yet a whole week'}."
+        is_long = (date.fromisoformat(finding.last_day) - date.fromisoformat(finding.first_day)).days > 7
+        short = ", which do not cover every day of the week" if is_long else ", which is not yet a whole week"
+        yield f"This rests on the impressions {days}{'' if finding.whole_week else short}."
         if finding.verdict != "open" and REWARDS[finding.reward].needs_conversions:
             yield "Impressions whose orders may still come are not used."
     if finding.leader is not None:

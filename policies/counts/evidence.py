@@ -96,7 +96,7 @@ class Absences(NamedTuple):
     together: PairRows
     totals: Floats  # By period, kind of count and ad.
     ads: Counts  # The places of the timeline's ads.
-    unlisted: Floats  # By place, the impressions that were restricted in a way that is not known.
+    unlisted: Floats  # By period and place, the impressions that were restricted in a way that is not known.
     wins: int = CLICKS  # The kind of count that stands for the timeline's clicks.
 
 

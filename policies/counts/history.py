@@ -261,9 +261,9 @@ class History:
             return None
         shown, together = part.rows()
         is_unlisted = shown.firsts == shown.seconds
-        unlisted = np.zeros(self.counts.shape[2])
+        unlisted = np.zeros((len(self.starts), self.counts.shape[2]))
         if is_unlisted.any():
-            np.add.at(unlisted, shown.firsts[is_unlisted], shown.counts[is_unlisted, IMPRESSIONS])
+            unlisted[shown.periods[is_unlisted], shown.firsts[is_unlisted]] = shown.counts[is_unlisted, IMPRESSIONS]
             shown = PairRows(*(column[~is_unlisted] for column in shown))
         totals = np.zeros((len(self.starts), REVENUE + 1, self.counts.shape[2]))
         totals[:, : CLICKS + 1] = self.counts

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from policies.counts.evidence import Counts, Flags
+from policies.counts.evidence import Counts
 
 QUARTER_MS = 900_000  # Every zone is a whole number of quarter hours from UTC, and changes its clocks on one.
 HOUR_MS, DAY_MS = 3_600_000, 86_400_000
@@ -47,8 +47,9 @@ class Zone(NamedTuple):
 UTC = Zone("UTC")
 
 
-def is_weekend(days: Counts) -> Flags:
-    return (days + EPOCH.weekday()) % 7 >= 5
+def weekdays(days: Counts) -> Counts:
+    """0 for a Monday."""
+    return (days + EPOCH.weekday()) % 7
 
 
 def date_of(day: int) -> date:

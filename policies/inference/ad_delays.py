@@ -3,15 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri, kl_div
 
 from policies.counts.delays import DELAY_EDGES_MS, share_of_bin_passed
 from policies.counts.evidence import TINY, Delays, Floats
 
 FALSE_ALARM = 0.002  # At one look.
-LEAST_SHIFT = 0.5  # In bins, so about a fifth longer.
-USUAL_SHARE = 0.9
+# The share of an ad's clicks that comes after some delay must differ by as much as it is, within these limits.
+LEAST_GAP, ENOUGH_GAP = 0.005, 0.08
+USUAL_SHARE = 0.98
 FITTING_ROUNDS = 3
+DISTINCT_TESTS = 8  # About what those of all the bins are worth.
 PADDING = 0.01  # Of the tries. It keeps one click with a barely reached delay from outweighing the rest.
 
 
@@ -51,16 +53,22 @@ class OwnDelays(NamedTuple):
         return chances / chances.sum()
 
     def _slower_or_faster(self) -> Floats:
-        """1, -1 or 0 for each ad. Its mean bin is set against that of the common delays at the ages of its tries."""
-        counts, bins = self.seen.sum(axis=0), np.arange(len(self.seen))
-        expected = self.common()[:, None] * self.old_enough
-        expected /= expected.sum(axis=0)
-        means, others = bins @ expected, 1 - counts / counts.sum()
-        excess = bins @ self.seen - counts * means
-        excess -= (1 - others) * excess.sum()
-        noise = np.sqrt(counts * others * np.maximum(bins**2 @ expected - means**2, 0.25))
-        least = np.maximum(-ndtri(FALSE_ALARM / 2 / len(counts)) * noise, LEAST_SHIFT * counts * others)
-        return np.sign(excess) * (np.abs(excess) > least + TINY)
+        """By bin and ad: 1 or -1 for clearly more or fewer clicks from that bin on than the common delays give."""
+        counts, expected = self.seen.sum(axis=0), self.common()[:, None] * self.old_enough
+        late, chances = (each[::-1].cumsum(axis=0)[::-1] for each in (self.seen, expected / expected.sum(axis=0)))
+        due = np.minimum(
+            counts * chances * late.sum(axis=1, keepdims=True) / (chances @ counts + TINY)[:, None], counts
+        )
+        others = 1 - counts / counts.sum()
+        # The deviance of a 2 by 2 table: this ad and the others, early and late.
+        late_cells = np.array(
+            [[late, late.sum(axis=1, keepdims=True) - late], [due, due.sum(axis=1, keepdims=True) - due]]
+        )
+        early_cells = np.array([counts, counts.sum() - counts])[:, None] - late_cells
+        seen, fitted = np.maximum(np.hstack([late_cells, early_cells]), TINY)
+        is_sure = 2 * kl_div(seen, fitted).sum(axis=0) > chdtri(1, FALSE_ALARM / len(counts) / DISTINCT_TESTS)
+        is_large = np.abs(late - due) > counts * others * np.clip(chances, LEAST_GAP, ENOUGH_GAP)
+        return np.sign(late - due) * (is_sure & is_large)
 
     def longest_usual_ms(self) -> float:
         """Within which the slowest ad has had nearly all that it has had."""

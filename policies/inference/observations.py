@@ -33,6 +33,10 @@ class Observations:
         overlap = self.overlap and self.overlap.of_periods(chosen)
         return type(self)(self.impressions[chosen], self.clicks[chosen], self.dispersion, self.periods[chosen], overlap)
 
+    def timeless(self) -> Self:
+        """Its strata have no order, so no change is looked for."""
+        return type(self)(self.impressions, self.clicks, self.dispersion, 0 * self.periods, self.overlap)
+
     def ads(self, chosen: Counts) -> Self:
         columns = (self.impressions[:, chosen], self.clicks[:, chosen], self.dispersion[chosen])
         return type(self)(*columns, self.periods, self.overlap and self.overlap.of_ads(chosen))

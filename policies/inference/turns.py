@@ -6,17 +6,20 @@ import numpy as np
 from scipy.special import ndtri
 
 from policies.counts.evidence import TINY, Counts
-from policies.counts.zone import DAY_MS, HOUR_MS, Zone, is_weekend
+from policies.counts.zone import DAY_MS, HOUR_MS, Zone, weekdays
 from policies.inference.observations import Observations
 from policies.inference.strata import Strata
 
-BLOCK_HOURS = 4
-TIMES = [
-    *(f"from {hour:02}:00 to {hour + BLOCK_HOURS:02}:00" for hour in range(0, 24, BLOCK_HOURS)),
-    "on weekdays",
-    "at weekends",
-]
 FALSE_ALARM = 0.002  # At one look.
+LONGEST_STRATUM_MS = 4 * HOUR_MS  # For one to have a time of day.
+WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+# Each is a first hour or weekday, and a number of them. They wrap round.
+HOURS = [(first, count) for count in (2, 4, 8, 12) for first in range(24)]
+DAYS = [(first, count) for count in (1, 2, 5) for first in range(7)]
+IN_HOURS, IN_DAYS = (
+    np.array([(np.arange(size) - first) % size < count for first, count in runs])
+    for runs, size in ((HOURS, 24), (DAYS, 7))
+)
 
 
 class Turn(NamedTuple):
@@ -24,21 +27,34 @@ class Turn(NamedTuple):
     when: str  # at these times.
 
 
-def find_turn(strata: Strata, zone: Zone, leader: int, rivals: Counts, since: int) -> Turn | None:
-    """Among the strata from `since` on, by the score test of Mantel and Haenszel."""
-    observed = Observations.of(strata.timeline)
+def find_turn(strata: Strata, zone: Zone, leader: int, rivals: Counts, chosen: slice) -> Turn | None:
+    """Among the chosen strata, by the score test of Mantel and Haenszel."""
+    observed = Observations.of(strata.timeline).strata(chosen)
     (n1, k1), (n2, k2) = observed.beside(leader, rivals)
     shares = n2 / (n1 + n2 + TINY)
     dispersion = np.maximum(observed.dispersion[leader], observed.dispersion[rivals])
     excess, variances = k2 - (k1 + k2) * shares, (k1 + k2) * shares * (1 - shares) * dispersion
 
-    on_the_wall = zone.on_the_wall((strata.starts_ms + strata.ends_ms) // 2)
-    lengths_ms, weekend = strata.ends_ms - strata.starts_ms, is_weekend(on_the_wall // DAY_MS)
-    blocks = on_the_wall % DAY_MS // (BLOCK_HOURS * HOUR_MS) == np.arange(24 // BLOCK_HOURS)[:, None]
-    members = np.vstack([blocks & (lengths_ms <= BLOCK_HOURS * HOUR_MS), [~weekend, weekend] & (lengths_ms <= DAY_MS)])
-    members &= (np.arange(len(weekend)) >= since) & (strata.starts_ms > 0)
-    scores = members @ excess / np.sqrt(members @ variances + 1)
-    # A rival that is ahead at all times is no matter of turns.
-    scores *= excess[since:].sum(axis=0) - members @ excess < 0
+    starts_ms, ends_ms = strata.starts_ms[chosen], strata.ends_ms[chosen]
+    on_the_wall, lengths_ms = (
+        zone.on_the_wall((starts_ms + ends_ms) // 2),
+        np.where(starts_ms, ends_ms - starts_ms, np.inf),
+    )
+    by_hour = (on_the_wall // HOUR_MS % 24 == np.arange(24)[:, None]) & (lengths_ms <= LONGEST_STRATUM_MS)
+    by_day = (weekdays(on_the_wall // DAY_MS) == np.arange(7)[:, None]) & (lengths_ms <= DAY_MS)
+    within, noise = (
+        np.vstack([IN_HOURS @ (by_hour @ each), IN_DAYS @ (by_day @ each)]) for each in (excess, variances)
+    )
+    scores = within / np.sqrt(noise + 1) * (excess.sum(axis=0) < within)  # The rival must be behind at the other times.
     time, rival = np.unravel_index(scores.argmax(), scores.shape)
-    return Turn(int(rivals[rival]), TIMES[time]) if scores.max() > -ndtri(FALSE_ALARM / scores.size) else None
+    return Turn(int(rivals[rival]), _in_words(int(time))) if scores.max() > -ndtri(FALSE_ALARM / scores.size) else None
+
+
+def _in_words(time: int) -> str:
+    if time < len(HOURS):
+        first, count = HOURS[time]
+        return f"from {first:02}:00 to {(first + count) % 24:02}:00"
+    first, count = DAYS[time - len(HOURS)]
+    start, end = WEEKDAYS[first], WEEKDAYS[(first + count - 1) % 7]
+    in_general = {1: f"on {start}s", 2: f"on {start}s and {end}s"}.get(count, f"from {start} to {end}")
+    return {(5, 2): "at weekends", (0, 5): "on weekdays"}.get((first, count), in_general)

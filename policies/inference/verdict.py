@@ -14,6 +14,7 @@ from policies.inference.rates import ALPHA
 
 TIE_MARGIN = 0.05  # Ads are tied once their rates are shown to be within this share of each other.
 LEADER_STRENGTH = 10  # In clicks. It keeps an ad with one lucky click from leading.
+WHOLE = slice(0, None)
 
 Outcome = Literal["winner", "tie", "open"]
 
@@ -72,19 +73,28 @@ def judge(observed: Observations, favoured: int | None = None) -> Verdict | None
         return None
     contest = observed.ads(shown)
 
-    def of(strata: slice) -> Verdict:
-        verdict = _judge_stretch(contest.strata(strata))
+    def of(strata: slice, with_spread: bool = True) -> Verdict:
+        verdict = _judge_stretch(contest.strata(strata) if with_spread else contest.timeless())
         verdict = replace(verdict, leader=int(shown[verdict.leader]), rivals=shown[verdict.rivals], since=strata.start)
         is_unbeaten = not (verdict.pairs.high < 0).any()
         return replace(verdict, doubted=is_unbeaten and favoured in verdict.rivals[verdict.beaten].tolist())
 
-    verdict = of(slice(0, None))
-    if since := stretches(contest)[-1].start:
+    verdict, parts = of(WHOLE), stretches(contest)
+    if since := parts[-1].start:
+        if verdict.unsettled.any() and _is_always_ahead(observed, verdict, parts):
+            verdict = of(WHOLE, with_spread=False)
         # A change among the losers leaves the evidence for the leader good.
         recent = of(slice(since, None))
         if recent.leader != verdict.leader or not recent.unsettled.any() or verdict.outcome == "tie":
             return replace(recent, overall=verdict)
     return verdict
+
+
+def _is_always_ahead(observed: Observations, verdict: Verdict, parts: list[slice]) -> bool:
+    """A gap that has only widened and narrowed is no reason for doubt."""
+    (n1, k1), (n2, k2) = observed.beside(verdict.leader, verdict.rivals[verdict.unsettled])
+    excess = (k1 * n2 - k2 * n1) / np.maximum(n1 + n2, 1)
+    return bool((np.add.reduceat(excess, [part.start for part in parts]) >= 0).all())
 
 
 def _judge_stretch(observed: Observations) -> Verdict:

@@ -5,7 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from policies.answers.over_time import find_for_campaign
 from policies.answers.wording import verdict_in_words
+from policies.counts.calendar import Windows
+from policies.counts.history import NO_CLICK, History
+from policies.counts.zone import HOUR_MS
 from tests.support.seeds import seed, seeds
 from tests.worlds import weeks
 
@@ -59,6 +63,60 @@ def test_a_new_leader_is_named_once_it_has_led_for_a_week():
     assert [findings[day].winner for day in (20, 21, 26, 28)] == ["1", None, None, "0"]
     assert (findings[23].leader, findings[23].waits_for) == ("0", "week")
     assert findings[23].settles_on in ("2020-02-01", "2020-02-02")
+
+
+def last_finding(world, policy="uniform"):
+    run = weeks.Run(world, policy, seed())
+    list(run.play())
+    return run.answers().finding
+
+
+@pytest.mark.parametrize(
+    ("is_on", "when"),
+    [(lambda hour: (hour + 2) % 24 < 4, "from 22:00 to 02:00"), (lambda hour: hour // 24 % 7 == 4, "on Fridays")],
+)
+@pytest.mark.parametrize("days", [25, 28.5])
+def test_a_turn_is_named_whether_or_not_it_is_under_way(is_on, when, days):
+    found = last_finding(
+        weeks.Weeks(lambda hour, _: np.array([0.3, 0.55 if is_on(hour) else 0.2]), days + 1 / 24, 4800, 1, 999)
+    )
+    assert (found.winner, found.leader, found.also_leads, found.also_leads_when) == (None, "0", "1", when)
+
+
+@pytest.mark.parametrize("from_day", [9, 19])
+def test_a_winner_stays_when_its_lead_widens_for_a_while(from_day):
+    world = weeks.Weeks(
+        lambda hour, _: np.array([0.6 if 0 <= hour / 24 - from_day < 2 else 0.24, 0.2]), 21, 2400, 2, 999
+    )
+    assert last_finding(world).winner == "0"
+
+
+def test_orders_that_are_still_to_come_are_taken_for_no_change():
+    sales = weeks.Sales((0.3, 0.3), (0.1, 24))
+    found = last_finding(weeks.Weeks(weeks.times([0.3, 0.3]), 5.5, 5000, 1, 999, sales=sales, reward="conversions"))
+    assert (found.verdict, found.waits_for, found.changed, found.also_leads) == ("open", "orders", False, None)
+    assert found.lift_interval[0] < 0.1
+
+
+def test_a_small_part_of_one_ads_clicks_that_comes_days_late_is_waited_for():
+    luck, history, count = np.random.default_rng(seed()), History(), 20_000
+    ads, shown_ms = np.arange(count) % 2, weeks.MONDAY_MS + np.sort(luck.integers(0, 48 * HOUR_MS, count))
+    is_late = (ads == 1) & (luck.random(count) < 0.25)
+    delays_ms = np.where(is_late, luck.integers(HOUR_MS, 144 * HOUR_MS, count), luck.integers(1000, 20_000, count))
+    clicked = (luck.random(count) < 0.3) & (shown_ms + delays_ms < shown_ms[-1])
+    history.add(ads, shown_ms, np.full(count, NO_CLICK))
+    history.add(ads[clicked], shown_ms[clicked], delays_ms[clicked])
+    timeline = history.timeline(slice(None), windows=Windows(click_ms=168 * HOUR_MS))
+    found = find_for_campaign("AB", timeline, np.ones(2, np.bool_), None)
+    assert (found.winner, found.waits_for) == (None, "clicks")
+
+
+def test_the_days_of_a_verdict_are_those_of_its_leader():
+    late = weeks.Weeks(
+        weeks.times([0.1, 0.1, 0.3]), 21, 2400, 2, 999, may_run=lambda hour: [True, True, hour >= 18 * 24]
+    )
+    found = last_finding(late)
+    assert (found.winner, found.first_day, found.whole_week) == ("2", "2020-01-24", False)
 
 
 def test_the_leaders_night_is_not_taken_for_its_decline():

@@ -30,15 +30,15 @@ def share_due(delays: Delays, parameters: Parameters) -> Floats:
     return np.minimum(np.maximum(at_least, due), 1)
 
 
-def allowed_for(clicks: Floats, exposure: Floats, delays: Delays, parameters: Parameters) -> tuple[Floats, Floats]:
-    """Takes and returns counts by period and ad.
+def delay_factors(clicks: Floats, exposure: Floats, delays: Delays, parameters: Parameters) -> tuple[Floats, Floats]:
+    """By period and ad: the share of the counts to keep, and the share of the clicks that is due.
 
     Where the ads' delays differ, each has its own share due. That is a guess for a slow ad, the more so while its
     delays are not yet seen to end. So its recent counts are cut until their noise is as large as that doubt.
     """
     own = OwnDelays.if_different(delays)
     if not own:
-        return clicks, exposure * share_due(delays, parameters)[:, None]
+        return np.ones((len(clicks), 1)), share_due(delays, parameters)[:, None]
     common, prior = own.common()[:, None], parameters.common_delay_clicks
     in_the_end = own.seen.sum(axis=0) / (common * own.old_enough).sum(axis=0)  # Clicks for each try.
     chances = (own.seen + prior * common) / (own.old_enough * in_the_end + prior)
@@ -47,7 +47,7 @@ def allowed_for(clicks: Floats, exposure: Floats, delays: Delays, parameters: Pa
     doubts = parameters.delay_doubt * np.log(due.max(axis=1, keepdims=True) / due)
     expected = exposure * due * clicks.sum() / (np.vdot(exposure, due) + TINY)
     kept = 1 / (1 + expected[::-1].cumsum(axis=0)[::-1] * doubts**2)
-    return clicks * kept, exposure * due * kept
+    return kept, due
 
 
 def _unseen(own: OwnDelays, chances: Floats, window_ms: float, parameters: Parameters) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from policies.bandits.adaptive.parameters import Parameters
 from policies.counts.calendar import Calendar
 from policies.counts.evidence import TINY, Floats
-from policies.counts.zone import DAY_MS, HOUR_MS, is_weekend
+from policies.counts.zone import DAY_MS, HOUR_MS, weekdays
 
 
 def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Floats | None:
@@ -34,7 +34,7 @@ def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Fl
 
     # The ads' rates, the hours, the weekend and the single days are fitted in turn.
     by_ad, factors = np.bincount(rows.columns, rows.wins, ads), np.ones((3, len(times_ms)))
-    groupings = hours % 24, is_weekend(hours // 24).astype(np.intp), hours // 24 - hours.min() // 24
+    groupings = hours % 24, weekdays(hours // 24) // 5, hours // 24 - hours.min() // 24
     for _ in range(parameters.cycle_fit_rounds):
         expected = exposure @ (by_ad / (factors.prod(axis=0) @ exposure + TINY))
         for own, groups in zip(factors, groupings, strict=True):

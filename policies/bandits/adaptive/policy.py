@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.bandits.adaptive.click_delay import allowed_for
+from policies.bandits.adaptive.click_delay import delay_factors
 from policies.bandits.adaptive.common_swing import common_swing
 from policies.bandits.adaptive.cycles import cycle_factors
 from policies.bandits.adaptive.drift import Belief, current_belief
@@ -74,7 +74,8 @@ def corrected_counts(timeline: Timeline, parameters: Parameters) -> tuple[Floats
     """Clicks and exposure, by period and ad. Exposure is impressions, scaled by their period's conditions."""
     exposure, clicks, delays = timeline.exposure, timeline.clicks, timeline.delays
     if parameters.allow_for_delay and delays is not None:
-        clicks, exposure = allowed_for(clicks, exposure, delays, parameters)
+        kept, due = delay_factors(clicks, exposure, delays, parameters)
+        clicks, exposure = clicks * kept, exposure * kept * due
     if timeline.calendar:
         due = (exposure.sum(axis=1) + TINY) / (timeline.exposure.sum(axis=1) + TINY)
         if (factors := cycle_factors(timeline.calendar, due, parameters)) is not None:

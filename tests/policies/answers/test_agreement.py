@@ -107,13 +107,21 @@ def test_an_ad_that_ran_alone_or_has_a_dozen_impressions_is_named_and_changes_no
         ([[500, 500]], [[0, 0]], "too few clicks"),
         ([[500, 500]], [[500, 500]], "a tie|Nearly every impression was clicked"),
         ([[900_000, 3]], [[47_000, 0]], "too few impressions"),
-        ([[90_000, 0], [0, 90_000]], [[4700, 0], [0, 900]], "have not run side by side"),
+        ([[90_000, 0], [0, 90_000]], [[4700, 0], [0, 900]], "has not run side by side"),
     ],
 )
 def test_the_stated_reason_is_the_true_one(find, shown, clicks, reason):
     said = verdict_in_words(find(np.array(shown), np.array(clicks)))
     assert any(each in said for each in reason.split("|"))
     assert ("too few clicks" in said) == (reason == "too few clicks")
+
+
+@pytest.mark.parametrize("days_before", [10, 21])
+def test_a_file_in_which_the_lead_changed_hands_has_neither_a_winner_nor_a_tie(days_before):
+    shown = np.full((42, 2), 20_000)
+    finding = of_file(shown, np.repeat([[600, 400], [400, 600]], [days_before, 42 - days_before], axis=0))
+    assert finding.verdict == "open"
+    assert "the lead comes and goes" in verdict_in_words(finding)
 
 
 def selling(seed, value):
