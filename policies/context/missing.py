@@ -97,6 +97,7 @@ def missing_by_cell(
         if by_code is not None:
             odds *= (_odds(by_code) / _odds(mean(2)))[..., None]
         odds *= (_odds(by_ad) / _odds(mean(1)))[:, None]
+        odds = odds.clip(LEAST_SHARE**2, LEAST_SHARE**-2)  # The two margins may contradict each other.
     return odds / (1 + odds) * (by_ad > 0)[:, None]
 
 

@@ -26,7 +26,7 @@ def spread_over_time(excess: Floats, variances: Floats, periods: Counts, known: 
         excess, variances = (np.add.reduceat(each, firsts) for each in (excess, variances))
     columns, passed = excess.shape[1], variances.cumsum(axis=0)
     middles = (passed - variances / 2) / (passed[-1] + TINY)
-    cells = ((middles * BLOCKS[0]).astype(np.intp) * columns + np.arange(columns)).ravel()
+    cells = ((middles * BLOCKS[0]).astype(np.intp).clip(0, BLOCKS[0] - 1) * columns + np.arange(columns)).ravel()
     sums = np.array([np.bincount(cells, each.ravel(), BLOCKS[0] * columns) for each in (excess, variances)])
 
     found = known

@@ -59,6 +59,7 @@ def test_a_flush_fails_once_kafka_confirms_nothing_more(throttling, cluster, cli
         writer.flush()
         throttling.process.send_signal(signal.SIGSTOP)
         try:
+            os.waitid(os.P_PID, throttling.process.pid, os.WSTOPPED)  # Its threads run on for a moment.
             writer.send(topic, b"second")
             with pytest.raises(Unavailable):
                 writer.flush()

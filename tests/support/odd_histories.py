@@ -9,7 +9,8 @@ from policies.counts.orders import Orders
 from policies.counts.parts.part import Missing
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
-from policies.counts.tags import SLOTS, TRACKED, group_of, tag
+from policies.counts.parts.switches import Plan
+from policies.counts.tags import FIRST_VIEW, SLOTS, TRACKED, group_of, tag
 from policies.counts.zone import DAY_MS
 from tests.support.rigs import T0
 
@@ -36,13 +37,21 @@ class OddCampaign:
         self._order_counts = luck.choice([[0], [0, 1], [1], [0, 0, 3], [0, 30]])
         self._tracked = luck.choice([[True], [True], [True], [True, False]])
         self._missing_shares = luck.choice([[0], [0], [0, 1], [0.5], [1]])
+        self._first_views, switching = luck.choice([[0], [0, FIRST_VIEW], [FIRST_VIEW]]), luck.random() < 0.3
         if luck.random() < 0.1:
             self._import_counts()
         now_ms, steps_ms = T0, luck.choice([[0], [30_000], [0, 3_600_000], [DAY_MS], [0, 60_000, 30 * DAY_MS]])
         for _ in range(luck.choice([1, 2, 3, 4, 8, 30])):
             now_ms += luck.choice(steps_ms)
             self._add_burst(now_ms)
+            if switching and luck.random() < 0.4:
+                self._switch(now_ms)
         self.history.widen(len(self.ads))
+
+    def _switch(self, now_ms):
+        luck, never_ms = self.luck, 2 * T0
+        dates = [(luck.choice([0, 0, now_ms + 1]), luck.choice([never_ms, now_ms + DAY_MS])) for _ in self.ads]
+        self.history.follow(Plan(np.array([luck.random() < 0.7 for _ in self.ads]), *np.array(dates).T), never_ms)
 
     def _import_counts(self):
         shown = [self.luck.choice([0, 1, 1000, 10**12]) for _ in self.ads]
@@ -58,7 +67,7 @@ class OddCampaign:
         luck = self.luck
         ad, time_ms = np.array([luck.randrange(len(self.ads))]), np.array([now_ms])
         drawn = luck.choice(self._visitors), luck.choice(self._probabilities), luck.random() < self._holdout
-        tags = tag(*(np.array([each]) for each in drawn))
+        tags = tag(*(np.array([each]) for each in drawn)) | np.uint16(luck.choice(self._first_views) * bool(drawn[0]))
         codes = np.zeros((1, PLACES), np.uint8)
         codes[0, : len(self.names)] = [luck.randint(0, len(VALUES)) for _ in self.names]
         codes[0, PAGE_SLOT] = luck.choice(self._slots)
