@@ -9,7 +9,7 @@ import numpy as np
 
 from policies.bandits.adaptive.parameters import Parameters
 from policies.counts.calendar import Calendar
-from policies.counts.evidence import TINY, Floats
+from policies.counts.evidence import TINY, Counts, Floats
 from policies.counts.zone import DAY_MS, HOUR_MS, weekdays
 
 
@@ -44,15 +44,22 @@ def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Fl
     by_hour = np.clip(factors[0] * factors[1], 1 / parameters.widest_cycle, parameters.widest_cycle)
     by_hour *= _odd_days(ratios, parameters)[groupings[2]]
 
-    # A period has the mean over each ad's impressions, which are taken to be spread evenly within an hour.
-    running = np.zeros((len(times_ms) + 1, 2, ads))
-    running[1:, 0], running[1:, 1] = shown * by_hour[:, None], shown
-    edges_ms = np.array([calendar.starts_ms, calendar.ends_ms])
-    at = (times_ms.searchsorted(edges_ms, "right") - 1).clip(0)
-    into = np.clip((edges_ms - times_ms[at]) / np.maximum(ends_ms - times_ms, 1)[at], 0, 1)
-    until = running.cumsum(axis=0)[at] + into[..., None, None] * running[at + 1]
-    weighed, plain = (until[1] - until[0]).swapaxes(0, 1)
-    return np.where((plain > 1e-6) & (calendar.starts_ms >= since_ms)[:, None], weighed / np.maximum(plain, 1e-6), 1)
+    return _by_period(by_hour, shown, calendar.shown[:, calendar.ads].sum(axis=1))
+
+
+def _by_period(by_hour: Floats, shown: Floats, traffic: Counts) -> Floats:
+    """The mean over each ad's impressions. `shown` is by hour and ad, and `traffic` by period.
+
+    Periods do not begin on the hour. Each is placed among the hours by the impressions that have come since.
+    """
+    hourly = shown.sum(axis=1)
+    before = hourly.cumsum() - hourly
+    edges = hourly.sum() - traffic.sum() + np.append(0, traffic.cumsum())
+    at = (before.searchsorted(edges, "right") - 1).clip(0)
+    into = np.clip((edges - before[at]) / np.maximum(hourly[at], 1), 0, 1)
+    amounts = np.array([shown * by_hour[:, None], shown])
+    weighed, plain = np.diff(amounts.cumsum(axis=1)[:, at] - (1 - into[:, None]) * amounts[:, at], axis=1)
+    return np.where((plain > 1e-6) & (edges[:-1, None] >= 0), weighed / np.maximum(plain, 1e-6), 1)
 
 
 def _odd_days(by_day: Floats, parameters: Parameters) -> Floats:
