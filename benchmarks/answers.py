@@ -1,6 +1,6 @@
 """How often the verdict and the gain are wrong, in worlds whose truth is known. Needs no broker.
 
-python -m benchmarks.answers [equal] [classic] [sources] [visitors] [prove] [changes]
+python -m benchmarks.answers [equal] [classic] [drifting] [visitors] [prove] [changes]
 """
 
 from collections.abc import Iterable
@@ -85,16 +85,13 @@ def classic(pool: Pool, runs: int) -> None:
         row(policy, *(", ".join(format(getattr(r, name), spec) for r in results) for spec, name in cells))
 
 
-def sources(pool: Pool, runs: int) -> None:
-    row("world, under adaptive", "counts only", "with probabilities", "with a 5% holdout and probabilities")
-    ways = ({}, {"with_probabilities": True}, {"with_probabilities": True, "holdout": 0.05})
-    for name, world in {
-        "10 equal ads, rising": known_rates([0.02] * 10, "rising", 1000, 200),
-        "classic rates, rising": known_rates(CLASSIC_RATES, "rising", 250, 200),
-        "sudden change": [shortened(worlds.sudden_change(run)) for run in range(runs)],
-        "slow drift": [shortened(worlds.slow_drift(run)) for run in range(runs)],
-    }.items():
-        results = (mean(pool, runs, world, "adaptive", **way) for way in ways)
+def drifting(pool: Pool, runs: int) -> None:
+    """How often the gain's interval holds the truth, and its mean error."""
+    row("world", *POLICIES, "adaptive with a 5% holdout")
+    for name, make in {"sudden change": worlds.sudden_change, "slow drift": worlds.slow_drift}.items():
+        each = [shortened(make(FIRST_SEED + run)) for run in range(2 * runs)]
+        results = [mean(pool, runs, each, policy, with_probabilities=True) for policy in POLICIES]
+        results.append(mean(pool, runs, each, "adaptive", holdout=0.05))
         row(name, *(f"{result.covered:.0%}, {result.error:+.1%}" for result in results))
 
 
@@ -144,7 +141,7 @@ def changes(pool: Pool, runs: int) -> None:
         row(policy, f"{had.mean():.0%}", f"{np.median(took):,.0f}", f"{took.max():,.0f}", f"{renamed.mean():.0%}")
 
 
-TABLES = {table.__name__: table for table in (equal, classic, sources, visitors, prove, changes)}
+TABLES = {table.__name__: table for table in (equal, classic, drifting, visitors, prove, changes)}
 
 
 def main(
