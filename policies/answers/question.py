@@ -37,8 +37,7 @@ class Question(NamedTuple):
             return waits_ms + calendar.windows.conversion_ms
         if not calendar or not timeline.delays:
             return waits_ms
-        life_ms = calendar.now_ms - calendar.starts_ms[calendar.starts_ms > 0].min(initial=calendar.now_ms)
-        waits_ms[clicks < FEW_CLICKS] = max(LEAST_WAIT_MS, int(WAITING_SHARE * life_ms))
+        waits_ms[clicks < FEW_CLICKS] = max(LEAST_WAIT_MS, int(WAITING_SHARE * calendar.life_ms))
         own = OwnDelays.if_different(timeline.delays)
         return waits_ms.clip(int(USUAL_DELAYS * own.longest_usual_ms()) if own else 0, calendar.windows.click_ms)
 

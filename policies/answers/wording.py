@@ -112,9 +112,8 @@ def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD, why_not: N
 
 
 def unheard_in_words(unheard: Mapping[str, int]) -> str:
-    """Empty if the rates cover every impression."""
-    by_ad = _listed([f"{count:,} of {ad}" for ad, count in unheard.items()] or [""])
-    return f"The rates leave out the impressions from times when no orders were reported: {by_ad}." if unheard else ""
+    by_ad = _listed([f"{count:,} of {ad}" for ad, count in unheard.items()])
+    return f"The rates leave out the impressions from times when no orders were reported: {by_ad}."
 
 
 def context_in_words(context: Mapping[str, FeatureFinding]) -> str:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policies.context.factors import weighted_mean
 from policies.context.margins import Margins
 from policies.context.missing import missing_by_ad, missing_by_cell, missing_unevenly
 from policies.counts.evidence import TINY, Absences, Floats, Segmented, Term
@@ -84,4 +85,4 @@ def _skew(tries: Floats, wins: Floats, missing: Floats, wins_missing: Floats) ->
         if longest < CLOSE_ENOUGH:
             break
     mix = 1 + missing * np.expm1(logs[-1])
-    return mix * ((tries.sum(axis=1) + TINY) / ((tries * mix).sum(axis=1) + TINY))[:, None]
+    return mix / weighted_mean(mix, tries, axis=1)[:, None]

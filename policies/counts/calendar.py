@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.counts.evidence import Counts, Floats
-from policies.counts.kinds import CLICKS, CONVERSIONS, MILLIONTHS, UNITS
-from policies.counts.orders import MICROS
+from policies.counts.kinds import CLICKS
+from policies.counts.orders import amounts_of
 from policies.counts.parts.days import Dated, Days
 from policies.counts.parts.switches import Switches
 from policies.counts.zone import DAY_MS, HOUR_MS
@@ -34,6 +34,11 @@ class Rows(NamedTuple):
         first, end = self.starts_ms.searchsorted([start_ms, end_ms])
         return Rows._make(column[first:end] for column in self)
 
+    def times(self) -> tuple[Counts, Counts]:
+        """The different starts, and each row's place among them."""
+        is_new = np.diff(self.starts_ms, prepend=-1) > 0
+        return self.starts_ms[is_new], is_new.cumsum() - 1
+
 
 class Calendar(NamedTuple):
     """It reads the history's own tables, and so is good only until that changes."""
@@ -53,6 +58,11 @@ class Calendar(NamedTuple):
     def all_ads(self) -> int:
         return self.shown.shape[1]
 
+    @property
+    def life_ms(self) -> int:
+        """Since its first dated period began."""
+        return self.now_ms - int(self.starts_ms[self.starts_ms > 0].min(initial=self.now_ms))
+
     def rows(self, dated: Dated) -> Rows:
         """Takes one of the tables of `days`, with its times in milliseconds."""
         column_of = np.full(self.all_ads, -1)
@@ -64,7 +74,7 @@ class Calendar(NamedTuple):
     def wins_in(self, counts: Counts) -> Floats:
         """Takes rows with all five kinds of count."""
         kind, unit = self.wins
-        return (counts[:, kind] if kind <= CONVERSIONS else counts[:, UNITS] + counts[:, MILLIONTHS] / MICROS) / unit
+        return amounts_of(kind, counts.T) / unit
 
     def periods_of(self, times_ms: Counts) -> Counts:
         """For times at which the campaign may have had no traffic, the period before."""

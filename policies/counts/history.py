@@ -106,9 +106,10 @@ class History:
         tags = tags if tags is not None and tags.any() else None
         codes = codes if codes is not None and codes.any() else None
         events = CountedEvents(in_periods, ads, shown_ms, delays_ms, kinds, amounts, tags, codes, missing)
+        periods = self.periods
         for kind in PARTS:
             if kind.wants(events):
-                self.with_part(kind).add(events, self.periods)
+                self.with_part(kind).add(events, periods)
 
     def add_orders(
         self,

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.counts.evidence import Counts
+from policies.counts.evidence import Counts, Floats
+from policies.counts.kinds import MILLIONTHS, REVENUE, UNITS
 
 MICROS, THOUSANDTHS = 1_000_000, 1000
 
@@ -29,3 +30,8 @@ class Orders(NamedTuple):
 
 def exact_micros(units: int, millionths: int) -> int:
     return int(units) * MICROS + int(millionths)
+
+
+def amounts_of(kind: int, by_kind: Counts | Floats) -> Floats:
+    """Takes exact counts, with all five kinds along the first axis."""
+    return by_kind[UNITS] + by_kind[MILLIONTHS] / MICROS if kind == REVENUE else by_kind[kind].astype(np.float64)

@@ -141,8 +141,7 @@ def _from_rows(
     timeline: Timeline, calendar: Calendar, rows: Rows, length_ms: int, with_holdout: bool = False
 ) -> _Table:
     rows = rows if rows.shown.all() else Rows._make(column[rows.shown > 0] for column in rows)
-    ads, is_new = len(calendar.ads), np.diff(rows.starts_ms, prepend=-1) > 0
-    times_ms, time_of = rows.starts_ms[is_new], is_new.cumsum() - 1
+    ads, (times_ms, time_of) = len(calendar.ads), rows.times()
     traffic, periods = np.bincount(time_of, rows.shown), calendar.periods_of(times_ms + length_ms // 2)
     after_gaps = (np.diff(times_ms, prepend=times_ms[:1]) > DAY_MS).cumsum()
     by_traffic = (traffic.cumsum() - traffic) // LEAST_IMPRESSIONS + after_gaps

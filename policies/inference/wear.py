@@ -9,7 +9,6 @@ from scipy.special import chdtri
 
 from policies.counts.evidence import TINY, Floats, Timeline
 from policies.counts.kinds import CLICKS, IMPRESSIONS
-from policies.counts.tables import grown
 from policies.inference.observations import Observations
 from policies.inference.strata import Span, stratified
 from policies.inference.visitors import visitors_are_known
@@ -39,7 +38,7 @@ def _later_views_do_worse(timeline: Timeline, span: Span) -> bool:
     times_ms, ads, first = days.hourly(table=days.first_views)
     rows = np.flatnonzero((times_ms < span.end_ms) & np.isin(ads, timeline.calendar.ads))
     at = days.by_hour.keys.searchsorted(days.first_views.keys[rows]).clip(max=len(days.by_hour) - 1)
-    whole, first = grown(days.by_hour.counts, (0, 2))[at], first[rows]
+    whole, first = days.by_hour.counts[at], first[rows]
     shares = first[:, IMPRESSIONS] / np.maximum(whole[:, IMPRESSIONS], 1)
     of_first, of_later = first[:, CLICKS] @ (1 - shares), (whole[:, CLICKS] - first[:, CLICKS]) @ shares
     variance = whole[:, CLICKS] @ (shares * (1 - shares)) * Observations.of(timeline).usual_dispersion

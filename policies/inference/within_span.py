@@ -3,8 +3,8 @@
 import numpy as np
 
 from policies.counts.evidence import Draws, Funnel, Timeline
-from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, MILLIONTHS, UNITS
-from policies.counts.orders import MICROS, THOUSANDTHS
+from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE
+from policies.counts.orders import THOUSANDTHS, amounts_of
 from policies.inference.strata import Span
 
 
@@ -24,7 +24,7 @@ def totals_within(timeline: Timeline, span: Span | None) -> Timeline:
     )
     if not timeline.funnel:
         return own
-    orders, revenue = totals[CONVERSIONS], totals[UNITS] + totals[MILLIONTHS] / MICROS
+    orders, revenue = totals[CONVERSIONS], amounts_of(REVENUE, totals)
     sales = by_group[CONVERSIONS:].swapaxes(1, 2) / np.array([1, THOUSANDTHS])[:, None, None]
     return own._replace(
         funnel=Funnel(own.clicks, orders, revenue, sales, np.array([orders, revenue]), np.zeros((1, 2)), None)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from policies.counts.evidence import Counts, Floats
-from policies.counts.kinds import CLICKS, MILLIONTHS, REVENUE, UNITS
-from policies.counts.orders import MICROS
+from policies.counts.kinds import CLICKS, REVENUE
+from policies.counts.orders import amounts_of
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,7 @@ class Reward:
 
     def amounts(self, counts: Counts, axis: int) -> Floats:
         """Takes exact counts, which have all five kinds along that axis."""
-        by_kind = np.moveaxis(counts, axis, 0)
-        return by_kind[UNITS] + by_kind[MILLIONTHS] / MICROS if self.is_money else by_kind[self.kind].astype(np.float64)
+        return amounts_of(self.kind, np.moveaxis(counts, axis, 0))
 
     def rate_text(self, rate: float, places: int) -> str:
         """`places` is for a percentage."""

@@ -15,17 +15,13 @@ from policies.counts.zone import DAY_MS, HOUR_MS, weekdays
 
 def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Floats | None:
     """By period and ad, or None for a campaign that is too young. `due` is each period's share of its clicks."""
-    if (
-        calendar.now_ms - calendar.starts_ms[calendar.starts_ms > 0].min(initial=calendar.now_ms)
-        < parameters.cycle_after_ms
-    ):
+    if calendar.life_ms < parameters.cycle_after_ms:
         return None
     since_ms = calendar.now_ms - parameters.cycle_days * DAY_MS
     rows, ads = calendar.rows(calendar.days.hourly(since_ms)), len(calendar.ads)
     if not len(rows.starts_ms):
         return None
-    is_new = np.diff(rows.starts_ms, prepend=-1) > 0
-    times_ms, hour_of = rows.starts_ms[is_new], is_new.cumsum() - 1
+    times_ms, hour_of = rows.times()
     shown, clicks = np.zeros((len(times_ms), ads)), np.bincount(hour_of, rows.wins)
     shown[hour_of, rows.columns] = rows.shown
     hours = calendar.days.zone.on_the_wall(times_ms) // HOUR_MS
