@@ -28,6 +28,7 @@ def _listed(value: Any) -> Any:
 
 FieldPath = Annotated[str, Field(min_length=1)]
 Paths = Annotated[list[FieldPath], Field(min_length=1), BeforeValidator(_listed)]
+ValuesByPath = dict[str, Annotated[list[bool | int | str], Field(min_length=1), BeforeValidator(_listed)]]
 
 
 if TYPE_CHECKING:
@@ -51,10 +52,11 @@ class EventFormat(_PathsOfFields):
     timestamp: FieldPath = "timestamp"
     timestamp_format: str = "auto"
     timezone: ZoneInfo | None = None  # Of times that name none. Default: UTC.
-    filter: dict[str, Annotated[list[bool | int | str], Field(min_length=1), BeforeValidator(_listed)]] = {}
+    filter: ValuesByPath = {}  # A record is of this kind if it matches on every path.
+    exclude: ValuesByPath = {}  # One of this kind is ignored if it matches on any path.
     decoder: str | None = None
 
-    @field_validator("filter", mode="before")
+    @field_validator("filter", "exclude", mode="before")
     @classmethod
     def _dotted_keys(cls, table: Any) -> Any:
         """TOML reads `event.type = "x"` as a table within a table."""
@@ -78,6 +80,11 @@ class EventFormat(_PathsOfFields):
 
     @property
     def paths(self) -> set[str]:
+        return {*self.mapped_paths, *self.exclude}
+
+    @property
+    def mapped_paths(self) -> set[str]:
+        """Those whose meaning is known. `exclude` may look at any field, such as an unmapped visitor's id."""
         optional = (self.timestamp, self.eligible, *map(self.path_of, EVENT_FIELDS))
         return {*self.impression_id, *self.campaign, *self.ad, *optional, *self.filter}
 
@@ -100,9 +107,10 @@ def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         path = prefix + key
         if prefix and COMPARISON.fullmatch(key):
             raise ValueError(
-                f"{prefix[:-1]!r} has a table, where a value or a list of allowed values belongs. A filter cannot "
-                f'compare in other ways. If the events have a field {key!r} there, quote the whole path: "{path}"'
+                f"{prefix[:-1]!r} has a table, where a value or a list of values belongs. `filter` keeps the records "
+                "with those values and `exclude` leaves them out. Neither can compare in other ways. "
+                f'If the events have a field {key!r} there, quote the whole path: "{path}"'
             )
         if value == {}:
-            raise ValueError(f"{path!r} has an empty table, where a value or a list of allowed values belongs")
+            raise ValueError(f"{path!r} has an empty table, where a value or a list of values belongs")
         yield from _flatten(value, f"{path}.") if isinstance(value, dict) else [(path, value)]

@@ -1,6 +1,7 @@
 """Settings, from flags, ADBANDIT_* variables and a TOML file, in that order."""
 
 import dataclasses
+import json
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import combinations
@@ -202,6 +203,19 @@ class _Environment(Settings, BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ADBANDIT_", env_nested_delimiter="__", env_ignore_empty=True)
 
 
+def _with_lists(value: Any, variable: str) -> Any:
+    """pydantic leaves a JSON list as text if it is malformed or its path is nested. As text it would match nothing."""
+    if isinstance(value, dict):
+        return {key: _with_lists(inner, f"{variable}__{key}") for key, inner in value.items()}
+    if isinstance(value, str) and value.startswith("["):
+        try:
+            return json.loads(value)
+        except ValueError:
+            if '"' in value:  # Without one, it may well be a value such as [bot].
+                raise AdbanditError(f'{variable.upper()} is not a JSON list, such as ["a", "b"].') from None
+    return value
+
+
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given."""
     values = read_toml(config) if config else {}
@@ -210,6 +224,9 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     except SettingsError as error:
         raise AdbanditError(f"ADBANDIT_* variables: {error}. A table must be written as JSON.") from None
     for name, value in overrides.items():
+        if isinstance(value, dict):
+            for key in value.keys() & {"filter", "exclude"}:
+                value[key] = _with_lists(value[key], f"ADBANDIT_{name}__{key}")
         both_tables = isinstance(value, dict) and isinstance(values.get(name), dict)
         values[name] = values[name] | value if both_tables else value
     with explained("Settings"):

@@ -1,5 +1,6 @@
 """Turns input records into rows. Every record gives exactly one."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from consumer.config.event_format import EventFormat
 from consumer.config.settings import Settings
 from consumer.decoding.context import NameBook, read_context
 from consumer.decoding.eligible import ListBook
-from consumer.decoding.fields import MAX_ID_LENGTH, Filter, Problems, Records, TextField, column, problem_with, select
+from consumer.decoding.fields import MAX_ID_LENGTH, Problems, Records, Rules, TextField, column, problem_with, select
 from consumer.decoding.orders import read_orders
 from consumer.decoding.parser import Framed, Parsed, Parser, with_readers
 from consumer.decoding.registry import open_catalog
@@ -56,7 +57,8 @@ class EventReader:
 
     def __init__(self, kind: Kind, format: EventFormat, with_aliases: bool = False) -> None:
         self.kind = kind if format.campaign else NAMELESS[kind]
-        self.format, self.filter = format, Filter(format.filter)
+        self.format, self.filter = format, Rules(format.filter)
+        self.exclude = Rules(format.exclude) if format.exclude else None
         self._fields = {"impression_id": [TextField(path, MAX_ID_LENGTH) for path in format.impression_id]}
         if format.campaign:
             self._fields["campaign"] = [TextField(path, MAX_NAME_LENGTH) for path in format.campaign]
@@ -123,6 +125,8 @@ class Decoder:
         self.readers, self._watch, self._names = readers, watch, names
         self._catalog = None if readers[0].format.decoder else catalog
         self.reads_headers = self._catalog is not None
+        # How many records each `exclude` has left out so far, and how many it has kept, valid or not.
+        self.excluded, self.kept = Counter[Kind](), Counter[Kind]()
         self._parse = self._new_parser()
 
     def _new_parser(self) -> Parser:
@@ -197,9 +201,14 @@ class Decoder:
 
     def _fill(self, rows: Rows, parsed: Parsed, start: int, found: Found) -> Problems:
         records, unclaimed, problems = parsed
+        tallies: list[tuple[Kind, int, int]] = []
         for reader in self.readers:
-            own = reader.filter(records, unclaimed)
+            own = reader.filter.match_all(records, unclaimed)
             unclaimed ^= own
+            if reader.exclude:  # What it leaves out stays claimed, so no later reader takes it.
+                left_out = reader.exclude.match_any(records, own)
+                own ^= left_out
+                tallies.append((reader.kind, int(left_out.sum()), int(own.sum())))
             [at] = own.nonzero()
             events = reader.pick(records if len(at) == len(own) else select(records, own), rows["time"][at])
             rows["key"][at], rows["target"][at] = keys_and_targets(events.ids, events.campaigns, events.ads)
@@ -210,6 +219,9 @@ class Decoder:
             rows["kind"][list(problems)] = Kind.INVALID
         if (others := (rows["kind"] == Kind.INVALID) | (rows["kind"] == Kind.IGNORED)).any():
             rows["key"][others] = rows["target"][others] = rows["time"][others] = 0
+        for kind, excluded, kept in tallies:  # Only now, because a chunk that raises is read again.
+            self.excluded[kind] += excluded
+            self.kept[kind] += kept
         return problems
 
 

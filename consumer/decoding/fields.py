@@ -1,6 +1,6 @@
 """Picks fields out of decoded records and checks them, a column at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import compress, repeat
 from typing import Any
@@ -54,17 +54,27 @@ def _item(container: Any, *keys: int | str) -> Any:
     return None
 
 
-class Filter:
-    """Every path must have one of its values. `7` matches `"7"`, as everywhere."""
+class Rules:
+    """A record matches on a path if it has one of that path's values. `7` matches `"7"`, as everywhere."""
 
     def __init__(self, rules: Mapping[str, Sequence[bool | int | str]]) -> None:
         self._rules = {path: set(map(_text, values)) for path, values in rules.items()}
 
-    def __call__(self, records: Records, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        passed = among.copy()
-        for path, allowed in self._rules.items():
-            passed &= [(value if type(value) is str else _text(value)) in allowed for value in column(records, path)]
-        return passed
+    def match_all(self, records: Records, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        matched = among.copy()
+        for matches in self._matches_by_path(records):
+            matched &= matches
+        return matched
+
+    def match_any(self, records: Records, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        matched = np.zeros_like(among)
+        for matches in self._matches_by_path(records):
+            matched |= matches
+        return matched & among
+
+    def _matches_by_path(self, records: Records) -> Iterator[list[bool]]:
+        for path, listed in self._rules.items():
+            yield [(value if type(value) is str else _text(value)) in listed for value in column(records, path)]
 
 
 def _text(value: Any) -> str | None:

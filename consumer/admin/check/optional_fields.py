@@ -65,7 +65,7 @@ def _likely_visitor(values: dict[str, list[Any]], records: int, format: EventFor
         named = NAMES_A_PERSON.search(re.sub(r"[^a-z]+", "_", path.lower()))
         if (
             named
-            and path not in format.paths
+            and path not in format.mapped_paths
             and len(ids) >= records / 4
             and len(set(ids)) >= min(LEAST_PEOPLE, records)
         ):

@@ -11,7 +11,7 @@ import numpy as np
 
 from adbandit._errors import AdbanditError, CannotDecodeYet, Denied
 from adbandit._kafka.api import Batch, Cluster, Topic
-from consumer.admin.check import context_fields, conversion_fields, optional_fields
+from consumer.admin.check import context_fields, conversion_fields, exclusions, optional_fields
 from consumer.admin.check.acls import worker_acls
 from consumer.admin.check.recent_records import newest, plain_reason
 from consumer.config.campaigns_file import CampaignsFile, CampaignSpec, Counting
@@ -33,8 +33,12 @@ class Findings:
     lines: list[tuple[str, str]] = field(default_factory=list)  # ok, note or FAIL, and the text
     facts: dict[str, Any] = field(default_factory=dict)
 
-    def add(self, good: bool, text: str) -> None:
-        self.lines.append(("ok" if good else "FAIL", text))
+    def add(self, good: bool | None, text: str) -> None:
+        """None makes it a note."""
+        if good is None:
+            self.note(text)
+        else:
+            self.lines.append(("ok" if good else "FAIL", text))
 
     def note(self, text: str) -> None:
         self.lines.append(("note", text))
@@ -73,10 +77,13 @@ def check(cluster: Cluster, settings: Settings, records: int, file: CampaignsFil
                 _sample(cluster, usable[name], decoder, records, sample, findings)
             except CannotDecodeYet as error:
                 findings.add(False, f"{name} cannot be decoded now: {error}")
+    findings.facts["exclude"] = exclusions.counts(by_topic.values())
+    for good, text in exclusions.findings(findings.facts["exclude"], settings):
+        findings.add(good, text)
     _check_join(sample, declared, (file and file.counting) or counting, findings)
     _check_names(sample.names, declared, findings)
     for good, text in context_fields.findings(joined(sample.rows), features, declared, settings.impressions):
-        findings.note(text) if good is None else findings.add(good, text)
+        findings.add(good, text)
     for text in conversion_fields.advice(joined(sample.rows), declared):
         findings.note(text)
     for text in optional_fields.advice(sample.whole, settings.impressions):

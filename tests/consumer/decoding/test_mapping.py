@@ -102,6 +102,10 @@ def test_the_avro_example():
         ("[clicks]\nfilter = { type = {} }", "'type' has an empty table"),
         ("[clicks]\nfilter = { type = [] }", "filter.type: .* at least 1 item"),
         ('[clicks]\nfilter = { type = [{ is = "a" }] }', "filter.type.0"),
+        ('[clicks]\nexclude = { agent = { contains = "bot" } }', "clicks.exclude: 'agent' has a table"),
+        ("[clicks]\nexclude = { agent = {} }", "clicks.exclude: 'agent' has an empty table"),
+        ("[clicks]\nexclude = { agent = [] }", "exclude.agent: .* at least 1 item"),
+        ('[clicks]\nexclude = { agent = [{ is = "a" }] }', "exclude.agent.0"),
         ('start_from = "yesterday"', "earliest, latest, or a past time"),
     ],
 )

@@ -162,6 +162,18 @@ def test_a_nested_protobuf_message_needs_no_generated_class(registry, decoder, h
     assert rejects == [(3, "ad (tags.ad): Field required")]
 
 
+def test_exclude_reads_fields_that_nothing_else_maps(registry, decoder):
+    shown = message_class("ads.Log.Shown")
+    as_protobuf = registry.writer(ProtobufSerializer, shown)
+    user = record("User", bot="boolean")
+    as_avro = registry.writer(AvroSerializer, json.dumps(record("Visit", user=user)))
+    rows, _ = decoder(impressions={"exclude": {"bot": True, "user.bot": True}})(
+        *(as_protobuf(shown(bot=bot)) for bot in (True, False)),
+        *(as_avro({"user": {"bot": bot}}) for bot in (True, False)),
+    )
+    assert rows["kind"].tolist() == [Kind.IGNORED, Kind.INVALID] * 2
+
+
 def test_no_json_schema_ref_is_followed(registry, decoder):
     schema = json.dumps({"$ref": f"{registry.url}/elsewhere.json"})
     registry.register("events", {"schemaType": "JSON", "schema": schema})
