@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import heapq
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import stat
 import sys
 import tomllib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self, TextIO
@@ -24,6 +25,7 @@ PIECE_CHARACTERS = 1 << 20
 STDIN = Path("-")
 STANDARD_STREAMS = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 LINUX_ACL = "system.posix_acl_access"
+MOST_COMPARED = 100  # Names, in the search for the nearest.
 
 
 def suggest(word: str, known: list[str]) -> str:
@@ -208,3 +210,12 @@ def explained(subject: str) -> Iterator[None]:
             for e in error.errors()[:5]
         ]
         raise AdbanditError(f"{subject}: " + "\n  ".join(problems)) from None
+
+
+def nearest(name: str, known: Sequence[str]) -> str | None:
+    """difflib is slow, so it sees only the names that share the most pairs of letters with this one."""
+    name, folded = name.casefold(), {each.casefold(): each for each in known}
+    pairs = {name[at : at + 2] for at in range(len(name) - 1)}
+    likely = heapq.nlargest(MOST_COMPARED, folded, key=lambda each: (sum(map(each.__contains__, pairs)), -len(each)))
+    close = difflib.get_close_matches(name, likely, n=1, cutoff=0.5)
+    return folded[close[0]] if close else None

@@ -23,6 +23,7 @@ CARRIED = np.dtype(
         ("flag", "u1"),
         ("kind", "u1"),
         ("missing", "<u8"),  # A bit for each ad that was not eligible.
+        ("visitor", "<u4"),
     ]
 )
 MAX_CARRIED = 900_000 // CARRIED.itemsize

@@ -1,14 +1,14 @@
 """A campaign and what it has learned, in the form that exports hold."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Self
 
 import numpy as np
 import zstandard
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from adbandit._money import as_decimal
 from consumer.config.campaigns_file import CampaignSpec, Name
@@ -16,14 +16,16 @@ from consumer.config.files import Strict
 from consumer.journal.feature import VACANT, Feature
 from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts
-from policies.counts.history import CLOCK_QUORUM, History
+from policies.counts.history import CLOCK_QUORUM
 from policies.counts.orders import exact_micros
 from policies.counts.parts.draws import DrawCounts
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import MAX_FEATURES, Segments
+from policies.counts.sifted import SiftedHistory
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 RESTRICTED_BITS = 63
+BUCKETS = 512  # Of heavy visitors.
 FILTER_WORDS = tuple(128 * 4**level for level in range(6))  # Of 64 bits each, from 1 KB to 1 MB.
 
 
@@ -36,6 +38,10 @@ class Tally(Strict):
     @property
     def micros(self) -> int:
         return int(self.revenue.scaleb(6))
+
+    @property
+    def exact(self) -> tuple[int, int, int, int]:
+        return self.impressions, self.clicks, self.conversions, self.micros
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -74,9 +80,16 @@ class SeenFilters(Strict):
         raise ValueError("`seen` is damaged. It may be deleted")
 
 
+def _whole_buckets(packed: Packed) -> Packed:
+    with suppress(ValueError, zstandard.ZstdError):
+        if packed.unpack().shape == (2, 2 * BUCKETS):
+            return packed
+    raise ValueError("`heavy` is damaged. It may be deleted")
+
+
 class ExportedHistory(Strict):
     starts: list[Count]
-    counts: dict[Name, tuple[list[Count], list[Count]]]  # Each ad's impressions and clicks, by period.
+    counts: dict[Name, tuple[list[Count], list[Count]]]  # Each ad's impressions and clicks that are used, by period.
     delays: Annotated[list[Count], Field(min_length=len(DELAY_SPANS_MS), max_length=len(DELAY_SPANS_MS))]
     latest: Annotated[list[Count], Field(min_length=CLOCK_QUORUM, max_length=CLOCK_QUORUM)]
     last_click_ms: Count
@@ -92,20 +105,19 @@ class ExportedHistory(Strict):
             raise ValueError("the periods must rise, and each ad needs a count for every one")
         return self
 
-    def of_ads(self, ads: list[str]) -> History:
+    def of_ads(self, ads: list[str]) -> SiftedHistory:
         counts = np.zeros((len(self.starts), 2, len(ads)), np.int64)
         for place, ad in enumerate(ads):
             counts.T[place] = self.counts.get(ad, 0)
         starts, delays, latest = np.array(self.starts, np.int64), np.array(self.delays), np.sort(self.latest)
-        history = History(starts, counts, delays, latest, self.last_click_ms, self.level)
+        history = SiftedHistory(starts, counts, delays, latest, self.last_click_ms, self.level)
         places = {ad: place for place, ad in enumerate(ads)}
         tables = {name: packed.unpack() for name, packed in self.tables.items()}
         history.take_tables(tables, np.array([places[ad] for ad in self.table_ads], np.int64))
         return history
 
-    def check_tables(self, ads: Mapping[str, Tally]) -> None:
+    def check_tables(self, history: SiftedHistory) -> None:
         """Raises ValueError, whose message continues "it has", if they contradict the other counts."""
-        history = self.of_ads(list(ads)) if self.tables else History()
         totals = history.counts.sum(axis=0)  # Impressions and clicks, by ad.
         names = [feature.name for feature in self.features if feature.name != VACANT]
         if len(set(names)) < len(names):
@@ -119,9 +131,6 @@ class ExportedHistory(Strict):
         for kind, by_ad in enumerate(totals):
             if np.any(np.bincount(ad_of_row, by_day[:, kind], len(by_ad)) > by_ad):
                 raise ValueError("more counts by day than in all")
-        sales = [(tally.conversions, tally.micros) for tally in ads.values()]
-        if sales != (_sales_of(history) or [(0, 0)] * len(sales)):
-            raise ValueError("other conversions than `ads`. After editing those, delete `history`")
 
 
 class ExportedCampaign(Strict):
@@ -135,27 +144,34 @@ class ExportedCampaign(Strict):
     # The ad that each bit stands for, in the ids that say which ads were not eligible.
     restricted: Annotated[list[Name | None], Field(max_length=RESTRICTED_BITS)] | None = None
     seen: SeenFilters | None = None
+    heavy: Annotated[Packed, AfterValidator(_whole_buckets)] | None = None  # See learner/counts/heavy_visitors.py.
+    excluded: list[tuple[Count, Count]] = []  # The start and the end of each stretch of hours, in Unix milliseconds.
 
     @model_validator(mode="after")
     def _history_adds_up(self) -> Self:
-        if self.history:
-            totals = {ad: (tally.impressions, tally.clicks) for ad, tally in self.ads.items()}
-            if totals != {ad: (sum(n), sum(k)) for ad, (n, k) in self.history.counts.items()}:
-                raise ValueError("the counts in `ads` differ from `history`. After editing them, delete `history`")
-            try:
-                self.history.check_tables(self.ads)
-            except (ValueError, KeyError, IndexError, zstandard.ZstdError) as error:
-                raise ValueError(f"`history` is damaged, or from a later release: it has {error}") from None
+        if not self.history:
+            return self
+        differ = ValueError("the counts in `ads` differ from `history`. After editing them, delete `history`")
+        if self.ads.keys() != self.history.counts.keys():
+            raise differ
+        try:
+            self.history.check_tables(history := self.history.of_ads(list(self.ads)))
+        except (ValueError, KeyError, IndexError, zstandard.ZstdError) as error:
+            raise ValueError(f"`history` is damaged, or from a later release: it has {error}") from None
+        if [tally.exact for tally in self.ads.values()] != _totals_of(history):
+            raise differ
         return self
 
     @classmethod
-    def of(cls, definition: CampaignSpec, ads: list[str], history: History, features: Sequence[Feature] = ()) -> Self:
+    def of(
+        cls, definition: CampaignSpec, ads: list[str], history: SiftedHistory, features: Sequence[Feature] = ()
+    ) -> Self:
         counts = dict(zip(ads, history.counts.T.tolist(), strict=True))
         return cls(
             definition=definition,
             ads={
-                ad: Tally(impressions=sum(n), clicks=sum(k), conversions=conversions, revenue=as_decimal(micros))
-                for (ad, (n, k)), (conversions, micros) in zip(counts.items(), _sales_of(history), strict=True)
+                ad: Tally(impressions=impressions, clicks=clicks, conversions=conversions, revenue=as_decimal(micros))
+                for ad, (impressions, clicks, conversions, micros) in zip(ads, _totals_of(history), strict=True)
             },
             history=ExportedHistory(
                 starts=history.starts.tolist(),
@@ -176,17 +192,19 @@ class ExportedCampaign(Strict):
         )
         return f"{impressions:,} impressions and {clicks:,} clicks"
 
-    def history_of(self, ads: list[str]) -> History:
+    def history_of(self, ads: list[str]) -> SiftedHistory:
         """Counts that come without a history become one period, at time zero."""
         if self.history:
             return self.history.of_ads(ads)
         tallies = [self.ads.get(ad, Tally()) for ad in ads]
         totals = [[tally.impressions for tally in tallies], [tally.clicks for tally in tallies]]
-        history = History(np.zeros(1, np.int64), np.array([totals], np.int64))
+        history = SiftedHistory(np.zeros(1, np.int64), np.array([totals], np.int64))
         if any(tally.conversions or tally.revenue for tally in tallies):
             history.with_part(Sales).start_from([(tally.clicks, tally.conversions, tally.micros) for tally in tallies])
         return history
 
 
-def _sales_of(history: History) -> list[tuple[int, int]]:
-    return [(conversions, exact_micros(*revenue)) for conversions, *revenue in history.sales_by_ad().T.tolist()]
+def _totals_of(history: SiftedHistory) -> list[tuple[int, int, int, int]]:
+    """By ad, as `Tally.exact`."""
+    rows = history.counted_totals().T.tolist()
+    return [(shown, clicks, conversions, exact_micros(*revenue)) for shown, clicks, conversions, *revenue in rows]

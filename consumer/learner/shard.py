@@ -17,7 +17,7 @@ from consumer.learner.tables.id_store import Origin
 from consumer.learner.tables.refill import Refill
 from consumer.learner.tables.state_part import Saved, StatePart
 
-HOUR_MS = 3_600_000
+HOUR_MS, MINUTE_MS = 3_600_000, 60_000
 
 
 class Shard:
@@ -61,16 +61,18 @@ class Shard:
         imported = unseen & self.outline.imports.already_counted(events, catalog, watermarks.positions)
         if imported.any():
             self.join.pass_over(events.rows["target"][imported])
-        hour = watermarks.clock.now // HOUR_MS
+        before_ms = watermarks.clock.now
         watermarks.advance(events, stamp)
-        if watermarks.clock.now // HOUR_MS > hour:
+        if watermarks.clock.now // HOUR_MS > before_ms // HOUR_MS:
             self.counts.fade()
+        if watermarks.clock.now // MINUTE_MS > before_ms // MINUTE_MS:
+            self.join.signs.end_spans(self.join.tallies(), stamp)
         still_declared = catalog.still_declared(events) if catalog.retired else None
         self.counts.changed.update(self.counts.vocabulary.attach_texts(events.names))
         origin = Origin(offset, stamp, watermarks.clock.latest)
         undeclared = self.join.learn(origin, events, unseen & ~imported, still_declared)
         if len(undeclared):
-            self.strays.note(events, undeclared)
+            self.strays.note(events, undeclared, stamp)
         if events.listing:
             self.join.expire(watermarks.steadily_complete_until())
             pending = [each for each in catalog.retired if not watermarks.has_passed(each.ends)]
@@ -96,6 +98,7 @@ class Shard:
         for name, part in shard.parts.items():
             part.load(saved[name])
         join = shard.join
+        join.signs.fit(len(shard.catalog.by_number))
         shard._refills = [
             Refill(
                 join.impressions,

@@ -56,7 +56,7 @@ class Allowances:
         self._known_until_ms = moment.now_ms if is_current else moment.complete_until_ms
         limits, traffic = campaign.spec.limits, None
         if moment.complete_until_ms and any(own.counts_impressions for own in limits.values()):
-            history = counts.history(campaign)
+            history = counts.history(campaign).counted()
             traffic = Traffic(history, moment.now_ms)
             self._whole_rate = float(traffic.highest_rates.sum())
             self._known_until_ms = max(self._known_until_ms, min(int(history.latest[-1]), moment.now_ms))

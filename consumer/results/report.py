@@ -120,10 +120,9 @@ def whole_ledger(shards: Sequence[ShardReport]) -> Ledger:
 
 def campaign_ledgers(shard: Shard) -> list[dict[str, int]]:
     """By campaign number. They lack the ads that were never declared, which the shard knows only as hashes."""
-    waiting = shard.join.campaigns_of(Kind.CLICK, slice(None))[~shard.join.clicks.ids["flag"]]
     conversions = shard.join.conversions.waiting
-    waiting = np.append(waiting, conversions["campaign"][~conversions["flag"]])
-    counts = np.bincount(waiting, minlength=len(shard.catalog.by_number)).tolist()
+    counts = shard.join.waiting_clicks()
+    counts = (counts + np.bincount(conversions["campaign"][~conversions["flag"]], minlength=len(counts))).tolist()
     columns = {name: column.tolist() for name, column in shard.join.accounts.by_outcome().items()} | {"waiting": counts}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
@@ -140,7 +139,7 @@ def shows_sales(shard: Shard, campaign: Campaign, conversions: int) -> bool:
 def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None) -> CampaignReport:
     ads, paused = campaign.spec.ads, set(campaign.paused_ads)
     totals = shard.counts.totals(campaign.slots_of(ads))
-    columns = (column.tolist() for column in (*totals, estimated_rates(*totals)))
+    columns = (column.tolist() for column in (*totals, estimated_rates(*shard.counts.used_totals(campaign, ads))))
     sales, weights = shard.counts.sales(campaign.slots_of(ads)), decision.split.weights if decision else None
     filled, allowances = (decision.split.filled, decision.allowances) if decision else (1, None)
     spec, zone = campaign.spec, campaign.spec.zone
@@ -183,7 +182,9 @@ def quiet_until_ms(shard: Shard, campaign: Campaign, complete_until_ms: int) -> 
     """
     heard_ms, windows = int(shard.counts.by_campaign["heard_ms"][campaign.number]), campaign.windows
     longest_ms = windows.conversion_ms if campaign.reward.needs_conversions else windows.click_ms
-    quiet_ms = complete_until_ms - (heard_ms := heard_ms or shard.outline.born_ms)
+    if not heard_ms:  # After a reshard, an import or an upgrade.
+        heard_ms = max(shard.outline.born_ms, int(shard.counts.histories.as_last_added(campaign.number).latest[-1]))
+    quiet_ms = complete_until_ms - heard_ms
     if quiet_ms < LEAST_QUIET_MS:
         return 0
     step_ms = min(LEAST_QUIET_MS << (quiet_ms // LEAST_QUIET_MS).bit_length() - 1, HOUR_MS)

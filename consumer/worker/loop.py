@@ -22,6 +22,7 @@ from consumer.worker.faults import Faults
 from consumer.worker.owned_shards import OwnedShards, Phase
 from consumer.worker.publisher import Publisher
 from consumer.worker.schedule import Pace, Schedule
+from consumer.worker.stray_naming import StrayNaming
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Worker:
         self._unopened: set[Partition] = set()
         self._committed: dict[Partition, Commit] = {}
         self._schedule = Schedule(clock)
+        self._stray_naming = StrayNaming(settings, clock)
         self.failures = 0
         self.shards = OwnedShards(settings.snapshot_interval_seconds, clock)
         self.faults = Faults()
@@ -224,6 +226,7 @@ class Worker:
         intake.survey(now_ms)
         self.shards.survey(link)
         self.shards.carry(link)
+        self._stray_naming.step(link, self.shards.live)
 
     def _commit_offsets(self, link: Link, intake: Intake) -> None:
         link.writer.flush()

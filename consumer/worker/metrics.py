@@ -1,5 +1,6 @@
 """Every Prometheus metric. Counts come from the shards' state at scrape time, so they survive restarts."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import accumulate
@@ -9,6 +10,8 @@ from prometheus_client.registry import Collector
 
 from consumer.clock import Clock
 from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, as_shown
+from consumer.learner.shard import Shard
+from consumer.results.attention.watch import Watch
 from consumer.results.overview import Overview, overviews
 from consumer.results.report import (
     CampaignReport,
@@ -65,9 +68,11 @@ GAUGES = {
     "snapshot_age_seconds": ("Time since the newest snapshot was taken.", SHARD),
     "shard_ready": ("1 for a shard that this worker serves, 0 for one that it is restoring.", SHARD),
     "campaign_fault": ("1 for a campaign whose weights or answers cannot be worked out.", ("campaign", "part")),
+    "attention": ("Since when something needs attention, in Unix seconds, or 0.", ("campaign", "cause", "ad")),
     "campaigns_without_details": ("Campaigns that have only their totals, because of max_metric_series.", ()),
     "shards": ("The number of shards in the app.", ()),
 }
+WATCH_SECONDS = 0.1  # In one scrape.
 SPARE = 20  # Series, for those of the process.
 Sample = tuple[str, tuple[object, ...], float]
 
@@ -76,6 +81,7 @@ class WorkerCollector(Collector):
     def __init__(self, worker: Worker, clock: Clock) -> None:
         self._worker, self._clock = worker, clock
         self._answers = AnswerCache(clock, worker.faults)
+        self._watch, self._watching = Watch(clock, worker.shards.lock, WATCH_SECONDS), threading.Lock()
 
     def collect(self) -> Iterator[Metric]:
         families = {
@@ -87,17 +93,20 @@ class WorkerCollector(Collector):
         bounds = [*map(str, map(float, DELAY_BOUNDS_SECONDS)), "+Inf"]
         samples = list(self._process_samples())
         served: list[tuple[Overview, Owned]] = []
+        watched: list[tuple[Shard, list[Overview]]] = []
         for each in list(self._worker.shards.owned.values()):
             live, shard, campaigns = self._reports(each)
             samples.append(("shard_ready", (each.partition.number,), live))
             if shard:
                 samples += self._progress_samples(each, shard)
-            if shard and live:  # A shard that is catching up would show counters stepping back.
+            if shard and live and each.shard:  # A shard that is catching up would show counters stepping back.
                 samples += _shard_samples(shard)
                 served += [(campaign, each) for campaign in campaigns]
+                watched.append((each.shard, campaigns))
                 buckets = list(zip(bounds, accumulate(shard.delays.counts), strict=True))
                 delays.add_metric([str(shard.number)], buckets, shard.delays.total_ms / 1000)
         samples += (sample for campaign, _ in served for sample in _total_samples(campaign))
+        samples += self._attention_samples(watched)
         reports = self._busiest(served, self._worker.max_metric_series - len(samples) - len(delays.samples) - SPARE)
         owners = {campaign.name: each for campaign, each in served}
         answers = self._answers.renewed(reports, lambda name: self._case(owners[name], name))
@@ -121,6 +130,14 @@ class WorkerCollector(Collector):
             yield from (("partition_blocked", (*partition, cause), 1) for partition, cause in intake.blocked())
             for partition, source in list(intake.sources.items()):
                 yield "input_lag_records", partition, max(0, source.high_watermark - source.journaled_to)
+
+    def _attention_samples(self, shards: list[tuple[Shard, list[Overview]]]) -> list[Sample]:
+        with self._watching:
+            self._watch.renew(shards)
+            troubles = [(name, each) for name, own in self._watch.by_campaign.items() for each in own]
+            troubles += self._watch.undeclared.items()
+        since = {(name, each.cause, each.ad or ""): each.since_ms // 1000 for name, each in troubles}
+        return [("attention", labels, seconds) for labels, seconds in since.items()]
 
     def _reports(self, each: Owned) -> tuple[bool, ShardReport | None, list[Overview]]:
         with self._worker.shards.lock:

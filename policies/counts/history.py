@@ -86,6 +86,7 @@ class History:
         tags: Tags | None = None,
         codes: Codes | None = None,
         missing: Missing | None = None,
+        chances: Floats | None = None,
     ) -> None:
         """Adds impressions, whose delay is NO_CLICK, and clicks. Each entry stands for `repeats` events."""
         if not len(ads):
@@ -105,7 +106,7 @@ class History:
 
         tags = tags if tags is not None and tags.any() else None
         codes = codes if codes is not None and codes.any() else None
-        events = CountedEvents(in_periods, ads, shown_ms, delays_ms, kinds, amounts, tags, codes, missing)
+        events = CountedEvents(in_periods, ads, shown_ms, delays_ms, kinds, amounts, tags, codes, missing, chances)
         periods = self.periods
         for kind in PARTS:
             if kind.wants(events):
@@ -199,6 +200,10 @@ class History:
     def sales_by_ad(self) -> Counts:
         """A row each of conversions, whole units and millionths."""
         return (self.part(Sales) or Sales(self.periods)).by_ad(self.counts.shape[2])
+
+    def totals(self) -> Counts:
+        """By kind of count, all five, and then by ad."""
+        return np.vstack([self.counts.sum(axis=0), self.sales_by_ad()])
 
     @cached_property
     def lengths(self) -> Counts:

@@ -16,6 +16,7 @@ BITS = 6
 SLOTS = 1 << BITS  # For groups of visitors, and for bands of probability. Slot 0 is "not given".
 TRACKED = 1 << 2 * BITS + 1  # Set on a click whose conversions can count.
 FIRST_VIEW = TRACKED << 1  # Set on a visitor's first impression in a campaign, and on what follows from it.
+SURPLUS = FIRST_VIEW << 1  # Set on an event beyond what its visitor may weigh, and on what follows from it.
 BANDS_PER_HALVING = 4  # So a band's probability is within 9% of each one in it, down to 1 in 46,000.
 BAND_PROBABILITIES = 0.5 ** (np.arange(SLOTS - 1) / BANDS_PER_HALVING)  # Of bands 1 and up.
 
@@ -43,3 +44,7 @@ def is_held_out(tags: Tags) -> NDArray[np.bool_]:
 
 def is_first_view(tags: Tags) -> NDArray[np.bool_]:
     return tags & FIRST_VIEW > 0
+
+
+def is_surplus(tags: Tags) -> NDArray[np.bool_]:
+    return tags & SURPLUS > 0

@@ -40,6 +40,17 @@ class Zone(NamedTuple):
     def time_of(self, time_ms: int) -> datetime:
         return datetime.fromtimestamp(time_ms / 1000, self.info)
 
+    def time_text(self, time_ms: int) -> str:
+        when = self.time_of(time_ms)
+        return f"{when.day} {when:%b %Y %H:%M %Z}"
+
+    def stretch_text(self, start_ms: int, end_ms: int) -> str:
+        """The day and the zone are named once if that will do."""
+        start, end = self.time_of(start_ms), self.time_of(end_ms)
+        if (start.date(), start.utcoffset()) == (end.date(), end.utcoffset()):
+            return f"{start.day} {start:%b %Y %H:%M} to {end:%H:%M %Z}"
+        return f"{self.time_text(start_ms)} to {self.time_text(end_ms)}"
+
     def start_ms(self, day: int) -> int:
         return round(datetime.combine(date_of(day), time(), self.info).timestamp() * 1000)
 

@@ -21,6 +21,7 @@ from consumer.learner.tables.columns import Columns, Indices, Keys, Values
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.bandits.policy import Policy
 from policies.counts.calendar import Windows
+from policies.counts.sifted import Stretch
 from policies.rewards import REWARDS
 from policies.rewards.reward import Reward
 from policies.serving.registry import POLICIES
@@ -40,6 +41,7 @@ class Campaign(Stored):
     deleted_at: int | None = None  # By the shard's clock. Its names stay, since remembered ids may refer to them.
     paused: bool = False
     paused_ads: list[str] = []
+    excluded: list[Stretch] = []  # The hours that its weights and answers leave out, merged.
 
     @property
     def eligible(self) -> list[str]:
@@ -134,6 +136,7 @@ class Index:
         longest_ms = int(self.conversion_window_ms[~self.deleted].max(initial=0))
         self.conversion_retention_ms = longest_ms + catalog.counting.grace_seconds * 1000
         self.campaign_targets = campaign_targets
+        self.has_caps = np.array([any(own.has_cap for own in c.spec.limits.values()) for c in catalog.by_number], bool)
         self.retired = [
             (Lookup(np.array(each.targets, np.uint64), np.arange(len(each.targets))), each.ends)
             for each in catalog.retired
@@ -198,6 +201,7 @@ class Catalog(StatePart):
     def delete(self, campaign: Campaign, now: int) -> None:
         own = {campaign_target(campaign.name), *(ad_target(campaign.name, ad) for ad in campaign.slots)}
         campaign.spec, campaign.deleted_at, campaign.paused, campaign.paused_ads = CampaignSpec(ads=[]), now, False, []
+        campaign.excluded = []
         self.set_retired([Retired(targets=sorted(set(each.targets) - own), ends=each.ends) for each in self.retired])
 
     def _enter(self, campaign: Campaign) -> None:

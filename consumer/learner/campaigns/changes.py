@@ -12,6 +12,7 @@ from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.tables.columns import Flags, Indices, Values
 from consumer.learner.tables.state_part import FactsPart, Heir
+from policies.counts.sifted import Stretch
 
 MOST_NOTES, MOST_UNDOS = 20, 5  # For each campaign.
 LONGEST_NOTE = 300
@@ -26,6 +27,7 @@ class Undoable(Stored):
     spec: CampaignSpec | None  # None if the definition stayed, or there was none.
     declared: bool
     cut: int | None
+    excluded: list[Stretch] = []
     # Set if it replaced the counts. What it took from them is then kept, as the history `-number`.
     from_id: int | None = None
     late_events: int = 0  # Those that would have counted without it. They are in that history too.
@@ -74,6 +76,7 @@ class Changes(FactsPart):
                 spec=before.spec if before and description.spec not in (None, before.spec) else None,
                 declared=bool(before and before.declared),
                 cut=cut,
+                excluded=before.excluded if before else [],
             )
             self.undoable[name] = [*self.undoable.get(name, []), undoable][-MOST_UNDOS:]
 

@@ -12,12 +12,14 @@ from consumer.learner.commands import (
     declare,
     delete,
     erase_feature,
+    exclude,
     features,
     import_,
     inputs,
     lock,
     pause,
     reset,
+    stray_names,
     undo,
 )
 from consumer.learner.commands.command import Command
@@ -26,6 +28,7 @@ COMMANDS: list[type[Command]] = [
     declare.Declare,
     delete.Delete,
     erase_feature.EraseFeature,
+    exclude.Exclude,
     features.Features,
     import_.Import,
     inputs.Rewind,
@@ -34,6 +37,7 @@ COMMANDS: list[type[Command]] = [
     pause.Pause,
     pause.PauseEverywhere,
     reset.Reset,
+    stray_names.StrayNames,
     undo.Undo,
 ]
 _UNION: Any = Annotated[reduce(or_, COMMANDS), Field(discriminator="kind")]

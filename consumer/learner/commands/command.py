@@ -29,6 +29,7 @@ class Change(Command):
     """What a user does to campaigns."""
 
     may_remove_ads: ClassVar[bool] = False
+    replaces_counts: ClassVar[bool] = False
 
     by: str = ""
     ends: Cut = {}  # Where the input ended, if it may remove ads. The events before that still count.
@@ -68,12 +69,20 @@ class Change(Command):
         if shard:
             shard.counts.fit()
             shard.join.accounts.fit()
+            shard.join.signs.fit(len(catalog.by_number))
             for campaign in changed:
                 shard.counts.fit_features(campaign, self.first_id_counted(shard))
             self.change_counts(shard)
             for campaign in changed:
                 shard.counts.follow_definition(campaign, self.first_id_counted(shard))
             shard.counts.drop_what_cannot_be_undone()
+            self._restart_signs(shard, changed, stamp)
+
+    def _restart_signs(self, shard: Shard, changed: list[Campaign], stamp: int) -> None:
+        signs = shard.join.signs
+        numbers = [each.number for each in changed]
+        if numbers := [n for n in numbers if self.replaces_counts or not signs.by_campaign["present_start_ms"][n]]:
+            signs.restart(numbers, shard.join.tallies(), stamp, self.replaces_counts)
 
 
 class CampaignChange(Change):

@@ -9,6 +9,8 @@ from consumer.learner.shard import Shard
 
 
 class Delete(CampaignChange):
+    replaces_counts = True
+
     kind: Literal["delete"] = "delete"
 
     def has_effect(self, outline: Outline) -> bool:
@@ -28,5 +30,6 @@ class Delete(CampaignChange):
         shard.counts.vocabulary.set(campaign.number, [])
         shard.counts.restricted.bits.pop(campaign.number, None)
         shard.counts.seen.forget(campaign.number)
+        shard.counts.heavy.forget(campaign.number)
         shard.join.conversions.forget_orders(campaign.number)
         shard.join.accounts.set(campaign.number, {})

@@ -10,9 +10,12 @@ from consumer.learner.campaigns.changes import Description, describe_counting
 from consumer.learner.commands.command import PlannedChange
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
+from policies.counts.sifted import merged
 
 
 class Import(PlannedChange):
+    replaces_counts = True
+
     kind: Literal["import"] = "import"
     campaigns: dict[str, ExportedCampaign] = {}
     cuts: list[Cut] = []  # Input below a campaign's cut is in its counts already.
@@ -43,7 +46,7 @@ class Import(PlannedChange):
             catalog.give_slots(campaign, exported.ads)
             if not self.keep_pauses:
                 campaign.paused, campaign.paused_ads = False, []
-            campaign.declared = exported.declared
+            campaign.declared, campaign.excluded = exported.declared, merged(exported.excluded)
             campaign.paused |= exported.paused
             campaign.paused_ads = list(dict.fromkeys([*campaign.paused_ads, *exported.paused_ads]))
             imports.set_cut(campaign, None if exported.cut is None else imports.cuts.index(self.cuts[exported.cut]))

@@ -26,6 +26,7 @@ class Undo(CampaignChange):
         outline.catalog.declare(
             {campaign.name: undone.spec or campaign.spec}, [] if undone.declared else [campaign.name]
         )
+        campaign.excluded = undone.excluded
         outline.imports.set_cut(campaign, undone.cut)
 
     def change_counts(self, shard: Shard) -> None:

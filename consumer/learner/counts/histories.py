@@ -18,16 +18,18 @@ from consumer.learner.counts.restricted import RestrictedAds
 from consumer.learner.tables.columns import Flags, Indices, Keys
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.delays import DELAY_SPANS_MS
-from policies.counts.evidence import Counts
-from policies.counts.history import CLOCK_QUORUM, History
+from policies.counts.evidence import Counts, Floats
+from policies.counts.history import CLOCK_QUORUM
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
+from policies.counts.sifted import SiftedHistory
 from policies.counts.tags import Tags
 
 EVENT = np.dtype([("ad", "<i4"), ("delay_s", "<f4"), ("shown_ms", "<i8"), ("tag", "<u2")])
 # By the prefix of their arrays in a snapshot. Events pay only for the fields that some of them have.
 WITH_CONTEXT = np.dtype([*EVENT.descr, ("codes", "u1", PLACES)])
 QUEUES = {"": EVENT, "context_": WITH_CONTEXT, "restricted_": np.dtype([*WITH_CONTEXT.descr, ("mask", "<u8")])}
+QUEUES |= {f"drawn_{kind}": np.dtype([*dtype.descr, ("chance", "<f4")]) for kind, dtype in QUEUES.items()}
 # A queue is added to its history unasked once it has its share of this, and at least the least.
 QUEUED_BYTES, LEAST_QUEUED_BYTES = 1 << 20, 16 << 10
 
@@ -51,12 +53,15 @@ class Shown(NamedTuple):
 class Histories(StatePart):
     def __init__(self, restricted: RestrictedAds) -> None:
         self._restricted = restricted
-        self._histories: dict[int, History] = defaultdict(History)
+        self._histories: dict[int, SiftedHistory] = defaultdict(SiftedHistory)
         self._queued: dict[str, dict[int, bytearray]] = {name: defaultdict(bytearray) for name in QUEUES}
 
-    def add(self, campaigns: Indices, ads: Counts, shown: Shown, delays_ms: Counts | int) -> tuple[Indices, Counts]:
+    def add(
+        self, campaigns: Indices, ads: Counts, shown: Shown, delays_ms: Counts | int, chances: Floats | None
+    ) -> tuple[Indices, Counts]:
         """Returns the campaigns that it touched, and the number of events of each."""
         kind = "restricted_" if shown.masks is not None else "" if shown.codes is None else "context_"
+        kind = kind if chances is None else f"drawn_{kind}"
         events, queued = np.zeros(len(ads), QUEUES[kind]), self._queued[kind]
         events["ad"], events["shown_ms"], events["delay_s"] = ads, shown.times_ms, delays_ms / 1000
         events["tag"] = 0 if shown.tags is None else shown.tags
@@ -64,6 +69,8 @@ class Histories(StatePart):
             events["codes"] = shown.codes
         if shown.masks is not None:
             events["mask"] = shown.masks
+        if chances is not None:
+            events["chance"] = chances
         # numpy sorts integers of up to 16 bits by radix, which is linear.
         order = campaigns.astype(np.min_scalar_type(campaigns.max(initial=0))).argsort(kind="stable")
         data = events.take(order).tobytes()
@@ -78,22 +85,29 @@ class Histories(StatePart):
                 self.of(number)
         return touched, sizes[touched]
 
-    def of(self, number: int) -> History:
+    def of(self, number: int) -> SiftedHistory:
         history = self._histories[number]
         for kind, queued in self._queued.items():
             if queue := queued.pop(number, None):
                 events = np.frombuffer(queue, QUEUES[kind])
                 delays_ms = np.rint(events["delay_s"].astype(np.float64) * 1000).astype(np.int64)
-                ads, codes = events["ad"].astype(np.int64), events["codes"] if kind else None
-                missing = self._restricted.missing(number, events["mask"]) if kind == "restricted_" else None
-                history.add(ads, events["shown_ms"], delays_ms, tags=events["tag"], codes=codes, missing=missing)
+                given = {name: events[name] for name in events.dtype.names or ()}
+                history.add(
+                    given["ad"].astype(np.int64),
+                    given["shown_ms"],
+                    delays_ms,
+                    tags=given["tag"],
+                    codes=given.get("codes"),
+                    missing=self._restricted.missing(number, given.get("mask")),
+                    chances=given.get("chance"),
+                )
         return history
 
-    def as_last_added(self, number: int) -> History:
+    def as_last_added(self, number: int) -> SiftedHistory:
         """Without the events that are queued, for what does not depend on them."""
         return self._histories[number]
 
-    def replace(self, number: int, history: History) -> None:
+    def replace(self, number: int, history: SiftedHistory) -> None:
         for queued in self._queued.values():
             queued.pop(number, None)
         self._histories[number] = history
@@ -130,7 +144,7 @@ class Histories(StatePart):
             sizes = np.cumsum([len(DELAY_SPANS_MS), CLOCK_QUORUM, periods, periods * 2 * ads])
             *parts, values = np.split(values, sizes)
             delays, latest, starts, counts = (part.copy() for part in parts)
-            self._histories[number] = History(
+            self._histories[number] = SiftedHistory(
                 starts, counts.reshape(periods, 2, ads), delays, latest, last_click_ms, level
             )
         self._load_tables(json.loads(arrays["table_contents"].tobytes() or b"[]"), arrays["table_values"])

@@ -4,7 +4,7 @@ A remembered impression then needs only 64 bits to tell its click which ads were
 other ads were. A removed ad's bit goes to another when it is needed, so each is good only for a range of ids.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
@@ -103,6 +103,11 @@ class RestrictedAds(StatePart):
                 distinct, which = np.unique(places, return_inverse=True)
                 masks[at] = _as_masks(~lists.hold(distinct[:, None], _hashes([bit.ad for bit in bits])))[which]
         return masks
+
+    def mask_of(self, number: int, ads: Container[str]) -> np.uint64:
+        """The bits that these ads have now."""
+        bits = enumerate(self.bits.get(number, []))
+        return np.uint64(sum(1 << place for place, bit in bits if bit.ad in ads and bit.until == NEVER))
 
     def still_valid(self, masks: Keys, campaigns: Indices, numbers: Values) -> Keys:
         valid = np.zeros_like(masks)

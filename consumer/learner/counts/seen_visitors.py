@@ -42,6 +42,11 @@ class SeenVisitors(StatePart):
         self._add(_mixed(visitors[at]), campaigns[at])
         return is_first
 
+    def visitors(self, campaigns: Indices) -> Values:
+        """About how many different ones each has had."""
+        self._fit()
+        return self._visitors[campaigns]
+
     def _have(self, hashes: Keys, campaigns: Indices) -> Flags:
         found, bits = np.zeros(len(hashes), np.bool_), _bits(hashes)
         for level in np.flatnonzero(self._ends.any(axis=0)).tolist():

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import numpy as np
+from numpy.typing import NDArray
 
 from consumer.config.limits import ALWAYS, NEVER
 from consumer.journal.exported_campaign import ExportedCampaign
@@ -11,25 +12,30 @@ from consumer.journal.hashing import currency_letters
 from consumer.journal.rows import Rows, ValueNames
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
+from consumer.learner.counts.heavy_visitors import HeavyVisitors, Traffic
 from consumer.learner.counts.histories import Histories, Shown
 from consumer.learner.counts.restricted import RestrictedAds
-from consumer.learner.counts.seen_visitors import SeenVisitors
+from consumer.learner.counts.seen_visitors import LEAST_FULL_HASH, SeenVisitors
 from consumer.learner.counts.vocabulary import Vocabulary
-from consumer.learner.tables.columns import Columns, Indices, Values
+from consumer.learner.tables.columns import Columns, Flags, Indices, Values
 from consumer.learner.tables.state_part import Saved, StatePart
-from policies.counts.evidence import Evidence, Timeline
-from policies.counts.history import NO_CLICK, History
+from policies.counts.evidence import Evidence, Floats, Timeline
+from policies.counts.history import NO_CLICK
+from policies.counts.kinds import CLICKS, IMPRESSIONS
 from policies.counts.orders import Orders, exact_micros
 from policies.counts.parts.days import Days
 from policies.counts.parts.part import Codes
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import MAX_VALUES, Names, Segments
 from policies.counts.parts.switches import Plan, Switches
+from policies.counts.sifted import SiftedHistory
+from policies.counts.tags import FIRST_VIEW, SURPLUS, Tags, is_surplus
 
 SALES = ("conversions", "units", "millionths")  # As policies/counts/parts/sales.py keeps them.
 TOTALS = ("impressions", "clicks", *SALES)
 # `recent` counts impressions, and loses an eighth each hour. `heard_ms` is when an event was last journaled.
-BY_CAMPAIGN = ("from_id", "recent", "heard_ms", "impressions_since_click", "clicks_since_conversion")
+BY_CAMPAIGN = ("from_id", "recent", "heard_ms", "impressions_since_click", "clicks_since_conversion", "has_surplus")
+SUMS = ("impressions", "clicks")  # Of a campaign's ads. They are not saved.
 
 
 class ShardCounts(StatePart):
@@ -38,11 +44,12 @@ class ShardCounts(StatePart):
         self._by_slot = Columns(0, **dict.fromkeys(TOTALS, np.int64))
         # `from_id` numbers the first remembered impression that is in a campaign's counts. A reset or an import
         # raises it, so that clicks on earlier impressions do not count.
-        self.by_campaign = Columns(0, **dict.fromkeys(BY_CAMPAIGN, np.int64))
+        self.by_campaign = Columns(0, **dict.fromkeys(BY_CAMPAIGN + SUMS, np.int64))
         self.restricted = RestrictedAds(catalog)
         self.histories = Histories(self.restricted)
         self.vocabulary = Vocabulary()
         self.seen = SeenVisitors(catalog)
+        self.heavy = HeavyVisitors()
         self.changed: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
 
     @property
@@ -53,16 +60,30 @@ class ShardCounts(StatePart):
             "vocabulary": self.vocabulary,
             "restricted": self.restricted,
             "seen_visitors": self.seen,
+            "heavy_visitors": self.heavy,
         }
 
     def fit(self) -> None:
         """Makes room for what the catalog has gained."""
         self._by_slot.append(len(self._catalog.slots) - len(self._by_slot), **dict.fromkeys(TOTALS, 0))
-        self.by_campaign.append(len(self._catalog.by_number) - len(self.by_campaign), **dict.fromkeys(BY_CAMPAIGN, 0))
+        self.by_campaign.append(
+            len(self._catalog.by_number) - len(self.by_campaign), **dict.fromkeys(BY_CAMPAIGN + SUMS, 0)
+        )
 
     def totals(self, slots: Indices) -> tuple[Values, Values]:
         """Impressions and clicks."""
         return self._by_slot["impressions"][slots], self._by_slot["clicks"][slots]
+
+    def has_apart(self, campaign: Campaign) -> bool:
+        """Whether some of what it has counted may be left out of its weights and answers."""
+        return bool(campaign.excluded or self.by_campaign["has_surplus"][campaign.number])
+
+    def used_totals(self, campaign: Campaign, ads: Collection[str]) -> tuple[Values, Values]:
+        """The impressions and clicks that it learns from."""
+        if not self.has_apart(campaign):
+            return self.totals(campaign.slots_of(ads))
+        impressions, clicks = self.history(campaign).counts.sum(axis=0)[:, self.places(campaign, ads)]
+        return impressions, clicks
 
     def sales(self, slots: Indices) -> tuple[list[int], list[int]]:
         """Conversions, and revenue in millionths."""
@@ -73,19 +94,20 @@ class ShardCounts(StatePart):
         sales = self.histories.as_last_added(campaign.number).part(Sales)
         return currency_letters(sales.currency if sales else 0) or campaign.spec.currency
 
-    def history(self, campaign: Campaign) -> History:
+    def history(self, campaign: Campaign) -> SiftedHistory:
         history = self.histories.of(campaign.number)
         history.widen(len(campaign.slots))
         return history
 
     def evidence(self, campaign: Campaign, ads: Collection[str]) -> Evidence:
-        slots = campaign.slots_of(ads)
-
         def timeline() -> Timeline:
-            places = self._catalog.slots["place"][slots]
-            return self.history(campaign).timeline(places, self.features(campaign), campaign.windows)
+            return self.history(campaign).timeline(
+                self.places(campaign, ads), self.features(campaign), campaign.windows
+            )
 
-        return Evidence(*self.totals(slots), timeline, has_absences=campaign.number in self.restricted.bits)
+        return Evidence(
+            *self.used_totals(campaign, ads), timeline, has_absences=campaign.number in self.restricted.bits
+        )
 
     def places(self, campaign: Campaign, ads: Collection[str]) -> Indices:
         """Their columns in the campaign's history."""
@@ -103,6 +125,8 @@ class ShardCounts(StatePart):
         self.restricted.fit(campaign, next_id)
         if self.histories.as_last_added(campaign.number).days.zone != campaign.spec.zone:
             self.histories.of(campaign.number).with_part(Days).zone = campaign.spec.zone
+        if self.histories.as_last_added(campaign.number).stretches != campaign.excluded:
+            self.history(campaign).exclude(campaign.excluded)
         if campaign.declared:
             self._follow_plan(campaign)
 
@@ -150,11 +174,30 @@ class ShardCounts(StatePart):
         """Also in the counts that an undo would bring back."""
         undoable = self._changes.undoable.get(self._catalog.by_number[number].name, [])
         for history_number in (number, *(-each.number for each in undoable if each.from_id is not None)):
-            if segments := self.histories.of(history_number).part(Segments):
-                segments.pool(place, code)
+            self.histories.of(history_number).pool(place, code)
 
-    def add_impressions(self, shown: Shown) -> None:
-        touched, events = self._add("impressions", shown, NO_CLICK)
+    def learn_visitors(self, visitors: NDArray[np.uint32], campaigns: Indices, times_ms: Values) -> Tags:
+        """Takes impressions that are about to be counted, and returns the bits that their tags gain."""
+        is_first = self.seen.learn(visitors, campaigns, times_ms)
+        return is_first * np.uint16(FIRST_VIEW) | self._surplus(IMPRESSIONS, visitors, campaigns, ~is_first)
+
+    def learn_clickers(self, visitors: NDArray[np.uint32], campaigns: Indices, tags: Tags) -> Tags:
+        """The same for clicks, with the visitors and the tags of their impressions."""
+        return self._surplus(CLICKS, visitors, campaigns, tags & FIRST_VIEW == 0)
+
+    def _surplus(self, kind: int, visitors: NDArray[np.uint32], campaigns: Indices, has_returned: Flags) -> Tags:
+        bits = np.zeros(len(visitors), np.uint16)
+        if len(at := np.flatnonzero(has_returned & (visitors >= LEAST_FULL_HASH))):
+            own = campaigns[at]
+            traffic = Traffic(
+                self.by_campaign["impressions"][own], self.by_campaign["clicks"][own], self.seen.visitors(own)
+            )
+            surplus = self.heavy.learn(kind, visitors[at], own, traffic)
+            bits[at[surplus]] = SURPLUS
+        return bits
+
+    def add_impressions(self, shown: Shown, chances: Floats | None) -> None:
+        touched, events = self._add("impressions", shown, NO_CLICK, chances)
         self.by_campaign["recent"][touched] += events
         self.by_campaign["impressions_since_click"][touched] += events
 
@@ -189,24 +232,29 @@ class ShardCounts(StatePart):
             made, missing = Orders(*(each[own] for each in orders)), self.restricted.missing(number, masks)
             history.add_orders(places[own], times_ms, delays_ms[own], made, tags, codes, missing)
 
-    def _add(self, column: str, shown: Shown, delays_ms: Values | int) -> tuple[Indices, Values]:
+    def _add(
+        self, column: str, shown: Shown, delays_ms: Values | int, chances: Floats | None = None
+    ) -> tuple[Indices, Values]:
         np.add.at(self._by_slot[column], shown.slots, 1)
         campaigns, places = self._catalog.slots["campaign"][shown.slots], self._catalog.slots["place"][shown.slots]
-        touched, events = self.histories.add(campaigns, places, shown, delays_ms)
+        touched, events = self.histories.add(campaigns, places, shown, delays_ms, chances)
+        self.by_campaign[column][touched] += events
+        if shown.tags is not None:
+            self.by_campaign["has_surplus"][campaigns[is_surplus(shown.tags)]] = 1
         self.changed.update(touched.tolist())
         return touched, events
 
     def replace(self, campaign: Campaign, exported: ExportedCampaign | None, from_id: int) -> None:
         """With the exported counts, or with nothing. If that can be undone, the difference is set aside."""
         undoable = self._changes.last(campaign.name)
-        history = exported.history_of(list(campaign.slots)) if exported else History()
+        history = exported.history_of(list(campaign.slots)) if exported else SiftedHistory()
         if exported:
             self.restricted.adopt(campaign, exported.restricted, from_id)
             self.seen.adopt(campaign.number, exported.seen)
+            self.heavy.adopt(campaign.number, exported.heavy)
         if exported and exported.history:
             moves = self.vocabulary.adopt(campaign.number, exported.history.features, from_id)
-            if segments := history.part(Segments):
-                segments.recode(moves)
+            history.recode(moves)
         if undoable:
             undoable.from_id = int(self.by_campaign["from_id"][campaign.number])
             self.histories.replace(-undoable.number, self.history(campaign).plus(history, -1))
@@ -216,6 +264,7 @@ class ShardCounts(StatePart):
         assert undone.from_id is not None
         if switches := self.history(campaign).part(Switches):
             switches.forget_the_start()
+        self.history(campaign).exclude(undone.excluded)
         self._set(campaign, self.history(campaign).plus(self.histories.of(-undone.number)), undone.from_id)
 
     def numbers_on_arrival(self, campaigns: Indices, numbers: Values) -> Values:
@@ -225,14 +274,15 @@ class ShardCounts(StatePart):
     def drop_what_cannot_be_undone(self) -> None:
         self.histories.keep_set_aside({each.number for kept in self._changes.undoable.values() for each in kept})
 
-    def _set(self, campaign: Campaign, history: History, from_id: int) -> None:
+    def _set(self, campaign: Campaign, history: SiftedHistory, from_id: int) -> None:
         self.histories.replace(campaign.number, history)
         slots = campaign.slots_of(campaign.slots)
-        self._by_slot["impressions"][slots], self._by_slot["clicks"][slots] = self.history(campaign).counts.sum(axis=0)
-        for name, totals in zip(SALES, history.sales_by_ad(), strict=True):
+        for name, totals in zip(TOTALS, self.history(campaign).counted_totals(), strict=True):
             self._by_slot[name][slots] = totals
-        for name in BY_CAMPAIGN:
-            self.by_campaign[name][campaign.number] = from_id if name == "from_id" else 0
+        fresh = {"from_id": from_id, "has_surplus": bool(history.apart)}
+        fresh |= {name: int(self._by_slot[name][slots].sum()) for name in SUMS}
+        for name in BY_CAMPAIGN + SUMS:
+            self.by_campaign[name][campaign.number] = fresh.get(name, 0)
 
     def set_clicks_aside(self, undoable: Undoable, shown: Shown, delays_ms: Values) -> None:
         undoable.late_events += len(delays_ms)
@@ -246,8 +296,9 @@ class ShardCounts(StatePart):
     def export(self, campaign: Campaign) -> ExportedCampaign:
         features = [feature.for_export() for feature in self.vocabulary.features.get(campaign.number, [])]
         exported = ExportedCampaign.of(campaign.spec, list(campaign.slots), self.history(campaign), features)
-        state = campaign.model_dump(include={"declared", "paused", "paused_ads"})
+        state = campaign.model_dump(include={"declared", "paused", "paused_ads", "excluded"})
         state |= {"restricted": self.restricted.for_export(campaign), "seen": self.seen.for_export(campaign.number)}
+        state["heavy"] = self.heavy.for_export(campaign.number)
         return exported.model_copy(update=state)
 
     def save(self) -> Saved:
@@ -259,3 +310,5 @@ class ShardCounts(StatePart):
         for table, names in ((self._by_slot, TOTALS), (self.by_campaign, BY_CAMPAIGN)):
             for name in names:
                 table[name][: len(saved.arrays[name])] = saved.arrays[name]
+        for name in SUMS:
+            np.add.at(self.by_campaign[name], self._catalog.slots["campaign"], self._by_slot[name])

@@ -14,21 +14,23 @@ from consumer.journal.rows import Kind, Rows, row_type
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import MAX_SLOTS, SLOT_BITS, Catalog
 from consumer.learner.campaigns.changes import Changes
+from consumer.learner.counts.chances import chances_given_an_ad
 from consumer.learner.counts.histories import Shown
 from consumer.learner.counts.restricted import OTHERS
 from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.conversions import Conversions
 from consumer.learner.join.ledger import Accounts, DelayHistogram, Ledger
 from consumer.learner.join.nameless import Offers
+from consumer.learner.join.signs import Signs
 from consumer.learner.progress.watermarks import Watermarks
-from consumer.learner.tables.columns import Indices, Keys, Values
+from consumer.learner.tables.columns import Arrays, Indices, Keys, Values
 from consumer.learner.tables.id_store import FIRSTS, IdStore, Origin, extras_of
 from consumer.learner.tables.key_index import earlier_repeats
 from consumer.learner.tables.memo import MOST_PER_KEY
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.counts.evidence import Flags
 from policies.counts.parts.part import Codes
-from policies.counts.tags import FIRST_VIEW, TRACKED
+from policies.counts.tags import TRACKED
 
 LEAST_OFFER_MS = 10_000  # In a shard without campaigns too, since a reshard may need it.
 MAX_WAITING_SHARE = 0.9  # Of the cap. Clicks that never join must leave room for impressions.
@@ -54,7 +56,8 @@ class Join(StatePart):
         self.impressions = IdStore()  # Flagged once clicked.
         self.clicks = IdStore()  # Those that came first. Flagged once their impression is here.
         self.accounts = Accounts(catalog)
-        self.conversions = Conversions(catalog, changes, counts, self.accounts)
+        self.signs = Signs()
+        self.conversions = Conversions(catalog, changes, counts, self.accounts, self.signs)
         self.offers = {each.kind: each for each in (Offers(Kind.NAMELESS_CLICK), self.conversions.offers)}
         self.delays = DelayHistogram()
         self.evicted = 0
@@ -64,6 +67,7 @@ class Join(StatePart):
         return {
             "join": self,
             "outcomes": self.accounts,
+            "signs": self.signs,
             "impressions": self.impressions,
             "clicks": self.clicks,
             "nameless_clicks": self.offers[Kind.NAMELESS_CLICK],
@@ -112,6 +116,20 @@ class Join(StatePart):
     def campaigns_of(self, kind: Kind, at: Indices | slice) -> Indices:
         _, owners = unpack(self.stores[kind].ids["value"][at])
         return self.catalog.slots["campaign"][owners] if kind == Kind.IMPRESSION else owners
+
+    def waiting_clicks(self) -> Values:
+        """By campaign."""
+        waiting = self.campaigns_of(Kind.CLICK, slice(None))[~self.clicks.ids["flag"]]
+        return np.bincount(waiting, minlength=len(self.catalog.by_number))
+
+    def tallies(self) -> Arrays:
+        """Each campaign's totals, as the signs take them."""
+        outcomes, (_, clicks, conversions, *_) = self.accounts.by_outcome(), self.counts.sums_by_campaign()
+        return {
+            "joined": clicks + conversions,
+            "late": outcomes["late"],
+            "unmet": outcomes["orphan"] + self.waiting_clicks(),
+        }
 
     def pass_over(self, targets: Keys) -> None:
         """Accounts for rows that imported counts hold already."""
@@ -174,6 +192,7 @@ class Join(StatePart):
         rows["at"], rows["flag"] = at + store.ids.first, store.ids["flag"][at]
         rows["tag"] = 0 if (tags := store.tags(at)) is None else tags
         rows["alias"] = store.aliases(at)
+        rows["visitor"] = 0 if (visitors := store.visitors(at)) is None else visitors
         if kind == Kind.IMPRESSION and (codes := self.valid_codes(at)) is not None:
             rows["codes"] = codes
         if kind == Kind.IMPRESSION and (masks := self.valid_masks(at)) is not None:
@@ -261,7 +280,7 @@ class Join(StatePart):
         self.accounts.enter("counted", campaigns[new])
 
         first, times = len(self.impressions), rows["time"][chosen]
-        codes, masks, extras = None, None, {}
+        codes, masks, chances, extras = None, None, None, {}
         if rows.dtype != row_type(0):
             own, next_id = rows.take(chosen), self.impressions.ids.end
             codes = self.counts.learn_context(own, campaigns[new], events.names, next_id)
@@ -270,10 +289,16 @@ class Join(StatePart):
                     own, campaigns[new], events.lists, next_id, self.counts.histories.of
                 )
             extras = extras_of(own, codes, None if masks is None else masks & ~OTHERS)
-            if "visitor" in (own.dtype.names or ()):
-                extras["tag"][self.counts.seen.learn(own["visitor"], campaigns[new], times)] |= FIRST_VIEW
+            if "visitor" in extras:
+                extras["tag"] |= self.counts.learn_visitors(own["visitor"], campaigns[new], times)
+            if "probability" in (own.dtype.names or ()):
+                chances = chances_given_an_ad(
+                    own["probability"], campaigns[new], masks, self.catalog, self.counts.restricted
+                )
         self.impressions.add(origin, rows, chosen, pack(times, slots), extras)
-        self.counts.add_impressions(Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes, masks))
+        shown = Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes, masks)
+        self.counts.add_impressions(shown, chances)
+        self.signs.note_impressions(campaigns[new], shown.times_ms, origin.stamp)
         if "alias" in extras and len((offers := self.offers[Kind.NAMELESS_CLICK]).held):
             asked, claimed = offers.claim(extras["alias"])
             self.ledger.read += len(asked)
@@ -332,8 +357,11 @@ class Join(StatePart):
         waited = np.maximum(np.minimum(delays, origin.stamp - dated), 0)
         if self.conversions.facts.on:
             tags = (np.zeros(len(at), np.uint16) if tags is None else tags) | np.uint16(TRACKED)
+        if tags is not None and (visitors := store.visitors(at)) is not None:
+            tags[first] |= self.counts.learn_clickers(visitors[first], campaigns[first], tags[first])
         shown, counted = Shown(slots, dated, tags, self.valid_codes(at), self.valid_masks(at)), first & current
         self.counts.add_clicks(shown.pick(counted), waited[counted])
+        self.counts.by_campaign["heard_ms"][campaigns] = origin.stamp  # Also by clicks that name no campaign.
         self.delays.add(np.maximum(delays[counted], 0))
         self.accounts.enter("counted", campaigns[counted])
         self.accounts.enter("duplicate", campaigns[in_time & current & ~first])

@@ -20,6 +20,7 @@ from consumer.learner.counts.histories import Shown
 from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.ledger import Accounts
 from consumer.learner.join.nameless import Offers
+from consumer.learner.join.signs import Signs
 from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
 from consumer.learner.tables.id_store import Origin
 from consumer.learner.tables.key_index import earlier_repeats
@@ -43,7 +44,10 @@ class ConversionFacts(Stored):
 
 
 class Conversions(StatePart):
-    def __init__(self, catalog: Catalog, changes: Changes, counts: ShardCounts, accounts: Accounts) -> None:
+    def __init__(
+        self, catalog: Catalog, changes: Changes, counts: ShardCounts, accounts: Accounts, signs: Signs
+    ) -> None:
+        self._signs = signs
         self._catalog, self._changes, self._counts, self._accounts = catalog, changes, counts, accounts
         self.facts = ConversionFacts()
         # `dated` is the impression's time in the history, and `number` its number among the remembered ids.
@@ -236,9 +240,11 @@ class Conversions(StatePart):
             self._counts.add_orders(shown.pick(own), waited[own], Orders(micros[own], groups[own]), undoable)
         self._accounts.enter("counted", campaigns[first & current])
         self._accounts.enter("duplicate", campaigns[payable & current & ~first])
-        self._accounts.enter("other_currency", campaigns[in_time & current & ~payable])
+        self._accounts.enter("other_currency", foreign := campaigns[in_time & current & ~payable])
+        self._signs.note_other_currency(foreign, origin.stamp)
         self._accounts.enter("late", late := campaigns[~(in_time & current)])
         self.facts.late += len(late)
+        self._counts.by_campaign["heard_ms"][campaigns] = origin.stamp  # Also by those that name no campaign.
 
     def _take_currencies(self, campaigns: Indices, currencies: Values, would_count: Flags) -> Flags:
         """Gives each campaign that has none the currency of the first of these to count. Returns which agree.

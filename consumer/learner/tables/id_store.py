@@ -11,10 +11,11 @@ from consumer.learner.tables.key_index import KeyIndex
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
-from policies.counts.tags import FIRST_VIEW, Tags, is_first_view, tag
+from policies.counts.tags import FIRST_VIEW, SURPLUS, Tags, tag
 
 RECORD_COLUMNS = ("offset", "stamp", "steady", "ids_end", "bits_end")
 FIRSTS = ("stamp", "steady", "number")  # What a carried id keeps from its first record.
+LEARNED_BITS = {"first_views": FIRST_VIEW, "surplus": SURPLUS}  # Of a tag. No row says them, so they are saved.
 
 
 class Origin(NamedTuple):
@@ -37,7 +38,7 @@ def tags_of(rows: Rows) -> Tags | None:
 
 def extras_of(rows: Rows, codes: Codes | None, missing: Keys | None) -> Arrays:
     """What is remembered of impressions besides their keys and values."""
-    extras = {"alias": rows["alias"]} if "alias" in (rows.dtype.names or ()) else {}
+    extras: Arrays = {name: rows[name] for name in ("alias", "visitor") if name in (rows.dtype.names or ())}
     if missing is not None:
         extras["missing"] = missing
     if codes is not None:
@@ -116,6 +117,9 @@ class IdStore(StatePart):
     def tags(self, at: Indices) -> Tags | None:
         return self.ids["tag"][at] if "tag" in self.ids else None
 
+    def visitors(self, at: Indices) -> NDArray[np.uint32] | None:
+        return self.ids["visitor"][at] if "visitor" in self.ids else None
+
     def missing(self, at: Indices) -> Keys | None:
         return self.ids["missing"][at] if "missing" in self.ids else None
 
@@ -168,8 +172,9 @@ class IdStore(StatePart):
         """Says which journal rows are remembered and flagged. The ids themselves stay in the journal."""
         arrays = {name: np.diff(self.records[name], prepend=0) for name in RECORD_COLUMNS}
         arrays["firsts"] = np.array([self.ids.first, self.bits.first])
-        first_views = is_first_view(self.ids["tag"]) if "tag" in self.ids else np.zeros(0, np.bool_)
-        arrays["first_views"] = np.packbits(first_views if first_views.any() else first_views[:0])
+        for name, bit in LEARNED_BITS.items():
+            is_set = self.ids["tag"] & bit > 0 if "tag" in self.ids else np.zeros(0, np.bool_)
+            arrays[name] = np.packbits(is_set if is_set.any() else is_set[:0])
         return Saved(arrays=arrays | {"bits": self.bits["byte"], "flags": np.packbits(self.ids["flag"])})
 
     def load(self, saved: Saved) -> None:
@@ -184,5 +189,6 @@ class IdStore(StatePart):
     def take_flags(self, saved: Arrays) -> None:
         """Once the ids are back. The journal does not hold these."""
         self.ids["flag"][:] = np.unpackbits(saved["flags"], count=len(self))
-        if len(saved["first_views"]) and "tag" in self.ids:
-            self.ids["tag"][np.unpackbits(saved["first_views"], count=len(self)) > 0] |= FIRST_VIEW
+        for name, bit in LEARNED_BITS.items():
+            if len(saved[name]) and "tag" in self.ids:
+                self.ids["tag"][np.unpackbits(saved[name], count=len(self)) > 0] |= bit

@@ -17,6 +17,8 @@ from consumer.learner.reader import feed
 from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
 from consumer.pages.listing import Listed
+from consumer.results.attention.lookout import with_troubles
+from consumer.results.attention.watch import Watch
 from consumer.results.overview import overviews
 from consumer.results.report import quiet_until_ms
 from consumer.storage.restore import find_origins
@@ -26,6 +28,7 @@ from consumer.storage.topics import Layout, existing_layout
 log = logging.getLogger(__name__)
 
 POLL_SECONDS, POST_SECONDS, LOOK_AROUND_SECONDS, MAX_BACKOFF_SECONDS = 0.2, 2, 5, 5
+WATCH_SECONDS = 0.1  # For each post.
 RECORDS_PER_TURN = 50  # A page waits for no more than these.
 CONNECTING = Notice("Connecting to Kafka", "Kafka has not answered yet. This page fills in as soon as it does.")
 
@@ -37,6 +40,7 @@ class Board:
     entries: dict[str, Listed] = field(default_factory=dict)  # The busiest first.
     complete_until_ms: int = 0
     loaded: bool = False
+    undeclared: tuple[str, ...] = ()  # A sentence for each campaign that events name in vain.
 
 
 class JournalFollower:
@@ -46,6 +50,7 @@ class JournalFollower:
         self.board, self.clock = Board(), clock
         self._connect, self._settings = connect, settings
         self._lock = threading.Lock()
+        self._watch = Watch(clock, self._lock, WATCH_SECONDS)
         self._shards: dict[int, Shard] = {}
         self._restoring: dict[int, int] = {}  # The shards not shown yet, and the offset that each must reach.
         self._journal_id = ""
@@ -65,7 +70,7 @@ class JournalFollower:
                 for shard in self._shown():
                     if (campaign := shard.catalog.existing(name)) and campaign.declared:
                         case = case_of(shard, campaign, self.clock.now_ms())
-                        return Subject(case, entry.overview, shard.watermarks.complete_until())
+                        return Subject(case, with_troubles(shard, entry.overview), shard.watermarks.complete_until())
         return None
 
     def step(self) -> float:
@@ -161,13 +166,24 @@ class JournalFollower:
         return [shard for number, shard in self._shards.items() if number not in self._restoring]
 
     def _post(self, layout: Layout) -> None:
-        entries, shards = list[Listed](), self._shown()
+        shards, by_shard = self._shown(), []
         for shard in shards:
             with self._lock:
-                entries += _entries(shard)
+                by_shard.append(list(_entries(shard)))
+        self._watch.renew(
+            [(shard, [each.overview for each in own]) for shard, own in zip(shards, by_shard, strict=True)]
+        )
+        entries = [entry for own in by_shard for entry in own]
+        for entry in entries:
+            entry.overview.troubles.extend(each.text for each in self._watch.by_campaign.get(entry.overview.name, ()))
         entries.sort(key=lambda entry: entry.overview.busiest_first)
         until = min((shard.watermarks.complete_until() for shard in shards), default=0)
-        self.board = Board({entry.overview.name: entry for entry in entries}, until, len(shards) == layout.shards)
+        self.board = Board(
+            {entry.overview.name: entry for entry in entries},
+            until,
+            len(shards) == layout.shards,
+            tuple(each.text for each in self._watch.undeclared.values()),
+        )
 
 
 def _entries(shard: Shard) -> Iterator[Listed]:

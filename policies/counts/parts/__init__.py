@@ -8,6 +8,7 @@ from policies.counts.parts.part import Part
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import Segments
 from policies.counts.parts.slots import Slots
+from policies.counts.parts.splits import Splits
 from policies.counts.parts.switches import Switches
 
 PARTS: list[type[Part]] = [
@@ -18,5 +19,6 @@ PARTS: list[type[Part]] = [
     Sales,
     Segments,
     Slots,
+    Splits,
     Switches,
 ]

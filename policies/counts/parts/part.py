@@ -15,7 +15,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.counts.evidence import Counts, Flags
+from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.orders import Orders
 from policies.counts.tables import grown, regrouped, with_ads_moved
 from policies.counts.tags import Tags
@@ -59,6 +59,7 @@ class CountedEvents(NamedTuple):
     tags: Tags | None  # These three are None if all would be zero.
     codes: Codes | None
     missing: Missing | None
+    chances: Floats | None = None  # With which each impression's ad was drawn, or 0; see splits.py.
 
 
 class CountedConversions(NamedTuple):

@@ -1,0 +1,148 @@
+"""Looks over a shard's campaigns for whatever needs attention."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.shard import Shard
+from consumer.results.allowances import Allowances, Moment
+from consumer.results.attention import dirty, strays
+from consumer.results.attention.traffic import SHORTEST_MS, lost_since_ms
+from consumer.results.attention.trouble import Cause, Trouble
+from consumer.results.overview import Overview
+from policies.counts.parts.sales import Sales
+
+MISSING_CLICKS, MISSING_CONVERSIONS = 50, 20  # As in the alerts.
+NEVER_CLICKED = 10_000  # Impressions.
+LEAST_IMPRESSIONS = 50  # With fewer, a history cannot show anything, and is not read.
+
+
+class Lookout:
+    """It is for the shard as it stands. "Now" is the time up to which that is complete, so lag raises no flag."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self._now_ms = shard, shard.watermarks.complete_until()
+        self.strays = strays.lasting_by_campaign(shard, self._now_ms)
+
+    def troubles(self, overview: Overview) -> list[Trouble]:
+        campaign = self._shard.catalog.campaigns[overview.name]
+        spells, shown_now = self.strays.get(campaign.name, {}), self._shown_now(campaign)
+        found = list(strays.undeclared_ads(campaign, spells, overview.recent_impressions))
+        has_strays = bool(found)
+        if not campaign.paused and (not campaign.spec.ads or (campaign.paused_ads and not campaign.eligible)):
+            found.append(Trouble(Cause.NO_AD, "It has no ad to show.", self._changed_ms(campaign)))
+        if shown_now and not has_strays:
+            found += self._traffic(campaign, overview)
+        stopped = list(self._stopped_feeds(campaign, overview)) if shown_now else []
+        if overview.impressions >= LEAST_IMPRESSIONS:
+            has_clicks = all(each.cause is not Cause.NO_CLICKS for each in stopped)
+            found += self._dirty(campaign, shown_now if has_clicks else [])
+        return [*found, *stopped, *self._losses(campaign, overview, has_strays), *self._features(campaign, overview)]
+
+    def _dirty(self, campaign: Campaign, should_be_clicked: list[str]) -> Iterator[Trouble]:
+        """A history that breaks the statistics breaks the answers too, which is reported. The rest must go on."""
+        history = self._shard.counts.history(campaign)
+        with suppress(ArithmeticError, ValueError, IndexError):
+            yield from dirty.wrong_splits(campaign, history)
+            yield from dirty.heavy_visitors(campaign, history, self._now_ms - self._lag_ms(campaign))
+            yield from dirty.silent_ads(campaign, history, should_be_clicked)
+
+    def _shown_now(self, campaign: Campaign) -> list[str]:
+        """The ads that it should be showing."""
+        if not campaign.spec.has_limits:
+            return campaign.eligible
+        allowances = Allowances(self._shard.counts, campaign, Moment(self._now_ms, self._now_ms))
+        return [ad for ad in campaign.eligible if not allowances.hold(ad)]
+
+    def _changed_ms(self, campaign: Campaign) -> int:
+        notes = self._shard.changes.notes.get(campaign.name)
+        return notes[-1].time_ms if notes else 0
+
+    def _sign(self, name: str, campaign: Campaign) -> int:
+        return int(self._shard.join.signs.by_campaign[name][campaign.number])
+
+    def _lag_ms(self, campaign: Campaign) -> int:
+        """How far its events' clock is behind, as in a replay."""
+        return self._sign("shown_stamp", campaign) - self._sign("shown_ms", campaign)
+
+    def _traffic(self, campaign: Campaign, overview: Overview) -> Iterator[Trouble]:
+        spec, zone = campaign.spec, campaign.spec.zone
+        first_ad_ms = min(spec.limits[ad].bounds_ms(zone)[0] if ad in spec.limits else 0 for ad in spec.ads)
+        since_ms = max(self._changed_ms(campaign), spec.bounds_ms(zone)[0], first_ad_ms, self._shard.outline.born_ms)
+        if self._now_ms - since_ms < SHORTEST_MS:
+            return
+        if not overview.impressions:
+            text = f"It should have been running since {zone.time_text(since_ms)}, but has had no impression."
+            yield Trouble(Cause.NO_TRAFFIC, text, since_ms)
+            return
+        history, lag_ms = self._shard.counts.history(campaign).counted(), self._lag_ms(campaign)
+        last_ms = self._sign("shown_ms", campaign) or int(history.latest[-1])
+        if lost_ms := lost_since_ms(history, last_ms, self._now_ms - lag_ms, since_ms - lag_ms):
+            what = "had no impression" if lost_ms >= last_ms else "lost nearly all its traffic"
+            yield Trouble(
+                Cause.LOST_TRAFFIC, f"It should be running, but has {what} since {zone.time_text(lost_ms)}.", lost_ms
+            )
+
+    def _stopped_feeds(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
+        counts, zone = self._shard.counts, campaign.spec.zone
+        unclicked, unconverted = (
+            int(counts.by_campaign[name][campaign.number])
+            for name in ("impressions_since_click", "clicks_since_conversion")
+        )
+        if not own.clicks and own.impressions >= NEVER_CLICKED:
+            yield Trouble(Cause.NO_CLICKS, f"None of its {own.impressions:,} impressions has had a click.")
+        elif unclicked * own.clicks > MISSING_CLICKS * max(own.impressions - unclicked, 1):
+            last_ms = counts.history(campaign).counted().last_click_ms
+            since = f", since {zone.time_text(last_ms)}" if last_ms else ""
+            yield Trouble(Cause.NO_CLICKS, f"Its last {unclicked:,} impressions have had no click{since}.", last_ms)
+        if campaign.reward.needs_conversions and own.impressions and not self._shard.join.conversions.facts.on:
+            yield Trouble(
+                Cause.NO_CONVERSIONS, f"Its reward is {campaign.reward}, but the workers read no conversions."
+            )
+        elif unconverted * own.conversions > MISSING_CONVERSIONS * max(own.clicks - unconverted, 1):
+            sales = counts.history(campaign).counted().part(Sales)
+            last_ms = sales.latest_ms if sales else 0
+            since = f", since {zone.time_text(last_ms)}" if last_ms else ""
+            text = f"Its last {unconverted:,} clicks have had no conversion{since}."
+            yield Trouble(Cause.NO_CONVERSIONS, text, last_ms)
+
+    def _losses(self, campaign: Campaign, own: Overview, has_strays: bool) -> Iterator[Trouble]:
+        """Clicks on undeclared ads meet no impression, and after a reset the clicks on earlier ones are late."""
+        signs, zone, number = self._shard.join.signs, campaign.spec.zone, campaign.number
+        unmet = own.ledger["orphan"] + own.waiting_clicks
+        tallies = {"joined": own.clicks + own.conversions, "late": own.ledger["late"], "unmet": unmet}
+        window_ms = campaign.windows.conversion_ms if own.conversions else campaign.windows.click_ms
+        replaced_ms = self._sign("replaced_ms", campaign)
+        is_fresh = replaced_ms and self._now_ms < replaced_ms + window_ms
+        if not is_fresh and (loss := signs.loss("late", number, tallies)):
+            text = (
+                f"Since {zone.time_text(loss.since_ms)}, {loss.share:.0%} of its clicks and conversions have been "
+                "outside their window. The window may be too short, or a producer's clock wrong."
+            )
+            yield Trouble(Cause.LATE_EVENTS, text, loss.since_ms)
+        if not has_strays and (loss := signs.loss("unmet", number, tallies)):
+            text = (
+                f"Since {zone.time_text(loss.since_ms)}, {loss.share:.0%} of its clicks have not met their impression. "
+                "Those may be missing, or differ in their id or in the campaign's name."
+            )
+            yield Trouble(Cause.CLICKS_WITHOUT_IMPRESSIONS, text, loss.since_ms)
+        if (spell := signs.other_currency.get(number)) and spell.lasts_at(self._now_ms):
+            text = (
+                f"Since {zone.time_text(spell.since_ms)}, {spell.records:,} of its conversions have been in another "
+                "currency, and do not count."
+            )
+            yield Trouble(Cause.OTHER_CURRENCY, text, spell.since_ms)
+
+    def _features(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
+        for feature in self._shard.counts.vocabulary.features.get(campaign.number, ()):
+            if feature.name in campaign.spec.context and feature.too_many_values:
+                yield Trouble(Cause.FEATURE, f"Its feature {feature.name} has too many values to learn from.")
+            elif (
+                feature.name in campaign.spec.context and not feature.values and own.recent_impressions >= NEVER_CLICKED
+            ):
+                yield Trouble(Cause.FEATURE, f"No impression has had its feature {feature.name}.")
+
+
+def with_troubles(shard: Shard, overview: Overview) -> Overview:
+    """For one campaign, afresh."""
+    return overview._replace(troubles=[each.text for each in Lookout(shard).troubles(overview)])

@@ -1,0 +1,57 @@
+"""What it takes to check a campaign's split against the probabilities that its impressions logged.
+
+Each impression is weighed by 1 / probability. Only the first slot of a page is, since the ads of the later ones are
+drawn among what is left. policies/inference/split.py has the test.
+"""
+
+import numpy as np
+
+from policies.counts.evidence import Counts, Flags
+from policies.counts.parts.part import Axis, CountedEvents, Periods, TablePart, TableShape
+from policies.counts.parts.segments import PAGE_SLOT
+from policies.counts.tags import is_first_view
+
+ONE = 1 << 16  # Weights are kept as whole numbers, rounded down.
+LEAST_CHANCE = 1e-4  # A lower one counts as this, so that no sum overflows.
+DRAWN, WEIGHTS, SQUARES, MISSING = range(4)  # The last is of the draws for which the ad was not eligible.
+
+
+class Splits(TablePart):
+    NAME = "splits"
+    TABLES = {
+        "logged": TableShape((Axis.PERIODS,)),  # The impressions that gave a probability, in any slot.
+        "all": TableShape((Axis.PERIODS, Axis.GROWING, Axis.ADS)),
+        "first_views": TableShape((Axis.PERIODS, Axis.GROWING, Axis.ADS)),
+    }
+
+    @staticmethod
+    def wants(events: CountedEvents) -> bool:
+        return events.chances is not None and bool(events.chances.any())
+
+    def add(self, events: CountedEvents, periods: Periods) -> None:
+        assert events.chances is not None
+        logged = events.chances > 0
+        slots = np.zeros(len(logged), np.uint8) if events.codes is None else events.codes[:, PAGE_SLOT]
+        np.add.at(self.to_write("logged"), events.periods, events.repeats * logged)
+        self._add("all", events, logged & (slots <= 1))
+        if events.tags is not None:  # Which ad of a page is read first may depend on the ad, so pages are left out.
+            self._add("first_views", events, logged & (slots == 0) & is_first_view(events.tags))
+
+    def _add(self, name: str, events: CountedEvents, chosen: Flags) -> None:
+        assert events.chances is not None
+        if not len(at := np.flatnonzero(chosen)):
+            return
+        ads, repeats = events.ads[at], events.repeats[at]
+        weights = 1 / np.maximum(events.chances[at].astype(np.float64), LEAST_CHANCE)
+        table = self.to_write(name, ads=int(ads.max()) + 1, growing=MISSING)
+        cells = events.periods[at] * table[0].size + ads
+        for row, amounts in ((DRAWN, 1), (WEIGHTS, ONE * weights), (SQUARES, ONE * weights**2)):
+            np.add.at(table.reshape(-1), cells + row * table.shape[2], np.asarray(amounts, np.int64) * repeats)
+        if events.missing:
+            periods, missing, draws = events.missing.sums(events.periods, events.repeats * chosen)
+            if len(missing):
+                self.to_write(name, ads=int(missing.max()) + 1, growing=MISSING + 1)[periods, MISSING, missing] += draws
+
+    def sums(self, name: str, ads: int) -> Counts:
+        """By period, row and ad."""
+        return self.to_read(name, ads, growing=MISSING + 1)
