@@ -1,23 +1,25 @@
 """One campaign's page, which is also its report."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterator
-from datetime import date
 from functools import cached_property
 
 from consumer.admin.status.subject import Subject
 from consumer.learner.join.ledger import as_shown
 from consumer.pages import formats, verdicts
-from consumer.pages.charts.by_day import LETTERS, Plot
+from consumer.pages.charts.over_time import LETTERS, Mark, Plot, Times
 from consumer.pages.freshness import Freshness
 from consumer.pages.links import Page
+from consumer.pages.panels import Panel, Panels
 from consumer.pages.rendering import render
 from consumer.pages.span import Span, presets
-from consumer.pages.trend import LEAST_IMPRESSIONS, Trend
+from consumer.pages.trend import LEAST_IMPRESSIONS
 from consumer.results.ad_rows import ad_rows, total
 from consumer.results.ads_table import dates_text, limits_table
+from consumer.results.breakdown import By, undated_impressions
 from consumer.results.holdout import holdout_groups
 from policies.answers import wording
+from policies.counts.zone import DAY_MS
 from policies.rewards import clicks
 
 OUTCOMES = {
@@ -33,16 +35,20 @@ OUTCOMES = {
 
 
 class CampaignView:
-    def __init__(self, subject: Subject, span: Span) -> None:
+    def __init__(self, subject: Subject, span: Span, by: By | None = None) -> None:
+        """Without `by`, the charts take the step that suits the range."""
         self.subject, self.span, self.name = subject, span, subject.case.name
         self.result = result = subject.case.result(*span)
         self.campaign, self.finding, self.gain = result.campaign, result.answers.finding, result.answers.gain
         self.ads = ad_rows(subject.case, result)
         self.total = total(row.counts for row in self.ads)
-        self.trend = Trend.of(subject.case, span, self.finding.leader)
-        self.days = self.trend.by_day()
-        self.undated = total(subject.case.undated().values()).impressions
-        self.lines = {ad: number for number, ad in enumerate(self.trend.ads)}
+        self.panels = Panels(subject.case, span, by, self.finding.leader)
+        self.chosen_step = {"by": by.value} if by else {}  # As a part of the query, for links to keep.
+        self.query = span.query | self.chosen_step
+        self.shaded: list[tuple[int, int]] = []  # Stretches of time, from start to end in milliseconds.
+        self.days = self.panels.days.starts_ms
+        self.undated = undated_impressions(subject.case)
+        self.lines = {ad: number for number, ad in enumerate(self.panels.lines.ads)}
         self.changes = list(enumerate(result.changes, 1))
         self.places = wording.decimals(row.rate.mean for row in self.ads if row.rate)
         self.with_sales = self.campaign.with_sales
@@ -69,7 +75,7 @@ class CampaignView:
         )
 
     def rate(self, value: float) -> str:
-        return self.campaign.reward.rate_text(value, self.places)
+        return "-" if math.isnan(value) else self.campaign.reward.rate_text(value, self.places)
 
     def along(self, value: float) -> str:
         """Where a rate lies on the scale that all the intervals share."""
@@ -85,31 +91,35 @@ class CampaignView:
         high = max(0, min(max(rate.high for rate in rates), 2.5 * rates[0].mean or 1))
         return (1.02 * low, 1.02 * high) if low or high else (0, 1)
 
-    @cached_property
-    def marks(self) -> dict[date, str]:
-        """Without a range, a change from long before the first counts or after the last would squeeze the lines."""
-        days, numbers = self.trend.days, defaultdict(list)
-        for number, note in self.changes if days else ():
-            day = formats.day_of(note.time_ms, self.campaign.zone)
-            reach = max(7, (days[-1] - days[0]).days)
-            if self.span.holds(day) and max((days[0] - day).days, (day - days[-1]).days) <= reach:
-                numbers[day].append(number)
-        return {day: f"{own[0]}-{own[-1]}" if own[1:] else str(own[0]) for day, own in numbers.items()}
+    def marks(self, panel: Panel) -> list[Mark]:
+        """A change from long before the first counts or after the last would squeeze the lines, and is left out."""
+        step, starts_ms = panel.trend.step, panel.trend.starts_ms
+        start_ms, end_ms = starts_ms[0], step.end_ms(starts_ms[-1])
+        reach_ms = max(7 * DAY_MS, end_ms - start_ms) if step.is_day else (end_ms - start_ms) // 2
+        earliest_ms = start_ms - reach_ms if panel.is_whole else start_ms
+        return [
+            Mark(note.time_ms, number)
+            for number, note in self.changes
+            if earliest_ms <= note.time_ms <= end_ms + reach_ms
+            and self.span.holds(formats.day_of(note.time_ms, step.zone))
+        ]
 
-    def plots(self) -> Iterator[Plot]:
-        trend, reward, days = self.trend, self.campaign.reward, self.trend.days
-        yield Plot("Share of traffic", days, trend.shares(), _percent, self.marks)
+    def plots(self, panel: Panel) -> Iterator[Plot]:
+        trend, reward, each = panel.trend, self.campaign.reward, f"each {panel.trend.step.name}"
+        times = Times(trend.step, trend.bounds_ms, self.marks(panel), self.shaded)
+        in_full = len(trend.starts_ms) > 1 and not panel.is_brief
         name, scale, label = reward.rate_heading, reward.rate_scale, _plain if reward.is_money else _percent
-        if len(days) > 1:
-            yield Plot(f"{name}, so far", days, scale * trend.rates(reward, so_far=True), label, self.marks)
-        yield Plot(f"{name}, each day", days, scale * trend.rates(reward), label, self.marks)
-        if len(days) > 1:
+        yield Plot("Share of traffic", times, trend.shares(), _percent)
+        yield Plot(f"{name}, {each}", times, scale * trend.rates(reward), label)
+        if in_full and panel.is_whole:
+            yield Plot(f"{name}, so far", times, scale * trend.rates(reward, so_far=True), label)
+        if in_full:
             totals = {"Impressions": trend.impressions}
             if reward.needs_conversions:
-                yield Plot("Click rate, each day", days, trend.rates(clicks.REWARD), _percent, self.marks)
+                yield Plot(f"Click rate, {each}", times, trend.rates(clicks.REWARD), _percent)
                 totals[reward.name.capitalize()] = trend.amounts(reward)
             for title, values in totals.items():
-                yield Plot(f"{title}, all ads", days, values.sum(axis=1)[:, None], _plain, self.marks, of_ads=False)
+                yield Plot(f"{title}, all ads", times, values.sum(axis=1)[:, None], _plain, of_ads=False)
 
 
 def _percent(value: float) -> str:

@@ -35,9 +35,10 @@ def day_of(time_ms: int, zone: Zone) -> date:
     return zone.time_of(time_ms).date()
 
 
-def moment(time_ms: int, zone: Zone = UTC) -> str:
+def moment(time_ms: int, zone: Zone = UTC, seconds: bool = True) -> str:
     when = zone.time_of(time_ms)
-    return f"{day(when)}, {when:%H:%M:%S %Z}"
+    clock = f"{when:%H:%M:%S}" if seconds else f"{when:%H:%M}"
+    return f"{day(when)}, {clock} {when:%Z}"
 
 
 def age(seconds: float) -> str:

@@ -2,22 +2,41 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC
 from decimal import Decimal
 
 from consumer.pages.listing import ListRow
 from consumer.pages.span import Span
 from consumer.results.ad_rows import ad_rows
+from consumer.results.breakdown import By, breakdown
 from consumer.results.result import Case, Counted
 
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # Some spreadsheets also take the full-width forms.
+HEADERS = {
+    By.DAY: ["day", "ad", *Counted._fields, "currency"],
+    By.HOUR: ["day", "hour", "hour_utc", "ad", *Counted._fields, "currency", "share", "reward", "reward_rate"],
+}
 
 
-def by_day(case: Case, span: Span) -> bytes:
-    daily = case.daily(*span)
-    rows = [*(("undated", ad, counts) for ad, counts in daily.undated.items()), *daily.rows]
-    cells = ((day, ad, *counts, case.campaign.currency) for day, ad, counts in rows)
-    return _sheet(["day", "ad", *Counted._fields, "currency"], cells)
+def over_time(case: Case, span: Span, by: By) -> bytes:
+    return _sheet(HEADERS[by], _cells_over_time(case, span, by))
+
+
+def all_over_time(cases: Iterable[Case], span: Span, by: By) -> bytes:
+    rows = ([case.name, *cells] for case in cases for cells in _cells_over_time(case, span, by))
+    return _sheet(["campaign", *HEADERS[by]], rows)
+
+
+def _cells_over_time(case: Case, span: Span, by: By) -> Iterator[list[object]]:
+    currency, reward = case.campaign.currency, case.campaign.reward.name
+    for row in breakdown(case, by, *span):
+        day = row.day or "undated"
+        if by is By.DAY:
+            yield [day, row.ad, *row.counts, currency]
+        else:
+            hours = [row.hour.isoformat(), row.hour.astimezone(UTC).isoformat()] if row.hour else [None, None]
+            yield [day, *hours, row.ad, *row.counts, currency, row.share, reward, row.reward_rate]
 
 
 def by_ad(case: Case, span: Span) -> bytes:

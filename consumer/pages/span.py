@@ -41,6 +41,7 @@ def presets(today: date) -> dict[str, Span]:
     monday = today - timedelta(today.weekday())
     return {
         "All time": Span(),
+        "Today": Span(today, today),
         "Last 7 days": Span(today - timedelta(6), today),
         "Last week": Span(monday - timedelta(7), monday - timedelta(1)),
         "Last 30 days": Span(today - timedelta(29), today),

@@ -1,42 +1,62 @@
-"""A campaign's counts by day, for the few ads that a chart can tell apart and for the rest together."""
+"""A campaign's counts over time, for the few ads that a chart can tell apart and for the rest together."""
 
 from dataclasses import dataclass
-from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 
-from consumer.pages.span import Span
-from consumer.results.result import Case, Counted, day_numbers
+from consumer.pages import formats
+from consumer.pages.steps import Step
+from consumer.results.result import Counted
 from policies.counts.evidence import Counts, Floats
 from policies.counts.kinds import IMPRESSIONS
-from policies.counts.zone import date_of
+from policies.counts.parts.days import Dated
+from policies.counts.zone import DAY_MS
 from policies.rewards.reward import Reward
 
 MOST_LINES, LEAST_IMPRESSIONS = 6, 30
 
 
-@dataclass(frozen=True)
-class Trend:
-    days: list[date]  # Those on which an ad ran.
+class Lines(NamedTuple):
     ads: list[str]  # Those with a line of their own.
     others: int  # How many ads share the line after theirs.
-    counts: Counts  # By day, line and kind of count.
+    by_place: Counts  # The line of each of the campaign's ads.
 
     @classmethod
-    def of(cls, case: Case, span: Span, leader: str | None) -> "Trend":
-        """It takes the columns, since `Case.daily` makes an object for each of up to 400,000 rows."""
-        days, ads, counts = case.history.days.daily().between(*day_numbers(*span))
-        shown = np.bincount(ads, counts[:, IMPRESSIONS], len(case.ads))
-        ran = sorted(np.unique(ads).tolist(), key=lambda ad: (case.ads[ad] != leader, -shown[ad]))
+    def of(cls, ads: list[str], rows: Dated, leader: str | None, most: int = MOST_LINES) -> "Lines":
+        """An ad is busy if it has much of all the traffic, or of the last two days'."""
+        last_ms = int(rows.times.max(initial=0))
+        recent = rows.between(last_ms - DAY_MS, last_ms)
+        shares = np.maximum(_shares_by_ad(rows, len(ads)), _shares_by_ad(recent, len(ads)))
+        ran = sorted(np.unique(rows.ads).tolist(), key=lambda ad: (ads[ad] != leader, -shares[ad]))
         # In the order declared, so that an ad keeps its line when the lead changes.
-        picked = sorted(ran if len(ran) <= MOST_LINES else ran[: MOST_LINES - 1])
-        lines = np.full(len(case.ads), len(picked))
-        lines[picked] = range(len(picked))
-        distinct, rows = np.unique(days, return_inverse=True)
-        table = np.zeros((len(distinct), min(len(ran), MOST_LINES), counts.shape[1]), np.int64)
-        np.add.at(table, (rows, lines[ads]), counts)
-        dates = [date_of(day) for day in distinct.tolist()]
-        return cls(dates, [case.ads[ad] for ad in picked], len(ran) - len(picked), table)
+        picked = sorted(ran if len(ran) <= most else ran[: most - 1])
+        by_place = np.full(len(ads), len(picked))
+        by_place[picked] = range(len(picked))
+        return cls([ads[ad] for ad in picked], len(ran) - len(picked), by_place)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.ads, formats.counted(self.others, "other ad")] if self.others else self.ads
+
+
+@dataclass(frozen=True)
+class Trend:
+    step: Step
+    starts_ms: list[int]  # Of the steps in which an ad ran.
+    counts: Counts  # By step, line and kind of count.
+
+    @classmethod
+    def of(cls, rows: Dated, step: Step, lines: Lines) -> "Trend":
+        """It takes the columns, since there can be 400,000 rows."""
+        starts_ms, which = np.unique(rows.times, return_inverse=True)
+        table = np.zeros((len(starts_ms), len(lines.names), rows.counts.shape[1]), np.int64)
+        np.add.at(table, (which, lines.by_place[rows.ads]), rows.counts)
+        return cls(step, starts_ms.tolist(), table)
+
+    @property
+    def bounds_ms(self) -> list[tuple[int, int]]:
+        return [(start_ms, self.step.end_ms(start_ms)) for start_ms in self.starts_ms]
 
     @property
     def impressions(self) -> Floats:
@@ -48,6 +68,10 @@ class Trend:
     def amounts(self, reward: Reward) -> Floats:
         return reward.amounts(self.counts, axis=-1)
 
+    def exact_rates(self, reward: Reward) -> Floats:
+        """NaN where the ad did not run."""
+        return _ratio(self.amounts(reward), self.impressions)
+
     def rates(self, reward: Reward, so_far: bool = False) -> Floats:
         """NaN where the ad did not run, or so little that one click would set the chart's scale."""
         amounts, shown = self.amounts(reward), self.impressions
@@ -56,8 +80,22 @@ class Trend:
         enough = shown >= (LEAST_IMPRESSIONS if shown.max() >= LEAST_IMPRESSIONS else 0)
         return _ratio(amounts, shown * (enough & (self.impressions > 0)))
 
-    def by_day(self) -> list[tuple[date, Counted]]:
-        return [(day, Counted.of(*row)) for day, row in zip(self.days, self.counts.sum(axis=1).tolist(), strict=True)]
+    def rows(self, reward: Reward) -> list["TrendRow"]:
+        totals = [Counted.of(*row) for row in self.counts.sum(axis=1).tolist()]
+        shares, rates = self.shares().tolist(), self.exact_rates(reward).tolist()
+        return list(map(TrendRow, self.starts_ms, totals, shares, rates))
+
+
+class TrendRow(NamedTuple):
+    start_ms: int
+    total: Counted
+    shares: list[float]  # By line.
+    rates: list[float]  # NaN where the ad did not run.
+
+
+def _shares_by_ad(rows: Dated, ads: int) -> Floats:
+    shown = np.bincount(rows.ads, rows.counts[:, IMPRESSIONS], ads).astype(np.float64)
+    return shown / max(float(shown.sum()), 1)
 
 
 def _ratio(parts: Floats, wholes: Floats) -> Floats:

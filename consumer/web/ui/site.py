@@ -18,6 +18,7 @@ from consumer.pages.links import CAMPAIGNS, Page, campaign_url, url
 from consumer.pages.rendering import content_policy, render
 from consumer.pages.span import Span
 from consumer.ports.access import Gate
+from consumer.results.breakdown import By
 from consumer.web.ui.briefs import Briefs
 from consumer.web.ui.follower import JournalFollower
 
@@ -110,17 +111,20 @@ class Site:
 
     def _campaign(self, name: str, query: QueryParams) -> Response:
         span, number = Span.parse(query.get("from"), query.get("to")), _page_number(query)
-        format, table = _one_of(query, "format", "csv", "html"), _one_of(query, "table", "days", "ads") or "days"
+        format, table = _one_of(query, "format", "csv", "html"), _one_of(query, "table", "days", "ads")
+        by = By(query["by"]) if _one_of(query, "by", *By) else None
         if not (subject := self.follower.subject(name)):
             if not self.follower.board.loaded:
                 return self._not_loaded(503)
             text = f"No campaign is named {name!r}. It may have been pruned."
             return self._message(404, "There is no such campaign", text, ("Search for it", url("/", q=name)))
         stem, live = "-".join([name, *span.query.values()]), self.follower.freshness(subject.complete_until_ms)
+        if format == "csv" and table == "ads":
+            return _download(sheets.by_ad(subject.case, span), f"{stem}-ads", format)
         if format == "csv":
-            sheet = sheets.by_ad if table == "ads" else sheets.by_day
-            return _download(sheet(subject.case, span), f"{stem}-{table}", format)
-        view = CampaignView(subject, span)
+            by = by or By.DAY
+            return _download(sheets.over_time(subject.case, span, by), f"{stem}-{by}s", format)
+        view = CampaignView(subject, span, by)
         if format == "html":
             return _download(view.html(live.now_ms).encode(), stem, format)
         return HTMLResponse(view.html(live.now_ms, live, number))

@@ -81,6 +81,21 @@ def test_a_range_is_chosen_by_keyboard_and_is_in_the_url_and_the_downloads(shop,
     assert len(set(dashes)) == len(dashes) == 2
 
 
+def test_the_switch_to_hours_fits_a_phone_and_outlasts_a_change_of_range(shop, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    with shop.served() as url:
+        page.goto(f"{url}/campaigns/shop?to=2026-06-30")
+        page.get_by_role("link", name="By hour", exact=True).click()
+        page.get_by_role("button", name="Show").click()
+        page.get_by_role("link", name="All time").click()
+        page.wait_for_url(f"{url}/campaigns/shop?by=hour")
+        page.get_by_text("Each hour as a table").click()
+        assert fits(page)
+        with page.expect_download() as download:
+            page.get_by_role("link", name="CSV by hour").click()
+        assert download.value.suggested_filename == "shop-hours.csv"
+
+
 def test_a_refresh_keeps_the_focus_the_scroll_and_a_half_typed_search(memory, page):
     memory.apply({f"c{n:02}": {"ads": ["A"]} for n in range(40)})
     pages, row = Pages(memory).follow(), page.locator("tr", has_text="c39")
@@ -155,7 +170,7 @@ def test_the_live_demo_fills_its_page(page, tmp_path):
             page.goto(
                 next(line for line in demo.stdout if line.startswith("Open")).split()[1] + "/campaigns/summer-sale"
             )
-            expect(page.locator(".legend")).to_contain_text("Free shipping")
+            expect(page.locator(".legend").first).to_contain_text("Free shipping")
             demo.terminate()
             assert demo.wait(60) == 0
         finally:

@@ -12,6 +12,7 @@ from consumer.journal import format2
 from consumer.pages import sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span, presets
+from consumer.results.breakdown import By
 from policies.counts.parts.days import Days
 from policies.counts.zone import DAY_MS
 from tests.support.pages import Pages
@@ -33,13 +34,13 @@ def listed(html):
     return re.findall(r'<a href="/campaigns/[^"]*"><bdi>(.*?)</bdi>', html)
 
 
-@pytest.mark.parametrize("table", ["days", "ads"])
+@pytest.mark.parametrize("table", [{}, {"by": "hour"}, {"table": "ads"}])
 @pytest.mark.parametrize(
     ("span", "impressions"),
     [({}, 3000), ({"from": "2026-05-29", "to": "2026-05-30"}, 1200), ({"to": "2026-05-28"}, 600)],
 )
 def test_the_rows_add_up_to_the_totals_shown_with_a_removed_ad(shop, table, span, impressions):
-    sheet, shown = rows(shop.get(SHOP, format="csv", table=table, **span)), stats(shop.get(SHOP, **span))
+    sheet, shown = rows(shop.get(SHOP, format="csv", **table, **span)), stats(shop.get(SHOP, **span))
     assert shown == {name: sum(Decimal(row[name.split()[0].lower()]) for row in sheet) for name in shown}
     assert (len(shown), shown["Impressions"]) == (4, impressions)
     assert {row["ad"] for row in sheet} == {"Sale", "'=Plain", "Old"}
@@ -49,7 +50,7 @@ def test_the_page_agrees_with_status_and_has_every_part(shop):
     html, status = shop.get(SHOP), shop.app.status()["campaigns"]["shop"]
     assert f"Sale is the winner: it earns about {status['lift']:,.0%} more per impression than =Plain." in html
     assert f"{status['ads']['Sale']['revenue']:,.2f}" in html
-    assert re.findall(r'class="mark-number"[^>]*>(.*?)<', html)[:2] == ["1", "2"]
+    assert re.findall(r'class="mark-number"[^>]*>(.*?)<', html.split("<h3>By day")[1])[:2] == ["1", "2"]
     for part in ("removes Old", "Holdout, split evenly", "mobile", f"{status['ledger']['counted']:,}"):
         assert part in html
     assert "not the chosen days" not in html
@@ -69,18 +70,18 @@ def test_days_that_were_not_kept_are_undated_and_in_no_chart(memory):
     subject = Pages(memory).follow().site.follower.subject("summer")
     history = subject.case.history
     history.parts[Days] = Days.take({"days": format2.days_from_periods(history)}, history.periods, None, 2)
-    view, sheet = CampaignView(subject, Span()), rows(sheets.by_day(subject.case, Span()).decode())
+    view, sheet = CampaignView(subject, Span()), rows(sheets.over_time(subject.case, Span(), By.DAY).decode())
     assert (sheet[0]["day"], int(sheet[0]["impressions"])) == ("undated", view.undated)
     assert sum(int(row["impressions"]) for row in sheet) == 300
-    assert 0 < len(view.trend.days) == 300 - view.undated < 300
-    assert "Some traffic has no day" in CampaignView(subject, Span(view.trend.days[0])).html(T0)
+    assert 0 < len(view.days) == 300 - view.undated < 300
+    assert "Some traffic has no day" in CampaignView(subject, Span(date(2020, 1, 1))).html(T0)
 
 
 def test_a_day_without_traffic_breaks_the_line(memory):
     memory.apply()
     memory.feed([impression(n, timestamp=T0 - n * DAY_MS) for n in (0, 1, 5)])
     view = CampaignView(Pages(memory).follow().site.follower.subject("summer"), Span())
-    [steps] = re.findall(r'class="line color-0" d="([^"]*)"', next(view.plots()).svg())
+    [steps] = re.findall(r'class="line color-0" d="([^"]*)"', next(view.plots(view.panels.shown[-1])).svg())
     assert re.findall("[ML]", steps) == ["M", "M", "L"]
 
 
@@ -138,6 +139,9 @@ def test_a_verdict_in_the_list_follows_the_events(memory):
         (SHOP, {"from": "0001-01-01", "to": "9999-12-31"}, 200, "is the winner"),
         (SHOP, {"to": "2001-01-01"}, 200, "No impressions are known for these days"),
         (SHOP, {"format": "pdf"}, 400, "must be csv or html"),
+        (SHOP, {"by": "week"}, 400, "must be day or hour"),
+        (SHOP, {"by": "hour", "from": "0001-01-01", "to": "9999-12-31"}, 200, "Click rate, each hour"),
+        (SHOP, {"by": "hour", "to": "2001-01-01"}, 200, "No impressions are known for these days"),
         ("/", {"page": "0"}, 400, "must be a number from 1"),
         ("/", {"sort": "luck"}, 400, "must be one of"),
         ("/", {"q": "zebra"}, 200, "No campaign matches"),
