@@ -11,12 +11,14 @@ from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.status.read import read_status
 from consumer.cli import backups, report, setup, web
 from consumer.cli.announce import DryRun, announce
+from consumer.cli.breakdown import breakdown_as_json, print_breakdown
 from consumer.cli.flags import ConnectionFlags, JsonFlag, connection_flags
 from consumer.cli.program import new_app, run_app
 from consumer.cli.status_text import print_status, print_summary
 from consumer.cli.terminal import print_json, print_table
 from consumer.clock import Clock, iso_time
 from consumer.config.campaigns_file import CampaignsFile
+from consumer.results.breakdown import By
 from consumer.worker.service import serve
 
 app = new_app("adbandit", "Learns which ad to show from impressions and clicks in Kafka.")
@@ -154,20 +156,28 @@ def status(
     campaign: Annotated[str | None, Argument(help="Default: a summary of all of them.")] = None,
     exact: Annotated[bool, Option("--exact", help="Replay the journal however large the state is.")] = False,
     everything: Annotated[bool, Option("--all", help="Show every campaign in full, however many there are.")] = False,
+    by: Annotated[By | None, Option(help="Add each ad's share and rate over time. It needs a campaign.")] = None,
     *,
     connection: ConnectionFlags,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the campaigns, which ad won, the ledger and how fresh it all is."""
+    if by and campaign is None:
+        raise BadParameter("--by needs a campaign. For all of them, use `adbandit report --all --csv FILE`.")
     brief = campaign is None and not (everything or as_json)
     with connection.open() as (cluster, settings):
         found = read_status(cluster, settings, Clock(), exact, campaign, brief)
     if as_json:
-        print_json(found.as_json())
+        whole = found.as_json()
+        if by and found.case:
+            whole["campaigns"][campaign] |= breakdown_as_json(found.case, by)
+        print_json(whole)
     elif brief:
         print_summary(found)
     else:
         print_status(found, campaign is not None)
+        if by and found.case:
+            print_breakdown(found.case, by, found.campaigns[found.case.name].answers.finding.leader)
 
 
 app.add_typer(report.app)

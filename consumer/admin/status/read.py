@@ -67,6 +67,7 @@ class Status:
     leaderless: list[str]
     behind_transactions: dict[str, int]  # Records, by partition.
     incomplete_import: bool
+    case: Case | None = None  # If one campaign was asked for.
 
     def as_json(self) -> dict[str, Any]:
         """Its keys are a promise to users."""
@@ -74,8 +75,8 @@ class Status:
         for overview in self.overviews:
             if overview.name in campaigns:
                 campaigns[overview.name]["attention"] = overview.troubles
-        whole = asdict(replace(self, campaigns={}, overviews=[]))
-        del whole["overviews"]
+        whole = asdict(replace(self, campaigns={}, overviews=[], case=None))
+        del whole["overviews"], whole["case"]
         for name, ledger in whole.pop("campaign_ledgers").items():
             campaigns[name]["ledger"] = ledger
         return whole | {"campaigns": campaigns}
@@ -165,7 +166,8 @@ def read_status(
         health[shard.number] = _health(shard, origins[shard.number], commit.offset, clock.now_ms())
         for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(shown):
             by_name[name].troubles.append(FALLING_BACK)
-    results = {name: case_of(*declared[name], clock.now_ms()).result() for name in shown}
+    case = None if only is None else case_of(*declared[only], clock.now_ms())
+    results = {name: (case or case_of(*declared[name], clock.now_ms())).result() for name in shown}
     for name, result in results.items():
         by_name[name].troubles.extend(result.faults)
         for fault in filter(None, (result.weights_fault, result.answers_fault)):
@@ -188,6 +190,7 @@ def read_status(
         leaderless=list(map(str, leaderless_in(topics.values()))),
         behind_transactions={str(p): highs[p] - at for p, at in cluster.end_offsets(inputs).items() if highs[p] > at},
         incomplete_import=any(shard.outline.imports.incomplete for shard in shards),
+        case=case,
     )
 
 
