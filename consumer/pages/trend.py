@@ -73,12 +73,17 @@ class Trend:
         return _ratio(self.amounts(reward), self.impressions)
 
     def rates(self, reward: Reward, so_far: bool = False) -> Floats:
-        """NaN where the ad did not run, or so little that one click would set the chart's scale."""
+        """NaN where the ad did not run, or so little that one click would set the chart's scale.
+
+        A rate so far goes on through the steps that the ad sat out, until the last in which it ran.
+        """
         amounts, shown = self.amounts(reward), self.impressions
+        is_drawn = shown > 0
         if so_far:
             amounts, shown = amounts.cumsum(axis=0), shown.cumsum(axis=0)
+            is_drawn = np.logical_or.accumulate(is_drawn[::-1], axis=0)[::-1]
         enough = shown >= (LEAST_IMPRESSIONS if shown.max() >= LEAST_IMPRESSIONS else 0)
-        return _ratio(amounts, shown * (enough & (self.impressions > 0)))
+        return _ratio(amounts, shown * (enough & is_drawn))
 
     def rows(self, reward: Reward) -> list["TrendRow"]:
         totals = [Counted.of(*row) for row in self.counts.sum(axis=1).tolist()]

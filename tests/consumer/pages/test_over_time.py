@@ -105,6 +105,14 @@ def test_a_collapse_today_shows_without_asking_even_for_a_new_ad_among_many(memo
     assert "<title>28 May 2026, 19:00 UTC\nE: 0%</title>" in view.html(T0)
 
 
+def test_a_rate_so_far_spans_the_hours_that_an_ad_sat_out_and_ends_with_its_last(memory):
+    memory.apply()
+    memory.feed([impression(n, ad, timestamp=T0 - (5 - n) * HOUR_MS) for n, ad in enumerate("ABAABA")])
+    view = CampaignView(subject_of(memory), Span())
+    so_far = view.panels.shown[0].trend.rates(view.campaign.reward, so_far=True)
+    assert np.isnan(so_far[:, view.lines["B"]]).tolist() == [True, False, False, False, False, True]
+
+
 def test_a_change_and_a_band_stand_at_their_time(memory):
     view = CampaignView(ran_for(memory, 5 * HOUR_MS), Span())
     view.shaded = [(0, 1), (THIS_HOUR - 2 * HOUR_MS, THIS_HOUR - HOUR_MS), (THIS_HOUR, THIS_HOUR + DAY_MS)]
