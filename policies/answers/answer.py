@@ -8,20 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.answers.estimate import Estimate
-from policies.answers.finding import Finding
+from policies.answers.finding import Finding, SilentHours
 from policies.answers.gain import Gain, NoGain, gain
 from policies.answers.over_time import find_for_campaign
 from policies.answers.question import Question
 from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
 from policies.context.audience import Audience, Leaders
 from policies.context.eligible import among_eligible
+from policies.counts.calendar import with_void
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals, less_losses
-from policies.inference.strata import Span, stratified
+from policies.inference.silences import Silence, Silences
+from policies.inference.strata import Span, shown_within
 from policies.inference.visitors import seen_by_few, visitors_are_known
 from policies.inference.wear import wear_misleads
 from policies.inference.within_span import totals_within
@@ -77,6 +79,8 @@ def answer(
     has_refunds = bool(timeline.funnel and timeline.funnel.has_refunds)
     question = Question(reward, span, quiet_until_ms, wear_misleads(timeline, span), has_refunds)
     sample = totals_within(timeline, span)
+    silences = Silences.of(timeline)
+    timeline = with_void(timeline, silences.void)
     study = _Study.of(timeline, sample, question)
     finding = find_for_campaign(ads, study.fair, running, weights, question).in_units(study.unit)
     known = finding.leader is not None and visitors_are_known(sample.impressions, sample.draws.by_visitor)
@@ -85,6 +89,7 @@ def answer(
         finding = replace(finding, lacks="earnings")
     finding = with_few_visitors(finding, ads, sample.impressions.sum(axis=0), sample.draws.by_visitor)
     finding = with_absences(finding, ads, timeline, span)
+    finding = with_silences(finding, ads, timeline, silences.found, span)
     by_segment, context = with_segments(finding, ads, timeline, study.audience, names)
     if not (span and timeline.calendar) or span.holds_all(timeline.calendar):
         finding = by_segment
@@ -124,7 +129,7 @@ class _Study(NamedTuple):
         audience = Audience.of(plain)
         shown, net = plain.impressions.sum(axis=0), plain.clicks.sum(axis=0)
         if question.span and plain.calendar:
-            calendar, shown = plain.calendar, stratified(plain, question.span).timeline.impressions.sum(axis=0)
+            calendar, shown = plain.calendar, shown_within(plain, question.span)
             tables = calendar.days.hourly(), calendar.days.whole_days()
             rows = [calendar.rows(table).between(*question.span) for table in tables]
             net = np.sum([np.bincount(each.columns, each.wins, len(shown)) for each in rows], axis=0)
@@ -173,6 +178,25 @@ def with_absences(finding: Finding, ads: Sequence[str], timeline: Timeline, span
     if absences.unlisted[cells].sum() <= MOST_UNLISTED * absences.totals[:, IMPRESSIONS][cells].sum():
         return replace(finding, among_eligible=bool(np.isin(periods, absences.shown.periods).any()))
     return replace(finding.withheld(), too_many_restricted=True, waits_for=None, only_waits=False, settles_on=None)
+
+
+def with_silences(
+    finding: Finding, ads: Sequence[str], timeline: Timeline, silences: list[Silence], span: Span | None
+) -> Finding:
+    """Names the hours that were left out. Nothing is settled for a leader that is silent, since it may stay so."""
+    if not (silences and timeline.calendar):
+        return finding
+    zone, within, hours = timeline.calendar.days.zone, span or Span(), []
+    for ad, start_ms, end_ms, _, _ in silences:
+        is_within = start_ms < within.end_ms and (end_ms is None or within.start_ms < end_ms)
+        if is_within and ads[ad] not in finding.left_out:
+            start = zone.time_of(start_ms).isoformat(timespec="minutes")
+            end = None if end_ms is None else zone.time_of(end_ms).isoformat(timespec="minutes")
+            hours.append(SilentHours(ads[ad], start, end))
+    finding = replace(finding, silent_hours=hours)
+    if finding.leader in finding.silent_now:
+        return replace(finding.withheld(), favoured_now=None, waits_for=None, only_waits=False, settles_on=None)
+    return finding.without_forecast() if finding.runner_up in finding.silent_now else finding
 
 
 def with_segments(

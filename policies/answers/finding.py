@@ -17,6 +17,15 @@ Wait = Literal["clicks", "orders", "week"]
 
 
 @dataclass(frozen=True)
+class SilentHours:
+    """A time in which an ad had next to no clicks where many were due. The times are in ISO 8601."""
+
+    ad: str
+    start: str
+    end: str | None  # None while it lasts.
+
+
+@dataclass(frozen=True)
 class Finding:
     verdict: Outcome = "open"
     leader: str | None = None  # None unless two ads can be compared.
@@ -35,6 +44,7 @@ class Finding:
     not_running: list[str] = field(default_factory=list)  # They are judged all the same.
     only_running: str | None = None  # The last ad left, if another was ahead of it.
     was_beaten_by: str | None = None  # The ad that had beaten that one.
+    silent_hours: list[SilentHours] = field(default_factory=list)  # Left out of those ads' counts.
 
     first_day: str | None = None  # Those that it rests on, in ISO 8601.
     last_day: str | None = None
@@ -58,6 +68,10 @@ class Finding:
     never_beside: list[str] = field(default_factory=list)  # Never eligible for the same visitor as the leader.
     too_many_restricted: bool = False  # It is not known well enough which ads were eligible, so nothing is settled.
     reward: str = DEFAULT_REWARD.name  # What all this is about.
+
+    @property
+    def silent_now(self) -> list[str]:
+        return [hours.ad for hours in self.silent_hours if hours.end is None]
 
     def judged_among(self, ads: Sequence[str]) -> Counts:
         left_out = {*self.left_out, *self.too_few_impressions, *self.ran_alone}

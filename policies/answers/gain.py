@@ -89,7 +89,8 @@ def gain(
     # On a page a probability depends on the slots before it, and among eligible ads on which those are. Its weight
     # would then not stand for all the traffic.
     on_pages = timeline.segments is not None and (PAGE_SLOT,) in timeline.segments.tables
-    by_probability = None if question.span or on_pages or fair.overlap or unfit.any() else timeline.draws.by_probability
+    is_partial = question.span or unfit.any() or (timeline.calendar and timeline.calendar.void)
+    by_probability = None if is_partial or on_pages or fair.overlap else timeline.draws.by_probability
     weighed = _weighed(observed, even, by_probability) if method == "model" and by_probability is not None else None
     if weighed and (weighed.low > estimate.high or weighed.high < estimate.low):
         estimate, method = weighed, "probabilities"

@@ -15,7 +15,7 @@ from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.counts.evidence import TINY, Flags, Floats, PolicyFault, Timeline
 from policies.counts.zone import DAY_MS, HOUR_MS, UTC
 from policies.inference.observations import Observations
-from policies.inference.strata import Strata, for_verdict, stratified
+from policies.inference.strata import Strata, for_verdict, shown_within
 from policies.inference.turns import find_turn
 from policies.inference.verdict import Verdict, judge
 
@@ -29,7 +29,7 @@ def find_for_campaign(
 ) -> Finding:
     """Which ad is best now, or was best in a span. `weights` is the present split, if it lasts longer than a moment."""
     span = question.span
-    shown = (stratified(timeline, span).timeline if span else timeline).impressions.sum(axis=0) > 0
+    shown = (shown_within(timeline, span) if span else timeline.impressions.sum(axis=0)) > 0
     # Once all but one are paused or removed, the question is still whether that one beat the rest.
     judged = shown if span or (shown & running).sum() < 2 else shown & running
     finding, places = Finding(left_out=names(ads, ~judged)), np.flatnonzero(judged)
@@ -37,6 +37,8 @@ def find_for_campaign(
         return finding
     strata = for_verdict(own := timeline.of_ads(places), span)
     finding, kept = contenders(finding, names(ads, places), strata.timeline.impressions)
+    if len(kept) < 2 and timeline.calendar and timeline.calendar.void:
+        return finding
     if question.worn or len(kept) < len(places):
         places = places[kept]
         strata = for_verdict(own := timeline.of_ads(places), span, first_views=question.worn)

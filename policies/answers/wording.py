@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
-from policies.answers.finding import Finding
+from policies.answers.finding import Finding, SilentHours
 from policies.answers.gain import Gain, NoGain
 from policies.answers.segment_rows import FeatureFinding
 from policies.inference.verdict import TIE_MARGIN
@@ -58,8 +58,9 @@ def too_early(finding: Finding) -> bool:
 def could_be_chance(finding: Finding) -> bool:
     """Whether that is all that keeps an open verdict's leader from winning."""
     other_reasons = finding.favoured_now is not None or finding.only_waits or finding.too_many_restricted
+    is_silent = finding.leader in finding.silent_now
     return finding.leader is not None and not (
-        other_reasons or finding.never_beside or is_level(finding) or too_early(finding)
+        other_reasons or is_silent or finding.never_beside or is_level(finding) or too_early(finding)
     )
 
 
@@ -221,6 +222,8 @@ def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
     if finding.too_many_restricted:
         unknown = "Many lists of eligible ads could not be used, so it is not known whether an ad had a better audience"
         return Sentence(f"{unknown}. `adbandit check` says what is wrong with them, and `reset` starts again.")
+    if silent := [ad for ad in finding.silent_now if ad in (finding.leader, finding.runner_up)]:
+        return Sentence(f"It cannot be settled while the clicks of {_listed(silent)} have stopped.")
     if finding.never_beside:
         how = "been eligible for the same visitors as" if finding.among_eligible else "run side by side with"
         return Sentence(f"{finding.leader} has not {how} {_listed(finding.never_beside)}, so they cannot be compared.")
@@ -271,6 +274,9 @@ def _conditions(finding: Finding) -> Iterator[str]:
         ):
             if ads:
                 yield f"Left out, because {why}: {_listed(ads)}."
+        if finding.silent_hours:
+            hours = _listed([_silent_hours(each) for each in finding.silent_hours])
+            yield f"Left out, because next to no clicks came where many were due: {hours}."
         if finding.not_running:
             yield f"No longer running: {_listed(finding.not_running)}."
         if finding.first_views_only:
@@ -284,6 +290,16 @@ def _conditions(finding: Finding) -> Iterator[str]:
 def _day(text: str) -> str:
     day = date.fromisoformat(text)
     return f"{day.day} {day:%b %Y}"
+
+
+def _silent_hours(hours: SilentHours) -> str:
+    when = f"from {_moment(hours.start)} to {_moment(hours.end)}" if hours.end else f"since {_moment(hours.start)}"
+    return f"the impressions of {hours.ad} {when}"
+
+
+def _moment(text: str) -> str:
+    moment = datetime.fromisoformat(text)
+    return f"{moment:%H:%M} on {_day(moment.date().isoformat())}"
 
 
 def _signed(share: float) -> str:

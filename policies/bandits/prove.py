@@ -13,8 +13,10 @@ array([0. , 0.4, 0.6])
 import numpy as np
 
 from policies.bandits import adaptive
+from policies.counts.calendar import with_void
 from policies.counts.evidence import Evidence, Floats, Timeline
 from policies.inference.observations import Observations
+from policies.inference.silences import Silences
 from policies.inference.strata import for_verdict
 from policies.inference.verdict import Verdict, judge
 from policies.inference.wear import wear_misleads
@@ -24,13 +26,28 @@ PROVING_SHARE = 0.8
 
 def weights(evidence: Evidence) -> Floats:
     earning = adaptive.weights(evidence)
-    return proving(timeline := evidence.timeline(), earning, wear_misleads(timeline))
+    timeline = evidence.timeline()
+    return proving(timeline, earning, wear_misleads(timeline), Silences.of(timeline))
 
 
-def proving(timeline: Timeline, earning: Floats, worn: bool) -> Floats:
-    """It does not wait for late clicks or orders. If those unsettle the verdict, it starts proving again."""
-    strata = for_verdict(timeline, first_views=worn)
-    return split(judge(Observations.of(strata.timeline), None if worn else int(earning.argmax())), earning)
+def proving(timeline: Timeline, earning: Floats, worn: bool, silences: Silences) -> Floats:
+    """It does not wait for late clicks or orders. If those unsettle the verdict, it starts proving again.
+
+    Nothing can be proved of an ad whose clicks have stopped, so that keeps the share which probes it.
+    """
+    strata = for_verdict(with_void(timeline, silences.void), first_views=worn)
+    observed = Observations.of(strata.timeline)
+    heard = np.delete(np.arange(len(earning)), silences.silent_now)
+    if len(heard) == len(earning):
+        return _among(observed, earning, worn)
+    result, rest = earning.copy(), earning[heard].sum()
+    if rest > 0:
+        result[heard] = rest * _among(observed.ads(heard), earning[heard] / rest, worn)
+    return result
+
+
+def _among(observed: Observations, earning: Floats, worn: bool) -> Floats:
+    return split(judge(observed, None if worn else int(earning.argmax())), earning)
 
 
 def split(verdict: Verdict | None, earning: Floats) -> Floats:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from policies.bandits.adaptive.parameters import DEFAULTS
-from policies.bandits.adaptive.policy import from_chances, posterior
+from policies.bandits.adaptive.policy import posterior, split, with_held
 from policies.bandits.policy import Advice, Beliefs, Departure
-from policies.bandits.thompson import chance_of_highest
 from policies.context import slots
 from policies.context.eligible import among_eligible
 from policies.context.fit import SegmentFit
@@ -70,7 +69,7 @@ def advise(timeline: Timeline) -> Advice:
     """The timeline must hold a click."""
     fit = fit_clicks(timeline)
     timeline = fair(timeline, fit)
-    a, b, sharpness, on_trial = posterior(timeline)
+    a, b, sharpness, on_trial, held = posterior(timeline)
     beliefs = with_doubts(Beliefs.from_beta(a, b, DEFAULTS.even_share, on_trial), [timeline.overlap], sharpness)
     kept = trust(beliefs)
-    return Advice(from_chances(chance_of_highest(a * kept, b * kept), on_trial), beliefs, departures([fit], sharpness))
+    return Advice(split(a * kept, b * kept, on_trial, held), with_held(beliefs, held), departures([fit], sharpness))

@@ -77,7 +77,7 @@ class Audience:
         if not self.matters or len(contenders) < 2 or not (own := self.timeline.of_ads(contenders)).clicks.any():
             return leaders
         try:
-            a, b, sharpness, _ = posterior(own)
+            a, b, sharpness, *_ = posterior(own)
         except PolicyFault:  # The verdict is withheld then too.
             return leaders
         overall = np.log(a / (a + b))

@@ -1,10 +1,11 @@
 """What ties a timeline to the clock: the times of its periods, its counts by hour, and when each ad could be shown."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from policies.counts.evidence import Counts, Floats
+from policies.counts.evidence import Counts, Flags, Floats, Timeline
 from policies.counts.kinds import CLICKS
 from policies.counts.orders import amounts_of
 from policies.counts.parts.days import Dated, Days
@@ -20,6 +21,15 @@ class Windows(NamedTuple):
 
 
 DEFAULT_WINDOWS = Windows()
+FOREVER = 2**62
+
+
+class Void(NamedTuple):
+    """A time whose counts say nothing of how the ads compare. The end is not in it."""
+
+    start_ms: int
+    end_ms: int
+    ad: int | None  # Its place in the history, or None for all ads.
 
 
 class Rows(NamedTuple):
@@ -33,6 +43,10 @@ class Rows(NamedTuple):
     def between(self, start_ms: float, end_ms: float) -> "Rows":
         first, end = self.starts_ms.searchsorted([start_ms, end_ms])
         return Rows._make(column[first:end] for column in self)
+
+    def only(self, kept: Flags) -> "Rows":
+        """The other rows' counts become zero."""
+        return self._replace(shown=self.shown * kept, wins=self.wins * kept)
 
     def times(self) -> tuple[Counts, Counts]:
         """The different starts, and each row's place among them."""
@@ -53,6 +67,7 @@ class Calendar(NamedTuple):
     ads: Counts  # The places of the timeline's ads.
     wins: tuple[int, float] = (CLICKS, 1.0)  # The kind of count that stands for its clicks, and how much of it is one.
     heard: Floats | None = None  # The share of each period for which that was being read, if not all of it.
+    void: tuple[Void, ...] = ()  # An hour or a period that reaches into one of these is left out of the comparisons.
 
     @property
     def all_ads(self) -> int:
@@ -71,6 +86,14 @@ class Calendar(NamedTuple):
         rows = Rows(dated.times, columns, dated.counts[:, 0].astype(np.float64), self.wins_in(dated.counts))
         return rows if len(self.ads) == self.all_ads else Rows._make(column[columns >= 0] for column in rows)
 
+    def is_void(self, starts_ms: Counts, ends_ms: Counts) -> Flags:
+        """By stretch of time, and by the timeline's ad. Counts without a date never are."""
+        flags = np.zeros((len(starts_ms), len(self.ads)), np.bool_)
+        for void in self.void:
+            overlaps = (starts_ms > 0) & (starts_ms < void.end_ms) & (void.start_ms < ends_ms)
+            flags[overlaps] |= True if void.ad is None else self.ads == void.ad
+        return flags
+
     def wins_in(self, counts: Counts) -> Floats:
         """Takes rows with all five kinds of count."""
         kind, unit = self.wins
@@ -79,3 +102,9 @@ class Calendar(NamedTuple):
     def periods_of(self, times_ms: Counts) -> Counts:
         """For times at which the campaign may have had no traffic, the period before."""
         return (self.starts_ms.searchsorted(times_ms, "right") - 1).clip(0)
+
+
+def with_void(timeline: Timeline, void: Iterable[Void]) -> Timeline:
+    """The same timeline, with these times void as well. Its counts stay as they are."""
+    calendar = timeline.calendar
+    return timeline._replace(calendar=calendar and calendar._replace(void=(*calendar.void, *void)))

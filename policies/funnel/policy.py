@@ -8,9 +8,8 @@ import numpy as np
 
 from policies.bandits.adaptive.drift import Belief, current_belief
 from policies.bandits.adaptive.parameters import DEFAULTS
-from policies.bandits.adaptive.policy import corrected_counts, from_chances, posterior
+from policies.bandits.adaptive.policy import corrected_counts, posterior, split, with_held
 from policies.bandits.policy import Advice, Beliefs
-from policies.bandits.thompson import chance_of_highest
 from policies.context.advice import departures, fair, fit_clicks
 from policies.context.eligible import fit_stage
 from policies.context.fit import SegmentFit
@@ -35,7 +34,7 @@ def advise(timeline: Timeline, reward: Reward) -> Advice:
     fits = [fit_clicks(timeline)]
     timeline = fair(timeline, fits[0])
     overlaps = [timeline.overlap]
-    a, b, sharpness, on_trial = posterior(timeline)
+    a, b, sharpness, on_trial, held = posterior(timeline)
     stages = [Factor(appeal := np.log(a / (a + b)), sharpness * b / (a + b) / a)]
     funnel, none = timeline.funnel, np.zeros(len(a))
     if funnel and funnel.conversions.any():
@@ -60,8 +59,8 @@ def advise(timeline: Timeline, reward: Reward) -> Advice:
     beliefs = with_doubts(Beliefs(means, variances, DEFAULTS.even_share, on_trial), overlaps, SHARPNESS)
     variances = variances / trust(beliefs)
     # A Beta distribution with a tiny mean has about that mean and variance of its log.
-    chances = chance_of_highest(1 / variances, 1000 / variances * np.exp(means.max() - means))
-    return Advice(from_chances(chances, on_trial), beliefs, departures(fits, SHARPNESS))
+    weights = split(1 / variances, 1000 / variances * np.exp(means.max() - means), on_trial, held)
+    return Advice(weights, with_held(beliefs, held), departures(fits, SHARPNESS))
 
 
 def _only_loses(funnel: Funnel) -> bool:

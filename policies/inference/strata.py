@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.counts.calendar import Calendar, Rows
+from policies.counts.calendar import FOREVER, Calendar, Rows
 from policies.counts.evidence import TINY, Counts, Draws, Flags, Floats, Timeline
 from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.inference.observations import Observations
@@ -18,7 +18,6 @@ LONGEST_PERIOD_MS = HOUR_MS // 2
 LEAST_IMPRESSIONS = 16  # Quieter hours are joined, since a stratum of n impressions loses one nth of its evidence.
 MOST_CELLS, LEAST_STRATA = 60_000, 150  # Beyond that, hours are joined and their differences become a worth.
 FITTING_ROUNDS = 5
-FOREVER = 2**62
 
 
 class Span(NamedTuple):
@@ -56,13 +55,14 @@ class Strata(NamedTuple):
 
 
 def stratified(timeline: Timeline, span: Span | None = None, first_views: bool = False) -> Strata:
-    """Of the campaign's whole life, unless a span is given."""
+    """Of the campaign's whole life, unless a span is given. What the calendar has as void counts as zero."""
     calendar, periods = timeline.calendar, np.arange(len(timeline.clicks))
     if not calendar:
         return Strata(timeline, 0 * periods, 0 * periods, periods, timeline.impressions.sum(axis=1))
     is_whole = span is None or span.holds_all(calendar)
     if is_whole and not first_views and (_is_young(calendar) or _lists_tell(timeline)):
-        return Strata(timeline, calendar.starts_ms, calendar.ends_ms, periods, calendar.shown.sum(axis=1) * 1.0)
+        strata = Strata(timeline, calendar.starts_ms, calendar.ends_ms, periods, calendar.shown.sum(axis=1) * 1.0)
+        return strata.only(~calendar.is_void(calendar.starts_ms, calendar.ends_ms)) if calendar.void else strata
 
     days = calendar.days
     hours = calendar.rows(days.hourly(table=days.first_views if first_views else None)).between(*span or Span())
@@ -97,6 +97,12 @@ def for_verdict(timeline: Timeline, span: Span | None = None, first_views: bool 
     return strata.only(np.arange(len(strata.periods)) >= strata.coarse)
 
 
+def shown_within(timeline: Timeline, span: Span) -> Floats:
+    """Each ad's impressions, void or not."""
+    whole = timeline._replace(calendar=timeline.calendar and timeline.calendar._replace(void=()))
+    return stratified(whole, span).timeline.impressions.sum(axis=0)
+
+
 def _is_young(calendar: Calendar) -> bool:
     return bool((calendar.ends_ms - calendar.starts_ms)[calendar.starts_ms > 0].max(initial=0) <= LONGEST_PERIOD_MS)
 
@@ -125,7 +131,10 @@ def _before_the_hours(timeline: Timeline, calendar: Calendar) -> _Table | None:
     shown = calendar.shown[:, calendar.ads]
     older = np.diff(np.minimum(shown.cumsum(axis=0), lacking[calendar.ads]), axis=0, prepend=0)
     at, shares = older.any(axis=1), older / np.maximum(shown, 1)
+    is_kept = ~calendar.is_void(calendar.starts_ms, calendar.ends_ms)
+    shares = shares * is_kept
     held_out = np.zeros((len(at), 2)) if timeline.draws.held_out is None else timeline.draws.held_out
+    held_out = held_out * is_kept.all(axis=1, keepdims=True)
     return _Table(
         calendar.starts_ms[at],
         calendar.ends_ms[at],
@@ -149,6 +158,9 @@ def _from_rows(
     most = max(MOST_CELLS // max(ads, 1), LEAST_STRATA)
     joined = fine // -(-(int(fine.max(initial=0)) + 1) // most)
     count = int(joined.max(initial=-1)) + 1
+    is_kept = ~calendar.is_void(times_ms, times_ms + length_ms)
+    if calendar.void:
+        rows = rows.only(is_kept[time_of, rows.columns])
 
     def summed(amounts: Floats) -> Floats:
         return np.bincount(joined[time_of] * ads + rows.columns, amounts, count * ads).reshape(count, ads).astype(float)
@@ -159,7 +171,7 @@ def _from_rows(
         by_row = by_row / _due_to_the_hours(rows, fine[time_of], by_row, timeline.segments.epochs[periods[time_of]])
     if count < fine.max(initial=-1) + 1:
         rates = _base_rates(rows, fine[time_of])
-        rates /= _means(rates, rows.shown, joined[time_of])
+        rates /= np.maximum(_means(rates, rows.shown, joined[time_of]), TINY)
         by_row = rates if by_row is None else by_row * rates
     if by_row is not None:
         worth = np.where(shown > 0, summed(rows.shown * by_row) / np.maximum(shown, 1), 1)
@@ -170,11 +182,13 @@ def _from_rows(
     if with_holdout and calendar.days.held_out and count:
         held_ms, _, counts = calendar.days.hourly(table=calendar.days.held_out).between(times_ms[0], times_ms[-1])
         at = times_ms.searchsorted(held_ms)
-        np.add.at(held_out, joined[at], np.column_stack([counts[:, 0] * heard[at], calendar.wins_in(counts)]))
+        by_hour = np.column_stack([counts[:, 0] * heard[at], calendar.wins_in(counts)])
+        np.add.at(held_out, joined[at], by_hour)
+        held_out[joined[~is_kept.all(axis=1)]] = 0  # It is counted for all ads together.
     return _Table(
         times_ms[firsts],
         np.minimum(times_ms[lasts - 1] + length_ms, calendar.ends_ms.max(initial=0)),
-        shown.sum(axis=1),
+        np.bincount(joined, traffic, count).astype(float),
         shown if calendar.heard is None else summed(rows.shown * heard[time_of]),
         summed(rows.wins),
         worth,

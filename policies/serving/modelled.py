@@ -9,6 +9,7 @@ from policies.context.eligible import among_eligible
 from policies.counts.evidence import Timeline
 from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
 from policies.inference.as_clicks import as_clicks
+from policies.inference.silences import Silences
 from policies.inference.wear import wear_misleads
 from policies.rewards.reward import Reward
 
@@ -23,7 +24,8 @@ def _proving(timeline: Timeline, reward: Reward) -> Advice:
     rewarded = as_clicks(timeline, reward).timeline
     audience = Audience.of(rewarded)
     fair = audience.timeline if audience else among_eligible(rewarded)
-    return Advice(prove.proving(fair, earning.weights, wear_misleads(timeline)), earning.beliefs)
+    weights = prove.proving(fair, earning.weights, wear_misleads(timeline), Silences.of(timeline))
+    return Advice(weights, earning.beliefs)
 
 
 ADAPTIVE = Policy(

@@ -30,6 +30,19 @@ class Sales(NamedTuple):
     refunded: tuple[float, ...] = (0, 0)  # After four to seven days.
 
 
+class Outage(NamedTuple):
+    """One ad's clicks happen, but are not reported."""
+
+    ad: int
+    start_hour: float
+    hours: float
+    trickle: float = 0  # The share that still is.
+
+    def reported(self, hour: float, ads: Counts) -> Floats:
+        is_down = self.start_hour <= hour < self.start_hour + self.hours
+        return np.where(is_down & (ads == self.ad), self.trickle, 1.0)
+
+
 @dataclass(frozen=True)
 class Weeks:
     rates: Callable[[float, int], Floats]  # Of clicks. Takes the hour since the start, and the run's number.
@@ -45,6 +58,7 @@ class Weeks:
     people: int = 0  # If any, they come back, keep their ad, tire of it, and click it at most once.
     holdout: float = 0
     logs_probabilities: bool = False
+    outage: Outage | None = None
 
 
 def daily(hour: float) -> float:
@@ -101,6 +115,25 @@ CYCLES = {
     "two ads": Weeks(times([0.022, 0.02], weekly), 30, 100_000, 1, 720, 0),
     "five ads": Weeks(times([0.022, 0.02, 0.02, 0.019, 0.018], weekly), 30, 1_000_000, 1, 720, 0),
 }
+FOUR_ADS = [0.024, 0.02, 0.02, 0.02]
+
+
+def tracker(hours: float, step_hours: float = 2, start_hour: float = 72, swing=lambda _: 1) -> Weeks:
+    """The best of four ads loses its click tracker on day 4 of 21."""
+    return Weeks(times(FOUR_ADS, swing), 21, 50_000, step_hours, 24, 0, outage=Outage(0, start_hour, hours))
+
+
+def dead_link(hour: float, _: int) -> Floats:
+    return np.array(FOUR_ADS) * [hour < 72, 1, 1, 1]
+
+
+TRACKERS = {
+    "tracker, 6 hours": tracker(6),
+    "tracker, 24 hours": tracker(24),
+    "tracker, 6 hours in a cycle": tracker(6, 0.25, 81.5, daily),
+    "tracker, 24 hours in a cycle": tracker(24, 0.25, 81.5, daily),
+    "dead link": Weeks(dead_link, 21, 50_000, 2, 24),
+}
 
 
 class Visits(NamedTuple):
@@ -149,6 +182,8 @@ class Run:
         clicks = random.binomial(visits.shown, visits.chances)
         if self._people:
             self._people.note(clicks > 0)
+        if world.outage:
+            clicks = random.binomial(clicks, world.outage.reported(hour, visits.ads))
 
         worth = rates
         if world.sales:

@@ -22,6 +22,9 @@ def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Fl
     if not len(rows.starts_ms):
         return None
     times_ms, hour_of = rows.times()
+    hourly = np.bincount(hour_of, rows.shown).astype(np.float64)
+    if calendar.void:
+        rows = rows.only(~calendar.is_void(times_ms, times_ms + HOUR_MS)[hour_of, rows.columns])
     shown, clicks = np.zeros((len(times_ms), ads)), np.bincount(hour_of, rows.wins)
     shown[hour_of, rows.columns] = rows.shown
     hours = calendar.days.zone.on_the_wall(times_ms) // HOUR_MS
@@ -40,15 +43,16 @@ def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Fl
     by_hour = np.clip(factors[0] * factors[1], 1 / parameters.widest_cycle, parameters.widest_cycle)
     by_hour *= _odd_days(ratios, parameters)[groupings[2]]
 
-    return _by_period(by_hour, shown, calendar.shown[:, calendar.ads].sum(axis=1))
+    return _by_period(by_hour, shown, hourly, calendar.shown[:, calendar.ads].sum(axis=1))
 
 
-def _by_period(by_hour: Floats, shown: Floats, traffic: Counts) -> Floats:
-    """The mean over each ad's impressions. `shown` is by hour and ad, and `traffic` by period.
+def _by_period(by_hour: Floats, shown: Floats, hourly: Floats, traffic: Counts) -> Floats:
+    """The mean over each ad's impressions. `shown` is by hour and ad.
+
+    `hourly` and `traffic` are all the impressions, void or not, by hour and by period.
 
     Periods do not begin on the hour. Each is placed among the hours by the impressions that have come since.
     """
-    hourly = shown.sum(axis=1)
     before = hourly.cumsum() - hourly
     edges = hourly.sum() - traffic.sum() + np.append(0, traffic.cumsum())
     at = (before.searchsorted(edges, "right") - 1).clip(0)

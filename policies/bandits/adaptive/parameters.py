@@ -24,6 +24,13 @@ class Parameters:
     thin_share: float = 0.85  # A period beside an outage was hit too if it has less than this share of its clicks.
     leader_share: float = 0.5  # An ad that was due more than this share of the missing clicks may be their cause.
 
+    # Silent ads.
+    drop_silences: bool = True
+    probing_share: float = 0.1  # Of the traffic, for an ad whose clicks have stopped.
+    probing_clicks: float = 20.0  # Its share is at most this over the campaign's clicks since they stopped.
+    recovering_share: float = 0.5  # The most that it rises to while they seem to be coming back.
+    witness_share: float = 0.1  # For the other ads, while they have had too little to show that theirs still come.
+
     # Cycles.
     cycle_after_ms: float = 6 * 3_600_000  # A younger campaign has none.
     cycle_days: int = 35  # They are learned from so many, and are allowed for in those.
@@ -77,6 +84,7 @@ DEFAULTS = Parameters()
 PARTS: dict[str, dict[str, Any]] = {
     "click delay": {"allow_for_delay": False},
     "outages": {"drop_outages": False},
+    "silent ads": {"drop_silences": False},
     "cycles": {"cycle_after_ms": inf},
     "common swing": {"remove_swing": False},
     "pooled prior": {"pool_prior": False},

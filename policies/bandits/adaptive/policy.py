@@ -1,7 +1,8 @@
 """Thompson sampling made fit for real traffic: late clicks, low rates, many ads, and rates that change.
 
 1. An impression counts only for the share of its clicks that is due.
-2. Daily and weekly cycles, outages and other swings common to all ads are taken out.
+2. Daily and weekly cycles, outages and other swings common to all ads are taken out. So is the time in which one
+   ad's clicks had stopped, and while that lasts the ad is only probed.
 3. The prior comes from the campaign: an ad is taken to be as good as the best so far, give or take the spread
    between the ads.
 4. Old evidence fades as fast as rates are seen to change.
@@ -26,8 +27,12 @@ from policies.bandits.adaptive.newcomers import cap_trials, find_newcomers
 from policies.bandits.adaptive.outages import without_outages
 from policies.bandits.adaptive.parameters import DEFAULTS, Parameters
 from policies.bandits.adaptive.prior import FLAT, pooled_prior
+from policies.bandits.adaptive.silent_ads import without_silences
+from policies.bandits.policy import Beliefs
 from policies.bandits.thompson import chance_of_highest
 from policies.counts.evidence import TINY, Evidence, Flags, Floats, Timeline, require_finite
+
+HELD_BEHIND = 3.0  # In the log of a rate.
 
 
 class Posterior(NamedTuple):
@@ -37,6 +42,7 @@ class Posterior(NamedTuple):
     b: Floats
     sharpness: float
     on_trial: Flags
+    held: Floats  # The share that an ad is held to while its clicks have stopped, or 0.
 
 
 def weights(evidence: Evidence, parameters: Parameters = DEFAULTS) -> Floats:
@@ -44,11 +50,30 @@ def weights(evidence: Evidence, parameters: Parameters = DEFAULTS) -> Floats:
     ads = len(evidence.impressions)
     if not evidence.clicks.any():
         return np.full(ads, 1 / ads)
-    a, b, _, on_trial = posterior(evidence.timeline(), parameters)
-    return from_chances(chance_of_highest(a, b), on_trial, parameters)
+    a, b, _, on_trial, held = posterior(evidence.timeline(), parameters)
+    return split(a, b, on_trial, held, parameters)
 
 
-def from_chances(chances: Floats, on_trial: Flags, parameters: Parameters = DEFAULTS) -> Floats:
+def split(a: Floats, b: Floats, on_trial: Flags, held: Floats, parameters: Parameters = DEFAULTS) -> Floats:
+    """The ads that are not held share the rest, by the chance of each one's Beta(a, b) being the highest."""
+    if not held.any():
+        return _from_chances(chance_of_highest(a, b), on_trial, parameters)
+    result, is_free = held.copy(), held == 0
+    among_free = _from_chances(chance_of_highest(a[is_free], b[is_free]), on_trial[is_free], parameters)
+    result[is_free] = (1 - held.sum()) * among_free
+    return result
+
+
+def with_held(beliefs: Beliefs, held: Floats) -> Beliefs:
+    """For clients: a held ad keeps its share in every segment, as one on trial does, and gets no other ad's share."""
+    if not held.any():
+        return beliefs
+    is_held = held > 0
+    means = np.where(is_held, beliefs.means.min() - HELD_BEHIND, beliefs.means)
+    return beliefs._replace(means=means, on_trial=is_held if beliefs.on_trial is None else is_held | beliefs.on_trial)
+
+
+def _from_chances(chances: Floats, on_trial: Flags, parameters: Parameters) -> Floats:
     result = cap_trials((1 - parameters.even_share) * chances + parameters.even_share / len(chances), on_trial)
     require_finite(result, "adaptive's weight")
     return result
@@ -56,7 +81,8 @@ def from_chances(chances: Floats, on_trial: Flags, parameters: Parameters = DEFA
 
 def posterior(timeline: Timeline, parameters: Parameters = DEFAULTS) -> Posterior:
     """The timeline must hold a click."""
-    clicks, exposure = corrected_counts(timeline, parameters)
+    heard, held = without_silences(timeline, parameters)
+    clicks, exposure = corrected_counts(heard, parameters)
 
     total_exposure = exposure.sum(axis=0)
     prior = pooled_prior(clicks.sum(axis=0), total_exposure, parameters) if parameters.pool_prior else FLAT
@@ -67,7 +93,7 @@ def posterior(timeline: Timeline, parameters: Parameters = DEFAULTS) -> Posterio
     belief, drift = current_belief(clicks, exposure, Belief(strengths, strengths / prior.rate), parameters)
     a, b, sharpness = _sharpened_beta(belief, drift, parameters)
     require_finite(a + b, "adaptive's posterior")
-    return Posterior(a, b, sharpness, on_trial)
+    return Posterior(a, b, sharpness, on_trial, held)
 
 
 def corrected_counts(timeline: Timeline, parameters: Parameters) -> tuple[Floats, Floats]:
