@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from consumer.admin.campaigns import commands as campaigns
+from consumer.admin.campaigns.exclude import exclude as exclude_hours
 from consumer.admin.status.read import read_status
 from consumer.cli import backups, report, setup, web
 from consumer.cli.announce import DryRun, announce
@@ -107,7 +108,7 @@ def reset(
     *,
     connection: ConnectionFlags,
 ) -> None:
-    """Erase what a campaign has learned, as after bot traffic. `undo` brings its counts back."""
+    """Erase all that a campaign has learned. `undo` brings its counts back."""
     with connection.open() as (cluster, settings):
         if feature is None:
             change = campaigns.reset(cluster, settings, campaign, Clock())
@@ -118,8 +119,25 @@ def reset(
 
 @app.command()
 @connection_flags()
+def exclude(
+    campaign: str,
+    start: Annotated[str, Option("--from", metavar="TIME", help="As 2027-03-01T14:00, in the campaign's time zone.")],
+    end: Annotated[
+        str, Option("--to", metavar="TIME", help="The same, or `now`. A date alone is the end of that day.")
+    ],
+    dry_run: DryRun = False,
+    *,
+    connection: ConnectionFlags,
+) -> None:
+    """Take whole hours out of a campaign's weights and answers, as after bot traffic. They stay in its totals."""
+    with connection.open() as (cluster, settings):
+        announce(cluster, settings, exclude_hours(cluster, settings, campaign, start, end, Clock(), dry_run), dry_run)
+
+
+@app.command()
+@connection_flags()
 def undo(campaign: str, dry_run: DryRun = False, *, connection: ConnectionFlags) -> None:
-    """Take back a campaign's last reset, import, prune or change of definition. What was counted since is kept."""
+    """Take back a campaign's last reset, exclude, import, prune or new definition. What was counted since is kept."""
     with connection.open() as (cluster, settings):
         announce(cluster, settings, campaigns.undo(cluster, settings, campaign, Clock(), dry_run), dry_run)
 

@@ -85,6 +85,8 @@ def _print_health(status: Status, one_campaign: bool, most_rows: int | None) -> 
     unreadable = [str(number) for number, shard in enumerate(status.shards) if not shard.readable]
     behind = sorted(range(len(status.shards)), key=lambda number: -(status.shards[number].data_age_seconds or math.inf))
     listed = set([number for number in behind if status.shards[number].readable][:most_rows])
+    if status.attention:
+        say(f"Needs attention: {' '.join(status.attention)}\n")
     ledgers = {f"Ledger of {name}": own for name, own in status.campaign_ledgers.items() if one_campaign}
     for title, ledger in (ledgers | {"Ledger of the whole app" if ledgers else "Ledger": status.ledger}).items():
         say(f"{title}: " + ", ".join(f"{count:,} {outcome}" for outcome, count in ledger.items()))
@@ -158,6 +160,8 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
     say(f"{name} ({', '.join(settings)}): {'no verdict' if result.answers_fault else headline(answers.finding)}")
     places = decimals(row.clicks / max(row.impressions, 1) for row in campaign.ads.values())
     print_table(*ads_table(campaign, answers))
+    for sentence in result.apart.sentences(campaign.zone):
+        say(sentence)
     if answers.unheard:
         say(unheard_in_words(answers.unheard))
     if limit_rows:

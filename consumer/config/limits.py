@@ -67,6 +67,12 @@ class Dated(Strict):
         return start, _milliseconds(self.ends, zone, days_later=1) if self.ends else NEVER
 
     def check_times(self, zone: Zone) -> None:
+        self.check_clock_changes(zone)
+        start, end = self.bounds_ms(zone)
+        if end <= start:
+            raise ValueError(f"it ends at {self.ends}, which is not after it starts at {self.starts}")
+
+    def check_clock_changes(self, zone: Zone) -> None:
         for key, text in (("starts", self.starts), ("ends", self.ends)):
             when = _parsed(text) if text else None
             if isinstance(when, datetime) and not when.tzinfo:
@@ -77,9 +83,6 @@ class Dated(Strict):
                         f"{key}: {text} {what} in {zone.name}, because the clocks change. "
                         f"Give it with an offset, such as {first.isoformat()}"
                     )
-        start, end = self.bounds_ms(zone)
-        if end <= start:
-            raise ValueError(f"it ends at {self.ends}, which is not after it starts at {self.starts}")
 
 
 class AdLimits(Dated):

@@ -14,9 +14,10 @@ from consumer.pages.panels import Panel, Panels
 from consumer.pages.rendering import render
 from consumer.pages.span import Span, presets
 from consumer.pages.trend import LEAST_IMPRESSIONS
-from consumer.results.ad_rows import ad_rows, total
+from consumer.results.ad_rows import ad_rows
 from consumer.results.ads_table import dates_text, limits_table
 from consumer.results.breakdown import By, undated_impressions
+from consumer.results.counted import total
 from consumer.results.holdout import holdout_groups
 from policies.answers import wording
 from policies.counts.zone import DAY_MS
@@ -45,7 +46,8 @@ class CampaignView:
         self.panels = Panels(subject.case, span, by, self.finding.leader)
         self.chosen_step = {"by": by.value} if by else {}  # As a part of the query, for links to keep.
         self.query = span.query | self.chosen_step
-        self.shaded: list[tuple[int, int]] = []  # Stretches of time, from start to end in milliseconds.
+        self.shaded = result.apart.stretches
+        self.apart = " ".join(result.apart.sentences(self.campaign.zone))
         self.days = self.panels.days.starts_ms
         self.undated = undated_impressions(subject.case)
         self.lines = {ad: number for number, ad in enumerate(self.panels.lines.ads)}

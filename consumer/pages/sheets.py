@@ -10,7 +10,8 @@ from consumer.pages.listing import ListRow
 from consumer.pages.span import Span
 from consumer.results.ad_rows import ad_rows
 from consumer.results.breakdown import By, breakdown
-from consumer.results.result import Case, Counted
+from consumer.results.counted import Counted
+from consumer.results.result import Case
 
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # Some spreadsheets also take the full-width forms.
 HEADERS = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from consumer.pages import formats
 from consumer.pages.steps import Step
-from consumer.results.result import Counted
+from consumer.results.counted import Counted
 from policies.counts.evidence import Counts, Floats
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.days import Dated

@@ -20,6 +20,8 @@ ORDER = ["winner", "depends", "tie", "open", "pending", "none"]
 
 
 def badge(finding: Finding) -> Badge:
+    if finding.wrong_split_now:
+        return Badge("open", "Split is wrong")
     if finding.depends_on:
         return Badge("depends", "Depends on audience")
     if finding.also_leads is not None:
@@ -33,6 +35,8 @@ def sentence(finding: Finding) -> str:
             return f"{headline(finding)}."
         earns = REWARDS[finding.reward].earns.format(f"about {finding.lift:,.{int(finding.lift < 0.1)}%}")
         return f"{headline(finding)}: it {earns} per impression than {finding.runner_up}."
+    if finding.wrong_split_now:
+        return "No winner can be named: the split does not match the probabilities."
     if finding.verdict == "tie":
         return f"It is a tie: no ad does noticeably better than {finding.leader}."
     if finding.depends_on or finding.also_leads is not None:

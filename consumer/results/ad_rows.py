@@ -1,13 +1,10 @@
 """Every ad that has counts in a result, with its standing. Together they make the campaign's totals."""
 
-from collections.abc import Iterable
-from decimal import Decimal
 from typing import NamedTuple
 
-import numpy as np
-
 from consumer.results.ads_table import HOLDS
-from consumer.results.result import Case, Counted, Result
+from consumer.results.counted import Counted
+from consumer.results.result import Case, Result
 from policies.answers.answer import Rate
 from policies.answers.wording import too_early
 
@@ -50,14 +47,10 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
     return sorted(rows, key=rank)
 
 
-def total(counts: Iterable[Counted]) -> Counted:
-    return Counted._make(map(sum, zip(Counted(0, 0, 0, Decimal(0)), *counts, strict=True)))
-
-
 def _counts(case: Case, result: Result) -> dict[str, Counted]:
     if result.first or result.last:
         ads = result.campaign.ads
         return {ad: Counted(row.impressions, row.clicks, row.conversions, row.revenue) for ad, row in ads.items()}
-    lifetime = np.vstack([case.history.counts.sum(axis=0), case.history.sales_by_ad()]).T.tolist()
+    lifetime = case.history.totals().T.tolist()
     rows = zip(case.ads, lifetime, strict=True)
     return {ad: Counted.of(*row) for ad, row in rows if ad in case.campaign.ads or any(row)}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consumer.results.result import LAST_DAY, Case, Counted, day_numbers
+from consumer.results.counted import Counted
+from consumer.results.result import Case, day_numbers, span_of
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.days import Dated
 from policies.counts.zone import Zone
@@ -64,8 +65,7 @@ def whole_days_within(case: Case, first: date | None, last: date | None) -> Date
 
 def _bounds_ms(zone: Zone, first: date | None, last: date | None) -> tuple[int, int]:
     """Both are within the range."""
-    first_day, last_day = day_numbers(first, last)
-    start_ms, end_ms = (zone.start_ms(min(max(day, 0), LAST_DAY)) for day in (first_day, last_day + 1))
+    start_ms, end_ms = span_of(zone, first, last)
     return start_ms, end_ms - 1
 
 

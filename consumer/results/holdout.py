@@ -14,7 +14,7 @@ class Group(NamedTuple):
 
 def holdout_groups(case: Case) -> dict[str, Group]:
     """Empty if no impression was marked as held out."""
-    timeline = case.history.timeline(slice(None))
+    timeline = case.used.timeline(slice(None))
     if (held := timeline.draws.held_out) is None or not (periods := held[:, 0] > 0).any():
         return {}
     wholes, parts = [timeline.impressions, timeline.clicks], held[periods].sum(axis=0).tolist()

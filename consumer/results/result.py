@@ -1,49 +1,30 @@
 """A campaign's result. `status`, the metrics, the pages and `report` all take it from here."""
 
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
-from decimal import Decimal
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from adbandit._money import as_decimal
 from consumer.journal.inheritance import Note
 from consumer.learner.shard import Shard
+from consumer.results.apart import Apart
+from consumer.results.counted import Counted, by_ad
 from consumer.results.recommendation import FALLING_BACK, Decision
 from consumer.results.report import AdTotals, CampaignReport, report_campaign
 from policies.answers.answer import Answers, answer
 from policies.counts.calendar import Windows
 from policies.counts.history import History
-from policies.counts.orders import exact_micros
 from policies.counts.parts.segments import Names
-from policies.counts.zone import date_of, number_of
+from policies.counts.sifted import SiftedHistory
+from policies.counts.zone import Zone, number_of
 from policies.inference.rates import estimated_rates
+from policies.inference.split import find_mismatches
 from policies.inference.strata import Span
 from policies.serving.registry import POLICIES
 
 LAST_DAY = number_of(date(9000, 1, 1))  # The calendar has no room for the start of every later one.
 NO_ANSWERS = "Its verdict and its gain could not be worked out. Its counts are right, and the worker's log says more."
-
-
-class Counted(NamedTuple):
-    impressions: int
-    clicks: int
-    conversions: int
-    revenue: Decimal
-
-    @classmethod
-    def of(cls, impressions: int, clicks: int, conversions: int, units: int, millionths: int) -> "Counted":
-        return cls(impressions, clicks, conversions, as_decimal(exact_micros(units, millionths)))
-
-
-@dataclass(frozen=True)
-class Daily:
-    """Counts by day. A click or a conversion is on the day of its impression."""
-
-    rows: list[tuple[date, str, Counted]]  # Oldest first, and only where the ad ran.
-    undated: dict[str, Counted]  # By ad, what the totals hold beyond the rows. Empty for a range.
 
 
 @dataclass(frozen=True)
@@ -56,6 +37,7 @@ class Result:
     last: date | None = None
     weights_fault: Exception | None = None
     answers_fault: Exception | None = None  # If so, the answers are empty.
+    apart: Apart = field(default_factory=Apart)
 
     @property
     def faults(self) -> list[str]:
@@ -72,7 +54,7 @@ class Case:
     campaign: CampaignReport
     ads: list[str]  # Every one that it ever had.
     weights: dict[str, float] | None
-    history: History
+    used: SiftedHistory  # What the answers rest on.
     windows: Windows
     features: Names
     crowded: frozenset[str]  # The features with too many values.
@@ -88,7 +70,7 @@ class Case:
             report_campaign(shard, campaign, decision),
             list(campaign.slots),
             weights,
-            deepcopy(counts.history(campaign)),
+            counts.history(campaign).copy_without_logs(),
             campaign.windows,
             counts.features(campaign),
             frozenset(f.name for f in counts.vocabulary.features.get(campaign.number, []) if f.too_many_values),
@@ -96,43 +78,50 @@ class Case:
             decision.fault if decision else None,
         )
 
+    @cached_property
+    def history(self) -> History:
+        """All that was counted."""
+        return self.used.counted()
+
     def result(self, first: date | None = None, last: date | None = None) -> Result:
         """Whatever the statistics raise, the counts can still be shown, and so can every other campaign."""
-        campaign, zone, span = self.campaign, self.history.days.zone, None
+        campaign, span = self.campaign, None
         if first or last:
-            first_day, last_day = day_numbers(first, last)
-            campaign = replace(campaign, ads=self._ads_within(first_day, last_day))
-            span = Span(*(zone.start_ms(min(max(day, 0), LAST_DAY)) for day in (first_day, last_day + 1)))
+            campaign = replace(campaign, ads=self._ads_within(*day_numbers(first, last)))
+            span = span_of(campaign.zone, first, last)
+        apart = Apart.of(self.used, self.ads, span)
         try:
             answers, fault = self._answers(span), None
         except Exception as error:
             answers, fault = Answers.none(campaign.reward), error
-        return Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault)
+        return Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault, apart)
 
     def _answers(self, span: Span | None) -> Answers:
         declared = self.campaign.ads
         running = np.array([ad in declared and declared[ad].is_running for ad in self.ads], np.bool_)
         weights = np.array([self.weights.get(ad, 0) for ad in self.ads], np.float64) if self.weights else None
-        timeline, campaign = self.history.timeline(slice(None), self.features, self.windows), self.campaign
+        timeline, campaign = self.used.timeline(slice(None), self.features, self.windows), self.campaign
         answers = answer(
-            self.ads, timeline, running, weights, self.features, campaign.reward, span, campaign.quiet_until_ms
+            self.ads,
+            timeline,
+            running,
+            weights,
+            self.features,
+            campaign.reward,
+            span,
+            campaign.quiet_until_ms,
+            find_mismatches(self.used),
         )
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
         answers.require_finite()
         return replace(answers, context=context)
 
-    def daily(self, first: date | None = None, last: date | None = None) -> Daily:
-        days, ads, counts = self.history.days.daily().between(*day_numbers(first, last))
-        rows = zip(days.tolist(), ads.tolist(), counts.tolist(), strict=True)
-        dated = [(date_of(day), self.ads[ad], Counted.of(*row)) for day, ad, row in rows]
-        return Daily(dated, {} if first or last else self.undated())
-
     def undated(self) -> dict[str, Counted]:
         """By ad, what is in the totals and on no day."""
         _, ads, counts = self.history.days.daily()
-        rest = np.vstack([self.history.counts.sum(axis=0), self.history.sales_by_ad()]).T
-        np.subtract.at(rest, ads, counts)
-        return {ad: Counted.of(*row) for ad, row in zip(self.ads, rest.tolist(), strict=True) if any(row)}
+        rest = self.history.totals()
+        np.subtract.at(rest.T, ads, counts)
+        return by_ad(self.ads, rest)
 
     def _ads_within(self, first_day: int, last_day: int) -> dict[str, AdTotals]:
         _, ads, counts = self.history.days.daily().between(first_day, last_day)
@@ -149,3 +138,8 @@ class Case:
 
 def day_numbers(first: date | None, last: date | None) -> tuple[int, int]:
     return number_of(first or date.min), number_of(last or date.max)
+
+
+def span_of(zone: Zone, first: date | None, last: date | None) -> Span:
+    first_day, last_day = day_numbers(first, last)
+    return Span(*(zone.start_ms(min(max(day, 0), LAST_DAY)) for day in (first_day, last_day + 1)))

@@ -81,7 +81,7 @@ class WorkerCollector(Collector):
     def __init__(self, worker: Worker, clock: Clock) -> None:
         self._worker, self._clock = worker, clock
         self._answers = AnswerCache(clock, worker.faults)
-        self._watch, self._watching = Watch(clock, worker.shards.lock, WATCH_SECONDS), threading.Lock()
+        self._watch, self._watching = Watch(clock.monotonic, worker.shards.lock, WATCH_SECONDS), threading.Lock()
 
     def collect(self) -> Iterator[Metric]:
         families = {

@@ -158,3 +158,19 @@ groups:
             Shard {{ $labels.shard }} of {{ $labels.job }} is at its cap on remembered ids. Slow clicks may become
             orphans, and repeats may count twice.
           runbook_url: docs/runbook.md#adbanditevictingids
+
+      - alert: AdbanditNeedsAttention
+        # The same list as in `status`. When the whole app has no clicks, that is one alert, not one per campaign.
+        expr: |
+          max by (job, campaign, cause, ad) (adbandit_attention)
+          unless on (job, cause) label_replace(ALERTS{alertname="AdbanditClicksStopped"}, "cause", "no_clicks", "", "")
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A campaign needs attention.
+          description: >-
+            Campaign {{ $labels.campaign }} of {{ $labels.job }}: {{ $labels.cause }}
+            {{- if $labels.ad }}, ad {{ $labels.ad }}{{ end }}
+            {{- if gt $value 0.0 }}, since {{ $value | humanizeTimestamp }}{{ end }}.
+          runbook_url: docs/runbook.md#adbanditneedsattention

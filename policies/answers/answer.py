@@ -13,6 +13,7 @@ from policies.answers.gain import Gain, NoGain, gain
 from policies.answers.over_time import find_for_campaign
 from policies.answers.question import Question
 from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
+from policies.answers.wrong_split import void_of, with_wrong_splits
 from policies.context.audience import Audience, Leaders
 from policies.context.eligible import among_eligible
 from policies.counts.calendar import with_void
@@ -23,6 +24,7 @@ from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals, less_losses
 from policies.inference.silences import Silence, Silences
+from policies.inference.split import Mismatch
 from policies.inference.strata import Span, shown_within
 from policies.inference.visitors import seen_by_few, visitors_are_known
 from policies.inference.wear import wear_misleads
@@ -74,13 +76,14 @@ def answer(
     reward: Reward = DEFAULT_REWARD,
     span: Span | None = None,
     quiet_until_ms: int = 0,
+    mismatches: Sequence[Mismatch] = (),
 ) -> Answers:
     """For a span of days, every ad that ran in it is judged, and the segments stay those of the whole life."""
     has_refunds = bool(timeline.funnel and timeline.funnel.has_refunds)
     question = Question(reward, span, quiet_until_ms, wear_misleads(timeline, span), has_refunds)
     sample = totals_within(timeline, span)
     silences = Silences.of(timeline)
-    timeline = with_void(timeline, silences.void)
+    timeline = with_void(timeline, [*silences.void, *void_of(mismatches)])
     study = _Study.of(timeline, sample, question)
     finding = find_for_campaign(ads, study.fair, running, weights, question).in_units(study.unit)
     known = finding.leader is not None and visitors_are_known(sample.impressions, sample.draws.by_visitor)
@@ -93,12 +96,16 @@ def answer(
     by_segment, context = with_segments(finding, ads, timeline, study.audience, names)
     if not (span and timeline.calendar) or span.holds_all(timeline.calendar):
         finding = by_segment
+    if mismatches and timeline.calendar:
+        finding = with_wrong_splits(finding, ads, mismatches, timeline.calendar.days.zone, span)
 
     of_clicks = (
         _Study.of(timeline, sample, question._replace(reward=clicks.REWARD)) if reward.needs_conversions else study
     )
     gained, rates = study.gain(running), study.rates()
     clicks_gained, click_rates = (gained, rates) if of_clicks is study else (of_clicks.gain(running), of_clicks.rates())
+    if finding.wrong_split_now:
+        gained = clicks_gained = "split"
     unheard = np.rint(of_clicks.shown - study.shown).astype(np.int64).tolist()
     return Answers(
         finding,

@@ -26,6 +26,18 @@ class SilentHours:
 
 
 @dataclass(frozen=True)
+class WrongSplit:
+    """A time in which the ads were not shown as often as their logged probabilities say."""
+
+    ad: str  # The one that is furthest short.
+    start: str
+    end: str | None  # None while it lasts.
+    share: float
+    due_share: float
+    favoured: str | None  # An ad that has too many, if that explains it better.
+
+
+@dataclass(frozen=True)
 class Finding:
     verdict: Outcome = "open"
     leader: str | None = None  # None unless two ads can be compared.
@@ -67,11 +79,16 @@ class Finding:
     among_eligible: bool = False  # Some ads were not eligible for some visitors, and that is allowed for.
     never_beside: list[str] = field(default_factory=list)  # Never eligible for the same visitor as the leader.
     too_many_restricted: bool = False  # It is not known well enough which ads were eligible, so nothing is settled.
+    wrong_splits: list[WrongSplit] = field(default_factory=list)  # Those that are over are left out.
     reward: str = DEFAULT_REWARD.name  # What all this is about.
 
     @property
     def silent_now(self) -> list[str]:
         return [hours.ad for hours in self.silent_hours if hours.end is None]
+
+    @property
+    def wrong_split_now(self) -> WrongSplit | None:
+        return next((each for each in self.wrong_splits if each.end is None), None)
 
     def judged_among(self, ads: Sequence[str]) -> Counts:
         left_out = {*self.left_out, *self.too_few_impressions, *self.ran_alone}

@@ -32,7 +32,7 @@ LEAST_MEASURED = 0.9  # Of the traffic, for a gain while visitors tire of the ad
 LEVEL_ERROR = 0.1  # In taking the rates of closed periods for those that are still open.
 
 Method = Literal["holdout", "model", "probabilities"]
-NoGain = Literal["too_few", "wear", "late"]  # Why the data cannot say.
+NoGain = Literal["too_few", "wear", "late", "split"]  # Why the data cannot say.
 
 
 class Gain(NamedTuple):

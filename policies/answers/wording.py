@@ -6,7 +6,7 @@ from datetime import date, datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
-from policies.answers.finding import Finding, SilentHours
+from policies.answers.finding import Finding, SilentHours, WrongSplit
 from policies.answers.gain import Gain, NoGain
 from policies.answers.segment_rows import FeatureFinding
 from policies.inference.verdict import TIE_MARGIN
@@ -37,6 +37,8 @@ class Sentence(NamedTuple):
 def headline(finding: Finding) -> str:
     if finding.verdict == "winner":
         return f"{finding.leader} is the winner"
+    if finding.wrong_split_now:
+        return "the ads cannot be compared"
     if finding.depends_on:
         return f"the best ad depends on {_listed(finding.depends_on)}"
     if finding.also_leads is not None:
@@ -96,6 +98,8 @@ def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD, why_not: N
     if why_not == "wear":
         tire = "visitors tire of the ads, so under an even split each ad would have had other rates"
         return f"The gain cannot be estimated: {tire}. A holdout measures it."
+    if why_not == "split":
+        return "The gain cannot be estimated while the split is wrong."
     if why_not == "late":
         late = "some ads' orders or refunds" if reward.needs_conversions else "some ads' clicks"
         return f"The gain cannot be estimated yet: {late} come later than those of others, and most are still to come."
@@ -110,6 +114,14 @@ def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD, why_not: N
     if low <= 0 <= high:
         return f"No gain over an even split is shown yet: it is {span} {unit}, {how}."
     return f"About {amount:+,.{places}f} {unit} against an even split ({span}), {how}."
+
+
+def wrong_split_in_words(split: WrongSplit) -> str:
+    places = 0 if split.due_share - split.share > 0.05 else 1
+    share, due = (f"{each:.{places}%}" for each in (split.share, split.due_share))
+    shares = f"{share} of the impressions, where the logged probabilities give it {due}"
+    too_many = "" if split.favoured is None else f", and {split.favoured} has had too many"
+    return f"Since {_moment(split.start)}, {split.ad} has had {shares}{too_many}."
 
 
 def unheard_in_words(unheard: Mapping[str, int]) -> str:
@@ -135,6 +147,11 @@ def context_in_words(context: Mapping[str, FeatureFinding]) -> str:
 
 def _outcome(finding: Finding, proving: bool, lift: Sentence) -> Iterator[Sentence]:
     leader, reward = finding.leader, REWARDS[finding.reward]
+    if split := finding.wrong_split_now:
+        yield Sentence(f"No winner can be named: {headline(finding)}.", Role.HEADLINE)
+        yield Sentence(wrong_split_in_words(split))
+        yield Sentence("Lost impressions or a cache cause that. Once it is mended, the time since then can be judged.")
+        return
     if (last := finding.only_running) is not None:
         yield Sentence(f"There is nothing to choose between: {headline(finding)}.", Role.HEADLINE)
         if finding.was_beaten_by is not None:
@@ -256,6 +273,9 @@ def _conditions(finding: Finding) -> Iterator[str]:
         yield f"Orders for the impressions so far can come until {_day(finding.settles_on)}."
     if finding.waits_for == "clicks" and not finding.only_waits:
         yield "Some ads' clicks come later than those of others, so the latest impressions say little yet."
+    if over := [each for each in finding.wrong_splits if each.end]:
+        times = [f"from {_moment(each.start)} to {_moment(str(each.end))}, when {each.ad} was short" for each in over]
+        yield f"Left out, because the split did not match the probabilities: the time {_listed(times)}."
     if finding.changed:
         yield "The ads' rates have changed against each other, so only the time since then is counted."
     if finding.first_day and finding.last_day:

@@ -6,7 +6,7 @@ excluded hours, and those beyond what one visitor may weigh, which come with the
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
@@ -107,6 +107,10 @@ class SiftedHistory(History):
         """It shares this one's tables."""
         return History(**{each.name: getattr(self, each.name) for each in fields(History)})
 
+    def copy_without_logs(self) -> "SiftedHistory":
+        """For reading, while this one goes on."""
+        return deepcopy(replace(self, recent_log=HourLog(), excluded_log=HourLog()))
+
     def counted(self) -> History:
         """Every event, whether it is used or not. It may share this one's tables."""
         whole = self.used()
@@ -149,7 +153,8 @@ class SiftedHistory(History):
                 moved, zone = log.total(self.periods), self.days.zone
                 vars(self).update(vars(History.plus(self, moved, sign)))
                 self.__dict__.pop("lengths", None)
-                self.with_part(Days).zone = zone
+                if self.days.zone != zone:
+                    self.with_part(Days).zone = zone
                 _keep_only_counts(moved)
                 self.apart[EXCLUDED] = self.apart.get(EXCLUDED, History()).plus(moved, -sign)
         if not self.excluded_log:

@@ -5,8 +5,8 @@ all the traffic for which it had a chance (Horvitz and Thompson, 1952), whatever
 the traffic for which it was eligible, as under a pause or a weight of 0, but it cannot be more. If it is, other ads'
 impressions are missing, or have been replaced by its own.
 
-So two sets are tested for each ad: the ad alone, and all the others. Within a set, each ad counts by the share that it
-had just before, which keeps an ad with a tiny probability from drowning the rest in its noise.
+So two sets are tested for each ad: the ad alone, and all the others. Within a set, each ad counts by the probability
+that it had just before, which keeps an ad with a tiny probability from drowning the rest in its noise.
 
 A returning visitor keeps their ad. So first views are tested as they are, and all the views together with as much more
 noise as returning visitors could add.
@@ -19,7 +19,6 @@ import numpy as np
 from policies.counts.evidence import TINY, Counts, Floats
 from policies.counts.history import History
 from policies.counts.kinds import IMPRESSIONS
-from policies.counts.parts.draws import DrawCounts
 from policies.counts.parts.splits import DRAWN, MISSING, ONE, SQUARES, WEIGHTS, Splits
 
 FALSE_ALARM = 0.002  # The nominal chance for one stretch. Many are tried, and at every look.
@@ -47,9 +46,10 @@ def find_mismatches(history: History) -> list[Mismatch]:
     if not splits or history.counts.shape[2] < 2:
         return found
     unlogged = np.maximum(history.counts[:, IMPRESSIONS].sum(axis=1) - splits.to_read("logged"), 0)
+    by_group = splits.to_read("by_group")[:, 1:] if "by_group" in splits.tables else None
     tests = [
-        _Test(splits.sums(name, history.counts.shape[2]), unlogged, _repeats(history) if name == "all" else 0)
-        for name in ("all", "first_views")
+        _Test(splits.sums(name, history.counts.shape[2]), unlogged, groups)
+        for name, groups in (("all", by_group), ("first_views", None))
         if name in splits.tables and splits.tables[name][:, DRAWN].sum() >= LEAST_DRAWS
     ]
     while tests and len(found) < MOST_STRETCHES:
@@ -69,25 +69,18 @@ def find_mismatches(history: History) -> list[Mismatch]:
     return sorted(found, key=lambda each: (each.end_ms is not None, each.start_ms))
 
 
-def _repeats(history: History) -> float:
-    """At most so many ordered pairs of impressions had the same visitor, by the spread between the groups."""
-    draws = history.part(DrawCounts)
-    if not draws or "by_visitor" not in draws.tables:
-        return 0
-    by_group = draws.tables["by_visitor"][IMPRESSIONS, :, 1:].sum(axis=0).astype(np.float64)
-    return max(GROUPS_ERROR * float(by_group.var(ddof=1)) * len(by_group) - float(by_group.sum()), 0)
-
-
 class _Test:
     """Of one kind of view. Its arrays are by period and set: first each tested ad alone, and then all but each."""
 
-    def __init__(self, sums: Counts, unlogged: Counts, repeats: float) -> None:
-        self._drawn, self._repeats = sums[:, DRAWN].astype(np.float64), repeats
+    def __init__(self, sums: Counts, unlogged: Counts, by_group: Counts | None) -> None:
+        """`by_group` has the draws by period and group of visitors, if those may have come back."""
+        self._drawn = sums[:, DRAWN].astype(np.float64)
+        self._by_group = None if by_group is None else by_group.astype(np.float64)
         self._ads = np.argsort(-self._drawn.sum(axis=0), kind="stable")[:MOST_TESTED_ADS]
         self._draws = self._drawn.sum(axis=1) + unlogged * self._drawn.any(axis=1)
-        shares = _shares_before(self._drawn)
-        estimated, offered = shares * sums[:, WEIGHTS] / ONE, shares * (self._draws[:, None] - sums[:, MISSING])
-        rounding = np.clip(estimated.sum(axis=1) / (offered.sum(axis=1) + TINY), 1, MOST_ROUNDING)[:, None]
+        weights, eligible = sums[:, WEIGHTS] / ONE, self._draws[:, None] - sums[:, MISSING]
+        shares, rounding = _logged_shares(self._drawn, weights, eligible, self._draws)
+        estimated, offered = shares * weights, shares * eligible
         self._estimated, self._offered = self._by_set(estimated), self._by_set(offered)
         self._excess = self._estimated - rounding * self._offered
         squares, draws = self._by_set(shares**2 * sums[:, SQUARES] / ONE), np.maximum(self._draws, 1)[:, None]
@@ -100,12 +93,16 @@ class _Test:
 
     def _z(self, firsts: Counts, ends: Counts, columns: slice) -> Floats:
         """By stretch of periods and set."""
-        excess, variance, draws = (
-            running[ends] - running[firsts]
-            for amounts in (self._excess[:, columns], self._variance[:, columns], self._draws[:, None])
-            for running in [np.vstack([np.zeros_like(amounts[:1]), amounts.cumsum(axis=0)])]
-        )
-        noise = np.sqrt((np.maximum(variance, 0) + 1) * (1 + self._repeats / np.maximum(draws, 1)))
+
+        def summed(amounts: Floats) -> Floats:
+            running = np.vstack([np.zeros_like(amounts[:1]), amounts.cumsum(axis=0)])
+            return running[ends] - running[firsts]
+
+        excess, draws = summed(self._excess[:, columns]), summed(self._draws[:, None])
+        variance = np.maximum(summed(self._variance[:, columns]), 0) + 1
+        if self._by_group is not None:
+            variance *= 1 + _repeats(summed(self._by_group)) / np.maximum(draws, 1)
+        noise = np.sqrt(variance)
         tolerated = np.maximum(TOLERANCE * draws - NOISE_WITHIN_TOLERANCE * noise, 0)
         return np.where(draws >= LEAST_DRAWS, (excess - tolerated) / noise, 0)
 
@@ -129,7 +126,10 @@ class _Test:
     def has_recovered(self, column: int, first: int, end: int) -> bool:
         excess, draws = self._excess[:, column], self._draws
         if_it_went_on = excess[first:end].sum() / draws[first:end].sum() * draws[end:].sum()
-        noise = np.sqrt(max(self._variance[end:, column].sum(), 0) + 1)
+        variance = max(self._variance[end:, column].sum(), 0) + 1
+        if self._by_group is not None:
+            variance *= 1 + _repeats(self._by_group[end:].sum(axis=0, keepdims=True)).item() / max(draws[end:].sum(), 1)
+        noise = np.sqrt(variance)
         since = excess[end:].sum() - TOLERANCE * draws[end:].sum()
         return bool(if_it_went_on > 2 * RECOVERED_Z * noise and since < min(if_it_went_on / 4, noise))
 
@@ -148,14 +148,31 @@ class _Test:
     def leave_out(self, first: int, end: int) -> None:
         for amounts in (self._excess, self._variance, self._draws):
             amounts[first:end] = 0
+        if self._by_group is not None:
+            self._by_group[first:end] = 0
 
 
-def _shares_before(drawn: Floats) -> Floats:
-    """By period and ad. They must not depend on the period's own draws, so the first period's are even."""
-    before = np.vstack([np.zeros_like(drawn[:1]), drawn.cumsum(axis=0)[:-1]])
-    totals = before.sum(axis=1)
-    recent = before - before[(totals.searchsorted(totals - RECENT_DRAWS, "right") - 1).clip(0)]
-    lacking = np.maximum(RECENT_DRAWS - recent.sum(axis=1, keepdims=True), 0)
+def _repeats(by_group: Floats) -> Floats:
+    """For each row: at most so many ordered pairs of draws had the same visitor, by the spread between the groups."""
+    squares = GROUPS_ERROR * by_group.var(axis=1, ddof=1, keepdims=True) * by_group.shape[1]
+    return np.maximum(squares - by_group.sum(axis=1, keepdims=True), 0)
+
+
+def _logged_shares(drawn: Floats, weights: Floats, eligible: Floats, draws: Floats) -> tuple[Floats, Floats]:
+    """By period: the share that the probabilities gave each ad, and by what factor they fell short of adding up to 1.
+
+    The shares must not depend on the period's own draws. So they are those of just before it, and even at first.
+    """
+    by_period = np.array([drawn, weights, eligible, np.broadcast_to(draws[:, None], drawn.shape)])
+    before = by_period.cumsum(axis=1) - by_period
+    totals = before[0].sum(axis=1)
+    recent = before - before[:, (totals.searchsorted(totals - RECENT_DRAWS, "right") - 1).clip(0)]
+    shares, with_own = (
+        count / (weight + TINY) * offered / (traffic + TINY)
+        for count, weight, offered, traffic in (recent, recent + by_period)
+    )
+    lacking = np.maximum(1 - totals / RECENT_DRAWS, 0)[:, None]
     ever_drawn = drawn.any(axis=0)
-    recent += lacking * ever_drawn / max(ever_drawn.sum(), 1)
-    return recent / np.maximum(recent.sum(axis=1, keepdims=True), 1)
+    shares = shares * (1 - lacking) + lacking * ever_drawn / max(ever_drawn.sum(), 1)
+    rounding = np.clip(1 / (with_own.sum(axis=1, keepdims=True) + TINY), 1, MOST_ROUNDING)
+    return shares / (shares.sum(axis=1, keepdims=True) + TINY), rounding

@@ -51,7 +51,9 @@ class Storefront(Player):
         def send(topic: str, **fields: Any) -> None:
             outbox.send(topic, self.campaign, self.served, timestamp=time_ms, **fields)
 
-        for _ in range(round(PAST_BATCH * luck.uniform(0.8, 1.2)) if to_go else LIVE_BATCH):
+        visits = round(PAST_BATCH * luck.uniform(0.8, 1.2)) if to_go else LIVE_BATCH
+        for _ in range(visits):
+            time_ms += DAY_MS // BATCHES_A_DAY // visits if to_go else 0
             [device] = luck.choices(range(len(DEVICES)), SHARES)
             context, visitor = {"device": DEVICES[device]}, f"{luck.getrandbits(64):x}"
             choice = chooser.choose(context, visitor)

@@ -173,6 +173,20 @@ CASES = {
         HEALTHY | series("campaign_fault", "_x30 1 stale", campaign="summer", part="weights"),
         None,
     ),
+    "a split is wrong": (
+        HEALTHY | series("attention", "1780000000x90", campaign="summer", cause="split", ad="A"),
+        "NeedsAttention",
+    ),
+    "a campaign has never been clicked": (
+        HEALTHY | series("attention", "0x90", campaign="new", cause="no_clicks"),
+        "NeedsAttention",
+    ),
+    "clicks stop, which every campaign notices": (
+        HEALTHY
+        | traffic("summer", "1000000+1000x90", NO_CLICKS)
+        | series("attention", "_x59 1780000000x30", campaign="summer", cause="no_clicks"),
+        "ClicksStopped",
+    ),
     "invalid records": (HEALTHY | outcome("invalid", "0+20x90"), "InvalidRecords"),
     "undeclared records": (HEALTHY | outcome("undeclared", "0+100x90"), "UndeclaredRecords"),
     "evictions": (HEALTHY | of_shard("evicted_ids_total", "0+50x90"), "EvictingIds"),

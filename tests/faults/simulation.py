@@ -41,6 +41,7 @@ from consumer.worker.schedule import WEIGHTS_SECONDS
 from producer_sim.brokers.memory import MemoryCluster
 from tests.support import oracle
 from tests.support.rigs import ManualClock, MemoryApp, WrongClock, click, impression
+from tests.support.state import nonzero_tables
 
 WINDOW_MS, GRACE_MS = 30_000, 10_000
 CAMPAIGNS = {"c0": ["a", "b"], "c1": ["a", "b", "c"], "c2": ["z"]}
@@ -315,7 +316,7 @@ class World:
         if any(topic.leaderless for topic in self.broker.topics.values()):
             return
         app, name = self.app, self.random.choice(sorted(CAMPAIGNS))
-        action = self.random.choice(["reset", "import", "undo", "undo", "prune", "reshard"])
+        action = self.random.choice(["reset", "import", "exclude", "undo", "undo", "prune", "reshard"])
         self.faults[action] += 1
         if action == "undo" or len(self.mistakes) > 2:
             self.undo(1)
@@ -333,6 +334,10 @@ class World:
             app.command("undo", name)
         elif action == "reshard":
             self.reshard()
+        elif action == "exclude":
+            if app.exclude(name, "2026-05-28", "2026-05-29").ends:
+                self.mistakes.append(name)
+                self.rolled_back.add(name)
         else:
             app.command("reset", name) if action == "reset" else app.import_(app.export(), overwrite=True, only=[name])
             self.mistakes.append(name)
@@ -470,11 +475,7 @@ def fingerprint(shard):
     decisions = [decide(shard.counts, campaign, moment).as_message() for campaign in shard.catalog.by_number]
     tags = shard.join.impressions.tags(slice(None))
     histories = list(map(shard.counts.history, shard.catalog.by_number))
-    ids += [
-        (name, np.argwhere(table).tobytes(), table[table != 0].tobytes())
-        for h in histories
-        for name, table in h.tables().items()
-    ]
+    ids += [list(nonzero_tables(history).items()) for history in histories]
     codes = shard.join.valid_codes(np.arange(len(shard.join.impressions)))
     ids += [codes.tobytes() if codes is not None and codes.any() else b"", shard.counts.vocabulary.features]
     ids += [tags.tobytes() if tags is not None and tags.any() else b""]

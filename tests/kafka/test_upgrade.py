@@ -7,6 +7,7 @@ import pytest
 
 from tests.faults import chaos
 from tests.support import oracle
+from tests.support.days import daily
 from tests.support.release import RELEASES, unpack_release
 from tests.support.rigs import click, conversion, impression, wait_for
 
@@ -52,6 +53,6 @@ def test_old_workers_stop_when_a_new_one_joins_and_nothing_is_miscounted(app, tm
     app.send([shown], [click("new", "c0")], conversions=[conversion("new", "order", "59.90", "c0")])
     wait_for(lambda: app.sales("c0")["ad 0"] == (1, 59.9))
     by_day = Counter()
-    for _, ad, counted in app.case("c0").daily().rows:
+    for _, ad, counted in daily(app.case("c0")):
         by_day[ad] += counted.impressions
     assert by_day == {ad: impressions for ad, (impressions, _) in app.counts("c0").items()}

@@ -18,6 +18,7 @@ from adbandit._kafka.scan import scan
 from consumer.admin.backup.export import Export, export
 from consumer.admin.backup.import_ import Options, import_
 from consumer.admin.campaigns import commands as campaigns
+from consumer.admin.campaigns.exclude import exclude
 from consumer.admin.status.read import case_of, read_status
 from consumer.clock import Clock, iso_time
 from consumer.config.campaigns_file import CampaignsFile
@@ -115,6 +116,9 @@ class App:
     def command(self, name, *arguments, **options):
         """One of those that change a campaign."""
         return getattr(campaigns, name)(self.cluster, self.settings, *arguments, self.clock, **options)
+
+    def exclude(self, name, start, end, **options):
+        return exclude(self.cluster, self.settings, name, start, end, self.clock, **options)
 
     def export(self, **options):
         return Export.model_validate_json(export(self.cluster, self.settings, self.clock, **options).model_dump_json())

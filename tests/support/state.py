@@ -6,6 +6,8 @@ import numpy as np
 
 from consumer.learner.tables.columns import Columns
 from consumer.learner.tables.key_index import KeyIndex
+from policies.counts.history import History
+from policies.counts.hour_log import HourLog
 
 PLAIN = type(None) | int | float | str | bytes | bytearray | Enum | np.generic | np.ndarray | set | frozenset
 
@@ -18,7 +20,9 @@ def values_in(thing, place="", seen=None):
     if isinstance(thing, PLAIN):
         yield place, thing
         return
-    if isinstance(thing, Columns):
+    if isinstance(thing, HourLog):  # How it is cut into chunks depends on when its history was read.
+        members = {".hours": thing.total(History().periods).days.by_hour}
+    elif isinstance(thing, Columns):
         members = {f".{name}": thing[name] for name in thing._arrays if not name.endswith("_link")}
     elif isinstance(thing, dict):
         members = {f"[{getattr(key, '__name__', key)}]": value for key, value in thing.items()}
@@ -43,3 +47,13 @@ def contents(thing):
         elif value:
             found[place] = value
     return found
+
+
+def nonzero_tables(history):
+    """Without the logs of its hours, and the tables that are empty."""
+    tables = history.tables().items()
+    return {
+        name: (np.argwhere(table).tobytes(), table[table != 0].tobytes())
+        for name, table in tables
+        if "_log/" not in name and table.any()
+    }

@@ -118,7 +118,7 @@ def _declarations(shards: list[Outline], file: CampaignsFile, prune: bool) -> tu
 
 
 def pause(cluster: Cluster, settings: Settings, name: str, ad: str | None, paused: bool, clock: Clock) -> Sent:
-    layout, shard, campaign = _find(cluster, settings, name)
+    layout, shard, campaign = find_campaign(cluster, settings, name)
     if ad is not None and ad not in campaign.spec.ads:
         raise AdbanditError(f"Campaign {name!r} has no ad {ad!r}. {suggest(ad, campaign.spec.ads)}")
     lines = [f"{'Paused' if paused else 'Resumed'} {name if ad is None else f'{ad} in {name}'}."]
@@ -154,7 +154,7 @@ def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool
 
 
 def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent:
-    layout, shard, campaign = _find(cluster, settings, name)
+    layout, shard, campaign = find_campaign(cluster, settings, name)
     ends = send(cluster, settings, layout, {shard.number: Reset(campaign=name)}, clock)
     lines = [f"Reset {name}. Its counts start again from zero. `adbandit undo` takes that back."]
     if capped := [ad for ad, limits in campaign.spec.limits.items() if limits.counts_impressions]:
@@ -163,7 +163,7 @@ def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent
 
 
 def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str, clock: Clock) -> Sent:
-    layout, outline, campaign = _find(cluster, settings, name)
+    layout, outline, campaign = find_campaign(cluster, settings, name)
     [shard] = read_shards(cluster, layout, lambda origin: origin.shard().skim(), [outline.number])
     stored = shard.counts.stored_features(campaign)
     if feature not in stored:
@@ -176,7 +176,7 @@ def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str,
 
 
 def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run: bool = False) -> Sent:
-    layout, shard, campaign = _find(cluster, settings, name)
+    layout, shard, campaign = find_campaign(cluster, settings, name)
     if not (last := shard.changes.last(name)):
         kept = f"Its last {MOST_UNDOS} changes are kept, until a reshard or an import with ids."
         raise AdbanditError(f"{name} has nothing to undo. {kept}")
@@ -198,7 +198,7 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
 
 
 def delete(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent:
-    layout, shard, campaign = _find(cluster, settings, name)
+    layout, shard, campaign = find_campaign(cluster, settings, name)
     if campaign.declared:
         raise AdbanditError(f"{name} is being served. Take it out of the file and run `apply --prune` first.")
     ends = send(cluster, settings, layout, {shard.number: Delete(campaign=name)}, clock)
@@ -285,7 +285,7 @@ def send_planned(
     return ends
 
 
-def _find(cluster: Cluster, settings: Settings, name: str) -> tuple[Layout, Outline, Campaign]:
+def find_campaign(cluster: Cluster, settings: Settings, name: str) -> tuple[Layout, Outline, Campaign]:
     layout = existing_layout(cluster, settings)
     [shard] = read_outlines(cluster, layout, [shard_of(name, layout.shards)])
     if not (campaign := shard.catalog.existing(name)):

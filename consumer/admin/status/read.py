@@ -10,7 +10,7 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, Commit, Partition
 from consumer.admin.status.undeclared import Undeclared, commonest
 from consumer.clock import Clock
-from consumer.config.files import suggest
+from consumer.config.files import nearest, suggest
 from consumer.config.settings import Settings
 from consumer.intake import mappings
 from consumer.journal.hashing import shard_of
@@ -18,6 +18,9 @@ from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, DelayHistogram, as_shown
 from consumer.learner.shard import Shard
 from consumer.results.allowances import Moment
+from consumer.results.attention.lookout import Lookout
+from consumer.results.attention.strays import Spells, undeclared_campaigns
+from consumer.results.counted import Counted
 from consumer.results.overview import Overview, overviews
 from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
 from consumer.results.report import (
@@ -67,6 +70,7 @@ class Status:
     leaderless: list[str]
     behind_transactions: dict[str, int]  # Records, by partition.
     incomplete_import: bool
+    attention: list[str]  # What belongs to no declared campaign.
     case: Case | None = None  # If one campaign was asked for.
 
     def as_json(self) -> dict[str, Any]:
@@ -90,10 +94,17 @@ def _as_json(result: Result) -> dict[str, Any]:
         row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
         row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
         row["impressions_left_out"] = answers.unheard.get(ad, 0)
+        for key, apart in (("excluded", result.apart.excluded), ("surplus", result.apart.surplus)):
+            counts = apart.get(ad, Counted())
+            row[key] = counts._asdict() | {"revenue": float(counts.revenue)}
         if row["limits"]:
             row["limits"] |= _dates_of(row["limits"])
             del row["limits"]["is_over"], row["limits"]["impressions"]
     campaign |= _dates_of(campaign) | {"timezone": campaign.pop("zone").name}
+    campaign["excluded_hours"] = [
+        {"from": report.zone.time_of(start_ms).isoformat(), "to": report.zone.time_of(end_ms).isoformat()}
+        for start_ms, end_ms in result.apart.stretches
+    ]
     if answers.context:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
     del campaign["with_sales"], campaign["quiet_until_ms"]
@@ -151,6 +162,7 @@ def read_status(
     shown = [name for name in sorted(declared) if only in (None, name) and (only or few or not brief)]
     undeclared = commonest(cluster, settings, shards, only)
     by_name = {each.name: each for shard in shards for each in overviews(shard)}
+    app_troubles = _look_over(shards, by_name, only)
     for each in undeclared:
         if each.campaign in by_name and not each.was_declared:
             by_name[each.campaign].ledger["undeclared"] += each.records
@@ -190,8 +202,20 @@ def read_status(
         leaderless=list(map(str, leaderless_in(topics.values()))),
         behind_transactions={str(p): highs[p] - at for p, at in cluster.end_offsets(inputs).items() if highs[p] > at},
         incomplete_import=any(shard.outline.imports.incomplete for shard in shards),
+        attention=app_troubles,
         case=case,
     )
+
+
+def _look_over(shards: list[Shard], overviews: dict[str, Overview], only: str | None) -> list[str]:
+    """Fills in what each campaign needs attention for. Returns the sentences about undeclared campaigns."""
+    spells = Spells()
+    for shard in shards:
+        spells |= (lookout := Lookout(shard)).strays
+        for own in (overviews[name] for name in declared_in(shard) if only in (None, name)):
+            own.troubles.extend(each.text for each in lookout.troubles(own))
+    troubles = undeclared_campaigns(spells, overviews)
+    return [each.text for name, each in troubles.items() if only is None or nearest(name, list(overviews)) == only]
 
 
 def _health(shard: Shard, origin: StartingPoint, read_to: int, now_ms: int) -> ShardHealth:

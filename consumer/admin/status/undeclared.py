@@ -45,7 +45,7 @@ def commonest(cluster: Cluster, settings: Settings, shards: Sequence[Shard], onl
         shard.strays.name(names)
     totals = Counter[tuple[str | None, str | None]]()
     for target in chosen:
-        campaign, ad = strays[target].names or names.get(target, (None, None))
+        campaign, ad = strays[target].names or names.get(target) or (None, None)
         totals[campaign, ad if campaign in declared else None] += strays[target].records
     found = [_with_nearest(*key, records, declared) for key, records in totals.most_common()]
     return [each for each in found if only in (None, each.campaign) or (not each.ad and each.nearest == only)][

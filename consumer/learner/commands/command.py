@@ -29,7 +29,6 @@ class Change(Command):
     """What a user does to campaigns."""
 
     may_remove_ads: ClassVar[bool] = False
-    replaces_counts: ClassVar[bool] = False
 
     by: str = ""
     ends: Cut = {}  # Where the input ended, if it may remove ads. The events before that still count.
@@ -76,13 +75,7 @@ class Change(Command):
             for campaign in changed:
                 shard.counts.follow_definition(campaign, self.first_id_counted(shard))
             shard.counts.drop_what_cannot_be_undone()
-            self._restart_signs(shard, changed, stamp)
-
-    def _restart_signs(self, shard: Shard, changed: list[Campaign], stamp: int) -> None:
-        signs = shard.join.signs
-        numbers = [each.number for each in changed]
-        if numbers := [n for n in numbers if self.replaces_counts or not signs.by_campaign["present_start_ms"][n]]:
-            signs.restart(numbers, shard.join.tallies(), stamp, self.replaces_counts)
+            shard.join.signs.restart([each.number for each in changed], shard.join.tallies(), stamp)
 
 
 class CampaignChange(Change):

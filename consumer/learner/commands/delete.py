@@ -9,8 +9,6 @@ from consumer.learner.shard import Shard
 
 
 class Delete(CampaignChange):
-    replaces_counts = True
-
     kind: Literal["delete"] = "delete"
 
     def has_effect(self, outline: Outline) -> bool:

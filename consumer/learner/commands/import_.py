@@ -14,8 +14,6 @@ from policies.counts.sifted import merged
 
 
 class Import(PlannedChange):
-    replaces_counts = True
-
     kind: Literal["import"] = "import"
     campaigns: dict[str, ExportedCampaign] = {}
     cuts: list[Cut] = []  # Input below a campaign's cut is in its counts already.

@@ -9,8 +9,6 @@ from consumer.learner.shard import Shard
 
 
 class Reset(CampaignChange):
-    replaces_counts = True
-
     kind: Literal["reset"] = "reset"
 
     def describe(self, outline: Outline) -> list[Description]:

@@ -1,6 +1,6 @@
 """Limits what one visitor can weigh in a campaign.
 
-A visitor has an allowance of clicks, and one of impressions that would bring about as many. Whatever goes beyond is
+A visitor has an allowance of clicks, and one of impressions that would bring a few. Whatever goes beyond is
 surplus: it is counted, but not learned from. The allowances are the same for all of a campaign's ads, so they favour
 none. They grow with what its usual visitor does, and with the noise in its counts, which hides that much anyway.
 
@@ -21,10 +21,10 @@ from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Floats
 from policies.counts.kinds import CLICKS, IMPRESSIONS
 
-LEAST_CLICKS = 8
+LEAST_CLICKS = {CLICKS: 8, IMPRESSIONS: 2}  # What each allowance is worth in a new campaign.
 SHARE_OF_NOISE = 1 / 8  # Of the standard deviation of the campaign's clicks.
 TIMES_USUAL, LEAST_VISITORS = 20, 200  # A few visitors do not get to say what is usual.
-LEAST_RATE = 0.01  # A lower click rate, as before the first clicks, allows no more impressions.
+LEAST_RATE = 0.02  # A lower click rate, as before the first clicks, allows no more impressions.
 CELLS = 2 * BUCKETS  # For impressions, and then for clicks.
 COLUMNS = {"visitor": np.uint32, "votes": np.int32}
 MOST_COUNT = 2**31 - 1
@@ -38,7 +38,7 @@ class Traffic(NamedTuple):
     visitors: Values
 
     def allowance(self, kind: int) -> Floats:
-        clicks = LEAST_CLICKS + SHARE_OF_NOISE * np.sqrt(self.clicks)
+        clicks = LEAST_CLICKS[kind] + SHARE_OF_NOISE * np.sqrt(self.clicks)
         usual = self[kind] / np.maximum(self.visitors, LEAST_VISITORS)
         rate = np.maximum(self.clicks / (self.impressions + 1), LEAST_RATE)
         return (clicks if kind == CLICKS else clicks / rate) + TIMES_USUAL * usual

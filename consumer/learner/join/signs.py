@@ -1,4 +1,4 @@
-"""What has lately become of each campaign's events. The ledger has lifetime totals, which hide both a fault and its end.
+"""What has lately become of each campaign's events. The ledger's lifetime totals hide both a fault and its end.
 
 A campaign's time is cut into spans, each long enough to hold some clicks. "Lately" is the present span and the last.
 """
@@ -20,7 +20,6 @@ TALLIES = ("joined", *LOSSES)
 COLUMNS = (
     "shown_stamp",  # When an impression was last journaled,
     "shown_ms",  # and its own time.
-    "replaced_ms",  # When its counts were last replaced.
     *(f"{when}_{name}" for when in ("last", "present") for name in ("start_ms", *TALLIES)),  # As each span began.
     *(f"{name}_since_ms" for name in LOSSES),  # The start of the first span in a row that had too many, or 0.
 )
@@ -30,6 +29,7 @@ class Loss(NamedTuple):
     records: int  # Lately.
     share: float  # Of the clicks and conversions.
     since_ms: int
+    counted_from_ms: int  # What "lately" is.
 
 
 class SignsFacts(Stored):
@@ -53,15 +53,14 @@ class Signs(StatePart):
         for number in campaigns.tolist():
             self.other_currency[number] = self.other_currency.get(number, Spell()).after(1, stamp)
 
-    def restart(self, numbers: list[int], tallies: Arrays, stamp: int, counts_were_replaced: bool) -> None:
-        """For campaigns that are new, or whose counts have been replaced."""
-        for name in COLUMNS:
-            self.by_campaign[name][numbers] = 0
+    def restart(self, numbers: list[int], tallies: Arrays, stamp: int) -> None:
+        """For campaigns that a command has changed, which may have mended them. A lasting fault soon shows again."""
+        for name in LOSSES:
+            self.by_campaign[f"{name}_since_ms"][numbers] = 0
         for span in ("last", "present"):
             self.by_campaign[f"{span}_start_ms"][numbers] = stamp
             for name in TALLIES:
                 self.by_campaign[f"{span}_{name}"][numbers] = tallies[name][numbers]
-        self.by_campaign["replaced_ms"][numbers] = stamp * counts_were_replaced
         for number in numbers:
             self.other_currency.pop(number, None)
 
@@ -85,7 +84,8 @@ class Signs(StatePart):
         lost, joined = (tallies[each] - own[f"last_{each}"] for each in (name, "joined"))
         if lost < max(LEAST_LOST, MOST_LOST * joined) or not own["present_start_ms"]:
             return None
-        return Loss(lost, lost / (lost + max(joined, 0)), own[f"{name}_since_ms"] or own["present_start_ms"])
+        since_ms = own[f"{name}_since_ms"] or own["present_start_ms"]
+        return Loss(lost, lost / (lost + max(joined, 0)), since_ms, own["last_start_ms"] or since_ms)
 
     def save(self) -> Saved:
         return Saved(SignsFacts(other_currency=self.other_currency), {name: self.by_campaign[name] for name in COLUMNS})

@@ -1,1 +1,1 @@
-"""What needs attention. It is one list, for `status`, the pages and the alerts, and an entry goes when its cause does."""
+"""What needs attention. It is one list for `status`, the pages and the alerts. An entry goes with its cause."""

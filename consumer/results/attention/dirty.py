@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-from policies.inference.silences import find_silences
 
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.results.attention.trouble import Cause, Trouble
-from policies.answers.wording import mismatch_in_words
+from policies.answers.wording import wrong_split_in_words
+from policies.answers.wrong_split import by_name
 from policies.counts.evidence import Counts
 from policies.counts.history import History
 from policies.counts.kinds import CLICKS, IMPRESSIONS
 from policies.counts.sifted import SURPLUS, SiftedHistory, within
 from policies.counts.zone import DAY_MS, HOUR_MS
+from policies.inference.silences import find_silences
 from policies.inference.split import find_mismatches
 
 LEAST_SURPLUS = {IMPRESSIONS: 200, CLICKS: 20}
@@ -24,7 +25,7 @@ def wrong_splits(campaign: Campaign, history: History) -> Iterator[Trouble]:
     ads = list(campaign.slots)
     for mismatch in find_mismatches(history):
         if mismatch.end_ms is None:
-            text = mismatch_in_words(mismatch, ads, campaign.spec.zone)
+            text = f"{wrong_split_in_words(by_name(mismatch, ads, campaign.spec.zone))} No winner is named meanwhile."
             yield Trouble(Cause.SPLIT, text, mismatch.start_ms, ads[mismatch.ad])
 
 

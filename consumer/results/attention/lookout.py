@@ -28,16 +28,15 @@ class Lookout:
         campaign = self._shard.catalog.campaigns[overview.name]
         spells, shown_now = self.strays.get(campaign.name, {}), self._shown_now(campaign)
         found = list(strays.undeclared_ads(campaign, spells, overview.recent_impressions))
-        has_strays = bool(found)
+        if shown_now and not found:  # Traffic that names the wrong ads is not lost.
+            found += self._traffic(campaign, overview)
         if not campaign.paused and (not campaign.spec.ads or (campaign.paused_ads and not campaign.eligible)):
             found.append(Trouble(Cause.NO_AD, "It has no ad to show.", self._changed_ms(campaign)))
-        if shown_now and not has_strays:
-            found += self._traffic(campaign, overview)
         stopped = list(self._stopped_feeds(campaign, overview)) if shown_now else []
         if overview.impressions >= LEAST_IMPRESSIONS:
             has_clicks = all(each.cause is not Cause.NO_CLICKS for each in stopped)
             found += self._dirty(campaign, shown_now if has_clicks else [])
-        return [*found, *stopped, *self._losses(campaign, overview, has_strays), *self._features(campaign, overview)]
+        return [*found, *stopped, *self._losses(campaign, overview), *self._features(campaign, overview)]
 
     def _dirty(self, campaign: Campaign, should_be_clicked: list[str]) -> Iterator[Trouble]:
         """A history that breaks the statistics breaks the answers too, which is reported. The rest must go on."""
@@ -106,21 +105,18 @@ class Lookout:
             text = f"Its last {unconverted:,} clicks have had no conversion{since}."
             yield Trouble(Cause.NO_CONVERSIONS, text, last_ms)
 
-    def _losses(self, campaign: Campaign, own: Overview, has_strays: bool) -> Iterator[Trouble]:
-        """Clicks on undeclared ads meet no impression, and after a reset the clicks on earlier ones are late."""
+    def _losses(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
+        """Clicks on undeclared ads meet no impression, which is no fault of their own."""
         signs, zone, number = self._shard.join.signs, campaign.spec.zone, campaign.number
         unmet = own.ledger["orphan"] + own.waiting_clicks
         tallies = {"joined": own.clicks + own.conversions, "late": own.ledger["late"], "unmet": unmet}
-        window_ms = campaign.windows.conversion_ms if own.conversions else campaign.windows.click_ms
-        replaced_ms = self._sign("replaced_ms", campaign)
-        is_fresh = replaced_ms and self._now_ms < replaced_ms + window_ms
-        if not is_fresh and (loss := signs.loss("late", number, tallies)):
+        if loss := signs.loss("late", number, tallies):
             text = (
                 f"Since {zone.time_text(loss.since_ms)}, {loss.share:.0%} of its clicks and conversions have been "
-                "outside their window. The window may be too short, or a producer's clock wrong."
+                "late. The window may be too short, a producer's clock wrong, or their impressions from before a reset."
             )
             yield Trouble(Cause.LATE_EVENTS, text, loss.since_ms)
-        if not has_strays and (loss := signs.loss("unmet", number, tallies)):
+        if (loss := signs.loss("unmet", number, tallies)) and not self._had_strays(campaign, loss.counted_from_ms):
             text = (
                 f"Since {zone.time_text(loss.since_ms)}, {loss.share:.0%} of its clicks have not met their impression. "
                 "Those may be missing, or differ in their id or in the campaign's name."
@@ -132,6 +128,10 @@ class Lookout:
                 "currency, and do not count."
             )
             yield Trouble(Cause.OTHER_CURRENCY, text, spell.since_ms)
+
+    def _had_strays(self, campaign: Campaign, since_ms: int) -> bool:
+        strays = self._shard.strays.by_target.values()
+        return any(each.names and each.names[0] == campaign.name and each.spell.last_ms >= since_ms for each in strays)
 
     def _features(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
         for feature in self._shard.counts.vocabulary.features.get(campaign.number, ()):

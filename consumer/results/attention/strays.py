@@ -13,10 +13,11 @@ from policies.counts.zone import UTC
 MOST_ADS, MOST_CAMPAIGNS = 5, 20
 LEAST_SHARE = 0.01  # Of a campaign's impressions in the last several hours.
 
+Spells = dict[str, dict[str | None, Spell]]  # By campaign, and then by ad. That is None for clicks and conversions.
 
-def lasting_by_campaign(shard: Shard, now_ms: int) -> dict[str, dict[str | None, Spell]]:
-    """By the campaign that they name, and then by the ad. That is None for clicks and conversions."""
-    found: dict[str, dict[str | None, Spell]] = defaultdict(dict)
+
+def lasting_by_campaign(shard: Shard, now_ms: int) -> Spells:
+    found: Spells = defaultdict(dict)
     for stray in shard.strays.lasting(now_ms).values():
         if stray.names:
             campaign, ad = stray.names
@@ -38,9 +39,7 @@ def undeclared_ads(campaign: Campaign, spells: Mapping[str | None, Spell], recen
             yield Trouble(Cause.UNDECLARED_AD, text, since_ms, ad)
 
 
-def undeclared_campaigns(
-    spells: Mapping[str, Mapping[str | None, Spell]], declared: Iterable[str]
-) -> dict[str, Trouble]:
+def undeclared_campaigns(spells: Spells, declared: Iterable[str]) -> dict[str, Trouble]:
     """By name, the busiest first."""
     known, found = dict.fromkeys(declared), {}
     totals = {name: sum(spell.records for spell in own.values()) for name, own in spells.items() if name not in known}

@@ -2,49 +2,68 @@
 
 import numpy as np
 
-from policies.counts.evidence import Floats
+from policies.counts.evidence import Flags, Floats
 from policies.counts.history import History
 from policies.counts.kinds import IMPRESSIONS
-from policies.counts.zone import DAY_MS, HOUR_MS
+from policies.counts.zone import DAY_MS, HOUR_MS, weekdays
 
 SHORTEST_MS = HOUR_MS // 2
-MARGIN_MS = 600_000  # Traffic may come so much earlier or later than it did on another day.
+LONGEST_MS = 8 * DAY_MS  # No campaign that should be running is quiet for longer.
 LEAST_MISSING = 50  # Impressions.
 LOST_SHARE, BACK_SHARE, FEW = 0.05, 0.25, 3  # Of the usual traffic; and impressions that mean nothing.
-FIRST_NIGHT_SHARE = 0.1  # Of its mean rate, which is expected of a campaign that has no earlier day to go by.
+ABRUPT_HOURS, ABRUPT_SHARE = 2, 0.25  # With no day to go by, this share of its last rate is expected for so long.
 DAYS_BACK = np.array([1, 2, 3, 4, 5, 6, 7, 14])
+WEEKLY = DAYS_BACK >= 7
 
 
 def lost_since_ms(history: History, last_ms: int, now_ms: int, running_since_ms: int) -> int | None:
     """Takes all that was counted, and the time of the last impression. All the times are on the events' clock."""
     times_ms, _, counts = history.days.hourly(last_ms - 22 * DAY_MS)
-    if not len(times_ms):
+    if not len(times_ms) or now_ms < times_ms[-1]:
         return None
-    hours_ms, hour_of = np.unique(times_ms, return_inverse=True)
-    passed = np.bincount(hour_of, counts[:, IMPRESSIONS]).cumsum()
-    ends_ms = np.maximum(np.minimum(hours_ms + HOUR_MS, last_ms), hours_ms + 1)
-    curve = np.column_stack([hours_ms, ends_ms]).ravel(), np.append(0, passed).repeat(2)[1:-1]
+    if now_ms - last_ms > LONGEST_MS:
+        return last_ms
+    hours_ms = np.arange(times_ms[0], now_ms + 1, HOUR_MS)
+    shown = np.bincount((times_ms - times_ms[0]) // HOUR_MS, counts[:, IMPRESSIONS], len(hours_ms)).astype(np.float64)
+    usual, is_known = _usual(shown, weekdays(history.days.zone.days_of(hours_ms)) >= 5)
+    due_by = np.append(0, usual.cumsum())
 
-    def shown(starts_ms: Floats, ends_ms: Floats | int) -> Floats:
-        return np.maximum(np.interp(ends_ms, *curve) - np.interp(starts_ms, *curve), 0)
+    def due_since(starts_ms: Floats) -> Floats:
+        starts, now = ((each - hours_ms[0]) / HOUR_MS for each in (starts_ms, now_ms))
+        return np.interp(now, np.arange(len(due_by)), due_by) - np.interp(starts, np.arange(len(due_by)), due_by)
 
-    def usual(starts_ms: Floats) -> Floats:
-        """The least that the same time had on the same weekday, or before there is one, on any earlier day."""
-        earlier_ms = starts_ms[:, None] - DAYS_BACK * DAY_MS
-        until_ms = np.minimum(now_ms - DAYS_BACK * DAY_MS, starts_ms[:, None])
-        is_known = earlier_ms >= hours_ms[0]
-        is_known &= (DAYS_BACK >= 7) | ~is_known[:, DAYS_BACK == 7]
-        least = np.where(is_known, shown(earlier_ms + MARGIN_MS, until_ms - MARGIN_MS), np.inf).min(axis=1)
-        at_first = FIRST_NIGHT_SHARE * passed[-1] * (now_ms - starts_ms) / max(last_ms - hours_ms[0], HOUR_MS)
-        return np.where(is_known.any(axis=1), least, at_first * (starts_ms >= last_ms))
-
-    lately_ms = np.array([now_ms - 2.0 * SHORTEST_MS])
-    if now_ms - last_ms < SHORTEST_MS and shown(lately_ms, now_ms) > max(BACK_SHARE * usual(lately_ms)[0], FEW):
+    if now_ms - last_ms >= SHORTEST_MS:
+        missing = float(due_since(np.array(last_ms)))
+        if not is_known[np.flatnonzero(shown)[-1:]].all():
+            hours = min((now_ms - last_ms) / HOUR_MS, ABRUPT_HOURS)
+            missing = max(missing, ABRUPT_SHARE * hours * _last_hours_impressions(history, last_ms))
+        if missing >= LEAST_MISSING:
+            return last_ms
+    elif (
+        shown[-2:].sum() > max(BACK_SHARE * due_since(hours_ms[-2:])[0], FEW)
+        or shown[-1] > BACK_SHARE * usual[-1] + FEW
+    ):
         return None
-    starts_ms = np.append(ends_ms[ends_ms >= max(running_since_ms, now_ms - 7 * DAY_MS)], last_ms).astype(np.float64)
-    starts_ms = starts_ms[starts_ms <= now_ms - SHORTEST_MS]
-    due, had = usual(starts_ms), shown(starts_ms, now_ms)
+
+    due, had = due_since(hours_ms.astype(np.float64)), shown[::-1].cumsum()[::-1]
     is_lost = (due >= LEAST_MISSING) & (had <= LOST_SHARE * due)
-    if not is_lost.any():
-        return None
-    return int(starts_ms[is_lost][(BACK_SHARE * due - had)[is_lost].argmax()])
+    is_lost &= (running_since_ms <= hours_ms) & (hours_ms <= now_ms - SHORTEST_MS)
+    return int(hours_ms[is_lost][(BACK_SHARE * due - had)[is_lost].argmax()]) if is_lost.any() else None
+
+
+def _usual(shown: Floats, is_weekend: Flags) -> tuple[Floats, Flags]:
+    """The least that each hour had on the same weekday or, before there is one, on any day of the same kind.
+
+    It is 0 where neither is known. Traffic may come an hour earlier or later than it did then.
+    """
+    padded = np.pad(shown, 1, mode="edge")
+    least_around = np.minimum(np.minimum(padded[:-2], padded[2:]), shown)
+    earlier = np.arange(len(shown))[:, None] - 24 * DAYS_BACK
+    is_alike = (earlier >= 0) & (is_weekend[earlier.clip(0)] == is_weekend[:, None])
+    is_alike &= WEEKLY | ~is_alike[:, WEEKLY].any(axis=1, keepdims=True)
+    is_known = is_alike.any(axis=1)
+    return np.where(is_known, np.where(is_alike, least_around[earlier.clip(0)], np.inf).min(axis=1), 0), is_known
+
+
+def _last_hours_impressions(history: History, last_ms: int) -> float:
+    return float(history.counts[history.period_bounds_ms()[1] > last_ms - HOUR_MS, IMPRESSIONS].sum())

@@ -1,10 +1,9 @@
 """Keeps the list for a process that runs on. A look at a campaign takes up to milliseconds, so they take turns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from consumer.clock import Clock
 from consumer.learner.shard import Shard
 from consumer.results.attention import strays
 from consumer.results.attention.lookout import Lookout
@@ -18,14 +17,14 @@ IDLE_MS = 120_000  # A campaign in which nothing has happened is looked at this 
 class Watch:
     """One thread at a time renews it. `lock` is the one that is held while the shards change."""
 
-    def __init__(self, clock: Clock, lock: AbstractContextManager[Any], budget_seconds: float) -> None:
-        self._clock, self._lock, self._budget_seconds = clock, lock, budget_seconds
+    def __init__(self, timer: Callable[[], float], lock: AbstractContextManager[Any], budget_seconds: float) -> None:
+        self._timer, self._lock, self._budget_seconds = timer, lock, budget_seconds
         self._cache = ResultCache[list[Trouble]]()
         self.by_campaign = self._cache.known
         self.undeclared: dict[str, Trouble] = {}  # By the name of each campaign that events name in vain.
 
     def renew(self, shards: Sequence[tuple[Shard, list[Overview]]]) -> None:
-        served, revisions, spells = {}, {}, {}
+        served, revisions, spells = {}, {}, strays.Spells()
         for shard, overviews in shards:
             with self._lock:
                 lookout, turn = Lookout(shard), shard.watermarks.complete_until() // IDLE_MS
@@ -36,10 +35,10 @@ class Watch:
                 revisions[own.name] = own.ledger, last_note, lookout.strays.get(own.name), turn
         self.undeclared = strays.undeclared_campaigns(spells, served)
         self._cache.keep_only(served)
-        deadline = self._clock.monotonic() + self._budget_seconds
+        deadline = self._timer() + self._budget_seconds
         for name in self._cache.due(revisions):
             lookout, own = served[name]
             with self._lock:
                 self._cache.put(name, revisions[name], lookout.troubles(own))
-            if self._clock.monotonic() > deadline:
+            if self._timer() > deadline:
                 return

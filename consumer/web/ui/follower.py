@@ -50,7 +50,7 @@ class JournalFollower:
         self.board, self.clock = Board(), clock
         self._connect, self._settings = connect, settings
         self._lock = threading.Lock()
-        self._watch = Watch(clock, self._lock, WATCH_SECONDS)
+        self._watch = Watch(clock.monotonic, self._lock, WATCH_SECONDS)
         self._shards: dict[int, Shard] = {}
         self._restoring: dict[int, int] = {}  # The shards not shown yet, and the offset that each must reach.
         self._journal_id = ""

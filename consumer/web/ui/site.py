@@ -95,13 +95,16 @@ class Site:
         if as_csv:
             return _download(sheets.by_campaign(choice.of(rows)), "campaigns", "csv")
         if not rows:
-            return self._message(200, "No campaigns yet", "Declare some with `adbandit apply FILE`.")
+            return self._message(
+                200, "No campaigns yet", " ".join(["Declare some with `adbandit apply FILE`.", *board.undeclared])
+            )
         page = Page.of(choice.of(rows), _page_number(query))
         self.briefs.want(row.entry.overview.name for row in page.rows)
         html = render(
             "list.html",
             live=self.follower.freshness(),
             choice=choice,
+            undeclared=board.undeclared,
             page=page,
             tally=listing.tally(choice.searched(rows)),
             pending=sum(row.brief is listing.UNKNOWN for row in rows),

@@ -9,7 +9,7 @@ import numpy as np
 from policies.counts.evidence import Counts, Flags
 from policies.counts.parts.part import Axis, CountedEvents, Periods, TablePart, TableShape
 from policies.counts.parts.segments import PAGE_SLOT
-from policies.counts.tags import is_first_view
+from policies.counts.tags import SLOTS, group_of, is_first_view
 
 ONE = 1 << 16  # Weights are kept as whole numbers, rounded down.
 LEAST_CHANCE = 1e-4  # A lower one counts as this, so that no sum overflows.
@@ -20,6 +20,7 @@ class Splits(TablePart):
     NAME = "splits"
     TABLES = {
         "logged": TableShape((Axis.PERIODS,)),  # The impressions that gave a probability, in any slot.
+        "by_group": TableShape((Axis.PERIODS, SLOTS)),  # The draws of all ads, by group of visitors.
         "all": TableShape((Axis.PERIODS, Axis.GROWING, Axis.ADS)),
         "first_views": TableShape((Axis.PERIODS, Axis.GROWING, Axis.ADS)),
     }
@@ -33,8 +34,11 @@ class Splits(TablePart):
         logged = events.chances > 0
         slots = np.zeros(len(logged), np.uint8) if events.codes is None else events.codes[:, PAGE_SLOT]
         np.add.at(self.to_write("logged"), events.periods, events.repeats * logged)
-        self._add("all", events, logged & (slots <= 1))
-        if events.tags is not None:  # Which ad of a page is read first may depend on the ad, so pages are left out.
+        self._add("all", events, is_draw := logged & (slots <= 1))
+        if events.tags is not None and (groups := group_of(events.tags) * is_draw).any():
+            cells = events.periods * SLOTS + groups
+            np.add.at(self.to_write("by_group").reshape(-1), cells, events.repeats * (groups > 0))
+            # Which ad of a page is read first may depend on the ad, so pages are left out.
             self._add("first_views", events, logged & (slots == 0) & is_first_view(events.tags))
 
     def _add(self, name: str, events: CountedEvents, chosen: Flags) -> None:

@@ -164,8 +164,8 @@ def test_state_does_not_grow_with_the_visitors_and_plain_campaigns_pay_nothing(m
     sizes = []
     for start, end in ((0, 100), (100, 5000)):
         memory.feed([impression(n, visitor=n) for n in range(start, end)])
-        shard.counts.history(shard.catalog.campaigns["summer"])
-        sizes.append(shard.counts.histories.save().arrays["table_values"].nbytes)
+        tables = shard.counts.history(shard.catalog.campaigns["summer"]).used().tables()
+        sizes.append(sum(table.nbytes for table in tables.values()))
     assert 0 < sizes[0] == sizes[1] <= 2048
 
 

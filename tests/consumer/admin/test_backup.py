@@ -13,7 +13,7 @@ from consumer.admin.backup.export import Export
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal import record
 from consumer.journal.exported_campaign import ExportedCampaign
-from policies.counts.history import History
+from policies.counts.sifted import SiftedHistory
 from producer_sim.brokers.memory import MemoryCluster
 from tests.support.rigs import MemoryApp, click, impression
 
@@ -79,7 +79,7 @@ def test_a_campaign_over_a_megabyte_comes_back_whole_or_not_at_all(memory):
 
 
 def a_history(**fields):
-    empty = ExportedCampaign.of(CampaignSpec(ads=[]), [], History()).history
+    empty = ExportedCampaign.of(CampaignSpec(ads=[]), [], SiftedHistory()).history
     return empty.model_dump() | fields
 
 

@@ -54,9 +54,9 @@ def test_the_summary_names_the_busiest_of_late_and_those_in_trouble(capsys):
     app.workers[0].stop()
     text = summary(app, capsys)
     assert text.index("c2 ") < text.index("c1 ") < text.index("3 need attention")
-    assert "c2: Its last 400 impressions have had no click." in text
+    assert "c2: Its last 400 impressions have had no click, since 28 May 2026 20:26 UTC." in text
     assert "c3: It has no ad to show." in text
-    assert "c1: 1 of its conversions are in another currency" in text
+    assert "c1: Since 28 May 2026 20:26 UTC, 1 of its conversions" in text
 
 
 @pytest.mark.parametrize("conversions_topic", [None, "conversions"])

@@ -1,6 +1,7 @@
 """Mistakes can be taken back, and two changes at once do not mix."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ from consumer.learner.commands.undo import Undo
 from consumer.storage.state import append_commands, read_outlines
 from consumer.storage.topics import existing_layout
 from tests.support.rigs import SUMMER, MemoryApp, click, impression
+from tests.support.state import contents
 
 
 @pytest.fixture
@@ -57,7 +59,9 @@ def test_undo_gives_the_state_that_there_would_have_been(memory, mistake):
     feed([impression(0)], [click("before"), click(4)])
     assert careless.counts() == careful.counts()
     ours, theirs = (each.export().campaigns["summer"].history for each in (careless, careful))
-    assert ours.model_dump(exclude={"latest"}) == theirs.model_dump(exclude={"latest"})
+    assert contents(replace(ours.of_ads(["A", "B"]), latest=0)) == contents(
+        replace(theirs.of_ads(["A", "B"]), latest=0)
+    )
     assert (
         careless.recommendation()["clicks"]
         == careful.recommendation()["clicks"]

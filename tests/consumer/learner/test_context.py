@@ -122,7 +122,7 @@ def test_a_user_id_is_pointed_out_and_grows_nothing(memory, capsys):
         ids = range(start, start + 4_000)
         memory.feed([impression(n, context={"user": f"{n:0200}"}) for n in ids], map(click, ids[::10]))
         sizes.append(
-            sum(t.nbytes for t in memory.export().campaigns["summer"].history_of(["A", "B"]).tables().values())
+            sum(t.nbytes for t in memory.export().campaigns["summer"].history_of(["A", "B"]).used().tables().values())
         )
     assert sizes[0] == sizes[-1]
     assert "context" not in memory.recommendation()

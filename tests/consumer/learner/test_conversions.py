@@ -208,7 +208,7 @@ def test_totals_from_elsewhere_can_hold_revenue():
     assert (app.sales()["A"], app.recommendation()["weights"]["B"] > 0.95) == ((100, 4000.5), True)
     file = json.loads(app.export().model_dump_json())
     file["campaigns"]["summer"]["ads"]["A"]["revenue"] = 1
-    with pytest.raises(ValueError, match="other conversions than"):
+    with pytest.raises(ValueError, match="differ from `history`"):
         Export.model_validate(file)
 
 

@@ -14,6 +14,7 @@ from consumer.journal import format2
 from policies.counts.history import History
 from policies.counts.parts.days import Days
 from policies.counts.zone import DAY_MS, HOUR_MS
+from tests.support.days import daily
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 
 TODAY = datetime.fromtimestamp(T0 / 1000, UTC).date()
@@ -21,7 +22,7 @@ MIDNIGHT = T0 // DAY_MS * DAY_MS
 
 
 def rows(app):
-    return {((TODAY - day).days, ad): tuple(counts) for day, ad, counts in app.case().daily().rows}
+    return {((TODAY - day).days, ad): tuple(counts) for day, ad, counts in daily(app.case())}
 
 
 @pytest.fixture
@@ -52,14 +53,14 @@ def test_clicks_and_orders_are_on_their_impressions_day_through_any_move(three_d
         app.command("reset", "summer") if "reset" in move else app.import_(app.export(), overwrite=True)
         assert bool(rows(app)) == ("overwrite" in move)
         app.command("undo", "summer")
-    assert (rows(app), app.case().daily().undated) == (EXPECTED, {})
+    assert (rows(app), app.case().undated()) == (EXPECTED, {})
 
 
 def test_a_range_has_its_own_counts_and_may_be_empty(three_days):
     yesterday = TODAY - timedelta(1)
     ads = three_days.case().result(yesterday, yesterday).campaign.ads
     assert [(row.impressions, row.clicks, row.revenue) for row in ads.values()] == [(1, 1, 9.75), (0, 0, 0)]
-    assert len(three_days.case().daily(first=yesterday).rows) == 3
+    assert len(daily(three_days.case(), first=yesterday)) == 3
     empty = three_days.case().result(date(2001, 1, 1), date(2001, 2, 1))
     assert (empty.answers.finding.leader, empty.answers.gain) == (None, None)
 

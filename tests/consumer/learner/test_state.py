@@ -33,7 +33,7 @@ NOT_HANDED_OVER = NOT_SAVED | {
     r"\.join\.conversions\.waiting": "Those that have met their impression are dropped. The simulation tries the rest.",
     r"\.join\.offers": "Every shard has its own copy of an event without a campaign, and these are merged.",
     r"\.counts\.by_campaign\.heard_ms": "The new journal's birth stands for it.",
-    r"\.counts\.by_campaign\.(impressions_since_click|recent)|\.strays": "Signs of trouble, which soon come back.",
+    r"\.counts\.by_campaign\.(impressions_since_click|recent)|\.strays|\.join\.signs": "Signs soon come back.",
 }
 NOT_EXPORTED = NOT_HANDED_OVER | {
     r"\.join\.(accounts|delays|evicted|conversions\.facts\.(evicted|late))": "Each app has its own ledger.",
@@ -45,7 +45,7 @@ NOT_TRIED = {
     r"\._refills|\.counts\.(changed|histories\._queued)|\.outline\.catalog\.(by_number|edited)": "They hold no facts.",
     r"\.outline\.(imports|lock|pieces|steps)": "They are set in the middle of a command, or by an import.",
     r"\.join\.(clicks|conversions\.offers|impressions\._carried)": "Of the same class as a store that is tried.",
-    r"\.join\.(accounts|delays)|.*\.(code\d|steady|millionths|clicks_since_conversion|inherited)$": (
+    r"\.join\.(accounts|delays|signs)|.*\.(code\d|steady|millionths|clicks_since_conversion|inherited)$": (
         "Further columns of a table that is tried."
     ),
     r"\.outline\.(catalog\.(counting|retired)|watermarks\.(clock\.behind|postponed|read_before))": (
@@ -62,6 +62,9 @@ def busy_app():
     app.command("pause", "summer", "B", True)
     app.feed([impression("old", "X", "other"), impression("stray", "Z"), b"{"])
     app.command("reset", "other")
+    app.feed([impression(n, "Y", "other", visitor="bot") for n in range(900)])
+    app.feed([impression("earlier", "X", "other", timestamp=app.clock.ms - 86_400_000)])
+    app.exclude("other", "2026-05-28", "now")
     for number in range(40):
         ad = "AB"[number % 2]
         shown = impression(number, ad, context={"device": "tv"}, eligible=[ad], **drawn | {"visitor": number + 1})

@@ -17,6 +17,7 @@ from consumer.config.event_format import EventFormat
 from consumer.storage.topics import prepare_topics
 from producer_sim.brokers.memory import Log
 from tests.support.data import fixture
+from tests.support.days import daily
 from tests.support.rigs import MemoryApp, click, conversion, impression
 
 STORED, SHOWN = fixture("format-2.json"), fixture("format-2-shown.json")
@@ -76,7 +77,7 @@ def shown(app, name):
         "ledger": campaign["ledger"],
         "currency": campaign["currency"],
         "context": context,
-        "days": [[str(day), ad, *counts[:3], str(counts.revenue)] for day, ad, counts in app.case(name).daily().rows],
+        "days": [[str(day), ad, *counts[:3], str(counts.revenue)] for day, ad, counts in daily(app.case(name))],
     }
 
 

@@ -26,6 +26,7 @@ from consumer.storage.snapshot_store import parts_of
 from consumer.storage.topics import prepare_topics
 from producer_sim.brokers.memory import Log
 from tests.support.data import fixture
+from tests.support.days import daily
 from tests.support.rigs import T0, MemoryApp, click, impression
 from tests.support.state import contents
 
@@ -194,6 +195,5 @@ def test_a_snapshot_that_is_not_understood_stops_the_reader(running, unknown, ch
 
 
 def test_format_1_gets_the_days_that_its_history_knows(old):
-    daily = old.case().daily()
-    assert [(ad, *counts[:2]) for _, ad, counts in daily.rows] == [("A", 7, 2), ("B", 7, 1)]
-    assert not daily.undated
+    assert [(ad, *counts[:2]) for _, ad, counts in daily(old.case())] == [("A", 7, 2), ("B", 7, 1)]
+    assert not old.case().undated()

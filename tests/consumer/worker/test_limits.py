@@ -19,6 +19,7 @@ from consumer.config.campaigns_file import CampaignsFile
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
 from policies.serving.registry import POLICIES
+from tests.support.days import daily
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression, wait_for
 
 RATES = {"A": 0.5, "B": 0.4, "C": 0.1, "D": 0.1, "E": 0.1}
@@ -183,7 +184,7 @@ def test_days_follow_the_zone(memory, zone, day, quarters, days_ago):
     declare(memory, "AB", timezone=zone)
     shown = [impression(number, timestamp=first_ms + number * 900_000) for number in range(3 * 96)]
     memory.feed(shown + [impression(f"now {number}", "B") for number in range(8)])
-    assert [counts.impressions for _, ad, counts in memory.case().daily(day, day).rows] == [quarters]
+    assert [counts.impressions for _, ad, counts in daily(memory.case(), day, day)] == [quarters]
     assert memory.case().result(day, day).campaign.ads["A"].impressions == quarters
 
 
@@ -195,18 +196,18 @@ def test_a_change_of_zone_moves_the_days_and_keeps_every_total():
         [impression(id, timestamp=at) for id, at in times.items()],
         [click(id, timestamp=at) for id, at in times.items()],
     )
-    before = app.case().daily().rows
+    before = daily(app.case())
     for zone in ("Pacific/Auckland", "America/St_Johns", "UTC"):
         declare(app, "AB", timezone=zone)
         app.feed(conversions=[conversion(359, zone, 1, timestamp=T0)])
         app.workers[0].stop()
         app.kill()
-        daily = app.case().daily()
-        assert [sum(counts[kind] for *_, counts in daily.rows) for kind in (0, 1)] == [360, 360]
+        rows = daily(app.case())
+        assert [sum(counts[kind] for *_, counts in rows) for kind in (0, 1)] == [360, 360]
         by_day = Counter(app.case().campaign.zone.time_of(at).date() for at in times.values())
-        assert (daily.undated, {day: counts.impressions for day, _, counts in daily.rows}) == ({}, by_day)
-    assert [counts[:2] for *_, counts in daily.rows] == [counts[:2] for *_, counts in before]
-    assert sum(counts.revenue for *_, counts in daily.rows) == 3
+        assert (app.case().undated(), {day: counts.impressions for day, _, counts in rows}) == ({}, by_day)
+    assert [counts[:2] for *_, counts in rows] == [counts[:2] for *_, counts in before]
+    assert sum(counts.revenue for *_, counts in rows) == 3
 
 
 def read(text):

@@ -30,11 +30,13 @@ def traffic(seed, batches=1, places=range(ADS)):
     codes[:, PAGE_SLOT] = random.integers(0, 4, count)
     flags, unlisted = (random.random((count, ADS)) < 0.3) & (ads[:, None] != places), random.random(count) < 0.1
     micros, groups = random.integers(-(10**7), 10**8, count), random.integers(1, SLOTS, count)
+    chances = random.random(count) * (random.random(count) < 0.9)
+    codes[:ADS, PAGE_SLOT], tags[:ADS] = 0, tags[:ADS] | FIRST_VIEW
 
     history = History()
     for at in np.array_split(np.random.default_rng(batches).permutation(count), batches):
         known = codes[at], Missing(flags[at], np.array(places), unlisted[at])
-        history.add(ads[at], shown_ms[at], np.full(len(at), NO_CLICK), None, tags[at], *known)
+        history.add(ads[at], shown_ms[at], np.full(len(at), NO_CLICK), None, tags[at], *known, chances[at])
         history.add(ads[at], shown_ms[at], delays_ms[at], None, tags[at] | np.uint16(TRACKED), *known)
         history.add_orders(ads[at], shown_ms[at], delays_ms[at], Orders(micros[at], groups[at]), tags[at], *known)
     for paused in places[:2]:
