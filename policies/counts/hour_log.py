@@ -20,10 +20,11 @@ from policies.counts.evidence import TICK_MS, Counts, Flags
 from policies.counts.history import CLOCK_QUORUM, History
 from policies.counts.packing import arrays_of, history_from, packed, unpacked
 from policies.counts.parts.part import Periods
-from policies.counts.zone import Zone
+from policies.counts.zone import HOUR_MS, Zone
 
 MOST_NEW_CHUNKS, MOST_OPEN_EVENTS = 64, 16_384
 LEAST_SUMMED_EVENTS = 256  # Of one hour.
+AGED_MS = 8 * HOUR_MS
 
 Choose = Callable[[Counts], Flags]  # Takes the starts of hours.
 
@@ -33,6 +34,7 @@ class Kind(IntEnum):
     OPEN = 1  # Several new ones, joined.
     QUIET = 2  # Events that are not going to be summed.
     SUMMED = 3
+    AGED = 4  # Summed, and its short periods have since been merged.
 
 
 class Chunk(NamedTuple):
@@ -66,7 +68,7 @@ class Chunk(NamedTuple):
 
     def history(self, periods: Periods) -> History:
         """Without its sign."""
-        return history_from(unpacked(self.data)) if self.kind == Kind.SUMMED else _summed([self.batch()], periods)
+        return history_from(unpacked(self.data)) if self.kind >= Kind.SUMMED else _summed([self.batch()], periods)
 
 
 COLUMNS = len(Chunk._fields)  # In the index, the size of the data stands for it.
@@ -137,7 +139,7 @@ class HourLog:
         """For when ads or codes change their places. Every hour is summed first."""
         by_hour: dict[int, History] = {}
         for chunk in self:
-            if chunk.kind == Kind.SUMMED:
+            if chunk.kind >= Kind.SUMMED:
                 pieces = {chunk.first_ms: chunk.history(periods)}
             else:
                 hours_ms = (batch := chunk.batch()).hours_ms
@@ -193,8 +195,11 @@ def _closed(chunks: list[Chunk], batches: list[Batch], periods: Periods, oldest_
 
     sums = {hour: _summed(picked(np.array([hour])), periods) for hour in distinct[is_busy & is_wanted].tolist()}
     for chunk in chunks:
-        if chunk.kind == Kind.SUMMED and chunk.first_ms in sums:
+        if chunk.kind >= Kind.SUMMED and chunk.first_ms in sums:
             sums[chunk.first_ms] = sums[chunk.first_ms].plus(chunk.history(periods), chunk.sign)
+        elif chunk.kind == Kind.SUMMED and chunk.first_ms < periods.now_ms - AGED_MS:
+            aged = chunk.history(periods).plus(_summed([], periods))
+            yield chunk._replace(kind=Kind.AGED, data=packed(arrays_of(aged)))
         else:
             yield chunk
     yield from (Chunk.of_hour(hour_ms, history) for hour_ms, history in sums.items())

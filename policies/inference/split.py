@@ -21,7 +21,7 @@ from policies.counts.history import History
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.splits import DRAWN, MISSING, ONE, SQUARES, WEIGHTS, Splits
 
-FALSE_ALARM = 0.002  # The nominal chance for one stretch. Many are tried, and at every look.
+FALSE_ALARM = 0.0005  # The nominal chance for one stretch. Many are tried, and at every look.
 TOLERANCE = 0.005  # Of the traffic. A gap this small is what rounding a probability to two digits can make.
 NOISE_WITHIN_TOLERANCE = 1.5  # In standard deviations. The threshold has that much room already.
 MOST_ROUNDING = 1.05  # The factor by which rounding can raise all the ads' weights together.
