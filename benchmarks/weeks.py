@@ -1,6 +1,6 @@
 """Answers and serving in campaigns that last weeks, whose truth is known. Needs no broker.
 
-python -m benchmarks.weeks [answers] [moving] [serving]
+python -m benchmarks.weeks [answers] [moving] [serving] [trackers] [healthy]
 """
 
 from functools import partial
@@ -15,7 +15,7 @@ from tests.worlds import weeks
 
 FIRST_SEED = 1000  # Lower ones were used to choose the constants.
 RUNS = 200
-EVERY_WORLD = weeks.WORLDS | weeks.MOVING | weeks.CYCLES
+EVERY_WORLD = weeks.WORLDS | weeks.MOVING | weeks.CYCLES | weeks.TRACKERS | weeks.HEALTHY
 
 
 def seeds(scale: float) -> range:
@@ -28,6 +28,10 @@ def judged(name: str, policy: str, seed: int) -> weeks.Judged:
 
 def regret(name: str, policy: str, seed: int) -> float:
     return weeks.regret(EVERY_WORLD[name], policy, seed)
+
+
+def silences_seen(name: str, policy: str, seed: int) -> tuple[bool, bool]:
+    return weeks.silences_seen(EVERY_WORLD[name], policy, seed)
 
 
 def shares(pool: Pool, scale: float, name: str, policy: str) -> list[str]:
@@ -59,5 +63,24 @@ def serving(pool: Pool, scale: float) -> None:
         row(name, f"{ours.mean():,.0f}", f"{peer}: {ratio(partial(np.mean, axis=-1), ours, theirs)}")
 
 
+def trackers(pool: Pool, scale: float) -> None:
+    row("world", "runs", "adaptive's regret", "thompson's", "ratio of means", "runs with a false winner")
+    for name, world in weeks.TRACKERS.items():
+        runs = seeds(scale if world.step_hours >= 1 else scale / 5)
+        results = pool.map(partial(judged, name, "adaptive"), runs)
+        ours = np.array([each.regret for each in results])
+        theirs = np.array(pool.map(partial(regret, name, "thompson"), runs))
+        means, wrong = ratio(partial(np.mean, axis=-1), ours, theirs), sum(each.false_winner for each in results)
+        row(name, len(runs), f"{ours.mean():,.0f}", f"{theirs.mean():,.0f}", means, wrong)
+
+
+def healthy(pool: Pool, scale: float) -> None:
+    row("world", "policy", "runs", "ever had a running silence", "ever had one that had ended")
+    for name in weeks.HEALTHY:
+        for policy in ("adaptive", "uniform"):
+            seen = pool.map(partial(silences_seen, name, policy), seeds(scale / 2))
+            row(name, policy, len(seen), *np.sum(seen, axis=0))
+
+
 if __name__ == "__main__":
-    print_tables({"answers": answers, "moving": moving, "serving": serving})
+    print_tables({"answers": answers, "moving": moving, "serving": serving, "trackers": trackers, "healthy": healthy})

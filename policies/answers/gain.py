@@ -12,7 +12,7 @@ import numpy as np
 from policies.answers.estimate import Estimate
 from policies.answers.modelled_gain import Served, modelled
 from policies.answers.question import PLAIN, Question
-from policies.answers.taking_part import even_shares
+from policies.answers.taking_part import even_shares, less_void
 from policies.bandits.adaptive.click_delay import share_due
 from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.context.audience import Earned
@@ -75,7 +75,7 @@ def gain(
 
     rates = known.timeline.clicks.sum(axis=0) / np.maximum(known.timeline.impressions.sum(axis=0), 1)
     clicks = np.where(unfit, own.impressions @ rates, own.clicks.sum(axis=1)) * ~measured
-    even = even_split(even_shares(timeline, strata, running, question.span), fair.overlap)
+    even = even_split(less_void(even_shares(timeline, strata, running, question.span), timeline, strata), fair.overlap)
     shares = own.exposure / (own.exposure.sum(axis=1, keepdims=True) + TINY)
     estimate = modelled(Served(fair, clicks * (traffic > 0), shares, even, own.by_slot))
     if earned and clicks.any():

@@ -48,6 +48,15 @@ def even_shares(timeline: Timeline, strata: Strata, running: Flags, span: Span |
     return _normalised(shares) * (1 - unchosen.sum(axis=1, keepdims=True)) + unchosen
 
 
+def less_void(shares: Floats, timeline: Timeline, strata: Strata) -> Floats:
+    """Where an ad's counts are void, the even split is among the others, as the split that it is compared with is."""
+    calendar = timeline.calendar
+    if not (calendar and calendar.void):
+        return shares
+    is_left_out = calendar.is_void(strata.starts_ms, strata.ends_ms) & (strata.timeline.impressions == 0)
+    return _normalised(shares * ~is_left_out)
+
+
 def _normalised(amounts: Floats | Flags) -> Floats:
     return amounts / np.maximum(amounts.sum(axis=1, keepdims=True), TINY)
 

@@ -6,14 +6,16 @@ first. A dip is a run of cells with the highest sum of scores (Page's CUSUM). Th
 is due, so a trickle counts as a dip, and a bad night or a rate that has halved does not.
 """
 
+from functools import cached_property
 from math import log, sqrt
-from typing import Literal, NamedTuple
+from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 
 from policies.counts.calendar import Calendar
 from policies.counts.delays import share_of_bin_passed
-from policies.counts.evidence import TINY, Counts, Delays, Floats, Timeline
+from policies.counts.evidence import TINY, Counts, Delays, Flags, Floats, Timeline
 from policies.counts.kinds import CLICKS, IMPRESSIONS
 from policies.counts.zone import HOUR_MS
 from policies.inference.ad_delays import PADDING
@@ -26,20 +28,19 @@ PER_DUE, PER_CLICK = WORKING - BROKEN, log(WORKING / BROKEN)
 # Scores. With no click at all, they take 8 and 24 clicks due.
 SUSPECT, SURE = 3.6, 11.0
 RECOVERED = 6.0  # A dip is over once its score has fallen by this, which takes three clicks or more.
-WITNESS = 3.0  # The score at which the other ads are taken to be silent too. At its negative, they are working.
+WITNESS = 3.0  # The other ads are working once their score is this far below 0, which takes two clicks or more.
 
 SHORTEST_MS = 120_000  # Clicks that are read a little after their impressions make no dip sure.
 RATE_SIGMAS = 2.0  # A dip is sure only if it is so at a rate this many standard deviations lower.
+REACHED_SIGMAS = 3.0  # The same for the highest rate that an ad has had, since that is the best of many.
+TRICKLE, TRICKLE_SIGMAS = 0.1, 2.5  # With clearly more than this share of its clicks, an ad has only become worse.
 MOST_TIMES_OTHERS = 3.0  # No ad is expected to beat the others by more, so that a burst of clicks sets no standard.
-MOST_SUSPECTED = 0.5  # Of an ad's other clicks. A larger dip is either sure, or none.
 LEVEL_PRIOR = 5.0  # In clicks: the worth of the belief that the other ads were at their usual rates.
 THIN = 0.5  # A cell beside a dip's edge was hit too, if it has less than this share of its clicks.
 
 # So many dips are the ad's own pattern, if they span that long and each comes within so many lengths of the last.
 PATTERN_DIPS, PATTERN_MS, PATTERN_LENGTHS = 3, 36 * HOUR_MS, 12
 UNLIKE_TIMES = 3  # A dip that is so many times longer than the pattern's usual one is no part of it.
-
-Others = Literal["working", "silent", "unknown"]
 
 
 class Dip(NamedTuple):
@@ -48,10 +49,18 @@ class Dip(NamedTuple):
     with_edges: slice  # A dip begins and ends within a cell, so those beside it lack some of their clicks.
     lasts: bool
     is_sure: bool
-    others: Others  # What the other ads' clicks were doing at the time.
     clicks_due: float
+    others_work: bool  # Whether the other ads have shown that their clicks still came.
     others_due: float
     recovery: float  # For one that lasts: how far its score has fallen from its highest.
+
+
+class _Others(NamedTuple):
+    """What the other ads did during one ad's dip."""
+
+    factors: Floats  # By cell, on the clicks due. It is 0 where they had a dip too.
+    due: float  # Outside those cells,
+    clicks: float  # as are these.
 
 
 def find_dips(timeline: Timeline, cells: Cells) -> list[Dip]:
@@ -60,12 +69,14 @@ def find_dips(timeline: Timeline, cells: Cells) -> list[Dip]:
     if not calendar or calendar.wins[0] != CLICKS or not cells.clicks.any():
         return []
     exposure = cells.shown
+    if timeline.worth is not None:
+        exposure = exposure * timeline.worth.T[:, cells.periods]
     if timeline.delays:
         exposure = exposure * _share_arrived(timeline.delays, calendar)[:, cells.periods]
     if timeline.undated:
         exposure = exposure * (cells.starts_ms > 0)
     search = _Search(timeline, cells, exposure)
-    return [dip for ad in search.candidates() for dip in _without_patterns(search.dips_of(ad), cells)]
+    return [dip for ad in search.candidates for dip in _without_patterns(search.dips_of(ad), cells)]
 
 
 def _share_arrived(delays: Delays, calendar: Calendar) -> Floats:
@@ -91,6 +102,19 @@ def _score(due: Floats | float, clicks: Floats | float) -> Floats:
     return np.subtract(PER_DUE * due, PER_CLICK * clicks)
 
 
+def _sums(due: Floats, clicks: Floats) -> Floats:
+    """Of the scores before each cell, and then of them all."""
+    return np.append(0, _score(due, clicks).cumsum())
+
+
+class _Usual(NamedTuple):
+    """One ad outside its dips."""
+
+    clicks: Floats  # By cell.
+    exposure: Floats
+    highest_rate: float  # That is expected of it.
+
+
 class _Search:
     def __init__(self, timeline: Timeline, cells: Cells, exposure: Floats) -> None:
         self._timeline, self._cells, self._exposure = timeline, cells, exposure
@@ -98,70 +122,101 @@ class _Search:
         clicks, exposure = self._clicks.cumsum(axis=1), exposure.cumsum(axis=1) + TINY
 
         # A long dip drags down the rate of the ad's whole life, so the rate that it had surely reached counts too.
-        surely_reached = ((clicks - (RATE_SIGMAS + 1) * np.sqrt(clicks)) / exposure).max(axis=1)
-        all_clicks, all_exposure = clicks[:, -1], exposure[:, -1]
-        self._rates = np.maximum(all_clicks / all_exposure, surely_reached)
-        of_others = (all_clicks.sum() - all_clicks + 1) / (all_exposure.sum() - all_exposure + TINY)
-        self._highest_rates = MOST_TIMES_OTHERS * of_others
+        surely_reached = ((clicks - REACHED_SIGMAS * np.sqrt(clicks)) / exposure).max(axis=1)
+        self._rates = np.maximum(clicks[:, -1] / exposure[:, -1], surely_reached)
 
-        # By ad: the sum of the scores before each cell, and then of them all.
-        self._sums = np.zeros((len(clicks), clicks.shape[1] + 1))
-        self._sums[:, 1:] = _score(exposure * np.minimum(self._rates, self._highest_rates)[:, None], clicks)
-
-    def candidates(self) -> list[int]:
-        rises = self._sums - np.minimum.accumulate(self._sums, axis=1)
-        return np.flatnonzero(rises.max(axis=1) >= SUSPECT).tolist()
+        sums = _score(exposure * self._rates[:, None], clicks)
+        rises = sums - np.minimum(np.minimum.accumulate(sums, axis=1), 0)
+        self.candidates: list[int] = np.flatnonzero(rises.max(axis=1) >= SUSPECT).tolist()
 
     def dips_of(self, ad: int) -> list[Dip]:
-        runs = _highest_runs(self._sums[ad])
-        outside = np.ones(self._clicks.shape[1], np.bool_)
+        highest_rate = MOST_TIMES_OTHERS * self._rate_of_others(ad)
+        sums = _sums(self._exposure[ad] * min(self._rates[ad], highest_rate), self._clicks[ad])
+        runs = _highest_runs(sums)
+        outside = self._outside(runs, margin=1)
+        if not self._clicks[ad] @ outside:
+            outside = self._outside(runs, margin=0)
+        usual = _Usual(self._clicks[ad, outside], self._exposure[ad, outside], highest_rate)
+        dips = []
         for run in runs:
-            outside[max(run.start - 1, 0) : run.stop + 1] = False
-        if not self._clicks[ad] @ outside:  # It has no other counts, so the edges must give its rate.
-            outside[:] = True
-            for run in runs:
-                outside[run] = False
-        clicks, exposure = self._clicks[ad, outside], self._exposure[ad, outside]
-        dips = (self._weighed(ad, run, run is runs[-1], clicks, exposure) for run in runs)
+            recovery = sums[run.stop] - sums[run.stop :].min() if run == runs[-1] else np.inf
+            dips.append(self._weighed(ad, run, float(recovery), usual))
         return [dip for dip in dips if dip]
 
-    def _weighed(self, ad: int, run: slice, is_last: bool, usual_clicks: Floats, usual_exposure: Floats) -> Dip | None:
-        """Takes the ad's counts outside its dips."""
-        usual = usual_clicks.sum()
-        rate = usual / (usual_exposure.sum() + TINY)
-        exposure, clicks = self._exposure[ad, run].sum(), self._clicks[ad, run].sum()
-        due = exposure * min(rate, self._highest_rates[ad])
+    def _rate_of_others(self, ad: int) -> float:
+        """As far as they ran beside this one. It is infinite if they never did."""
+        is_other = np.arange(len(self._rates)) != ad
+        exposure = is_other @ self._exposure
+        beside = np.minimum(self._exposure[ad] / (exposure + TINY), 1)
+        due, shared = (self._rates * is_other) @ self._exposure @ beside, exposure @ beside
+        return float((due + 1) / shared) if shared else np.inf
+
+    def _outside(self, runs: list[slice], margin: int) -> Flags:
+        flags = np.ones(self._clicks.shape[1], np.bool_)
+        for run in runs:
+            flags[max(run.start - margin, 0) : run.stop + margin] = False
+        return flags
+
+    def _weighed(self, ad: int, run: slice, recovery: float, usual: _Usual) -> Dip | None:
+        usual_clicks, clicks = usual.clicks.sum(), self._clicks[ad, run].sum()
+        rate = usual_clicks / (usual.exposure.sum() + TINY)
+        trickle = TRICKLE * rate * self._exposure[ad, run].sum()
+        if clicks > trickle + TRICKLE_SIGMAS * sqrt(trickle):
+            return None
+
+        lasts = recovery < RECOVERED
+        cells = slice(run.start, self._clicks.shape[1]) if lasts else run
+        others = self._others(ad, cells)
+        exposure = self._exposure[ad, cells] * others.factors
+        due = exposure[: run.stop - run.start].sum() * min(rate, usual.highest_rate)
         if _score(due, clicks) < SUSPECT:
             return None
-
-        recovery = float(self._sums[ad, run.stop] - self._sums[ad, run.stop :].min())
-        lasts = is_last and recovery < RECOVERED
-        cells = slice(run.start, self._clicks.shape[1]) if lasts else run
-        others_due, others_clicks = self._of_others(ad, cells)
-        others = _what_others_did(_score(others_due, others_clicks), lasts)
-        if others == "silent":
+        is_clear = self._is_clear(ad, due, clicks, usual)
+        if not is_clear and due > usual_clicks:  # Leaving out so much on a mere suspicion could double the ad's rate.
             return None
-        level = min(1, (others_clicks.sum() + LEVEL_PRIOR) / (others_due.sum() + LEVEL_PRIOR))
+        return Dip(
+            ad,
+            cells,
+            with_edges=self._with_edges(ad, cells, rate),
+            lasts=lasts,
+            is_sure=is_clear and self._length_ms(cells) >= SHORTEST_MS,
+            clicks_due=float(exposure.sum() * rate),
+            others_work=bool(_score(others.due, others.clicks) <= -WITNESS),
+            others_due=others.due,
+            recovery=recovery,
+        )
 
-        is_sure = False
-        if _score(due, clicks) >= SURE and self._length_ms(cells) >= SHORTEST_MS:
-            dispersion = max(_roughness(usual_clicks, usual_exposure), Observations.of(self._timeline).dispersion[ad])
-            # The square root of a Poisson count has a standard deviation of one half.
-            lowest = max(1 - RATE_SIGMAS / 2 * sqrt(dispersion / usual), 0) ** 2
-            is_sure = bool(_score(due * level * lowest, clicks) >= SURE * dispersion)
-        if not is_sure and due > MOST_SUSPECTED * usual:
-            return None
-        clicks_due = float(self._exposure[ad, cells].sum() * rate * level)
-        edges = self._with_edges(ad, cells, rate)
-        return Dip(ad, cells, edges, lasts, is_sure, others, clicks_due, float(others_due.sum()), recovery)
+    def _is_clear(self, ad: int, due: float, clicks: float, usual: _Usual) -> bool:
+        """Allows for the error in the ad's rate, and for clicks that come in clusters."""
+        if _score(due, clicks) < SURE:
+            return False
+        dispersion = max(_roughness(usual.clicks, usual.exposure), self._least_dispersions[ad])
+        # The square root of a Poisson count has a standard deviation of one half.
+        lowest = max(1 - RATE_SIGMAS / 2 * sqrt(dispersion / usual.clicks.sum()), 0) ** 2
+        return bool(_score(due * lowest, clicks) >= SURE * dispersion)
 
-    def _of_others(self, ad: int, cells: slice) -> tuple[Floats, Floats]:
-        """By cell, the clicks that the other ads were due and those that they had."""
+    @cached_property
+    def _least_dispersions(self) -> Floats:
+        """An ad's few cells can be smooth by chance, so it varies at least as much as a typical ad does."""
+        by_ad = (_roughness(*counts) for counts in zip(self._clicks, self._exposure, strict=True))
+        measured = [roughness for roughness in by_ad if roughness > 0]
+        typical = median_low(measured) if measured else 1
+        return np.maximum(Observations.of(self._timeline).dispersion, typical)
+
+    def _others(self, ad: int, cells: slice) -> _Others:
         is_other = np.arange(len(self._rates)) != ad
-        return (self._rates * is_other) @ self._exposure[:, cells], is_other @ self._clicks[:, cells]
+        due, clicks = (self._rates * is_other) @ self._exposure[:, cells], is_other @ self._clicks[:, cells]
+        is_heard = np.ones(len(due))
+        for run in _highest_runs(_sums(due, clicks)):
+            is_heard[run] = 0
+        all_due, all_clicks = float(due @ is_heard), float(clicks @ is_heard)
+        level = min(1, (all_clicks + LEVEL_PRIOR) / (all_due + LEVEL_PRIOR))
+        return _Others(is_heard * level, all_due, all_clicks)
 
     def _length_ms(self, cells: slice) -> int:
-        return int(self._cells.ends_ms[cells.stop - 1] - self._cells.starts_ms[cells.start])
+        """From the end of the cell before them, or from the start of the first."""
+        starts_ms, ends_ms = self._cells.starts_ms, self._cells.ends_ms
+        return int(ends_ms[cells.stop - 1] - (ends_ms[cells.start - 1] if cells.start else starts_ms[0]))
 
     def _with_edges(self, ad: int, cells: slice, rate: float) -> slice:
         is_thin = self._clicks[ad] < THIN * rate * self._exposure[ad]
@@ -186,14 +241,6 @@ def _highest_runs(sums: Floats) -> list[slice]:
             runs.append(slice(first + start, first + stop))
             left += [(first, first + start + 1), (first + stop, end)]
     return sorted(runs, key=lambda run: run.start)
-
-
-def _what_others_did(scores: Floats, lasts: bool) -> Others:
-    """Takes their scores by cell. The other ads may have come back from an outage that this one has not."""
-    lowest = scores[::-1].cumsum().min() if lasts else scores.sum()
-    if lowest <= -WITNESS:
-        return "working"
-    return "silent" if scores.sum() >= WITNESS else "unknown"
 
 
 def _roughness(clicks: Floats, exposure: Floats) -> float:

@@ -12,6 +12,7 @@ from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import MICROS, Orders
 from policies.counts.tags import FIRST_VIEW, SLOTS, TRACKED, tag
 from policies.counts.zone import HOUR_MS
+from policies.inference.silences import Silence, find_silences
 from policies.inference.strata import Span
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
@@ -59,6 +60,7 @@ class Weeks:
     holdout: float = 0
     logs_probabilities: bool = False
     outage: Outage | None = None
+    clicks_each: float = 1  # The mean for a visitor who clicks at all. Nothing says that they are one visitor's.
 
 
 def daily(hour: float) -> float:
@@ -136,6 +138,24 @@ TRACKERS = {
 }
 
 
+def spread(ads: int, swing: Callable[[float], float], sigma: float = 0.3) -> Callable[[float, int], Floats]:
+    return lambda hour, run: 0.02 * np.random.default_rng([6, run]).lognormal(0, sigma, ads) * swing(hour)
+
+
+def deep_nights(hour: float) -> float:
+    return float(np.exp(0.7 * np.sin(2 * np.pi * hour / 24)))
+
+
+# No tracker breaks in these. They are looked at after every step.
+HEALTHY = {
+    "30 ads": Weeks(spread(30, weekly), 21, 50_000, 1, 1),
+    "deep nights": Weeks(spread(4, deep_nights), 21, 20_000, 1, 1),
+    "late clicks": Weeks(spread(4, daily), 3, 200_000, 1 / 6, 1 / 6, click_seconds=(5, 60, 600, 600)),
+    "repeat clickers": Weeks(spread(4, daily), 21, 20_000, 1, 1, clicks_each=3),
+    "returning visitors": Weeks(spread(4, daily), 14, 20_000, 2, 2, people=30_000),
+}
+
+
 class Visits(NamedTuple):
     """Those that are alike go together."""
 
@@ -158,6 +178,9 @@ class Run:
     def answers(self, span: Span | None = None) -> Answers:
         timeline, running = self.history.timeline(slice(None)), np.ones(len(self.ads), np.bool_)
         return answer(self.ads, timeline, running, None, {}, self._reward, span)
+
+    def silences(self) -> list[Silence]:
+        return find_silences(self.history.timeline(slice(None)))
 
     def play(self) -> Iterator[float]:
         """Yields the hour whenever it is time to look."""
@@ -182,6 +205,10 @@ class Run:
         clicks = random.binomial(visits.shown, visits.chances)
         if self._people:
             self._people.note(clicks > 0)
+        if world.clicks_each > 1:
+            clickers = random.binomial(clicks, 1 / world.clicks_each)
+            more = random.poisson(random.gamma(clickers, world.clicks_each - 1))
+            clicks = np.minimum(clickers + more, visits.shown)
         if world.outage:
             clicks = random.binomial(clicks, world.outage.reported(hour, visits.ads))
 
@@ -288,3 +315,10 @@ def regret(world: Weeks, policy: str, seed: int) -> float:
     for _ in run.play():
         pass
     return run.regret
+
+
+def silences_seen(world: Weeks, policy: str, seed: int) -> tuple[bool, bool]:
+    """Whether a running silence was found at any look, and whether one that had ended was."""
+    run = Run(world, policy, seed)
+    ends_ms = [silence.end_ms for _ in run.play() for silence in run.silences()]
+    return None in ends_ms, any(ends_ms)

@@ -38,7 +38,7 @@ def without_silences(timeline: Timeline, parameters: Parameters) -> tuple[Timeli
 
 def _share(dip: Dip, cells: Cells, parameters: Parameters) -> float:
     """The cost of probing a dead link grows with the logarithm of the time, and the wait for a repair with the time."""
-    if dip.others == "unknown" and dip.others_due < parameters.witness_share * dip.clicks_due:
+    if not dip.others_work and dip.others_due < parameters.witness_share * dip.clicks_due:
         return 1 - parameters.witness_share  # Only the other ads can show whether all clicks have stopped.
     clicks_since = cells.clicks[:, dip.cells].sum()
     share = min(parameters.probing_share, parameters.probing_clicks / (clicks_since + 1))
