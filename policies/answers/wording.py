@@ -319,7 +319,7 @@ def _silent_hours(hours: SilentHours) -> str:
 
 def _moment(text: str) -> str:
     moment = datetime.fromisoformat(text)
-    return f"{moment:%H:%M} on {_day(moment.date().isoformat())}"
+    return f"{_day(moment.date().isoformat())} {moment:%H:%M %Z}"
 
 
 def _signed(share: float) -> str:

@@ -205,6 +205,10 @@ class History:
         """By kind of count, all five, and then by ad."""
         return np.vstack([self.counts.sum(axis=0), self.sales_by_ad()])
 
+    def since(self, time_ms: int) -> Counts:
+        """Impressions and clicks by ad, in the periods that end after that time."""
+        return self.counts[self.period_bounds_ms()[1] > time_ms].sum(axis=0)
+
     @cached_property
     def lengths(self) -> Counts:
         """Of the periods, in ticks."""

@@ -8,7 +8,6 @@ from consumer.learner.campaigns.catalog import Campaign
 from consumer.results.attention.trouble import Cause, Trouble
 from policies.answers.wording import wrong_split_in_words
 from policies.answers.wrong_split import by_name
-from policies.counts.evidence import Counts
 from policies.counts.history import History
 from policies.counts.kinds import CLICKS, IMPRESSIONS
 from policies.counts.sifted import SURPLUS, SiftedHistory, within
@@ -62,7 +61,7 @@ def heavy_visitors(campaign: Campaign, history: SiftedHistory, now_ms: int) -> I
     starts_ms, ends_ms = surplus.period_bounds_ms()
     first = int(np.flatnonzero(np.append(True, starts_ms[1:] - ends_ms[:-1] > HOUR_MS))[-1])
     lately_ms = max(int(starts_ms[first]), now_ms - DAY_MS)
-    beyond, used = _since(surplus, lately_ms), _since(history, lately_ms).sum(axis=1)
+    beyond, used = surplus.since(lately_ms), history.since(lately_ms).sum(axis=1)
     for kind, what in ((CLICKS, "clicks"), (IMPRESSIONS, "impressions")):
         share = beyond[kind].sum() / max(beyond[kind].sum() + used[kind], 1)
         if beyond[kind].sum() >= LEAST_SURPLUS[kind] and share >= LEAST_SURPLUS_SHARE:
@@ -74,8 +73,3 @@ def heavy_visitors(campaign: Campaign, history: SiftedHistory, now_ms: int) -> I
             )
             yield Trouble(Cause.HEAVY_VISITOR, text, since_ms, ad)
             return
-
-
-def _since(history: History, time_ms: int) -> Counts:
-    """By kind and ad, of the periods that end after it."""
-    return history.counts[history.period_bounds_ms()[1] > time_ms].sum(axis=0)

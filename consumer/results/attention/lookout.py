@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
@@ -10,6 +11,7 @@ from consumer.results.attention import dirty, strays
 from consumer.results.attention.traffic import SHORTEST_MS, lost_since_ms
 from consumer.results.attention.trouble import Cause, Trouble
 from consumer.results.overview import Overview
+from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.sales import Sales
 
 MISSING_CLICKS, MISSING_CONVERSIONS = 50, 20  # As in the alerts.
@@ -27,7 +29,7 @@ class Lookout:
     def troubles(self, overview: Overview) -> list[Trouble]:
         campaign = self._shard.catalog.campaigns[overview.name]
         spells, shown_now = self.strays.get(campaign.name, {}), self._shown_now(campaign)
-        found = list(strays.undeclared_ads(campaign, spells, overview.recent_impressions))
+        found = list(strays.undeclared_ads(campaign, spells, partial(self._shown_since, campaign)))
         if shown_now and not found:  # Traffic that names the wrong ads is not lost.
             found += self._traffic(campaign, overview)
         if not campaign.paused and (not campaign.spec.ads or (campaign.paused_ads and not campaign.eligible)):
@@ -52,6 +54,9 @@ class Lookout:
             return campaign.eligible
         allowances = Allowances(self._shard.counts, campaign, Moment(self._now_ms, self._now_ms))
         return [ad for ad in campaign.eligible if not allowances.hold(ad)]
+
+    def _shown_since(self, campaign: Campaign, stamp: int) -> int:
+        return int(self._shard.counts.history(campaign).since(stamp - self._lag_ms(campaign))[IMPRESSIONS].sum())
 
     def _changed_ms(self, campaign: Campaign) -> int:
         notes = self._shard.changes.notes.get(campaign.name)

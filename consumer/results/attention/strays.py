@@ -1,7 +1,7 @@
 """Events that keep naming an ad or a campaign which is not declared."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from consumer.config.files import nearest
 from consumer.learner.campaigns.catalog import Campaign
@@ -11,7 +11,7 @@ from consumer.results.attention.trouble import Cause, Trouble
 from policies.counts.zone import UTC
 
 MOST_ADS, MOST_CAMPAIGNS = 5, 20
-LEAST_SHARE = 0.01  # Of a campaign's impressions in the last several hours.
+LEAST_SHARE = 0.01  # Of the impressions that the campaign has counted meanwhile.
 
 Spells = dict[str, dict[str | None, Spell]]  # By campaign, and then by ad. That is None for clicks and conversions.
 
@@ -25,12 +25,14 @@ def lasting_by_campaign(shard: Shard, now_ms: int) -> Spells:
     return dict(found)
 
 
-def undeclared_ads(campaign: Campaign, spells: Mapping[str | None, Spell], recent: int) -> Iterator[Trouble]:
+def undeclared_ads(
+    campaign: Campaign, spells: Mapping[str | None, Spell], shown_since: Callable[[int], int]
+) -> Iterator[Trouble]:
     """The names come from events, so they are quoted with their spaces and control characters."""
     ads = [ad for ad in spells if ad is not None and ad not in campaign.spec.ads]
     for ad in sorted(ads, key=lambda ad: -spells[ad].records)[:MOST_ADS]:
         since_ms, _, records = spells[ad]
-        if records >= LEAST_SHARE * recent:
+        if records >= LEAST_SHARE * shown_since(since_ms):
             text = f"Since {campaign.spec.zone.time_text(since_ms)}, {records:,} impressions of the ad {ad!r} have not "
             if ad in campaign.slots:
                 text += "counted, because it is no longer declared."

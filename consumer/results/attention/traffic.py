@@ -36,7 +36,7 @@ def lost_since_ms(history: History, last_ms: int, now_ms: int, running_since_ms:
         missing = float(due_since(np.array(last_ms)))
         if not is_known[np.flatnonzero(shown)[-1:]].all():
             hours = min((now_ms - last_ms) / HOUR_MS, ABRUPT_HOURS)
-            missing = max(missing, ABRUPT_SHARE * hours * _last_hours_impressions(history, last_ms))
+            missing = max(missing, ABRUPT_SHARE * hours * history.since(last_ms - HOUR_MS)[IMPRESSIONS].sum())
         if missing >= LEAST_MISSING:
             return last_ms
     elif (
@@ -63,7 +63,3 @@ def _usual(shown: Floats, is_weekend: Flags) -> tuple[Floats, Flags]:
     is_alike &= WEEKLY | ~is_alike[:, WEEKLY].any(axis=1, keepdims=True)
     is_known = is_alike.any(axis=1)
     return np.where(is_known, np.where(is_alike, least_around[earlier.clip(0)], np.inf).min(axis=1), 0), is_known
-
-
-def _last_hours_impressions(history: History, last_ms: int) -> float:
-    return float(history.counts[history.period_bounds_ms()[1] > last_ms - HOUR_MS, IMPRESSIONS].sum())

@@ -123,7 +123,7 @@ def test_a_wrong_split_names_the_ad_that_is_short_and_no_winner(memory):
         memory.wait(50)
     text, causes = attention(memory)
     assert (
-        "Since 20:26 on 28 May 2026, B has had 36% of the impressions, where the logged probabilities give it 50%"
+        "Since 28 May 2026 20:26 UTC, B has had 36% of the impressions, where the logged probabilities give it 50%"
         in text
     )
     assert (causes, memory.status()["campaigns"]["summer"]["winner"]) == ([("split", "B")], None)
