@@ -68,8 +68,8 @@ def heavy_visitors(campaign: Campaign, history: SiftedHistory, now_ms: int) -> I
             since_ms, ad = int(starts_ms[first]), list(campaign.slots)[int(beyond[kind].argmax())]
             on = "on" if beyond[kind].max() == beyond[kind].sum() else "mostly on"
             text = (
-                f"Since {campaign.spec.zone.time_text(since_ms)}, one visitor or a few have made over {share:.0%} of "
-                f"its {what}, {on} {ad}. The surplus is counted, but not learned from."
+                f"Since {campaign.spec.zone.time_text(since_ms)}, one visitor or a few have made over "
+                f"{min(int(100 * share), 99)}% of its {what}, {on} {ad}. The surplus is counted, but not learned from."
             )
             yield Trouble(Cause.HEAVY_VISITOR, text, since_ms, ad)
             return

@@ -57,7 +57,8 @@ def test_a_handful_of_visitors_make_no_winner(reward, people):
     app.feed(shown, map(click, clicked), conversions=[conversion(n, n, 10) for n in clicked])
     found = summer(app)
     assert found["visitors_known"]
-    assert (found["leader"], found["winner"] == "B" or found["only_waits"]) == ("B", people == 400)
+    assert (found["winner"] == "B" or found["only_waits"]) == (people == 400)
+    assert found["leader"] == "B" or people == 1  # Nearly all that one visitor does is surplus.
     assert ("more people must see the ads" in found["summary"]) == (people < 400)
 
 

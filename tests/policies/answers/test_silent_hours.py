@@ -67,14 +67,14 @@ def test_the_best_ad_wins_in_spite_of_a_long_outage_and_the_verdict_says_what_it
     finding = answers_of(timeline_of(down(0, 24, 72), 96)).finding
     assert (finding.winner, finding.lift, finding.changed) == ("A", pytest.approx(0.5), False)
     assert finding.silent_hours == [SilentHours("A", "2020-01-07T00:00+00:00", "2020-01-09T00:00+00:00")]
-    assert "the impressions of A from 00:00 on 7 Jan 2020 to 00:00 on 9 Jan 2020" in verdict_in_words(finding)
+    assert "the impressions of A from 7 Jan 2020 00:00 UTC to 9 Jan 2020 00:00 UTC" in verdict_in_words(finding)
 
 
 def test_nothing_is_settled_while_the_leader_is_silent():
     finding = answers_of(timeline_of(down(0, 24, 999), 300)).finding
     assert (finding.verdict, finding.leader, finding.silent_now) == ("open", "A", ["A"])
     assert "cannot be settled while the clicks of A have stopped" in verdict_in_words(finding)
-    assert "the impressions of A since 00:00 on 7 Jan 2020" in verdict_in_words(finding)
+    assert "the impressions of A since 7 Jan 2020 00:00 UTC" in verdict_in_words(finding)
 
 
 def test_a_winner_stands_while_an_ad_that_it_has_beaten_is_silent():
