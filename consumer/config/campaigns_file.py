@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections import Counter
+from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -52,6 +53,8 @@ Name = Annotated[
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Currency = Annotated[str, Field(pattern="^[A-Z]{3}$")]
+Rate = Annotated[Decimal, Field(gt=0, le=1_000_000, max_digits=30), WithJsonSchema({"type": ["number", "string"]})]
 
 
 class CampaignSpec(Dated):
@@ -67,7 +70,10 @@ class CampaignSpec(Dated):
     context: Annotated[list[Name], Field(max_length=MAX_FEATURES)] = []  # Features that may change the best ad.
     reward: Annotated[str, WithJsonSchema({"enum": list(REWARDS), "type": "string"})] = DEFAULT_REWARD.name
     conversion_window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 7 * 86_400
-    currency: Annotated[str, Field(pattern="^[A-Z]{3}$")] | None = None  # Default: that of the first order to name one.
+    view_window_seconds: Annotated[int, Field(ge=0, le=90 * 86_400)] = 0  # For an order that follows no click.
+    refund_window_seconds: Annotated[int, Field(ge=1, le=400 * 86_400)] = 90 * 86_400  # From the order.
+    currency: Currency | None = None  # Default: that of the first order to name one.
+    exchange_rates: dict[Currency, Rate] = {}  # What one unit of each is worth in the campaign's currency.
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
     timezone: ZoneName = UTC.name  # Of its days, its daily caps, and times that name no zone.
     limits: dict[Name, AdLimits] = {}  # By ad.
@@ -118,6 +124,14 @@ class CampaignSpec(Dated):
         if not POLICIES[self.policy].takes(REWARDS[self.reward]):
             able = [name for name, policy in POLICIES.items() if policy.takes(REWARDS[self.reward])]
             raise ValueError(f"the policy {self.policy!r} cannot learn {self.reward}. Choose from: {', '.join(able)}")
+        return self
+
+    @model_validator(mode="after")
+    def _rates_have_a_currency(self) -> Self:
+        if self.exchange_rates and not self.currency:
+            raise ValueError("exchange_rates needs `currency`, the one that they convert into")
+        if self.exchange_rates.get(self.currency or "", 1) != 1:
+            raise ValueError(f"exchange_rates gives a rate other than 1 for {self.currency}, which is its own currency")
         return self
 
     @model_validator(mode="after")
@@ -182,6 +196,7 @@ class Counting(Strict):
     clock_tolerance_seconds: Annotated[int, Field(ge=0, le=86_400)] = 60
     max_remembered_ids: Annotated[int, Field(ge=1, le=1_000_000_000)] = 32_000_000
     max_clicked_ids: Annotated[int, Field(ge=1, le=100_000_000)] = 4_000_000
+    max_customer_views: Annotated[int, Field(ge=1, le=100_000_000)] = 4_000_000
 
 
 class CampaignsFile(Strict):

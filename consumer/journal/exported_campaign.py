@@ -47,8 +47,8 @@ class Tally(Strict):
     def _possible(self) -> Self:
         if self.clicks > self.impressions:
             raise ValueError("there are more clicks than impressions")
-        if self.conversions and not self.clicks:
-            raise ValueError("there are conversions without clicks")
+        if self.conversions and not self.impressions:
+            raise ValueError("there are conversions without impressions")
         return self
 
 

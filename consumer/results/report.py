@@ -181,7 +181,7 @@ def quiet_until_ms(shard: Shard, campaign: Campaign, complete_until_ms: int) -> 
     stops once every window has closed, so that a result seldom has to be worked out again.
     """
     heard_ms, windows = int(shard.counts.by_campaign["heard_ms"][campaign.number]), campaign.windows
-    longest_ms = windows.conversion_ms if campaign.reward.needs_conversions else windows.click_ms
+    longest_ms = windows.order_ms if campaign.reward.needs_conversions else windows.click_ms
     if not heard_ms:  # After a reshard, an import or an upgrade.
         heard_ms = max(shard.outline.born_ms, int(shard.counts.histories.as_last_added(campaign.number).latest[-1]))
     quiet_ms = complete_until_ms - heard_ms

@@ -34,7 +34,7 @@ class Question(NamedTuple):
         calendar, clicks = timeline.calendar, timeline.clicks.sum(axis=0)
         waits_ms = np.zeros(len(clicks), np.int64)
         if calendar and self.reward.needs_conversions:
-            return waits_ms + calendar.windows.conversion_ms
+            return waits_ms + calendar.windows.order_ms
         if not calendar or not timeline.delays:
             return waits_ms
         waits_ms[clicks < FEW_CLICKS] = max(LEAST_WAIT_MS, int(WAITING_SHARE * calendar.life_ms))

@@ -14,7 +14,7 @@ from policies.counts.parts.part import Codes, Missing
 from policies.counts.tags import Tags
 from policies.counts.zone import Zone
 
-PLAIN_COLUMNS = ("ads", "shown_ms", "delays_ms", "micros", "groups", "repeats")
+PLAIN_COLUMNS = ("ads", "shown_ms", "delays_ms", "micros", "groups", "marks", "repeats")
 
 
 class Batch(NamedTuple):
@@ -38,7 +38,9 @@ class Batch(NamedTuple):
             if column is not None and (name in PLAIN_COLUMNS or column.any())
         }
         if orders:
-            columns |= orders._asdict()
+            columns |= {"micros": orders.micros, "groups": orders.groups}
+        if orders and orders.marks is not None and orders.marks.any():
+            columns["marks"] = orders.marks
         if not missing:
             return cls(columns, zone)
         return cls(
@@ -77,7 +79,8 @@ class Batch(NamedTuple):
         tags, codes = columns.get("tags"), columns.get("codes")
         if "micros" in columns:
             tags = np.zeros(self.size, np.uint16) if tags is None else tags
-            History.add_orders(history, *events, Orders(columns["micros"], columns["groups"]), tags, codes, missing)
+            orders = Orders(columns["micros"], columns["groups"], columns.get("marks"))
+            History.add_orders(history, *events, orders, tags, codes, missing)
         else:
             History.add(history, *events, columns.get("repeats"), tags, codes, missing, columns.get("chances"))
 

@@ -18,6 +18,11 @@ class Windows(NamedTuple):
 
     click_ms: int = HOUR_MS
     conversion_ms: int = 7 * DAY_MS
+    view_ms: int = 0  # For a conversion that follows no click. With 0, none counts.
+
+    @property
+    def order_ms(self) -> int:
+        return max(self.conversion_ms, self.view_ms)
 
 
 DEFAULT_WINDOWS = Windows()

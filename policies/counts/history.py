@@ -253,7 +253,7 @@ class History:
             return None
         funnel = sales.funnel(self.counts.shape[2], self._ages_ms(sales.latest_ms), self.starts > 0)
         return funnel._replace(
-            delays=self._by_ad(funnel.delays, "conversions", windows.conversion_ms),
+            delays=self._by_ad(funnel.delays, "conversions", windows.order_ms),
             has_refunds=bool(ad_delays and ad_delays.to_read("refunds").any()),
         )
 

@@ -60,7 +60,10 @@ class Campaign(Stored):
 
     @property
     def windows(self) -> Windows:
-        return Windows(1000 * self.spec.window_seconds, 1000 * self.spec.conversion_window_seconds)
+        spec = self.spec
+        return Windows(
+            1000 * spec.window_seconds, 1000 * spec.conversion_window_seconds, 1000 * spec.view_window_seconds
+        )
 
     @property
     def seed(self) -> int:
@@ -131,10 +134,13 @@ class Index:
         self.retention_ms = self.window_ms + catalog.counting.grace_seconds * 1000
         self.longest_retention_ms = int(self.retention_ms[~self.deleted].max(initial=0))
         self.shortest_retention_ms = int(self.retention_ms.min(initial=self.longest_retention_ms))
-        windows = [c.spec.conversion_window_seconds * 1000 for c in catalog.by_number]
-        self.conversion_window_ms = np.array(windows, np.int64)
-        longest_ms = int(self.conversion_window_ms[~self.deleted].max(initial=0))
-        self.conversion_retention_ms = longest_ms + catalog.counting.grace_seconds * 1000
+        self.conversion_window_ms, self.view_window_ms, self.refund_window_ms = windows = [
+            np.array([1000 * getattr(c.spec, name) for c in catalog.by_number], np.int64)
+            for name in ("conversion_window_seconds", "view_window_seconds", "refund_window_seconds")
+        ]
+        self.conversion_retention_ms, self.view_retention_ms, self.refund_retention_ms = (
+            int(each[~self.deleted].max(initial=0)) + catalog.counting.grace_seconds * 1000 for each in windows
+        )
         self.campaign_targets = campaign_targets
         self.has_caps = np.array([any(own.has_cap for own in c.spec.limits.values()) for c in catalog.by_number], bool)
         self.retired = [

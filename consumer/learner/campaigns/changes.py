@@ -119,6 +119,7 @@ def differences(before: BaseModel, after: BaseModel) -> Iterator[str]:
 
 def _settings(model: BaseModel) -> dict[str, Any]:
     settings = {key: value for key, value in model if key != "ads"}
+    rates = settings.pop("exchange_rates", {})
     for ad, limits in settings.pop("limits", {}).items():
         settings |= {f"limits.{ad}.{key}": value for key, value in limits}
-    return settings
+    return settings | {f"exchange_rates.{code}": rate for code, rate in rates.items()}

@@ -229,7 +229,7 @@ class ShardCounts(StatePart):
             history = self.histories.as_last_added(-set_aside_by.number if set_aside_by else number)
             _, times_ms, tags, codes, masks = shown.pick(own := campaigns == number)
             assert tags is not None
-            made, missing = Orders(*(each[own] for each in orders)), self.restricted.missing(number, masks)
+            made, missing = orders.pick(own), self.restricted.missing(number, masks)
             history.add_orders(places[own], times_ms, delays_ms[own], made, tags, codes, missing)
 
     def _add(

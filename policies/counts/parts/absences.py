@@ -62,8 +62,8 @@ class AbsenceCounts(Part):
         self.shown.add(groups & ~AD_MASK | others, groups & AD_MASK, sums)
 
     def _add_together(self, missing: Missing, periods: Counts, kind: int, amounts: Counts) -> None:
-        for period in np.unique(periods[amounts > 0]).tolist():
-            rows = (periods == period) & (amounts > 0)
+        for period in np.unique(periods[amounts != 0]).tolist():
+            rows = (periods == period) & (amounts != 0)
             flags = missing.flags[rows].astype(np.float64)  # Sums of whole numbers are exact in any order.
             both = np.triu((flags.T * amounts[rows]) @ flags).astype(np.int64)
             one, other = both.nonzero()

@@ -29,12 +29,12 @@ class AdDelays(TablePart):
         return True
 
     def add_conversions(self, conversions: CountedConversions, periods: Periods) -> None:
-        ads, is_refund = conversions.ads, conversions.orders.micros < 0
+        ads, is_refund, signs = conversions.ads, conversions.orders.micros < 0, conversions.orders.signs
         if not is_refund.all():
-            self._add("conversions", conversions.delays_ms[~is_refund], ads[~is_refund], 1)
+            self._add("conversions", conversions.delays_ms[~is_refund], ads[~is_refund], signs[~is_refund])
         if is_refund.any():
-            np.add.at(self.to_write("refunds", int(ads[is_refund].max()) + 1), ads[is_refund], 1)
+            np.add.at(self.to_write("refunds", int(ads[is_refund].max()) + 1), ads[is_refund], signs[is_refund])
 
-    def _add(self, name: str, delays_ms: Counts, ads: Counts, amounts: Counts | int) -> None:
+    def _add(self, name: str, delays_ms: Counts, ads: Counts, amounts: Counts) -> None:
         bins = delay_bins(delays_ms)
         np.add.at(self.to_write(name, int(ads.max()) + 1, growing=int(bins.max()) + 1), (bins, ads), amounts)

@@ -46,6 +46,7 @@ class Days(Part):
         self.by_day = KeyedCounts()  # A day above an ad. It has only what is not in the hours.
         self.first_views = KeyedCounts()  # The part of the hours that was each visitor's first in the campaign.
         self.held_out = KeyedCounts()  # The part that was in the holdout, with all the ads as ad 0.
+        self.after_view = KeyedCounts()  # The part of their conversions and revenue that followed no click.
         self.by_group = KeyedCounts()  # A day above an ad. The columns are by kind of count, and then by group.
 
     @property
@@ -55,6 +56,7 @@ class Days(Part):
             "hours": self.by_hour,
             "first_views": self.first_views,
             "held_out_hours": self.held_out,
+            "after_view_hours": self.after_view,
             "day_groups": self.by_group,
         }
 
@@ -76,7 +78,9 @@ class Days(Part):
     def add_conversions(self, conversions: CountedConversions, periods: Periods) -> None:
         keys = self._hour_keys(conversions.shown_ms, conversions.ads)
         kinds = np.repeat([CONVERSIONS, UNITS, MILLIONTHS], len(keys))
-        self._add(np.tile(keys, 3), kinds, conversions.orders.exact.ravel(), np.tile(conversions.tags, 3))
+        exact, viewed = conversions.orders.exact.ravel(), np.tile(conversions.orders.after_view, 3)
+        self._add(np.tile(keys, 3), kinds, exact, np.tile(conversions.tags, 3))
+        self.after_view.add(np.tile(keys, 3)[viewed], kinds[viewed], exact[viewed])
         for kind, amounts in zip((CONVERSIONS, REVENUE), conversions.orders.rough, strict=True):
             self._add_groups(keys, np.full(len(keys), kind), conversions.orders.groups, amounts)
         self._age(periods.now_ms)
@@ -107,7 +111,7 @@ class Days(Part):
         for table in (self.by_day, self.by_group):
             table.drop_before(first_day << AD_BITS)
         hours.drop_before(_hour_key(self.zone.start_ms(max(first_day, 0))))
-        for table in (self.first_views, self.held_out):
+        for table in (self.first_views, self.held_out, self.after_view):
             table.drop_before(int(hours.keys[0]) & ~AD_MASK if hours else 1 << 62)
 
     def include(self, other: Self, factor: int, into: Counts, periods: Periods) -> None:

@@ -27,6 +27,7 @@ class Sales(TablePart):
     NAME = "sales"
     TABLES = {  # An axis of two is conversions and revenue.
         "by_period": TableShape((Axis.PERIODS, 4, Axis.ADS)),
+        "after_view": TableShape((Axis.PERIODS, 3, Axis.ADS)),  # The part of those sales that followed no click.
         "held_out": TableShape((Axis.PERIODS, 2)),
         "delays": TableShape((DELAY_BINS,)),  # From impression to conversion.
         "by_group": TableShape((2, SLOTS, Axis.ADS)),  # Of visitors.
@@ -67,17 +68,20 @@ class Sales(TablePart):
         rough, width = orders.rough, int(ads.max()) + 1
         by_period = self.to_write("by_period", width)
         np.add.at(by_period[:, EXACT_SALES].swapaxes(1, 2), (conversions.periods, ads), orders.exact.T)
+        if (viewed := orders.after_view).any():
+            after_view = self.to_write("after_view", width).swapaxes(1, 2)
+            np.add.at(after_view, (conversions.periods[viewed], ads[viewed]), orders.exact.T[viewed])
         np.add.at(self.to_write("held_out"), conversions.periods[held_out], rough.T[held_out])
         np.add.at(self.to_write("by_group", width).T, (ads, orders.groups), rough.T)
 
-        is_refund, thousandths = orders.micros < 0, rough[1]
+        is_refund, signs, thousandths = orders.micros < 0, orders.signs, rough[1]
         sizes = size_of(thousandths)
         by_size = self.to_write("by_size", width, growing=int(sizes.max()) + 1)
-        np.add.at(by_size.T, (ads, sizes), np.column_stack([np.where(is_refund, -1, 1), thousandths]))
+        np.add.at(by_size.T, (ads, sizes), np.column_stack([np.where(is_refund, -signs, signs), thousandths]))
 
         if not is_refund.all():
             delays_ms = conversions.delays_ms[~is_refund]
-            np.add.at(self.to_write("delays"), delay_bins(delays_ms), 1)
+            np.add.at(self.to_write("delays"), delay_bins(delays_ms), signs[~is_refund])
             self.to_write("latest")[0] = max(self.latest_ms, (conversions.shown_ms[~is_refund] + delays_ms).max())
 
     def start_from(self, totals: Sequence[tuple[int, int, int]]) -> None:
@@ -92,6 +96,10 @@ class Sales(TablePart):
     def by_ad(self, ads: int) -> Counts:
         """A row each of conversions, whole units and millionths."""
         return self.to_read("by_period", ads).sum(axis=0)[EXACT_SALES]
+
+    def after_view_by_ad(self, ads: int) -> Counts:
+        """The part of those that followed no click."""
+        return self.to_read("after_view", ads).sum(axis=0)
 
     def funnel(self, ads: int, ages_ms: Floats, dated: Flags) -> Funnel:
         """Takes how long each period's conversions have had to arrive."""
