@@ -46,6 +46,7 @@ class EventFormat(_PathsOfFields):
     context: FieldPath | dict[str, FieldPath] = "context"  # An object that holds the features, or each one's path.
     eligible: FieldPath = "eligible"
     conversion_id: Paths = ["conversion_id"]
+    refund_id: Paths = ["refund_id"]
     value: FieldPath = "value"
     currency: FieldPath = "currency"
     separator: str = ":"  # Between the parts of a field that is made of several.
@@ -90,7 +91,7 @@ class EventFormat(_PathsOfFields):
 
     @property
     def order_paths(self) -> set[str]:
-        return {*self.conversion_id, self.value, self.currency}
+        return {*self.conversion_id, *self.refund_id, self.value, self.currency}
 
     def path_of(self, field: EventField) -> str:
         return str(getattr(self, field.name))

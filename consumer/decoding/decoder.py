@@ -1,7 +1,7 @@
 """Turns input records into rows. Every record gives exactly one."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,13 @@ from adbandit._errors import CannotDecodeYet
 from adbandit._kafka.api import Batch
 from consumer.clock import Clock
 from consumer.config.campaigns_file import MAX_NAME_LENGTH
-from consumer.config.event_fields import EVENT_FIELDS
+from consumer.config.event_fields import EVENT_FIELDS, customer, visitor
 from consumer.config.event_format import EventFormat
 from consumer.config.settings import Settings
 from consumer.decoding.context import NameBook, read_context
 from consumer.decoding.eligible import ListBook
 from consumer.decoding.fields import MAX_ID_LENGTH, Problems, Records, Rules, TextField, column, problem_with, select
-from consumer.decoding.orders import read_orders
+from consumer.decoding.orders import OrderReader, Sorted
 from consumer.decoding.parser import Framed, Parsed, Parser, with_readers
 from consumer.decoding.registry import open_catalog
 from consumer.decoding.registry.catalog import Schemas
@@ -41,6 +41,13 @@ class Picked(NamedTuple):
     times: NDArray[np.float64]
     problems: Problems
     optional: dict[str, NDArray[Any]]  # The optional fields that they give.
+    sorted: Sorted | None = None  # Only conversions are of several kinds.
+
+    def names(self) -> Iterator[tuple[int, str, str | None]]:
+        """The place, the campaign and the ad of each valid one that names a campaign."""
+        for place, campaign in enumerate(self.campaigns or ()):
+            if place not in self.problems and (not self.sorted or self.sorted.has_campaign[place]):
+                yield place, campaign, self.ads[place] if self.ads else None
 
 
 # Places in a batch, their optional fields, and the events themselves if somebody watches.
@@ -55,14 +62,17 @@ class Decoded(NamedTuple):
 class EventReader:
     """Reads one kind of event, in one company's format."""
 
-    def __init__(self, kind: Kind, format: EventFormat, with_aliases: bool = False) -> None:
+    def __init__(
+        self, kind: Kind, format: EventFormat, with_aliases: bool = False, with_customers: bool = False
+    ) -> None:
         self.kind = kind if format.campaign else NAMELESS[kind]
         self.format, self.filter = format, Rules(format.filter)
         self.exclude = Rules(format.exclude) if format.exclude else None
         self._fields = {"impression_id": [TextField(path, MAX_ID_LENGTH) for path in format.impression_id]}
         if format.campaign:
             self._fields["campaign"] = [TextField(path, MAX_NAME_LENGTH) for path in format.campaign]
-        self._with_aliases, self._with_orders = with_aliases, kind == Kind.CONVERSION
+        self._with_aliases, self._orders = with_aliases, OrderReader(format) if kind == Kind.CONVERSION else None
+        self._optional = [field for field in EVENT_FIELDS if with_customers or field is not customer.FIELD]
         self.features: Sequence[str] = ()
         self.names, self.lists = NameBook(), ListBook()
         if kind == Kind.IMPRESSION:
@@ -71,19 +81,20 @@ class EventReader:
     @property
     def more_paths(self) -> set[str]:
         """Beyond those that are looked for in every event."""
-        return self.format.order_paths if self._with_orders else {self.format.feature_path(f)[0] for f in self.features}
+        return self.format.order_paths if self._orders else {self.format.feature_path(f)[0] for f in self.features}
 
     def pick(self, records: Records, record_times: NDArray[np.int64]) -> Picked:
         format, texts = self.format, {}
-        problems: Problems = {}
+        by_field: dict[str, Problems] = {}
         for name, fields in self._fields.items():
-            parts = []
+            parts, problems = [], by_field.setdefault(name, {})
             for field in fields:
                 part, reasons = field(records)
                 parts.append(part)
                 for place, reason in reasons.items():
                     problems.setdefault(place, problem_with(name, field.path, reason))
             texts[name] = parts[0] if len(parts) == 1 else list(map(format.separator.join, zip(*parts, strict=True)))
+        problems = by_field["timestamp"] = {}
         times = milliseconds(column(records, format.timestamp), format.timestamp_format, format.timezone)
         times = np.where(np.isnan(times), record_times, times)
         for place in ((times < EARLIEST_MS) | (times >= LATEST_MS)).nonzero()[0].tolist():
@@ -92,19 +103,26 @@ class EventReader:
             times[place] = 0
         ids, optional = texts["impression_id"], self._event_fields(records) if self.kind == Kind.IMPRESSION else {}
         optional |= read_context(records, format, self.features, self.names)
-        if self._with_orders:
-            optional |= read_orders(records, format, problems)
+        kinds = None
+        if self._orders:
+            by_field = {"order": {}} | by_field  # A refund whose value cannot be read would be taken for an order.
+            optional |= self._orders.fields(records, by_field["order"])
+            kinds = self._orders.sort(records, optional, by_field)
         if self._with_aliases:
             optional["alias"] = aliases(ids)
-        return Picked(ids, texts.get("campaign"), texts.get("ad"), times, problems, optional)
+        problems = {place: reason for own in reversed(by_field.values()) for place, reason in own.items()}
+        return Picked(ids, texts.get("campaign"), texts.get("ad"), times, problems, optional, kinds)
 
     def _event_fields(self, records: Records) -> dict[str, NDArray[Any]]:
         """Those that any record gives."""
         given = {}
-        for field in EVENT_FIELDS:
+        for field in self._optional:
             values = column(records, self.format.path_of(field))
             if values.count(None) < len(values):
                 given[field.name] = field.column(values)
+        if "customer" in given:  # A customer who comes back is a visitor who does.
+            visitors = given.get("visitor", 0)
+            given["visitor"] = np.where(visitors, visitors, visitor.shortened(given["customer"]))
         lists = column(records, self.format.eligible)
         if lists.count(None) < len(lists):
             given["eligible"] = self.lists.hashes(lists)
@@ -211,8 +229,11 @@ class Decoder:
                 tallies.append((reader.kind, int(left_out.sum()), int(own.sum())))
             [at] = own.nonzero()
             events = reader.pick(records if len(at) == len(own) else select(records, own), rows["time"][at])
-            rows["key"][at], rows["target"][at] = keys_and_targets(events.ids, events.campaigns, events.ads)
-            rows["time"][at], rows["kind"][at] = events.times, reader.kind
+            keys, targets = keys_and_targets(events.ids, events.campaigns, events.ads)
+            if own_kinds := events.sorted:
+                keys, targets = keys * own_kinds.has_impression, targets * own_kinds.has_campaign
+            rows["key"][at], rows["target"][at], rows["time"][at] = keys, targets, events.times
+            rows["kind"][at] = own_kinds.kinds if own_kinds else reader.kind
             problems |= {int(at[place]): reason for place, reason in events.problems.items()}
             found.append((start + at, events.optional, events if self._watch else None))
         if problems:
@@ -230,8 +251,9 @@ def decoders(
 ) -> dict[str, Decoder]:
     """By topic. `watch` is shown the events before their text is hashed away."""
     nameless = not all(format.campaign for format in settings.inputs.values())
+    sells = "conversions" in settings.inputs
     readers = [
-        (settings.topic(role), EventReader(KINDS[role], format, with_aliases=nameless and role == "impressions"))
+        (settings.topic(role), EventReader(KINDS[role], format, nameless and role == "impressions", sells))
         for role, format in settings.inputs.items()
     ]
     names: set[str] = set()

@@ -25,7 +25,7 @@ from consumer.journal import record
 from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.entry import Entry, Events, Listing, Section
 from consumer.journal.hashing import ROUTE_MASK
-from consumer.journal.rows import FEATURE_FIELDS, Rows, has_lists, is_nameless, joined, value_hashes_in, with_fields
+from consumer.journal.rows import FEATURE_FIELDS, Rows, goes_everywhere, has_lists, joined, value_hashes_in, with_fields
 from consumer.storage.link import Link
 
 log = logging.getLogger(__name__)
@@ -182,7 +182,7 @@ def by_shard(runs: list[Rows], sections: list[Section], listing: Listing | None,
     """Splits rows by the shard of their campaign. Marks and nameless events go to every shard."""
     rows, section_of = joined(runs), np.repeat(np.arange(len(runs)), [len(run) for run in runs])
     route = (rows["target"] & ROUTE_MASK).astype(np.uint16) % shards
-    result, nameless = {}, is_nameless(rows)
+    result, nameless = {}, goes_everywhere(rows)
     for shard in range(shards) if listing or nameless.any() else np.flatnonzero(np.bincount(route)).tolist():
         at = np.flatnonzero((route == shard) | nameless)
         counts = np.bincount(section_of[at], minlength=len(runs)).tolist()

@@ -25,9 +25,10 @@ def read_names(
     names, wanted = dict[int, Names](), dict(strays)
 
     def watch(events: Picked) -> None:
-        for at, target in enumerate(keys_and_targets(events.ids, events.campaigns, events.ads)[1].tolist()):
-            if events.campaigns and wanted.pop(target, None):
-                names[target] = events.campaigns[at], events.ads[at] if events.ads else None
+        targets = keys_and_targets(events.ids, events.campaigns, events.ads)[1].tolist()
+        for at, campaign, ad in events.names():
+            if wanted.pop(targets[at], None):
+                names[targets[at]] = campaign, ad
 
     # The records may be gone, or need a right, a registry or a decoder that this machine lacks.
     with suppress(AdbanditError):

@@ -24,6 +24,9 @@ CARRIED = np.dtype(
         ("kind", "u1"),
         ("missing", "<u8"),  # A bit for each ad that was not eligible.
         ("visitor", "<u4"),
+        ("customer", "<u8"),
+        ("touched", "<i8"),  # These two are of orders and refunds, which use other fields in their own way too.
+        ("waited", "<i8"),
     ]
 )
 MAX_CARRIED = 900_000 // CARRIED.itemsize

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from consumer.journal.rows import Rows, Value, is_nameless
+from consumer.journal.rows import Rows, Value, goes_everywhere
 
 ROUTE_MASK = 0xFFFF
 
@@ -29,7 +29,7 @@ def shard_of(campaign: str, shards: int) -> int:
 
 
 def for_shard(rows: Rows, number: int, shards: int) -> NDArray[np.bool_]:
-    return ((rows["target"] & ROUTE_MASK) % shards == number) | is_nameless(rows)
+    return ((rows["target"] & ROUTE_MASK) % shards == number) | goes_everywhere(rows)
 
 
 def aliases(ids: list[str]) -> Hashes:

@@ -18,11 +18,13 @@ from consumer.journal.hashing import value_hash
 from consumer.journal.header import CURRENT, MAGIC, Header
 from consumer.journal.piece import Piece
 from consumer.journal.rows import (
+    ONLY_CARRIED,
     OPTIONAL_FIELDS,
     Kind,
     Rows,
     feature_fields,
     has_lists,
+    is_of,
     narrowed,
     row_type,
     value_hashes_in,
@@ -106,7 +108,7 @@ def _body(kind: int, value: bytes) -> Events | Carried | Piece | CommandFields:
         return _events(value)._replace(with_sales=kind == EVENTS_WITH_SALES)
     if kind == IDS:
         impressions, clicks, arriving = CARRY.unpack_from(value, header.SIZE)
-        rows = _known_kinds(np.frombuffer(value, CARRIED, offset=header.SIZE + CARRY.size), Kind.ORDER)
+        rows = _known_kinds(np.frombuffer(value, CARRIED, offset=header.SIZE + CARRY.size))
         return Carried(rows, (impressions, clicks), arriving)
     if kind == A_COMMAND:
         fields = json.loads(zstandard.decompress(value[header.SIZE :]))
@@ -134,14 +136,15 @@ def _rows(value: bytes) -> Rows:
     return np.frombuffer(value, row_type(optional), count, header.SIZE + COUNTS.size)
 
 
-def _known_kinds(rows: Rows, last: Kind) -> Rows:
-    if len(rows) and (kind := rows["kind"].max()) > last:
-        raise TooNew(f"a row of kind {kind}")
+def _known_kinds(rows: Rows, *out_of_place: Kind) -> Rows:
+    unknown = ~is_of(rows, *(kind for kind in Kind if kind not in out_of_place))
+    if unknown.any():
+        raise TooNew(f"a row of kind {rows['kind'][unknown].max()}")
     return rows
 
 
 def _events(value: bytes) -> Events:
-    rows = _known_kinds(_rows(value), Kind.NAMELESS_CONVERSION)
+    rows = _known_kinds(_rows(value), *ONLY_CARRIED)
     section_count, listed, listed_at = COUNTS.unpack_from(value, header.SIZE)[2:]
     sections_at = header.SIZE + COUNTS.size + rows.nbytes
     listing_at = sections_at + section_count * SECTION.size

@@ -20,6 +20,17 @@ class Kind(IntEnum):
     NAMELESS_CONVERSION = 6
     CLICKED = 7  # These two are not events, and occur only among carried ids: an impression that may yet convert,
     ORDER = 8  # and a conversion that has counted.
+    CUSTOMER_ORDER = 9  # It names a customer, and no impression.
+    SHARED_ORDER = 10  # It names no campaign either, and counts in each that has reached the customer.
+    REFUND = 11  # Its key is 0 if it names no impression.
+    SHARED_REFUND = 12  # It names no campaign. Its key is 0, or the alias of its impression.
+    CUSTOMER_CLICK = 13  # These two also occur only among carried ids: what may yet bring a customer's order.
+    CUSTOMER_VIEW = 14
+
+
+ONLY_CARRIED = (Kind.CLICKED, Kind.ORDER, Kind.CUSTOMER_CLICK, Kind.CUSTOMER_VIEW)
+NAMELESS = (Kind.NAMELESS_CLICK, Kind.NAMELESS_CONVERSION)  # At most one shard claims each,
+SHARED = (Kind.SHARED_ORDER, Kind.SHARED_REFUND)  # and any number may count these.
 
 
 FIELDS = {
@@ -45,8 +56,19 @@ _TYPES = {
     **ORDER_FIELDS,
     "eligible": "<u8",  # A hash of the list of eligible ads, which the record holds apart.
     **{field.name: field.stored_as for field in EVENT_FIELDS},
+    "refund": "<u8",  # A hash of a refund's id.
 }
-_FIRST = ("visitor", "probability", "holdout", "alias", "page_slot")
+_FIRST: tuple[str, ...] = (
+    "visitor",
+    "probability",
+    "holdout",
+    "alias",
+    "page_slot",
+    *FEATURE_FIELDS,
+    *ORDER_FIELDS,
+    "eligible",
+)
+_FIRST += ("customer", "refund")
 # Zero means that the event did not give one. A journal record holds only those that one of its rows has. A field's
 # place here is its bit in the record, of which there are 32.
 OPTIONAL_FIELDS = {name: _TYPES[name] for name in (*_FIRST, *_TYPES)}
@@ -85,9 +107,18 @@ def value_hashes_in(rows: Rows) -> set[int]:
     return {value for name in feature_fields(rows) for value in np.unique(rows[name]).tolist()} - {0}
 
 
-def is_nameless(rows: Rows) -> NDArray[np.bool_]:
-    """Those that go to every shard."""
-    return (rows["kind"] == Kind.NAMELESS_CLICK) | (rows["kind"] == Kind.NAMELESS_CONVERSION)
+@cache
+def _flags_by_kind(kinds: tuple[Kind, ...]) -> NDArray[np.bool_]:
+    return np.isin(np.arange(256), kinds)
+
+
+def is_of(rows: Rows, *kinds: Kind) -> NDArray[np.bool_]:
+    return _flags_by_kind(kinds).take(rows["kind"])
+
+
+def goes_everywhere(rows: Rows) -> NDArray[np.bool_]:
+    """Those that name no campaign, and so go to every shard."""
+    return is_of(rows, *NAMELESS, *SHARED)
 
 
 def narrowed(rows: Rows) -> tuple[int, Rows]:

@@ -8,7 +8,7 @@ import numpy as np
 from consumer.journal.carried import Carried
 from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.entry import Events
-from consumer.journal.rows import Rows
+from consumer.journal.rows import SHARED, Rows, is_of
 from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.clicks import Join
 from consumer.learner.join.strays import Strays
@@ -57,7 +57,9 @@ class Shard:
 
     def learn(self, offset: int, stamp: int, events: Events) -> None:
         catalog, watermarks = self.catalog, self.watermarks
-        unseen = watermarks.unseen_rows(events)
+        unread, unseen = watermarks.new_rows(events)
+        if self.number == 0 and events.with_sales:
+            self.join.accounts.enter_shared(int((unseen & is_of(events.rows, *SHARED)).sum()))
         imported = unseen & self.outline.imports.already_counted(events, catalog, watermarks.positions)
         if imported.any():
             self.join.pass_over(events.rows["target"][imported])
@@ -70,7 +72,7 @@ class Shard:
         still_declared = catalog.still_declared(events) if catalog.retired else None
         self.counts.changed.update(self.counts.vocabulary.attach_texts(events.names))
         origin = Origin(offset, stamp, watermarks.clock.latest)
-        undeclared = self.join.learn(origin, events, unseen & ~imported, still_declared)
+        undeclared = self.join.learn(origin, events, unseen & ~imported, unread, still_declared)
         if len(undeclared):
             self.strays.note(events, undeclared, stamp)
         if events.listing:

@@ -31,7 +31,9 @@ OUTCOMES = {
     "orphan": "Its impression never came.",
     "undeclared": "Names an ad that is no longer declared.",
     "unclicked": "A conversion without a counted click.",
-    "other_currency": "A conversion in another currency.",
+    "other_currency": "A conversion in another currency, for which there is no rate.",
+    "unattributed": "An order whose customer had no click or view in the window.",
+    "no_order": "A refund of an order that did not count.",
 }
 
 

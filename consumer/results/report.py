@@ -11,9 +11,9 @@ from adbandit._money import as_decimal
 from consumer.config.limits import ALWAYS, NEVER, AdLimits
 from consumer.journal.rows import Kind
 from consumer.learner.campaigns.catalog import Campaign
-from consumer.learner.join.conversions import ConversionFacts
 from consumer.learner.join.ledger import DelayHistogram, Ledger
 from consumer.learner.join.nameless import OfferTally, unclaimed
+from consumer.learner.join.sales_ledger import ConversionFacts
 from consumer.learner.shard import Shard
 from consumer.results.allowances import Allowances, Hold
 from consumer.results.recommendation import Decision
@@ -120,9 +120,8 @@ def whole_ledger(shards: Sequence[ShardReport]) -> Ledger:
 
 def campaign_ledgers(shard: Shard) -> list[dict[str, int]]:
     """By campaign number. They lack the ads that were never declared, which the shard knows only as hashes."""
-    conversions = shard.join.conversions.waiting
     counts = shard.join.waiting_clicks()
-    counts = (counts + np.bincount(conversions["campaign"][~conversions["flag"]], minlength=len(counts))).tolist()
+    counts = (counts + np.bincount(shard.join.conversions.waiting_campaigns(), minlength=len(counts))).tolist()
     columns = {name: column.tolist() for name, column in shard.join.accounts.by_outcome().items()} | {"waiting": counts}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

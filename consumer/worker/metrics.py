@@ -175,7 +175,8 @@ class WorkerCollector(Collector):
 
 
 def _shard_samples(shard: ShardReport) -> Iterator[Sample]:
-    at, ledger = (shard.number,), as_shown(asdict(shard.ledger), shard.conversions.on)
+    at, ledger = (shard.number,), asdict(shard.ledger)
+    ledger = ledger if shard.conversions.on else as_shown(ledger, with_sales=False)
     yield "records_read", at, ledger.pop("read")
     yield "waiting_clicks", at, ledger.pop("waiting") - shard.conversions.waiting
     if shard.conversions.on:

@@ -51,8 +51,10 @@ def start_brokers(stack, folder, count):
 
 def traffic(draw, events, buying=False):
     now, records, visitors = int(time.time() * 1000), [], itertools.count()
+    shoppers = oracle.Shoppers(draw, CAMPAIGNS, WINDOW_MS)
     while len(records) < events:
-        for record in oracle.visit(draw, next(visitors), CAMPAIGNS, now + len(records), WINDOW_MS, buying):
+        own = oracle.visit(draw, next(visitors), CAMPAIGNS, now + len(records), WINDOW_MS, buying)
+        for record in own + [each[1:] for each in (shoppers.visit(now + 100 * len(records)) if buying else ())]:
             records.append((len(records) + draw.choice([0, 0, 50, events // 10]), record))
     return [record for _, record in sorted(records[:events], key=lambda pair: pair[0])]
 
@@ -96,8 +98,10 @@ def run(folder, events, faults, brokers=1, seed=0, **settings):
         address = ",".join(node.address for node in nodes)
         app = stack.enter_context(KafkaApp(Broker(address, ""), folder, snapshot_interval_seconds=3, **settings))
         app.with_conversions()
-        spec = {"context": ["device", "size"], "reward": "revenue", "conversion_window_seconds": WINDOW_MS // 500}
-        app.apply({name: {"ads": ads} | spec for name, ads in CAMPAIGNS.items()})
+        spec, last = {"context": ["device", "size"], "reward": "revenue"}, list(CAMPAIGNS)[-1]
+        app.apply(
+            {name: {"ads": ads} | spec | oracle.selling(WINDOW_MS, name != last) for name, ads in CAMPAIGNS.items()}
+        )
         journal = app.cluster.configs(app.settings.topic("journal"))
         assert journal["min.insync.replicas"] == ("2" if brokers == 3 else "1")
         workers = [app.start() for _ in range(3)]
@@ -136,8 +140,9 @@ def run(folder, events, faults, brokers=1, seed=0, **settings):
         shown, clicks, orders = ([value for own, value in records if own == kind] for kind in range(3))
         segments, sales = {}, {}
         counts, ledger = oracle.expected(shown, clicks, CAMPAIGNS, WINDOW_MS, (), orders, segments, sales)
-        ledger["waiting"] = ledger.pop("orphan") + ledger.pop("unclicked")  # The run is shorter than the window.
-        assert (oracle.counts_in(status), oracle.segments_in(status), oracle.sales_in(status)) == (
+        in_vain = "orphan", "unclicked", "unattributed", "no_order"
+        ledger["waiting"] = sum(ledger.pop(each, 0) for each in in_vain)  # The run is shorter than the window.
+        assert (oracle.counts_in(status), oracle.segments_in(status), oracle.sales_in(status, app.after_view)) == (
             counts,
             segments,
             sales,

@@ -194,7 +194,10 @@ class World:
         learning = {"c0": {"policy": "adaptive", "context": ["device", "size"] * self.with_context}}
         learning["c0"]["reward"] = "revenue" if self.buying else "clicks"
         learning["c1"] = {"limits": LIMITS, "timezone": "Asia/Kolkata"}
-        windows = {"window_seconds": WINDOW_MS // 1000, "conversion_window_seconds": WINDOW_MS // 500}
+        learning["c2"] = oracle.selling(WINDOW_MS, views=False)
+        windows = {"window_seconds": WINDOW_MS // 1000} | oracle.selling(WINDOW_MS)
+        self.shoppers = oracle.Shoppers(draw, CAMPAIGNS, WINDOW_MS) if self.buying and draw.random() < 0.7 else None
+        self.faults["customers"] += bool(self.shoppers)
         self.app.apply(
             {
                 name: {"ads": ads, "policy": "ucb"} | windows | learning.get(name, {})
@@ -215,6 +218,9 @@ class World:
             for kind, value in oracle.visit(self.random, self.visitors, CAMPAIGNS, now, WINDOW_MS, self.buying):
                 self.sent[kind].append(value)
                 self.schedule(self.random.choice([0, 0, 3000, WINDOW_MS + GRACE_MS]), kind, value)
+            for time_ms, kind, value in self.shoppers.visit(now) if self.shoppers else ():
+                self.sent[kind].append(value)
+                self.schedule(time_ms - now + self.random.choice([0, 0, 3000, GRACE_MS]), kind, value)
         if self.with_stragglers:
             shown = impression(-self.visitors, campaign=STRAGGLERS, timestamp=now)
             self.schedule(0, False, shown)
@@ -408,7 +414,7 @@ class World:
         counts, ledger = oracle.expected(
             *self.sent[:2], CAMPAIGNS, WINDOW_MS, self.nameless, self.sent[2], segments, sales, absences
         )
-        assert oracle.sales_in(status) == sales, "the sales differ from the oracle's"
+        assert oracle.sales_in(status, self.app.after_view) == sales, "the sales differ from the oracle's"
         actual = oracle.counts_in(status)
         del actual[STRAGGLERS, "A"]
         assert actual == counts, "the counts differ from the oracle's"
@@ -417,10 +423,12 @@ class World:
         found = {(name, *key): n for name in CAMPAIGNS for key, n in oracle.absences_in(self.app.case(name)).items()}
         assert found == absences, "the counts by missing ad differ from the oracle's"
         self.check_caps(status["campaigns"]["c1"]["ads"], counts)
-        extra = {outcome: count - ledger[outcome] for outcome, count in status["ledger"].items()}
+        extra = {
+            outcome: count - ledger[outcome] for outcome, count in (dict.fromkeys(ledger, 0) | status["ledger"]).items()
+        }
         assert extra.pop("read") == self.stragglers == sum(extra.values()), "the ledger does not balance"
         if self.rolled_back:  # A second click on an impression from before a reset is late, and stays so.
-            extra["late"] += extra.pop("duplicate")
+            extra["late"] += extra.pop("duplicate") + extra.pop("other_currency", 0)
         assert min(extra.values()) >= 0, "the ledger differs from the oracle's"
         assert extra["invalid"] == extra["undeclared"] == extra["waiting"] == 0, "the ledger differs"
         letters = {(each["topic"], each["partition"], each["offset"]) for each in self.app.records("dead-letters")}

@@ -37,6 +37,7 @@ def test_histories_match_the_oracle(seeds):
         "nameless",
         "context",
         "conversions",
+        "customers",
         "cap reached",
     )
     assert min(faults[kind] for kind in rarer) >= len(seeds) / 30
@@ -56,7 +57,7 @@ def test_dead_letters_that_wait_for_a_leader_outlive_a_crash_before_the_first_co
 
 
 def count_resent_rows(patch):
-    patch(Watermarks, "unseen_rows", lambda self, events: np.ones(len(events.rows), bool))
+    patch(Watermarks, "new_rows", lambda self, events: np.ones((2, len(events.rows)), bool))
 
 
 def go_on_after_a_failed_send(patch):

@@ -9,12 +9,15 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import closing
+from types import SimpleNamespace
+from unittest import mock
 
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import SecretStr
 
 from adbandit._kafka import connect
 from adbandit._kafka.scan import scan
+from adbandit._money import as_decimal
 from consumer.admin.backup.export import Export, export
 from consumer.admin.backup.import_ import Options, import_
 from consumer.admin.campaigns import commands as campaigns
@@ -23,10 +26,13 @@ from consumer.admin.status.read import case_of, read_status
 from consumer.clock import Clock, iso_time
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.config.settings import Settings, load_settings
+from consumer.journal.rows import Kind
 from consumer.storage.restore import StartingPoint
 from consumer.storage.state import read_shards
 from consumer.storage.topics import existing_layout
 from consumer.worker.loop import Worker
+from policies.counts.orders import exact_micros
+from policies.counts.parts.sales import Sales
 from producer_sim.brokers.find import remove_app, scratch_settings
 from producer_sim.brokers.local import free_ports
 from producer_sim.brokers.memory import MemoryCluster
@@ -68,6 +74,21 @@ def click(id, campaign="summer", **fields):
 
 def conversion(id, conversion_id=None, value=None, campaign="summer", **fields):
     return click(id, campaign, conversion_id=conversion_id, value=value, **fields)
+
+
+def order(customer, conversion_id=None, value=None, **fields):
+    return json.dumps({"customer": customer, "conversion_id": conversion_id, "value": value} | fields).encode()
+
+
+def refund(conversion_id, value, refund_id=None, **fields):
+    return json.dumps({"conversion_id": conversion_id, "value": value, "refund_id": refund_id} | fields).encode()
+
+
+def refunds_as_in_format_2():
+    """Meanwhile, they are journaled as conversions, which take back any amount."""
+    return mock.patch(
+        "consumer.decoding.orders.Kind", SimpleNamespace(**Kind.__members__ | {"REFUND": Kind.CONVERSION})
+    )
 
 
 def recommendation(weights, sequence=1, age_seconds=0, **more):
@@ -165,6 +186,13 @@ class App:
     def sales(self, campaign="summer"):
         ads = self.status()["campaigns"][campaign]["ads"]
         return {ad: (row["conversions"], row["revenue"]) for ad, row in ads.items()}
+
+    def after_view(self, campaign="summer"):
+        """The part of the sales that followed no click, for the ads that have any."""
+        case = self.case(campaign)
+        sales = case.history.part(Sales)
+        rows = zip(case.ads, sales.after_view_by_ad(len(case.ads)).T.tolist(), strict=True) if sales else ()
+        return {ad: (row[0], as_decimal(exact_micros(*row[1:]))) for ad, row in rows if any(row)}
 
     def partitions(self, topic):
         return self.cluster.describe([topic])[topic].partitions

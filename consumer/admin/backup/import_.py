@@ -19,7 +19,7 @@ from consumer.journal.entry import source_name
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.hashing import ad_target, campaign_target, for_shard, shard_of
 from consumer.journal.inheritance import Cut
-from consumer.journal.rows import Rows, is_nameless
+from consumer.journal.rows import Rows, goes_everywhere
 from consumer.learner.campaigns.changes import describe, differences
 from consumer.learner.campaigns.imports import INCOMPLETE
 from consumer.learner.commands.import_ import Import
@@ -140,13 +140,13 @@ def _is_new(shards: Sequence[Outline]) -> bool:
 def _of_its_campaigns(file: Export, ids: Rows) -> Rows:
     ads = [ad_target(name, ad) for name, campaign in file.campaigns.items() for ad in campaign.ads]
     targets = np.array([*ads, *map(campaign_target, file.campaigns)], np.uint64)
-    return ids[np.isin(ids["target"], targets) | is_nameless(ids)]
+    return ids[np.isin(ids["target"], targets) | goes_everywhere(ids)]
 
 
 def _refuse_other_ids(ids: Rows, file: Export) -> None:
     """Their impressions would be taken for repeats, though the file's counts may lack them."""
     held = _of_its_campaigns(file, ids)
-    if len(held) and not np.isin(held["key"][~is_nameless(held)], file.remembered()["key"]).all():
+    if len(held) and not np.isin(held["key"][~goes_everywhere(held)], file.remembered()["key"]).all():
         raise AdbanditError(
             "This app holds ids from an earlier import that are not in this file. Nothing was imported. "
             "It has read no input yet, so delete its journal and snapshots topics, and import again."

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from adbandit._errors import AdbanditError, Denied, Unavailable
 from adbandit._kafka.api import Cluster, Commit, Partition
+from adbandit._money import as_decimal
 from consumer.admin.campaigns import features
 from consumer.admin.campaigns.lock import author, locked
 from consumer.clock import Clock
@@ -17,7 +18,7 @@ from consumer.journal.entry import source_name
 from consumer.journal.hashing import shard_of
 from consumer.journal.inheritance import Cut, Note
 from consumer.learner.campaigns.catalog import MAX_SLOTS, Campaign
-from consumer.learner.campaigns.changes import COUNTING, MOST_UNDOS, describe, differences
+from consumer.learner.campaigns.changes import COUNTING, MOST_UNDOS, Undoable, describe, differences
 from consumer.learner.commands.command import Change
 from consumer.learner.commands.declare import Declare
 from consumer.learner.commands.delete import Delete
@@ -87,8 +88,8 @@ def _refuse_other_currencies(
     for shard in read_shards(cluster, layout, StartingPoint.shard, numbers) if numbers else ():
         for name in (name for number, name in changing if number == shard.number):
             campaign = shard.catalog.campaigns[name]
-            has_revenue = any(shard.counts.sales(campaign.slots_of(campaign.slots))[1])
-            if has_revenue and (had := shard.counts.currency(campaign)) not in (None, planned[name].currency):
+            had = shard.counts.currency(campaign)
+            if shard.counts.has_revenue(campaign) and had not in (None, planned[name].currency):
                 raise AdbanditError(f"{name} has revenue in {had}. `adbandit reset` it first. Nothing was changed.")
 
 
@@ -183,6 +184,8 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
     lines = [f"Taking back from {name}: {last.text}."]
     if not last.declared:
         lines.append("It is no longer served.")
+    if last.from_id is not None or (last.spec and last.spec.currency != campaign.spec.currency):
+        lines += _orders_lost_by_undo(cluster, layout, shard.number, name, last)
     if dry_run:
         return Sent(lines, {})
     spec, ends = last.spec or campaign.spec, {}
@@ -195,6 +198,20 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
     if last.number in (each.number for each in shard.changes.undoable.get(name, [])):
         raise AdbanditError(f"{name} was changed at the same moment, so nothing was undone. See `adbandit changes`.")
     return Sent(lines, ends)
+
+
+def _orders_lost_by_undo(cluster: Cluster, layout: Layout, number: int, name: str, last: Undoable) -> list[str]:
+    [shard] = read_shards(cluster, layout, StartingPoint.shard, [number])
+    campaign, counts = shard.catalog.campaigns[name], shard.counts
+    if not counts.currencies_clash(campaign, last):
+        return []
+    since, currency = counts.revenue(campaign) - last.revenue_after, counts.currency(campaign)
+    if since != shard.join.conversions.book.revenue(campaign.number):
+        raise AdbanditError(
+            f"{name} has had orders in {currency} since that change, and had another currency before. Not all of "
+            "them can be taken out again, so nothing was undone."
+        )
+    return [f"Its orders in {currency} since then, of {as_decimal(since):,}, no longer count."] if since else []
 
 
 def delete(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -56,8 +55,7 @@ class RecentEvents:
     complete_from_ms: int = 0  # It holds every impression since then.
 
     def note_names(self, events: Picked) -> None:
-        names = enumerate(zip_longest(events.campaigns or [], events.ads or []))
-        self.names.update(pair for place, pair in names if place not in events.problems)
+        self.names.update((campaign, ad) for _, campaign, ad in events.names())
 
 
 def check(cluster: Cluster, settings: Settings, records: int, file: CampaignsFile | None) -> Findings:

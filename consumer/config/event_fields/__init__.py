@@ -1,6 +1,6 @@
 """The optional fields of an impression. field.py says how to write one."""
 
-from consumer.config.event_fields import holdout, page_slot, probability, visitor
+from consumer.config.event_fields import customer, holdout, page_slot, probability, visitor
 from consumer.config.event_fields.field import EventField
 
 # The order is part of the stored format, so a new one goes at the end.
@@ -9,4 +9,5 @@ EVENT_FIELDS: list[EventField] = [
     probability.FIELD,
     holdout.FIELD,
     page_slot.FIELD,
+    customer.FIELD,
 ]

@@ -9,6 +9,8 @@ from xxhash import xxh3_64_intdigest
 
 from consumer.config.event_fields.field import EventField
 
+_OF_NOTHING = np.uint64(xxh3_64_intdigest(b""))
+
 
 def read(value: Any) -> str | None:
     if type(value) is int or (type(value) is float and value.is_integer()):  # pandas writes 7.0 in a column with gaps.
@@ -16,12 +18,17 @@ def read(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _hashes(values: Sequence[Any]) -> NDArray[np.uint32]:
-    """0 for the empty text. For any other, neither half is 0."""
+def long_hashes(values: Sequence[Any]) -> NDArray[np.uint64]:
+    """0 for the empty text, and for what is no id."""
     texts = [value if type(value) is str else read(value) or "" for value in values]
     hashes = np.array([xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in texts], np.uint64)
+    return hashes * (hashes != _OF_NOTHING)
+
+
+def shortened(hashes: NDArray[np.uint64]) -> NDArray[np.uint32]:
+    """Of any but 0, neither half is 0."""
     low, high = hashes % 0xFFFF + 1, (hashes >> 32) % 0xFFFF + 1
-    return np.where(np.array(list(map(bool, texts))), high << 16 | low, 0).astype(np.uint32)
+    return np.where(hashes, high << 16 | low, 0).astype(np.uint32)
 
 
-FIELD = EventField("visitor", "<u4", "text or an integer", read, _hashes)
+FIELD = EventField("visitor", "<u4", "text or an integer", read, lambda values: shortened(long_hashes(values)))

@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from adbandit._errors import CannotDecodeYet
 from consumer.clock import Clock
+from consumer.config.event_fields import customer
 from consumer.config.settings import Settings
 from consumer.decoding.registry.avro import avro_reader
 from consumer.decoding.registry.catalog import LAG_SECONDS
@@ -31,7 +32,9 @@ class RegistryClient:
         """`names` are the fields that some path goes through. More may be added to them later."""
         self._connection, self._clock, self._names = RegistryConnection(settings), clock, names
         self._subject = f"{topic}-value"
-        never_zero = [*(format.timestamp for format in settings.inputs.values()), *settings.conversions.conversion_id]
+        never_zero = [*settings.conversions.conversion_id, *settings.conversions.refund_id]
+        for format in settings.inputs.values():
+            never_zero += [format.timestamp, format.path_of(customer.FIELD)]
         self._never_zero = {path.split(".")[-1] for path in never_zero}
         self._doubtful_ids = range(0)
         self._rights_checked_at = -math.inf

@@ -31,6 +31,7 @@ class Undoable(Stored):
     # Set if it replaced the counts. What it took from them is then kept, as the history `-number`.
     from_id: int | None = None
     late_events: int = 0  # Those that would have counted without it. They are in that history too.
+    revenue_after: int = 0  # That of the counts which it brought, in millionths.
 
 
 class Description(NamedTuple):

@@ -29,5 +29,5 @@ class Delete(CampaignChange):
         shard.counts.restricted.bits.pop(campaign.number, None)
         shard.counts.seen.forget(campaign.number)
         shard.counts.heavy.forget(campaign.number)
-        shard.join.conversions.forget_orders(campaign.number)
+        shard.join.conversions.forget_campaign(campaign.number)
         shard.join.accounts.set(campaign.number, {})

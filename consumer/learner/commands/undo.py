@@ -31,6 +31,8 @@ class Undo(CampaignChange):
 
     def change_counts(self, shard: Shard) -> None:
         campaign, undone = self.subject(shard), shard.changes.undoable[self.campaign][-1]
+        if shard.counts.currencies_clash(campaign, undone):  # Without the change, those orders would not have counted.
+            shard.join.conversions.book.take_back(campaign.number)
         if undone.from_id is not None:
             shard.counts.restore(campaign, undone)
             shard.join.accounts.move(campaign.number, undone.late_events, "late", "counted")

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from adbandit._errors import AdbanditError
+from consumer.journal.rows import Rows
 from consumer.journal.stored import TooNew
 from consumer.learner.counts.restricted import RestrictedAds
 from consumer.learner.tables.columns import Flags, Indices, Keys
@@ -20,6 +21,7 @@ from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts, Floats
 from policies.counts.history import CLOCK_QUORUM
+from policies.counts.orders import Orders
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
 from policies.counts.sifted import SiftedHistory
@@ -30,6 +32,8 @@ EVENT = np.dtype([("ad", "<i4"), ("delay_s", "<f4"), ("shown_ms", "<i8"), ("tag"
 WITH_CONTEXT = np.dtype([*EVENT.descr, ("codes", "u1", PLACES)])
 QUEUES = {"": EVENT, "context_": WITH_CONTEXT, "restricted_": np.dtype([*WITH_CONTEXT.descr, ("mask", "<u8")])}
 QUEUES |= {f"drawn_{kind}": np.dtype([*dtype.descr, ("chance", "<f4")]) for kind, dtype in QUEUES.items()}
+ORDER = [("delay_ms", "<i8"), ("micros", "<i8"), ("group", "u1"), ("marks", "u1")]
+QUEUES["order_"] = np.dtype([*QUEUES["restricted_"].descr, *ORDER])
 # A queue is added to its history unasked once it has its share of this, and at least the least.
 QUEUED_BYTES, LEAST_QUEUED_BYTES = 1 << 20, 16 << 10
 
@@ -50,6 +54,15 @@ class Shown(NamedTuple):
         return Shown(self.slots[chosen], self.times_ms[chosen], tags, codes, masks)
 
 
+def _events(kind: str, ads: Counts, shown: Shown) -> Rows:
+    events = np.zeros(len(ads), QUEUES[kind])
+    events["ad"], events["shown_ms"] = ads, shown.times_ms
+    for name, column in (("tag", shown.tags), ("codes", shown.codes), ("mask", shown.masks)):
+        if column is not None:
+            events[name] = column
+    return events
+
+
 class Histories(StatePart):
     def __init__(self, restricted: RestrictedAds) -> None:
         self._restricted = restricted
@@ -62,15 +75,26 @@ class Histories(StatePart):
         """Returns the campaigns that it touched, and the number of events of each."""
         kind = "restricted_" if shown.masks is not None else "" if shown.codes is None else "context_"
         kind = kind if chances is None else f"drawn_{kind}"
-        events, queued = np.zeros(len(ads), QUEUES[kind]), self._queued[kind]
-        events["ad"], events["shown_ms"], events["delay_s"] = ads, shown.times_ms, delays_ms / 1000
-        events["tag"] = 0 if shown.tags is None else shown.tags
-        if shown.codes is not None:
-            events["codes"] = shown.codes
-        if shown.masks is not None:
-            events["mask"] = shown.masks
+        events = _events(kind, ads, shown)
+        events["delay_s"] = delays_ms / 1000
         if chances is not None:
             events["chance"] = chances
+        return self._queue(kind, campaigns, events)
+
+    def add_orders(
+        self, campaigns: Indices, ads: Counts, shown: Shown, delays_ms: Counts, orders: Orders, aside: int | None
+    ) -> None:
+        """`aside` is the number of a history that is set aside. They are then all of one campaign."""
+        events = _events("order_", ads, shown)
+        events["delay_ms"], events["micros"], events["group"] = delays_ms, orders.micros, orders.groups
+        events["marks"] = 0 if orders.marks is None else orders.marks
+        if aside is None:
+            self._queue("order_", campaigns, events)
+        elif len(events):
+            self._add_to(self._histories[aside], int(campaigns[0]), events)
+
+    def _queue(self, kind: str, campaigns: Indices, events: Rows) -> tuple[Indices, Counts]:
+        queued = self._queued[kind]
         # numpy sorts integers of up to 16 bits by radix, which is linear.
         order = campaigns.astype(np.min_scalar_type(campaigns.max(initial=0))).argsort(kind="stable")
         data = events.take(order).tobytes()
@@ -89,19 +113,19 @@ class Histories(StatePart):
         history = self._histories[number]
         for kind, queued in self._queued.items():
             if queue := queued.pop(number, None):
-                events = np.frombuffer(queue, QUEUES[kind])
-                delays_ms = np.rint(events["delay_s"].astype(np.float64) * 1000).astype(np.int64)
-                given = {name: events[name] for name in events.dtype.names or ()}
-                history.add(
-                    given["ad"].astype(np.int64),
-                    given["shown_ms"],
-                    delays_ms,
-                    tags=given["tag"],
-                    codes=given.get("codes"),
-                    missing=self._restricted.missing(number, given.get("mask")),
-                    chances=given.get("chance"),
-                )
+                self._add_to(history, number, np.frombuffer(queue, QUEUES[kind]))
         return history
+
+    def _add_to(self, history: SiftedHistory, campaign: int, events: Rows) -> None:
+        given = {name: events[name] for name in events.dtype.names or ()}
+        ads, shown_ms = given["ad"].astype(np.int64), given["shown_ms"]
+        known = given["tag"], given.get("codes"), self._restricted.missing(campaign, given.get("mask"))
+        if "micros" in given:
+            orders = Orders(given["micros"], given["group"].astype(np.int64), given["marks"])
+            history.add_orders(ads, shown_ms, given["delay_ms"], orders, *known)
+        else:
+            delays_ms = np.rint(given["delay_s"].astype(np.float64) * 1000).astype(np.int64)
+            history.add(ads, shown_ms, delays_ms, None, *known, given.get("chance"))
 
     def as_last_added(self, number: int) -> SiftedHistory:
         """Without the events that are queued, for what does not depend on them."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from consumer.config.limits import ALWAYS, NEVER
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.feature import VACANT
-from consumer.journal.hashing import currency_letters
+from consumer.journal.hashing import currency_code, currency_letters
 from consumer.journal.rows import Rows, ValueNames
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
@@ -91,8 +91,27 @@ class ShardCounts(StatePart):
         return conversions, list(map(exact_micros, units, millionths))
 
     def currency(self, campaign: Campaign) -> str | None:
-        sales = self.histories.as_last_added(campaign.number).part(Sales)
-        return currency_letters(sales.currency if sales else 0) or campaign.spec.currency
+        return currency_letters(self._counted_currency(campaign.number)) or campaign.spec.currency
+
+    def revenue(self, campaign: Campaign) -> int:
+        """In millionths."""
+        return sum(self.sales(campaign.slots_of(campaign.slots))[1])
+
+    def has_revenue(self, campaign: Campaign) -> bool:
+        return any(self.sales(campaign.slots_of(campaign.slots))[1])
+
+    def currencies_clash(self, campaign: Campaign, undone: Undoable) -> bool:
+        """Whether undoing a change would bring back another currency than the one that its orders are in now."""
+        now, before = self._counted_currency(campaign.number), self._counted_currency(-undone.number, undone)
+        return bool(now) and (before or currency_code((undone.spec or campaign.spec).currency or "0")) not in (0, now)
+
+    def _counted_currency(self, number: int, undone: Undoable | None = None) -> int:
+        sales = None if undone and undone.from_id is None else self.histories.as_last_added(number).part(Sales)
+        return sales.currency if sales else 0
+
+    def _take_currency(self, campaign: Campaign, code: int) -> None:
+        if code and (sales := self.histories.as_last_added(campaign.number).part(Sales)):
+            sales.currency = code
 
     def history(self, campaign: Campaign) -> SiftedHistory:
         history = self.histories.of(campaign.number)
@@ -127,6 +146,8 @@ class ShardCounts(StatePart):
             self.histories.of(campaign.number).with_part(Days).zone = campaign.spec.zone
         if self.histories.as_last_added(campaign.number).stretches != campaign.excluded:
             self.history(campaign).exclude(campaign.excluded)
+        if self.currency(campaign) != campaign.spec.currency and not self.has_revenue(campaign):
+            self._take_currency(campaign, currency_code(campaign.spec.currency or "0"))
         if campaign.declared:
             self._follow_plan(campaign)
 
@@ -218,19 +239,13 @@ class ShardCounts(StatePart):
 
     def add_orders(self, shown: Shown, delays_ms: Values, orders: Orders, set_aside_by: Undoable | None) -> None:
         campaigns, places = self._catalog.slots["campaign"][shown.slots], self._catalog.slots["place"][shown.slots]
-        if set_aside_by:
-            set_aside_by.late_events += len(campaigns)
-        else:
+        if not set_aside_by:
             for name, amounts in zip(SALES, orders.exact, strict=True):
                 np.add.at(self._by_slot[name], shown.slots, amounts)
             self.changed.update(campaigns.tolist())
             self.by_campaign["clicks_since_conversion"][campaigns] = 0
-        for number in set(campaigns.tolist()):
-            history = self.histories.as_last_added(-set_aside_by.number if set_aside_by else number)
-            _, times_ms, tags, codes, masks = shown.pick(own := campaigns == number)
-            assert tags is not None
-            made, missing = orders.pick(own), self.restricted.missing(number, masks)
-            history.add_orders(places[own], times_ms, delays_ms[own], made, tags, codes, missing)
+        aside = -set_aside_by.number if set_aside_by else None
+        self.histories.add_orders(campaigns, places, shown, delays_ms, orders, aside)
 
     def _add(
         self, column: str, shown: Shown, delays_ms: Values | int, chances: Floats | None = None
@@ -259,6 +274,8 @@ class ShardCounts(StatePart):
             undoable.from_id = int(self.by_campaign["from_id"][campaign.number])
             self.histories.replace(-undoable.number, self.history(campaign).plus(history, -1))
         self._set(campaign, history, from_id)
+        if undoable:
+            undoable.revenue_after = self.revenue(campaign)
 
     def restore(self, campaign: Campaign, undone: Undoable) -> None:
         assert undone.from_id is not None
@@ -266,6 +283,7 @@ class ShardCounts(StatePart):
             switches.forget_the_start()
         self.history(campaign).exclude(undone.excluded)
         self._set(campaign, self.history(campaign).plus(self.histories.of(-undone.number)), undone.from_id)
+        self._take_currency(campaign, self._counted_currency(-undone.number))
 
     def numbers_on_arrival(self, campaigns: Indices, numbers: Values) -> Values:
         """For impressions that go to another journal, where the counts start from 0. Before a reset, it is -1."""

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from consumer.journal.carried import MAX_CARRIED, Carried
-from consumer.journal.rows import Kind, Rows, is_nameless
+from consumer.journal.rows import NAMELESS, Kind, Rows, goes_everywhere, is_of
 from consumer.learner.join.clicks import Join
+from consumer.learner.join.ledger import waiting_sales
 from consumer.learner.join.nameless import still_offered
 from consumer.learner.tables.columns import Indices
 from policies.counts.evidence import Flags
@@ -57,7 +58,7 @@ def departing_in_parts(joins: Sequence[Join], with_impressions: bool) -> Iterato
 
 def still_waiting(rows: Rows) -> int:
     """How many of these departing ids are events that have yet to meet their impression or their click."""
-    return int(np.count_nonzero(np.isin(rows["kind"], [Kind.CLICK, Kind.CONVERSION]) | is_nameless(rows)))
+    return int(is_of(rows, Kind.CLICK, *NAMELESS).sum()) + waiting_sales(rows)
 
 
 def _departing(join: Join) -> Iterator[Rows]:
@@ -74,12 +75,13 @@ def _departing(join: Join) -> Iterator[Rows]:
 
 
 def arriving(rows: Rows) -> Iterator[Carried]:
-    """Oldest first, but the nameless events follow all others, and the nameless clicks come last.
+    """Oldest first, but the events that may count as they arrive follow all others, and the nameless clicks come last.
 
     A nameless click that its shard had yet to read counts as it arrives. Its impression must be there by then, and
     so must the conversions that were waiting for it.
     """
-    rows = rows[np.lexsort((rows["steady"], is_nameless(rows), rows["kind"] == Kind.NAMELESS_CLICK))]
+    may_count = goes_everywhere(rows) | is_of(rows, Kind.CUSTOMER_ORDER, Kind.REFUND)
+    rows = rows[np.lexsort((rows["steady"], may_count, rows["kind"] == Kind.NAMELESS_CLICK))]
     for start in range(0, len(rows), MAX_CARRIED):
         yield Carried(rows[start : start + MAX_CARRIED], arriving=True)
 

@@ -10,7 +10,7 @@ from consumer.journal.carried import CARRIED, Carried
 from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.entry import Events
 from consumer.journal.inheritance import Inheritance
-from consumer.journal.rows import Kind, Rows, row_type
+from consumer.journal.rows import SHARED, Kind, Rows, row_type
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import MAX_SLOTS, SLOT_BITS, Catalog
 from consumer.learner.campaigns.changes import Changes
@@ -19,6 +19,7 @@ from consumer.learner.counts.histories import Shown
 from consumer.learner.counts.restricted import OTHERS
 from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.conversions import Conversions
+from consumer.learner.join.keepsakes import EVERY_CAMPAIGN
 from consumer.learner.join.ledger import Accounts, DelayHistogram, Ledger
 from consumer.learner.join.nameless import Offers
 from consumer.learner.join.signs import Signs
@@ -136,11 +137,13 @@ class Join(StatePart):
         self.ledger.read += len(targets)
         self.accounts.enter("duplicate", self.catalog.index.campaign.find(targets)[1])
 
-    def learn(self, origin: Origin, events: Events, unseen: Flags, still_declared: Flags | None) -> Indices:
-        """Returns the places of the undeclared rows."""
+    def learn(
+        self, origin: Origin, events: Events, unseen: Flags, unread: Flags, still_declared: Flags | None
+    ) -> Indices:
+        """Returns the places of the undeclared rows. `unread` also has those that a shard read before a reshard."""
         rows, self.conversions.facts.on = events.rows, events.with_sales
         kinds = np.bincount(rows["kind"][unseen], minlength=len(Kind)).tolist()
-        self.ledger.read += sum(kinds) - sum(kinds[kind] for kind in self.offers)
+        self.ledger.read += sum(kinds) - sum(kinds[kind] for kind in (*self.offers, *SHARED))
         self.ledger.invalid += kinds[Kind.INVALID]
         self.ledger.ignored += kinds[Kind.IGNORED]
         index, undeclared = self.catalog.index, np.empty(0, np.intp)
@@ -164,6 +167,8 @@ class Join(StatePart):
             take(origin, events, chosen, owners)
             campaigns = self.catalog.slots["campaign"][owners] if kind == Kind.IMPRESSION else owners
             self.counts.by_campaign["heard_ms"][campaigns] = origin.stamp
+        if events.with_sales:
+            undeclared = np.append(undeclared, self._take_sales(origin, rows, unseen, unread))
         for kind, offer in ((Kind.NAMELESS_CLICK, self._offer), (Kind.NAMELESS_CONVERSION, self.conversions.offer)):
             if kinds[kind]:
                 own = unseen & (rows["kind"] == kind)
@@ -193,6 +198,7 @@ class Join(StatePart):
         rows["tag"] = 0 if (tags := store.tags(at)) is None else tags
         rows["alias"] = store.aliases(at)
         rows["visitor"] = 0 if (visitors := store.visitors(at)) is None else visitors
+        rows["customer"] = 0 if (customers := store.customers(at)) is None else customers
         if kind == Kind.IMPRESSION and (codes := self.valid_codes(at)) is not None:
             rows["codes"] = codes
         if kind == Kind.IMPRESSION and (masks := self.valid_masks(at)) is not None:
@@ -298,6 +304,10 @@ class Join(StatePart):
         self.impressions.add(origin, rows, chosen, pack(times, slots), extras)
         shown = Shown(slots, np.minimum(times, origin.stamp), extras.get("tag"), codes, masks)
         self.counts.add_impressions(shown, chances)
+        if "customer" in extras and self.conversions.facts.on:
+            numbers, customers = self.impressions.ids.end - np.arange(len(keys), 0, -1), self.conversions.customers
+            kept = shown._replace(masks=extras.get("missing"))
+            customers.note(origin, customers.views, extras["customer"], times, keys, numbers, kept)
         self.signs.note_impressions(campaigns[new], shown.times_ms, origin.stamp)
         if "alias" in extras and len((offers := self.offers[Kind.NAMELESS_CLICK]).held):
             asked, claimed = offers.claim(extras["alias"])
@@ -325,6 +335,26 @@ class Join(StatePart):
 
     def _take_conversions(self, origin: Origin, events: Events, chosen: Indices, campaigns: Indices) -> None:
         self.conversions.take(origin, events.rows[chosen], campaigns)
+
+    def _take_sales(self, origin: Origin, rows: Rows, unseen: Flags, unread: Flags) -> Indices:
+        """Orders by customer, and refunds. Returns the places of those whose campaign does not exist.
+
+        One that names no campaign may be taken twice, which does no harm.
+        """
+        index, undeclared = self.catalog.index, np.empty(0, np.intp)
+        for named, shared, take in (
+            (Kind.CUSTOMER_ORDER, Kind.SHARED_ORDER, self.conversions.take_orders),
+            (Kind.REFUND, Kind.SHARED_REFUND, self.conversions.take_refunds),
+        ):
+            at = np.flatnonzero(unseen & (rows["kind"] == named) | unread & (rows["kind"] == shared))
+            if not len(at):
+                continue
+            campaigns, exists = np.full(len(at), EVERY_CAMPAIGN), rows["kind"][at] == shared
+            known, numbers = index.campaign.find(rows["target"][at])
+            campaigns[known], exists[known] = numbers, ~index.deleted[numbers]
+            take(origin, rows[at[exists]], campaigns[exists])
+            undeclared = np.append(undeclared, at[~exists])
+        return undeclared
 
     def _offer(self, origin: Origin, rows: Rows, numbers: Values, steady: Values | int) -> None:
         asked, at = self.offers[Kind.NAMELESS_CLICK].take(rows, numbers, steady, self.impressions.find_alias)
@@ -371,6 +401,10 @@ class Join(StatePart):
         if self.conversions.facts.on and first.any():
             ids = store.ids["key"][at[first]], store.aliases(at[first]), shown_at[first], numbers[first]
             self.conversions.note_clicks(origin, *ids, shown.pick(first))
+        if self.conversions.facts.on and (clickers := store.customers(at)) is not None:
+            # Repeats too: which click on an impression came first is a matter of arrival, and which is last is not.
+            customers, keys = self.conversions.customers, store.ids["key"][at]
+            customers.note(origin, customers.clicks, clickers * in_time, click_times, keys, numbers, shown)
 
     def _keep_to_cap(self) -> None:
         self.conversions.keep_to_cap()

@@ -7,15 +7,16 @@ from typing import Self
 import numpy as np
 
 from consumer.journal.inheritance import Inheritance
-from consumer.journal.rows import Kind
+from consumer.journal.rows import Kind, Rows, is_of
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.tables.columns import Arrays, Columns, Indices
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.counts.evidence import Counts
 
-BY_CAMPAIGN = ("counted", "duplicate", "late", "orphan", "undeclared", "unclicked", "other_currency")
-OF_CONVERSIONS = BY_CAMPAIGN[-2:]
+OF_CONVERSIONS = ("unclicked", "other_currency", "unattributed", "no_order")
+RARE = ("unattributed", "no_order", "shared")
+BY_CAMPAIGN = ("counted", "duplicate", "late", "orphan", "undeclared", *OF_CONVERSIONS)
 DELAY_BOUNDS_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 21_600, 86_400)
 
 
@@ -34,6 +35,9 @@ class Ledger:
     invalid: int = 0
     unclicked: int = 0
     other_currency: int = 0
+    unattributed: int = 0
+    no_order: int = 0
+    shared: int = 0  # It names no campaign, and may count in any number. Only shard 0 has these.
 
     def __add__(self, other: "Ledger") -> "Ledger":
         return Ledger(**{name: count + getattr(other, name) for name, count in asdict(self).items()})
@@ -56,6 +60,10 @@ class Accounts(StatePart):
         if len(campaigns):
             setattr(self.ledger, outcome, getattr(self.ledger, outcome) + len(campaigns))
             np.add.at(self._by_campaign[outcome], campaigns, 1)
+
+    def enter_shared(self, records: int) -> None:
+        self.ledger.read += records
+        self.ledger.shared += records
 
     def move(self, campaign: int, records: int, old: str, new: str) -> None:
         for outcome, change in ((old, -records), (new, records)):
@@ -91,7 +99,7 @@ class Accounts(StatePart):
                 inheritance.outcomes[name] = accounts.of(accounts._catalog.campaigns[name].number)
         if heir.takes_totals:
             ledger = sum((accounts.ledger for accounts in parts), Ledger())
-            arriving = int(np.isin(heir.departing_ids["kind"], [Kind.CLICK, Kind.CONVERSION]).sum())
+            arriving = int(is_of(heir.departing_ids, Kind.CLICK).sum()) + waiting_sales(heir.departing_ids)
             ledger.read -= arriving
             ledger.orphan += ledger.waiting - arriving
             inheritance.ledger = asdict(ledger) | {"waiting": 0}
@@ -112,6 +120,13 @@ class DelayHistogram(Stored):
         self.total_ms += int(delays_ms.sum())
 
 
+def waiting_sales(departing: Rows) -> int:
+    """How many of these ids are conversions or refunds that a shard's ledger has as waiting."""
+    is_waiting = is_of(departing, Kind.CONVERSION, Kind.CUSTOMER_ORDER, Kind.REFUND) & (departing["flag"] == 0)
+    return int(is_waiting.sum())
+
+
 def as_shown(outcomes: dict[str, int], with_sales: bool) -> dict[str, int]:
-    """An app without conversions is not told of the outcomes that only they can have."""
-    return {name: count for name, count in outcomes.items() if with_sales or count or name not in OF_CONVERSIONS}
+    """An outcome that has never occurred is left out, if it takes a feature that the app may not use."""
+    hidden = RARE if with_sales else (*OF_CONVERSIONS, *RARE)
+    return {name: count for name, count in outcomes.items() if count or name not in hidden}

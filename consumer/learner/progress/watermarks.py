@@ -10,7 +10,7 @@ from pydantic import Field
 from consumer.journal.entry import Events, Listing, source_name
 from consumer.journal.hashing import ROUTE_MASK
 from consumer.journal.inheritance import Cut, Inheritance
-from consumer.journal.rows import is_nameless, offsets_of
+from consumer.journal.rows import NAMELESS, is_of, offsets_of
 from consumer.learner.progress.steady_clock import SteadyClock
 from consumer.learner.tables.state_part import FactsPart, Heir
 
@@ -29,18 +29,21 @@ class Watermarks(FactsPart):
     steady_marks: dict[str, int] = {}
     steady_listing: int = NEVER
 
-    def unseen_rows(self, events: Events) -> NDArray[np.bool_]:
-        """Which rows are new. Intake sends rows again after any failure, split into records differently."""
-        unseen = np.ones(len(events.rows), np.bool_)
+    def new_rows(self, events: Events) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which are new to this shard, and which of those to the shards before a reshard too.
+
+        Intake sends rows again after any failure, split into records differently.
+        """
+        unread, unseen = np.ones((2, len(events.rows)), np.bool_)
         for section, part in events.runs():
             offsets = offsets_of(events.rows[part], section.end)
-            unseen[part] = offsets >= self.positions.get(section.source, 0)
+            unread[part] = unseen[part] = offsets >= self.positions.get(section.source, 0)
             for cuts in self.read_before:
                 owners = (events.rows["target"][part] & ROUTE_MASK) % len(cuts)
                 reached = np.array([cut.get(section.source, 0) for cut in cuts])
                 # A nameless event that any earlier shard had read was handed on, unless it had been claimed.
-                unseen[part] &= offsets >= np.where(is_nameless(events.rows[part]), reached.max(), reached[owners])
-        return unseen
+                unseen[part] &= offsets >= np.where(is_of(events.rows[part], *NAMELESS), reached.max(), reached[owners])
+        return unread, unseen
 
     def advance(self, events: Events, stamp: int) -> None:
         self.clock.tick(stamp)

@@ -38,7 +38,7 @@ def tags_of(rows: Rows) -> Tags | None:
 
 def extras_of(rows: Rows, codes: Codes | None, missing: Keys | None) -> Arrays:
     """What is remembered of impressions besides their keys and values."""
-    extras: Arrays = {name: rows[name] for name in ("alias", "visitor") if name in (rows.dtype.names or ())}
+    extras: Arrays = {name: rows[name] for name in ("alias", "visitor", "customer") if name in (rows.dtype.names or ())}
     if missing is not None:
         extras["missing"] = missing
     if codes is not None:
@@ -119,6 +119,9 @@ class IdStore(StatePart):
 
     def visitors(self, at: Indices) -> NDArray[np.uint32] | None:
         return self.ids["visitor"][at] if "visitor" in self.ids else None
+
+    def customers(self, at: Indices) -> Keys | None:
+        return self.ids["customer"][at] if "customer" in self.ids else None
 
     def missing(self, at: Indices) -> Keys | None:
         return self.ids["missing"][at] if "missing" in self.ids else None

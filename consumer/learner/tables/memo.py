@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from consumer.learner.tables.columns import Arrays, Columns, Flags, Indices, Keys
 from consumer.learner.tables.key_index import KeyIndex, earlier_repeats
+from consumer.learner.tables.sorted_index import SortedIndex
 from consumer.learner.tables.state_part import Saved, StatePart
 
 MOST_PER_KEY = 16  # Keeps chains short when a broken producer sends one id for every event.
@@ -18,14 +19,24 @@ class Memo(StatePart):
     def __init__(self, **dtypes: DTypeLike) -> None:
         self.names = ("key", "steady", *dtypes)
         self._rows = Columns(0, key=np.uint64, steady=np.int64, **dtypes)
-        self.by_key = KeyIndex(self._rows, "key")
-        self._indexes = {"key": self.by_key}
+        self._indexes: dict[str, KeyIndex] = {}
+        self._sorted: dict[str, SortedIndex] = {}
+
+    @property
+    def by_key(self) -> KeyIndex:
+        return self.by("key")
 
     def by(self, name: str) -> KeyIndex:
-        """Another index, which costs nothing until it is first asked for."""
+        """An index, which costs nothing until it is first asked for."""
         if name not in self._indexes:
             self._indexes[name] = KeyIndex(self._rows, name)
         return self._indexes[name]
+
+    def newest(self, name: str, keys: Keys, most: int) -> tuple[Indices, Indices]:
+        """For a column whose values may repeat without limit, and never change."""
+        if name not in self._sorted:
+            self._sorted[name] = SortedIndex(self._rows, name)
+        return self._sorted[name].find(keys, most)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -43,7 +54,12 @@ class Memo(StatePart):
             for index in self._indexes.values():
                 index.appended(len(key))
 
-    def pick(self, at: Indices | Flags) -> Arrays:
+    def add_rows(self, rows: Arrays, **alike: int) -> None:
+        """A column that neither names is zero."""
+        values: dict[str, Any] = dict.fromkeys(self.names, 0) | rows | alike
+        self.add(**values)
+
+    def pick(self, at: Indices | Flags | slice) -> Arrays:
         return {name: self[name][at] for name in self.names}
 
     def count_older_than(self, time: int) -> int:
@@ -55,6 +71,14 @@ class Memo(StatePart):
             self._rows.drop(count)
             for index in self._indexes.values():
                 index.dropped()
+
+    def remove(self, at: Indices) -> None:
+        """It takes time for every row that stays."""
+        if len(at):
+            kept = {name: np.delete(self[name], at) for name in self.names}
+            self._rows = Columns(0, **{name: column.dtype for name, column in kept.items()})
+            self._indexes, self._sorted = {}, {}
+            self.add(**kept)
 
     def save(self) -> Saved:
         return Saved(arrays={name: self[name] for name in self.names})

@@ -130,7 +130,7 @@ class Lookout:
         if (spell := signs.other_currency.get(number)) and spell.lasts_at(self._now_ms):
             text = (
                 f"Since {zone.time_text(spell.since_ms)}, {spell.records:,} of its conversions have been in another "
-                "currency, and do not count."
+                "currency, and do not count. Give that currency a rate in exchange_rates."
             )
             yield Trouble(Cause.OTHER_CURRENCY, text, spell.since_ms)
 

@@ -16,7 +16,7 @@ from consumer.worker import answer_cache
 from consumer.worker.metrics import WorkerCollector
 from policies.counts.parts.draws import DrawCounts
 from tests.support.pages import Pages
-from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for
+from tests.support.rigs import MemoryApp, click, conversion, impression, refunds_as_in_format_2, wait_for
 from tests.support.seeds import seeds
 
 
@@ -68,7 +68,8 @@ def refunding(refunds):
     app.apply({"summer": {"ads": ["A", "B"], "reward": "revenue"}})
     sold = dict.fromkeys(range(0, 1000, 8), ("A", 50)) | dict.fromkeys(range(1, 1000, 16), ("B", 10))
     orders = [conversion(n, n, value) for n, (ad, price) in sold.items() for value in (price, refunds[ad]) if value]
-    app.feed([impression(n, "AB"[n % 2]) for n in range(1000)], map(click, sold), conversions=orders)
+    with refunds_as_in_format_2():
+        app.feed([impression(n, "AB"[n % 2]) for n in range(1000)], map(click, sold), conversions=orders)
     app.wait(60)
     return app
 

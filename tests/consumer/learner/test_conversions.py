@@ -31,7 +31,7 @@ def shop(cluster=None, **settings):
 @pytest.fixture(params=["named", "nameless"])
 def store(request):
     app = shop(conversions={"campaign": []} if request.param == "nameless" else {})
-    app.apply(summer(conversion_window_seconds=1000), grace_seconds=10)
+    app.apply(summer(conversion_window_seconds=1000, refund_window_seconds=1000), grace_seconds=10)
     return app
 
 
@@ -65,7 +65,8 @@ def test_repeats_second_orders_refunds_and_impressions_that_were_never_clicked(s
         store.feed(conversions=[conversion(*event)])
     store.wait(100)
     assert store.sales() == {"A": (2, 40), "B": (2, 0)}
-    assert store.ledger() == {"counted": 14, "duplicate": 4, "unclicked": 2}
+    named, nameless = {"counted": 14, "duplicate": 4}, {"counted": 11, "duplicate": 3, "shared": 4}
+    assert store.ledger() == (named if store.settings.conversions.campaign else nameless) | {"unclicked": 2}
 
 
 def test_only_clicked_ids_are_kept_for_the_long_window_and_the_journal_is_trimmed(store):

@@ -14,11 +14,12 @@ from consumer.learner.shard import Shard
 from consumer.storage.restore import StartingPoint
 from consumer.storage.state import read_shards
 from consumer.storage.topics import existing_layout
-from tests.support.rigs import MemoryApp, click, conversion, impression
+from tests.support.rigs import MemoryApp, click, conversion, impression, order, refund
 from tests.support.state import contents, values_in
 
 SETTINGS = {"conversions_topic": "orders", "clicks": {"campaign": []}}
 SHOP = {"ads": ["A", "B"], "context": ["device"], "reward": "revenue", "timezone": "Asia/Kolkata"}
+SHOP |= {"view_window_seconds": 3600}
 
 # Each table has the start of a place, as a pattern, with the reason.
 NOT_SAVED = {
@@ -29,20 +30,22 @@ NOT_HANDED_OVER = NOT_SAVED | {
     r"\.join\.impressions\.(_carried|bits|records)": "They say where in the old journal an id is.",
     r"\.outline\.watermarks\.(clock|listing|marks|read_before|steady_)": "The next worker sends them anew.",
     r"\.outline\.changes\.(made|undoable)|\.counts\.histories\._histories\[-": "Earlier changes cannot be undone.",
-    r"\.join\.conversions\.\w+\._rows\.(number|steady)|\.counts\.by_campaign\.from_id": "Ids are numbered anew.",
+    r"\.join\.conversions\.[\w.]+\._rows\.(number|steady)|\.counts\.by_campaign\.from_id": "Ids are numbered anew.",
     r"\.join\.conversions\.waiting": "Those that have met their impression are dropped. The simulation tries the rest.",
     r"\.join\.offers": "Every shard has its own copy of an event without a campaign, and these are merged.",
     r"\.counts\.by_campaign\.heard_ms": "The new journal's birth stands for it.",
     r"\.counts\.by_campaign\.(impressions_since_click|recent)|\.strays|\.join\.signs": "Signs soon come back.",
 }
 NOT_EXPORTED = NOT_HANDED_OVER | {
-    r"\.join\.(accounts|delays|evicted|conversions\.facts\.(evicted|late))": "Each app has its own ledger.",
+    r"\.join\.(accounts|delays|evicted|conversions\.ledger\.facts\.(evicted|late))": "Each app has its own ledger.",
     r"\.outline\.changes\.notes": "Each app has its own log of changes.",
     r"\.outline\.(imports\.(cuts|taken_ms)|watermarks\.(positions|started))": "The positions become the import's cut.",
 }
 NOT_TRIED = {
-    r".*\.(names\[|_fields|_most_per_key|kind|_extras)|\.outline\.(number|shards)|\.skims": "They never change.",
+    r".*\.(names\[|_fields|_most_per_key|kind|_extras|_in_vain)": "They never change.",
+    r"\.outline\.(number|shards)|\.skims": "Neither do these.",
     r"\._refills|\.counts\.(changed|histories\._queued)|\.outline\.catalog\.(by_number|edited)": "They hold no facts.",
+    r".*\.(_indexes|_sorted)$": "An index follows from its table.",
     r"\.outline\.(imports|lock|pieces|steps)": "They are set in the middle of a command, or by an import.",
     r"\.join\.(clicks|conversions\.offers|impressions\._carried)": "Of the same class as a store that is tried.",
     r"\.join\.(accounts|delays|signs)|.*\.(code\d|steady|millionths|clicks_since_conversion|inherited)$": (
@@ -67,10 +70,19 @@ def busy_app():
     app.exclude("other", "2026-05-28", "now")
     for number in range(40):
         ad = "AB"[number % 2]
-        shown = impression(number, ad, context={"device": "tv"}, eligible=[ad], **drawn | {"visitor": number + 1})
+        shown = impression(
+            number, ad, context={"device": "tv"}, eligible=[ad], **drawn | {"visitor": number + 1, "customer": number}
+        )
         app.send([shown], [click(number, timestamp=app.clock.ms + 2000)], 0)
         app.send(conversions=[conversion(number, f"order {number}", 5, currency="EUR")])
         app.step(3)
+    app.send(
+        conversions=[
+            order(39, "by customer", 5, timestamp=app.clock.ms + 3000),
+            order("stranger", "waits", 5, campaign="summer", currency="EUR"),
+        ]
+    )
+    app.send(conversions=[refund("by customer", -1, "r", currency="EUR"), conversion(39, "its own id", -2)])
     app.clock.sleep(6)
     late = conversion(39, "late", 1, timestamp=app.clock.ms + 30 * 86_400_000)
     app.feed(
@@ -89,6 +101,8 @@ def state(shard):
     for campaign in shard.catalog.by_number:
         vars(shard.counts.history(campaign)).pop("lengths", None)
     vars(shard.catalog).pop("index", None)
+    for memo in shard.join.conversions.memos.values():
+        memo._sorted.clear()
     vars(shard.counts.vocabulary).pop("_index", None)
     return contents(shard)
 

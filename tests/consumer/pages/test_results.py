@@ -16,7 +16,7 @@ from consumer.results.breakdown import By
 from policies.counts.parts.days import Days
 from policies.counts.zone import DAY_MS
 from tests.support.pages import Pages
-from tests.support.rigs import T0, MemoryApp, click, conversion, impression
+from tests.support.rigs import T0, MemoryApp, click, conversion, impression, refunds_as_in_format_2
 
 SHOP = "/campaigns/shop"
 
@@ -88,7 +88,8 @@ def test_a_day_without_traffic_breaks_the_line(memory):
 def test_formulas_stay_text_and_refunds_stay_numbers():
     app, ads = MemoryApp(conversions_topic="conversions"), ["=1+1", "+1", "-1", "@a", " =b", 'c;"=d', "広告"]
     app.apply({"summer": {"ads": ads}})
-    app.feed([impression(n, ad) for n, ad in enumerate(ads)], [click(0)], conversions=[conversion(0, "a", "-9.5")])
+    with refunds_as_in_format_2():
+        app.feed([impression(n, ad) for n, ad in enumerate(ads)], [click(0)], conversions=[conversion(0, "a", "-9.5")])
     pages = Pages(app).follow()
     sheet = rows(pages.get("/campaigns/summer", format="csv"))
     assert [row["ad"] for row in sheet] == [f"'{ad}" for ad in ads[:5]] + ads[5:]
@@ -182,7 +183,8 @@ def test_the_lists_csv_names_the_currency(shop):
 def test_revenue_from_a_refund_alone_is_shown():
     app = MemoryApp(conversions_topic="conversions")
     app.apply()
-    app.feed([impression(0)], [click(0)], conversions=[conversion(0, "a", "-9.5")])
+    with refunds_as_in_format_2():
+        app.feed([impression(0)], [click(0)], conversions=[conversion(0, "a", "-9.5")])
     assert "\N{MINUS SIGN}9.50" in Pages(app).follow().get("/campaigns/summer")
 
 

@@ -1,0 +1,44 @@
+"""What an order is worth in its campaign's currency. A history holds amounts in one currency only."""
+
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+
+from adbandit._money import LARGEST_VALUE, MICROS
+from consumer.config.campaigns_file import CampaignSpec
+from consumer.journal.hashing import currency_code, currency_letters
+from consumer.learner.tables.columns import Flags, Values
+from policies.counts.parts.sales import Sales
+
+
+def declared_code(spec: CampaignSpec) -> int:
+    return currency_code(spec.currency) if spec.currency else 0
+
+
+def convert(spec: CampaignSpec, sales: Sales, currency: int, micros: Values) -> tuple[Flags | bool, Values]:
+    """Takes orders in one currency, or in none. Returns which can count, and their worth.
+
+    Sales that have no currency yet take the declared one, or else this one.
+    """
+    wanted = sales.currency or declared_code(spec) or currency
+    if currency in (0, wanted):
+        rate: Decimal | None = Decimal(1)
+    else:
+        rate = spec.exchange_rates.get(currency_letters(currency) or "") if wanted == declared_code(spec) else None
+    if rate is None:
+        return False, micros
+    if wanted != sales.currency:
+        sales.currency = wanted
+    if rate == 1:
+        return True, micros
+    too_much = LARGEST_VALUE * MICROS + 1
+    worth = np.array([min(round(Fraction(rate) * amount), too_much) for amount in micros.tolist()], np.int64)
+    return worth < too_much, worth
+
+
+def worth_of_part(part: int, whole: int, worth: int) -> int:
+    """At the rate at which the whole was converted. A part below zero is nothing."""
+    if part == whole:
+        return worth
+    return (2 * worth * part + whole) // (2 * whole) if part > 0 else 0

@@ -1,0 +1,183 @@
+"""The orders that have counted, each with where it counted and what is left of it after refunds."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+
+import numpy as np
+
+from adbandit._money import LARGEST_VALUE, MICROS
+from consumer.journal.rows import Kind, Rows
+from consumer.learner.campaigns.catalog import Catalog
+from consumer.learner.campaigns.changes import Changes, Undoable
+from consumer.learner.counts.totals import ShardCounts
+from consumer.learner.join.exchange import convert, worth_of_part
+from consumer.learner.join.keepsakes import KEEPSAKE, Keeper, picked
+from consumer.learner.join.sales_ledger import Outcome, Outcomes
+from consumer.learner.join.signs import Signs
+from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
+from consumer.learner.tables.id_store import Origin
+from consumer.learner.tables.key_index import earlier_repeats
+from consumer.learner.tables.memo import Memo
+from policies.counts.orders import AFTER_VIEW, TAKEN_BACK, Orders
+from policies.counts.parts.sales import Sales
+from policies.counts.tags import SLOTS, group_of
+
+ODD = np.uint64(0x9E3779B97F4A7C15)  # Spreads an amount over all 64 bits.
+
+
+class Entry(IntEnum):
+    ID = 0  # No more than that: of a refund, of an order that did not count, or of one from format 2.
+    AFTER_CLICK = 1
+    AFTER_VIEW = 2
+
+
+# What an order takes from the click or the view that brought it. `tie` is the upper half of its impression's key.
+TOUCH = {"entry": np.uint8, "touched": np.int64, "tie": np.uint32, "waited": np.int64, **KEEPSAKE}
+# `micros` and `left` are in the order's own currency, and `left` is below zero after refunds of more than all.
+# An order by customer has a hash of its event as its `impression`.
+ORDER = {"time": np.int64, "micros": np.int64, "currency": np.uint16, "impression": np.uint64, "alias": np.uint64}
+FIELDS = {"entry": "flag", "tie": "visitor", "impression": "customer", "worth": "at", "left": "order", "order": None}
+
+
+def refund_keys(order_keys: Keys, distinctions: Keys) -> Keys:
+    return order_keys + distinctions * ODD
+
+
+class OrderBook:
+    """A row's key is the hash of its order's id, mixed with its campaign. One that did not count has the inverse."""
+
+    def __init__(self, catalog: Catalog, changes: Changes, counts: ShardCounts, signs: Signs) -> None:
+        self._catalog, self._changes, self._counts, self._signs = catalog, changes, counts, signs
+        self.keeper = Keeper(catalog, counts)
+        self.rows = Memo(campaign=np.int32, order=np.uint64, worth=np.int64, left=np.int64, **ORDER, **TOUCH)
+
+    def enter(self, origin: Origin, orders: Arrays, in_time: Flags, in_ledger: Flags) -> Outcomes:
+        """Takes the key, the campaign, and the columns of ORDER and of TOUCH."""
+        keys, campaigns, current = orders["key"], orders["campaign"], self.is_current(orders)
+        payable, worth = self._convert(orders, in_time)
+        first = payable & self.lacks(keys)
+        first[first] = earlier_repeats(keys[first]) == 0
+        own = picked(orders | {"worth": worth, "left": orders["micros"]}, first)
+        self.count(own, own["worth"])
+        self.note_if_set_aside(own, in_ledger[first])
+        is_refund = own["micros"] < 0  # Format 2 had them among the orders, and took them back whatever their size.
+        self._add(origin, picked(own, ~is_refund))
+        self.note_ids(origin, own["key"][is_refund], own["campaign"][is_refund])
+        if not payable.all():
+            refused = ~payable & self.lacks(~keys) & (earlier_repeats(keys) == 0)
+            self.note_ids(origin, ~keys[refused], campaigns[refused])
+            self._signs.note_other_currency(campaigns[in_time & current & ~payable], origin.stamp)
+        self._counts.by_campaign["heard_ms"][campaigns] = origin.stamp  # Also by those that name no campaign.
+        outcomes = np.where(first, Outcome.COUNTED, np.where(payable, Outcome.DUPLICATE, Outcome.OTHER_CURRENCY))
+        return np.where(in_time & current, outcomes, Outcome.LATE)
+
+    def adopt(self, origin: Origin, orders: Arrays) -> None:
+        """Completes those of these orders that format 2 counted. It kept no amounts, so any refund fits."""
+        asked, at = self.rows.by_key.find_newest(orders["key"])
+        own = picked(orders, asked[self.rows["entry"][at] == Entry.ID])
+        own = picked(own, earlier_repeats(own["key"]) == 0)
+        most = np.full(len(own["key"]), LARGEST_VALUE * MICROS)
+        self._add(origin, own | {"micros": most, "worth": most, "left": most, "currency": 0 * own["currency"]})
+
+    def lacks(self, keys: Keys) -> Flags:
+        flags = np.ones(len(keys), np.bool_)
+        flags[self.rows.by_key.find(keys)[0]] = False
+        return flags
+
+    def note_ids(self, origin: Origin, keys: Keys, campaigns: Indices) -> None:
+        self._add(origin, {"key": keys, "campaign": campaigns})
+
+    def is_current(self, orders: Arrays) -> Flags:
+        """Whether their impressions are in the counts, and not from before a reset or an import."""
+        return np.asarray(orders["number"] >= self._counts.by_campaign["from_id"][orders["campaign"]])
+
+    def count(self, orders: Arrays, micros: Values, taken_back: Flags | bool = False) -> None:
+        """Adds an amount where each of these orders counts. A negative one is a refund."""
+        if not len(micros):
+            return
+        shown, groups = self.keeper.shown(orders), group_of(orders["tag"])
+        groups = np.where(groups, groups, 1 + orders["tie"].astype(np.int64) % (SLOTS - 1))
+        marks = (orders["entry"] == Entry.AFTER_VIEW) * AFTER_VIEW | taken_back * TAKEN_BACK
+        made = Orders(micros, groups, marks.astype(np.uint8))
+        for undoable, own in self._destinations(orders):
+            self._counts.add_orders(shown.pick(own), orders["waited"][own], made.pick(own), undoable)
+
+    def note_if_set_aside(self, orders: Arrays, in_ledger: Flags) -> None:
+        """Such an order, or its refund, is late in the ledger until the change is undone."""
+        for undoable, own in self._destinations(orders):
+            if undoable:
+                undoable.late_events += int((own & in_ledger).sum())
+
+    def move(self, at: Indices, touches: Arrays) -> None:
+        """Gives orders, with their refunds, to other impressions of their campaigns."""
+        orders = self.rows.pick(at) | {name: touches[name] for name in TOUCH}
+        payable, orders["worth"] = self._convert(orders, np.ones(len(at), np.bool_))
+        self._count_whole(at := at[payable], taken_back=True)
+        for name in (*TOUCH, "worth"):
+            self.rows[name][at] = orders[name][payable]
+        self._count_whole(at, taken_back=False)
+
+    def revenue(self, campaign: int) -> int:
+        """Of its orders that are in its counts, and still in the book."""
+        return sum(self._kept(self.rows.pick(self._counting_for(campaign))))
+
+    def take_back(self, campaign: int) -> None:
+        """Those same orders, as if they had never come."""
+        self._count_whole(at := self._counting_for(campaign), taken_back=True)
+        self.rows.remove(at)
+
+    def departing(self, now: int) -> Iterator[Rows]:
+        is_id = self.rows["entry"] == Entry.ID
+        ids = {name: self.rows[name][is_id] for name in ("key", "steady", "campaign")}
+        both = [self.keeper.departing(own, Kind.ORDER, FIELDS, now) for own in (ids, self.rows.pick(~is_id))]
+        yield np.concatenate(both)
+
+    def arrive(self, rows: Rows) -> None:
+        """The record may be a repeat."""
+        own = self.keeper.arrived(rows, self.rows, FIELDS)
+        asked, at = self.rows.by_key.find(own["key"])
+        known = asked[self.rows["entry"][at] == own["entry"][asked]]
+        self._add(None, picked(own, np.delete(np.arange(len(own["key"])), known)))
+
+    def _add(self, origin: Origin | None, rows: Arrays) -> None:
+        if len(rows["key"]):
+            ids = rows["key"] ^ self._catalog.index.campaign_targets[rows["campaign"]]
+            self.rows.add_rows(rows | {"order": ids}, **({"steady": origin.steady} if origin else {}))
+
+    def _counting_for(self, campaign: int) -> Indices:
+        rows, from_id = self.rows, self._counts.by_campaign["from_id"][campaign]
+        return np.flatnonzero(
+            (rows["campaign"] == campaign) & (rows["entry"] != Entry.ID) & (rows["number"] >= from_id)
+        )
+
+    def _kept(self, orders: Arrays) -> list[int]:
+        return list(map(worth_of_part, *(orders[name].tolist() for name in ("left", "micros", "worth"))))
+
+    def _count_whole(self, at: Indices, taken_back: bool) -> None:
+        orders = self.rows.pick(at)
+        refunds = np.array(self._kept(orders), np.int64) - orders["worth"]
+        self.count(orders, orders["worth"], taken_back)
+        self.count(picked(orders, refunds < 0), refunds[refunds < 0], taken_back)
+
+    def _destinations(self, orders: Arrays) -> list[tuple[Undoable | None, Flags]]:
+        """The orders that go to their campaigns' counts, and those that go to the counts that each change set aside."""
+        current = self.is_current(orders)
+        aside = self._changes.set_aside(self._catalog, orders["campaign"], orders["number"], ~current)
+        return [(None, current), *aside]
+
+    def _convert(self, orders: Arrays, in_time: Flags) -> tuple[Flags, Values]:
+        payable, worth = in_time.copy(), orders["micros"].copy()
+        for undoable, own in self._destinations(orders):
+            alike: dict[tuple[int, int], list[int]] = {}
+            at = np.flatnonzero(own & in_time)
+            for place, *pair in zip(
+                at.tolist(), *(orders[n][at].tolist() for n in ("campaign", "currency")), strict=True
+            ):
+                alike.setdefault((pair[0], pair[1]), []).append(place)
+            for (campaign, currency), places in alike.items():
+                sales = self._counts.histories.as_last_added(-undoable.number if undoable else campaign).with_part(
+                    Sales
+                )
+                spec = self._catalog.by_number[campaign].spec
+                payable[places], worth[places] = convert(spec, sales, currency, worth[places])
+        return payable, worth
