@@ -185,7 +185,10 @@ class Shoppers:
             at_ms = shown_ms + int(window_ms * random.choice([0, 0.01, 0.2, 0.9, 1.2]))
             at_ms = add(2, at_ms, **order, customer=str(customer), value=price, currency=currency)
             for number in range(random.choices([0, 1, 3], [6, 2, 2])[0] if order["conversion_id"] else 0):
-                given = {"refund_id": random.choice([None, number]), "currency": random.choice([None, currency, "USD"])}
+                given = {
+                    "refund_id": random.choice([None, number + 1]),
+                    "currency": random.choice([None, currency, "USD"]),
+                }
                 later_ms = random.choice([0, window_ms // 5, 4 * window_ms])
                 add(2, at_ms + later_ms, at_ms, **order, **given, value=-random.choice([price, 20]))
         return records

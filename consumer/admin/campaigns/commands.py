@@ -18,7 +18,7 @@ from consumer.journal.entry import source_name
 from consumer.journal.hashing import shard_of
 from consumer.journal.inheritance import Cut, Note
 from consumer.learner.campaigns.catalog import MAX_SLOTS, Campaign
-from consumer.learner.campaigns.changes import COUNTING, MOST_UNDOS, Undoable, describe, differences
+from consumer.learner.campaigns.changes import COUNTING, MOST_UNDOS, describe, differences
 from consumer.learner.commands.command import Change
 from consumer.learner.commands.declare import Declare
 from consumer.learner.commands.delete import Delete
@@ -184,8 +184,12 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
     lines = [f"Taking back from {name}: {last.text}."]
     if not last.declared:
         lines.append("It is no longer served.")
-    if last.from_id is not None or (last.spec and last.spec.currency != campaign.spec.currency):
-        lines += _orders_lost_by_undo(cluster, layout, shard.number, name, last)
+    if (
+        last.replaces_counts
+        or last.from_id is not None
+        or (last.spec or campaign.spec).currency != campaign.spec.currency
+    ):
+        lines += _orders_lost_by_undo(cluster, layout, shard.number, name)
     if dry_run:
         return Sent(lines, {})
     spec, ends = last.spec or campaign.spec, {}
@@ -200,10 +204,10 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
     return Sent(lines, ends)
 
 
-def _orders_lost_by_undo(cluster: Cluster, layout: Layout, number: int, name: str, last: Undoable) -> list[str]:
+def _orders_lost_by_undo(cluster: Cluster, layout: Layout, number: int, name: str) -> list[str]:
     [shard] = read_shards(cluster, layout, StartingPoint.shard, [number])
-    campaign, counts = shard.catalog.campaigns[name], shard.counts
-    if not counts.currencies_clash(campaign, last):
+    campaign, counts, last = shard.catalog.campaigns[name], shard.counts, shard.changes.last(name)
+    if not last or not counts.currencies_clash(campaign, last):
         return []
     since, currency = counts.revenue(campaign) - last.revenue_after, counts.currency(campaign)
     if since != shard.join.conversions.book.revenue(campaign.number):

@@ -28,6 +28,7 @@ class Undoable(Stored):
     declared: bool
     cut: int | None
     excluded: list[Stretch] = []
+    replaces_counts: bool = False  # An outline knows this, but not the rest.
     # Set if it replaced the counts. What it took from them is then kept, as the history `-number`.
     from_id: int | None = None
     late_events: int = 0  # Those that would have counted without it. They are in that history too.
@@ -41,6 +42,7 @@ class Description(NamedTuple):
     text: str
     can_be_undone: bool = False
     spec: CampaignSpec | None = None  # The definition that it gives the campaign.
+    replaces_counts: bool = False
 
 
 class Changes(FactsPart):
@@ -77,6 +79,7 @@ class Changes(FactsPart):
                 spec=before.spec if before and description.spec not in (None, before.spec) else None,
                 declared=bool(before and before.declared),
                 cut=cut,
+                replaces_counts=description.replaces_counts,
                 excluded=before.excluded if before else [],
             )
             self.undoable[name] = [*self.undoable.get(name, []), undoable][-MOST_UNDOS:]

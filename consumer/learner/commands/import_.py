@@ -32,7 +32,8 @@ class Import(PlannedChange):
             return
         yield from describe_counting(outline.catalog.counting, self.counting)
         for name, exported in self.campaigns.items():
-            yield Description(name, f"import of {exported.in_words()}", can_be_undone=True, spec=exported.definition)
+            text = f"import of {exported.in_words()}"
+            yield Description(name, text, can_be_undone=True, spec=exported.definition, replaces_counts=True)
 
     def change_outline(self, outline: Outline) -> None:
         catalog, imports = outline.catalog, outline.imports

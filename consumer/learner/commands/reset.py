@@ -12,7 +12,7 @@ class Reset(CampaignChange):
     kind: Literal["reset"] = "reset"
 
     def describe(self, outline: Outline) -> list[Description]:
-        return [Description(self.campaign, "reset", can_be_undone=True)]
+        return [Description(self.campaign, "reset", can_be_undone=True, replaces_counts=True)]
 
     def change_counts(self, shard: Shard) -> None:
         campaign, counts, first_id = self.subject(shard), shard.counts, self.first_id_counted(shard)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from consumer.journal.rows import Kind, Rows, is_of
-from consumer.learner.join.keepsakes import EVERY_CAMPAIGN, Fields, Keeper, not_held, picked
+from consumer.learner.join.keepsakes import EVERY_CAMPAIGN, Fields, Keeper, not_held
 from consumer.learner.join.sales_ledger import SalesLedger
 from consumer.learner.tables.columns import Arrays, Indices
 from consumer.learner.tables.id_store import Origin
@@ -39,10 +39,10 @@ class Held(Memo):
             super().forget(count)
 
     def departing(self, keeper: Keeper, fields: Fields, now: int) -> Iterator[Rows]:
-        rows = self.pick(self["flag"] != DONE)
-        is_shared = rows["campaign"] == EVERY_CAMPAIGN
-        for kind, own in zip(self.kinds, (~is_shared, is_shared), strict=True):
-            yield keeper.departing(picked(rows, own), kind, fields, now)
+        named, shared = self.kinds
+        rows = keeper.departing(self.pick(self["flag"] != DONE), named, fields, now)
+        rows["kind"][rows["target"] == 0] = shared
+        yield rows
 
     def arrive(self, keeper: Keeper, fields: Fields, rows: Rows) -> Indices:
         """Picks its own among the rows, and returns their places. The record may be a repeat."""

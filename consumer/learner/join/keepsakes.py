@@ -1,6 +1,6 @@
 """What is kept of an impression for the orders that may follow it, and how such rows travel to another journal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -59,7 +59,8 @@ class Keeper:
         rows["target"] = np.append(index.campaign_targets, np.uint64(0))[campaigns]
         if "slot" in own:
             shown = self.shown(own)
-            rows["target"], rows["codes"] = self._catalog.slots["target"][shown.slots], shown.codes
+            has_slot = self._catalog.slots["campaign"][shown.slots] == campaigns  # A bare id in the book has none.
+            rows["target"][has_slot], rows["codes"] = self._catalog.slots["target"][shown.slots[has_slot]], shown.codes
             rows["missing"], rows["number"] = shown.masks, self._counts.numbers_on_arrival(campaigns, own["number"])
         return rows[~np.append(index.deleted, False)[campaigns]]
 
@@ -78,11 +79,22 @@ class Keeper:
 
 
 def not_held(memo: Memo, rows: Arrays) -> Arrays:
-    """Leaves out the arriving events that an earlier copy of their record has brought."""
-    names = [name for name in ("key", "steady", "time", "micros", "order", "refund", "campaign") if name in rows]
-    held, new = (zip(*(table[name].tolist() for name in names), strict=True) for table in (memo, rows))
-    known = set(held) if len(rows["key"]) else set()
-    return picked(rows, np.array([each not in known for each in new], np.bool_))
+    """Leaves out the arriving events that an earlier copy of their record has brought.
+
+    One that names no campaign comes from each of the old shards, and is kept once.
+    """
+
+    def identities(table: Memo | Arrays) -> Iterator[tuple[int, ...]]:
+        columns = [table[name].tolist() for name in rows.keys() - {"steady", "flag"}]
+        return zip((table["steady"] * (table["campaign"] != EVERY_CAMPAIGN)).tolist(), *columns, strict=True)
+
+    known, new = set(identities(memo) if len(rows["key"]) else ()), []
+    for place, (identity, campaign) in enumerate(zip(identities(rows), rows["campaign"].tolist(), strict=True)):
+        if identity not in known:
+            new.append(place)
+        if campaign == EVERY_CAMPAIGN:
+            known.add(identity)
+    return picked(rows, np.array(new, np.intp))
 
 
 def _carried_fields(names: tuple[str, ...], fields: Fields) -> dict[str, str]:

@@ -127,10 +127,7 @@ class OrderBook:
         self.rows.remove(at)
 
     def departing(self, now: int) -> Iterator[Rows]:
-        is_id = self.rows["entry"] == Entry.ID
-        ids = {name: self.rows[name][is_id] for name in ("key", "steady", "campaign")}
-        both = [self.keeper.departing(own, Kind.ORDER, FIELDS, now) for own in (ids, self.rows.pick(~is_id))]
-        yield np.concatenate(both)
+        yield self.keeper.departing(self.rows.pick(slice(None)), Kind.ORDER, FIELDS, now)
 
     def arrive(self, rows: Rows) -> None:
         """The record may be a repeat."""

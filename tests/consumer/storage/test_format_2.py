@@ -103,6 +103,15 @@ def test_the_pending_undo_brings_the_counts_back(opened):
 
 
 @pytest.mark.parametrize("opened", EVERY_WAY)
+def test_an_order_that_it_counted_can_be_refunded(opened):
+    app = opened()
+    before = shown(app, "shop")["ads"]
+    app.feed(conversions=[conversion(385, "o385", "-0.50")] * 2)
+    after = shown(app, "shop")["ads"]
+    assert sum(after[ad]["revenue"] - before[ad]["revenue"] for ad in before) == pytest.approx(-0.5)
+
+
+@pytest.mark.parametrize("opened", EVERY_WAY)
 def test_what_was_in_flight_counts(opened):
     app = opened()
     before = shown(app, "shop")
