@@ -95,6 +95,19 @@ class Workload:
         campaigns = {name: spec | {"reward": "revenue"} for name, spec in self.campaigns.items()}
         return replace(self, campaigns=campaigns, records=records)
 
+    def with_customers(self) -> "Workload":
+        """Each sees about ten impressions, and one in a hundred is followed by an order that names only them."""
+        people, records = np.random.default_rng(4).integers(0, len(self.records) // 10, len(self.records)), []
+        for number, ((kind, key, value), person) in enumerate(zip(self.records, people.tolist(), strict=True)):
+            records.append((kind, key, value if kind else f'{value[:-1]}, "customer": "customer-{person}"}}'))
+            if not kind and number % 100 == 0:
+                order = {"conversion_id": number, "timestamp": json.loads(value)["timestamp"]}
+                sale = order | {"customer": f"customer-{person}", "value": number % 9000 / 100 + 5}
+                events = [sale, order | {"value": -5}] if number % 2000 == 0 else [sale]
+                records += [(2, key, json.dumps(event)) for event in events]
+        selling = {"reward": "revenue", "view_window_seconds": 86_400}
+        return replace(self, campaigns={name: spec | selling for name, spec in self.campaigns.items()}, records=records)
+
     def keyed_by_campaign(self) -> "Workload":
         records = [(is_click, json.loads(value)["campaign"], value) for is_click, _, value in self.records]
         return replace(self, records=records)
@@ -109,7 +122,7 @@ class Workload:
         assert producer.flush(120) == 0
 
     def check(self, app: KafkaApp) -> None:
-        assert app.ledger().keys() == {"counted"}
+        assert app.ledger().keys() <= {"counted", "shared"}
         for name, campaign in app.status()["campaigns"].items():
             for ad, row in campaign["ads"].items():
                 assert row["clicks"] == self.counts[name, ad, True]

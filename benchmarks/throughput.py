@@ -122,6 +122,7 @@ def with_features(lab: Lab) -> None:
     workloads = {"plain": plain, "with three features": plain.with_context()}
     workloads["with those and revenue"] = workloads["with three features"].with_conversions()
     workloads["with visitors"] = plain.with_visitors()
+    workloads["with orders by customer"] = plain.with_customers()
     workloads["with eligible ads"] = plain.with_eligible(different_lists=1000)
     with ExitStack() as stack:
         inputs = {name: stack.enter_context(lab.loaded(workload)) for name, workload in workloads.items()}

@@ -10,7 +10,7 @@ from consumer.admin.campaigns.commands import check_room
 from consumer.journal.carried import Carried
 from consumer.journal.hashing import ROUTE_MASK, for_shard, shard_of
 from consumer.journal.inheritance import Inheritance
-from consumer.journal.rows import Kind
+from consumer.journal.rows import Kind, is_of
 from consumer.learner.commands.command import Command
 from consumer.learner.commands.features import Features
 from consumer.learner.commands.import_ import Import
@@ -27,12 +27,16 @@ def new_journal(shards: list[Shard], count: int) -> Iterator[tuple[int, Command 
         raise AdbanditError("An `apply` or an `import` is incomplete. Run it again first. Nothing was changed.")
     campaigns, cuts = exported_campaigns(shards, with_input_read=False)
     ids, counting = departing([shard.join for shard in shards]), shards[0].catalog.counting
-    routes = (ids["target"][ids["kind"] <= Kind.CLICK] & ROUTE_MASK).astype(np.int64) % count
-    if (most := np.bincount(routes).max(initial=0)) > counting.max_remembered_ids:
-        raise AdbanditError(f"A shard would have {most:,} ids. Raise max_remembered_ids first. Nothing was changed.")
-    clicked = (ids["target"][ids["kind"] == Kind.CLICKED] & ROUTE_MASK).astype(np.int64) % count
-    if (most := np.bincount(clicked).max(initial=0)) > counting.max_clicked_ids:
-        raise AdbanditError(f"A shard would have {most:,} clicks. Raise max_clicked_ids first. Nothing was changed.")
+    for kinds, what, cap in (
+        ((Kind.IMPRESSION, Kind.CLICK), "ids", "max_remembered_ids"),
+        ((Kind.CLICKED,), "clicks", "max_clicked_ids"),
+        ((Kind.CUSTOMER_CLICK,), "clicks", "max_clicked_ids"),
+        ((Kind.ORDER,), "orders", "max_clicked_ids"),
+        ((Kind.CUSTOMER_VIEW,), "views", "max_customer_views"),
+    ):
+        routes = (ids["target"][is_of(ids, *kinds)] & ROUTE_MASK).astype(np.int64) % count
+        if (most := np.bincount(routes).max(initial=0)) > getattr(counting, cap):
+            raise AdbanditError(f"A shard would have {most:,} {what}. Raise {cap} first. Nothing was changed.")
     positions = [shard.watermarks.positions for shard in shards]
     for number in range(count):
         own = {name: campaign for name, campaign in campaigns.items() if shard_of(name, count) == number}

@@ -106,7 +106,7 @@ class Histories(StatePart):
             queue += data[start:end]
             start = end
             if len(queue) > limit:
-                self.of(number)
+                self._add_to(self._histories[number], number, np.frombuffer(queued.pop(number), events.dtype))
         return touched, sizes[touched]
 
     def of(self, number: int) -> SiftedHistory:

@@ -33,6 +33,11 @@ class Customers:
         self.clicks, self.views = (Memo(touched=np.int64, tie=np.uint32, **KEEPSAKE) for _ in range(2))
         self.held = Held(Kind.CUSTOMER_ORDER, Kind.SHARED_ORDER, "unattributed", ledger, **ORDER_FIELDS)
 
+    @property
+    def are_unknown(self) -> bool:
+        """Whether orders have lately named customers, and no click or view has."""
+        return bool(len(self.held)) and not len(self.clicks) and not len(self.views)
+
     def note(
         self, origin: Origin, memo: Memo, customers: Keys, times: Values, keys: Keys, numbers: Values, shown: Shown
     ) -> None:

@@ -99,11 +99,14 @@ class Lookout:
             last_ms = counts.history(campaign).counted().last_click_ms
             since = f", since {zone.time_text(last_ms)}" if last_ms else ""
             yield Trouble(Cause.NO_CLICKS, f"Its last {unclicked:,} impressions have had no click{since}.", last_ms)
+        is_unsold = campaign.reward.needs_conversions and own.clicks >= MISSING_CLICKS and not own.conversions
         if campaign.reward.needs_conversions and own.impressions and not self._shard.join.conversions.facts.on:
             yield Trouble(
                 Cause.NO_CONVERSIONS, f"Its reward is {campaign.reward}, but the workers read no conversions."
             )
-        elif unconverted * own.conversions > MISSING_CONVERSIONS * max(own.clicks - unconverted, 1):
+        elif is_unsold and self._shard.join.conversions.customers.are_unknown:
+            yield Trouble(Cause.NO_CONVERSIONS, "Orders name customers, but no impression has a `customer` to match.")
+        elif unconverted * min(own.conversions, own.clicks) > MISSING_CONVERSIONS * max(own.clicks - unconverted, 1):
             sales = counts.history(campaign).counted().part(Sales)
             last_ms = sales.latest_ms if sales else 0
             since = f", since {zone.time_text(last_ms)}" if last_ms else ""

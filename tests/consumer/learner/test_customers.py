@@ -222,3 +222,15 @@ def test_the_newest_rows_of_a_key_are_found_however_they_were_added():
             asked, at = memo.newest("key", keys, 7)
             for place, key in enumerate(keys):
                 assert sorted(at[asked == place]) == np.flatnonzero(memo["key"] == key)[-7:].tolist()
+
+
+@pytest.mark.parametrize("field", ["customer", "user"])
+def test_a_campaign_needs_attention_if_only_the_orders_name_customers(field):
+    app = MemoryApp(conversions_topic="conversions")
+    app.apply({"summer": {"ads": ["A"], "reward": "revenue"}})
+    app.feed(
+        [impression(n, **{field: n}) for n in range(60)], map(click, range(60)), conversions=[order("new", "o", 5)]
+    )
+    assert ("no impression has a `customer`" in str(app.status()["campaigns"]["summer"]["attention"])) == (
+        field == "user"
+    )
