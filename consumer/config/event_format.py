@@ -1,7 +1,7 @@
 """Where a company's own events keep our fields, and which records are events at all."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -101,6 +101,11 @@ class EventFormat(_PathsOfFields):
         if isinstance(self.context, str):
             return self.context, feature
         return (self.context[feature], None) if feature in self.context else ("context", feature)
+
+
+def texts_of(values: Iterable[bool | int | str]) -> set[str]:
+    """As a filter compares them."""
+    return {str(value).lower() if isinstance(value, bool) else str(value) for value in values}
 
 
 def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.connection import ClientName, Connection, SecurityProtocol
-from consumer.config.event_format import EventFormat
+from consumer.config.event_format import EventFormat, texts_of
 from consumer.config.files import Strict, explained, read_text, read_toml
 
 TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
@@ -135,7 +135,7 @@ class Settings(Strict):
                 continue
             first, second = self.inputs[one], self.inputs[other]
             paths, both = first.filter.keys() & second.filter, f"to share a topic, {one} and {other} need"
-            if not any({*map(str, first.filter[path])}.isdisjoint(map(str, second.filter[path])) for path in paths):
+            if not any(texts_of(first.filter[path]).isdisjoint(texts_of(second.filter[path])) for path in paths):
                 raise ValueError(f"{both} filters with different values of one field")
             if first.decoder != second.decoder:
                 raise ValueError(f"{both} the same decoder")

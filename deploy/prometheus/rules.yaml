@@ -69,11 +69,12 @@ groups:
       # Conversions are rarer than clicks, so a silence is judged over an hour and over half a day.
       - record: job:adbandit_conversions:increase1h
         expr: sum by (job) (increase(job_campaign:adbandit_conversions:total[1h]))
+      # Orders after a view can outnumber the clicks, but one click then promises no more than one order.
       - record: job:adbandit_expected_conversions:increase1h
         expr: |
           sum by (job) (
             increase(job_campaign:adbandit_clicks:total[1h])
-            * job_campaign:adbandit_conversions:total / clamp_min(job_campaign:adbandit_clicks:total, 1)
+            * clamp_max(job_campaign:adbandit_conversions:total / clamp_min(job_campaign:adbandit_clicks:total, 1), 1)
           )
       # A click becomes an orphan only after the window and the grace. Counting it while it waits shows trouble
       # sooner, and the two terms cancel when it stops waiting.
