@@ -67,9 +67,11 @@ class Customers:
             return 0
         settled = np.flatnonzero(views["touched"] <= views["dated"].max() - 1000 * self._catalog.counting.grace_seconds)
         pairs = views["key"][settled] + self._catalog.slots["campaign"][views["slot"][settled]].astype(np.uint64) * ODD
-        order = np.lexsort((views["tie"][settled], views["touched"][settled], pairs))
-        views.remove(settled[order[:-1][np.diff(pairs[order]) == 0]])
-        views.forget(excess := max(len(views) - (cap - cap // 8), 0))  # So that this is not needed again at once.
+        order = pairs.argsort()
+        at, is_first = settled[order], np.diff(pairs[order], prepend=~pairs[order[:1]]) != 0
+        latest = np.maximum.reduceat(times := views["touched"][at], np.flatnonzero(is_first))
+        views.remove(at[times < latest[is_first.cumsum() - 1]])
+        views.forget(excess := max(len(views) - (cap - cap // 4), 0))  # So that this is not needed again at once.
         return excess
 
     def departing(self, now: int) -> Iterator[Rows]:
