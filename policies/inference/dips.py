@@ -4,10 +4,12 @@ With m clicks due at an ad's own rate, its clicks are Poisson with a mean of at 
 reported, and of about BROKEN * m while they are not. A cell's score is the log likelihood ratio of the second to the
 first. A dip is a run of cells with the highest sum of scores (Page's CUSUM). The scores break even at a fifth of what
 is due, so a trickle counts as a dip, and a bad night or a rate that has halved does not.
+
+The time before an ad's first click is judged apart, since the ad has no rate yet to fall from.
 """
 
 from functools import cached_property
-from math import log, sqrt
+from math import log, log1p, sqrt
 from statistics import median_low
 from typing import NamedTuple
 
@@ -38,6 +40,13 @@ MOST_TIMES_OTHERS = 3.0  # No ad is expected to beat the others by more, so that
 LEVEL_PRIOR = 5.0  # In clicks: the worth of the belief that the other ads were at their usual rates.
 THIN = 0.5  # A cell beside a dip's edge was hit too, if it has less than this share of its clicks.
 
+# Before an ad's first click. These are in clicks due, so such a wait has a chance of about exp(-due).
+LAUNCH_SUSPECT, LAUNCH_SURE = 4.0, 10.0
+# While it has had none, they are due at the other ads' rate. Two can starve it, and a poor ad may miss many.
+NEVER_CLICKED_SUSPECT, NEVER_CLICKED_SURE = 1.5, 20.0
+LAUNCH_MS = HOUR_MS  # Most ads that are only unlucky have their first click sooner, at no cost in probing.
+LAUNCH_IMPRESSIONS = 50  # A poor ad often has no click in fewer, however well the others do.
+
 # So many dips are the ad's own pattern, if they span that long and each comes within so many lengths of the last.
 PATTERN_DIPS, PATTERN_MS, PATTERN_LENGTHS = 3, 36 * HOUR_MS, 12
 UNLIKE_TIMES = 3  # A dip that is so many times longer than the pattern's usual one is no part of it.
@@ -53,6 +62,7 @@ class Dip(NamedTuple):
     others_work: bool  # Whether the other ads have shown that their clicks still came.
     others_due: float
     recovery: float  # For one that lasts: how far its score has fallen from its highest.
+    never_clicked: bool = False  # The clicks are then due at the other ads' rate, and the ad may just be very poor.
 
 
 class _Others(NamedTuple):
@@ -76,7 +86,17 @@ def find_dips(timeline: Timeline, cells: Cells) -> list[Dip]:
     if timeline.undated:
         exposure = exposure * (cells.starts_ms > 0)
     search = _Search(timeline, cells, exposure)
-    return [dip for ad in search.candidates for dip in _without_patterns(search.dips_of(ad), cells)]
+    dips = {ad: _without_patterns(search.dips_of(ad), cells) for ad in search.candidates}
+    for launch in search.launches():
+        dips[launch.ad] = _with_launch(dips.get(launch.ad, []), launch)
+    return [dip for ad in sorted(dips) for dip in dips[ad]]
+
+
+def _with_launch(dips: list[Dip], launch: Dip) -> list[Dip]:
+    """Takes one ad's dips, the first of which may be the same time."""
+    if not dips or dips[0].cells.start >= launch.cells.stop:
+        return [launch, *dips]
+    return [launch, *dips[1:]] if launch.is_sure and not dips[0].is_sure else dips
 
 
 def _share_arrived(delays: Delays, calendar: Calendar) -> Floats:
@@ -115,6 +135,17 @@ class _Usual(NamedTuple):
     highest_rate: float  # That is expected of it.
 
 
+class _Scan(NamedTuple):
+    """One ad's runs of high scores, before the other ads are heard."""
+
+    highest_rate: float
+    sums: Floats
+    runs: list[slice]
+
+    def recovery(self, run: slice) -> float:
+        return float(self.sums[run.stop] - self.sums[run.stop :].min()) if run == self.runs[-1] else np.inf
+
+
 class _Search:
     def __init__(self, timeline: Timeline, cells: Cells, exposure: Floats) -> None:
         self._timeline, self._cells, self._exposure = timeline, cells, exposure
@@ -130,18 +161,81 @@ class _Search:
         self.candidates: list[int] = np.flatnonzero(rises.max(axis=1) >= SUSPECT).tolist()
 
     def dips_of(self, ad: int) -> list[Dip]:
-        highest_rate = MOST_TIMES_OTHERS * self._rate_of_others(ad)
-        sums = _sums(self._exposure[ad] * min(self._rates[ad], highest_rate), self._clicks[ad])
-        runs = _highest_runs(sums)
+        scan = self._scans[ad]
+        highest_rate, runs = scan.highest_rate, scan.runs
         outside = self._outside(runs, margin=1)
         if not self._clicks[ad] @ outside:
             outside = self._outside(runs, margin=0)
         usual = _Usual(self._clicks[ad, outside], self._exposure[ad, outside], highest_rate)
-        dips = []
-        for run in runs:
-            recovery = sums[run.stop] - sums[run.stop :].min() if run == runs[-1] else np.inf
-            dips.append(self._weighed(ad, run, float(recovery), usual))
+        dips = [self._weighed(ad, run, scan.recovery(run), usual) for run in runs]
         return [dip for dip in dips if dip]
+
+    @cached_property
+    def _scans(self) -> dict[int, _Scan]:
+        scans = {}
+        for ad in self.candidates:
+            highest_rate = MOST_TIMES_OTHERS * self._rate_of_others(ad)
+            sums = _sums(self._exposure[ad] * min(self._rates[ad], highest_rate), self._clicks[ad])
+            scans[ad] = _Scan(highest_rate, sums, _highest_runs(sums))
+        return scans
+
+    @cached_property
+    def _is_dipping(self) -> Flags:
+        """By ad and cell. A run that the ad has not recovered from goes on until now."""
+        flags = np.zeros(self._clicks.shape, np.bool_)
+        for ad, scan in self._scans.items():
+            for run in scan.runs:
+                flags[ad, run.start : None if scan.recovery(run) < RECOVERED else run.stop] = True
+        return flags
+
+    def launches(self) -> list[Dip]:
+        """The ads that waited suspiciously long for their first click, or still do."""
+        is_waiting = self._cells.clicks.cumsum(axis=1) == 0
+        waited = self._exposure * is_waiting
+        has_waited = waited.sum(axis=1) >= LAUNCH_IMPRESSIONS
+        # The other ads' clicks, scaled to this one's exposure. Their nights and outages make none due.
+        others_exposure = self._exposure.sum(axis=0) - self._exposure
+        beside = np.minimum(waited / (others_exposure + TINY), 1) @ self._clicks.sum(axis=0)
+        ads = np.flatnonzero(has_waited & (beside >= NEVER_CLICKED_SUSPECT)).tolist()
+        found = (self._launch(ad, int(is_waiting[ad].sum()), float(beside[ad])) for ad in ads)
+        return [dip for dip in found if dip]
+
+    def _launch(self, ad: int, first_click: int, clicks_beside: float) -> Dip | None:
+        """`first_click` is the number of its cell, or of all the cells if there is none."""
+        exposure, clicks = self._exposure[ad], float(self._clicks[ad].sum())
+        before, after = float(exposure[:first_click].sum()), float(exposure[first_click:].sum())
+        # The other ads' rate is worth one click, so the ad's own soon takes over.
+        due = before * (clicks + 1) / (after + before / clicks_beside)
+        never_clicked = not clicks
+        suspect = NEVER_CLICKED_SUSPECT if never_clicked else LAUNCH_SUSPECT
+        if due < suspect:
+            return None
+        cells = slice(int(exposure.nonzero()[0][0]), first_click)
+        if self._cells.ends_ms[first_click - 1] - self._cells.starts_ms[cells.start] < LAUNCH_MS:
+            return None
+        if never_clicked:
+            due = min(due, before * float(np.median(self._rates[self._rates > 0])))
+            evidence, needed = due, NEVER_CLICKED_SURE
+        else:
+            # With a steady rate, each click would have come after that time with the chance after / (before + after).
+            heard = min(float(exposure[cells] @ self._others(ad, cells).factors), before)
+            evidence, needed = clicks * log1p(heard / (after + TINY)), LAUNCH_SURE
+            due = min(due, MOST_TIMES_OTHERS * clicks_beside)
+            evidence = min(evidence, due)
+        if due < suspect:
+            return None
+        return Dip(
+            ad,
+            cells,
+            with_edges=slice(cells.start, first_click + 1),
+            lasts=never_clicked,
+            is_sure=bool(evidence >= needed and evidence >= needed * self._least_dispersions[ad]),
+            clicks_due=due,
+            others_work=True,
+            others_due=clicks_beside,
+            recovery=0 if never_clicked else np.inf,
+            never_clicked=never_clicked,
+        )
 
     def _rate_of_others(self, ad: int) -> float:
         """As far as they ran beside this one. It is infinite if they never did."""
@@ -204,8 +298,20 @@ class _Search:
         return np.maximum(Observations.of(self._timeline).dispersion, typical)
 
     def _others(self, ad: int, cells: slice) -> _Others:
+        """Ads with dips of their own are passed over, if the rest show that clicks still came, or may yet show it."""
         is_other = np.arange(len(self._rates)) != ad
-        due, clicks = (self._rates * is_other) @ self._exposure[:, cells], is_other @ self._clicks[:, cells]
+        due_by_ad, clicks_by_ad = (
+            self._rates[is_other, None] * self._exposure[is_other, cells],
+            self._clicks[is_other, cells],
+        )
+        is_dipping = self._is_dipping[is_other, cells]
+        is_witness = ~is_dipping & is_dipping.any(axis=0)
+        witness_due = due_by_ad[is_witness].sum()
+        score = _score(witness_due, clicks_by_ad[is_witness].sum())
+        is_open = cells.stop == self._clicks.shape[1] and witness_due > 0 and score < SUSPECT
+        if score <= -WITNESS or is_open:
+            due_by_ad, clicks_by_ad = due_by_ad * ~is_dipping, clicks_by_ad * ~is_dipping
+        due, clicks = due_by_ad.sum(axis=0), clicks_by_ad.sum(axis=0)
         is_heard = np.ones(len(due))
         for run in _highest_runs(_sums(due, clicks)):
             is_heard[run] = 0

@@ -19,6 +19,7 @@ class Silence(NamedTuple):
 class Silences(NamedTuple):
     found: list[Silence]
     void: tuple[Void, ...]  # For each, the time to leave out. That takes in its edges.
+    never_clicked: tuple[Silence, ...] = ()  # Nothing of these is left out, since they may just be very poor ads.
 
     @classmethod
     def of(cls, timeline: Timeline) -> "Silences":
@@ -27,8 +28,12 @@ class Silences(NamedTuple):
             return cls([], ())
         cells = Cells.of(timeline)
         dips = sorted((dip for dip in find_dips(timeline, cells) if dip.is_sure), key=lambda dip: dip.cells.start)
-        found = [_silence(dip, cells) for dip in dips]
-        return cls(found, tuple(void_of(dip, cells, timeline.calendar) for dip in dips))
+        stopped = [dip for dip in dips if not dip.never_clicked]
+        return cls(
+            [_silence(dip, cells) for dip in stopped],
+            tuple(void_of(dip, cells, timeline.calendar) for dip in stopped),
+            tuple(_silence(dip, cells) for dip in dips if dip.never_clicked),
+        )
 
     @property
     def silent_now(self) -> list[int]:

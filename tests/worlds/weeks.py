@@ -12,7 +12,7 @@ from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import MICROS, Orders
 from policies.counts.tags import FIRST_VIEW, SLOTS, TRACKED, tag
 from policies.counts.zone import HOUR_MS
-from policies.inference.silences import Silence, find_silences
+from policies.inference.silences import Silence, Silences
 from policies.inference.strata import Span
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
@@ -32,16 +32,16 @@ class Sales(NamedTuple):
 
 
 class Outage(NamedTuple):
-    """One ad's clicks happen, but are not reported."""
+    """The clicks of one ad, or of several, happen but are not reported."""
 
-    ad: int
+    ad: int | tuple[int, ...]
     start_hour: float
     hours: float
     trickle: float = 0  # The share that still is.
 
     def reported(self, hour: float, ads: Counts) -> Floats:
         is_down = self.start_hour <= hour < self.start_hour + self.hours
-        return np.where(is_down & (ads == self.ad), self.trickle, 1.0)
+        return np.where(is_down & np.isin(ads, self.ad), self.trickle, 1.0)
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,9 @@ TRACKERS = {
     "tracker, 6 hours in a cycle": tracker(6, 0.25, 81.5, daily),
     "tracker, 24 hours in a cycle": tracker(24, 0.25, 81.5, daily),
     "dead link": Weeks(dead_link, 21, 50_000, 2, 24),
+    "two trackers": Weeks(times([0.04, 0.03, 0.02]), 6, 12_000, 1, 24, 0, outage=Outage((0, 1), 48, 24)),
+    "tracker at launch": Weeks(times([0.04, 0.02, 0.01]), 6, 12_000, 1, 24, 0, outage=Outage(0, 0, 8)),
+    "never clicked": Weeks(times([*FOUR_ADS[:3], 0]), 21, 50_000, 2, 24, 0),
 }
 
 
@@ -180,7 +183,8 @@ class Run:
         return answer(self.ads, timeline, running, None, {}, self._reward, span)
 
     def silences(self) -> list[Silence]:
-        return find_silences(self.history.timeline(slice(None)))
+        silences = Silences.of(self.history.timeline(slice(None)))
+        return [*silences.found, *silences.never_clicked]
 
     def play(self) -> Iterator[float]:
         """Yields the hour whenever it is time to look."""

@@ -28,6 +28,7 @@ class Parameters:
     drop_silences: bool = True
     probing_share: float = 0.1  # Of the traffic, for an ad whose clicks have stopped.
     probing_clicks: float = 20.0  # Its share is at most this over the campaign's clicks since they stopped.
+    launch_probing_clicks: float = 4.0  # The same for an ad that is flagged as never clicked.
     recovering_share: float = 0.5  # The most that it rises to while they seem to be coming back.
     witness_share: float = 0.1  # For the other ads, while they have had too little to show that theirs still come.
 

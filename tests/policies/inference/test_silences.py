@@ -5,7 +5,7 @@ import pytest
 
 from policies.counts.zone import HOUR_MS
 from policies.inference.cells import Cells
-from policies.inference.silences import find_silences
+from policies.inference.silences import Silences, find_silences
 from tests.support.seeds import seeds
 from tests.worlds import weeks
 from tests.worlds.exact import down, exact_history
@@ -87,8 +87,17 @@ def test_a_burst_of_clicks_makes_no_silence_of_the_rest():
     assert found(down(0, 2, 4, share=30), 48) == []
 
 
-def test_an_ad_that_was_never_clicked_has_no_rate_to_fall_from():
-    assert found(down(0, 0, 999), 48) == []
+def test_an_ad_that_was_never_clicked_is_named_apart_and_keeps_its_record():
+    silences = Silences.of(exact_history(down(0, 0, 999), 48).timeline(slice(None)))
+    assert (silences.found, silences.void, [each.ad for each in silences.never_clicked]) == ([], (), [0])
+
+
+def test_a_launch_without_any_ads_clicks_is_no_ads_silence():
+    assert found(down(slice(None), 0, 8), 24) == []
+
+
+def test_two_ads_that_stop_together_do_not_excuse_each_other():
+    assert [ad for ad, _, end in found(down([0, 1], 50, 999), 50.75) if end is None] == [0, 1]
 
 
 @pytest.mark.statistical

@@ -105,3 +105,30 @@ def test_with_context_a_silent_ad_is_probed_in_every_segment_and_then_wins_its_o
     during, after = weights[40], weights[59]
     assert 0.005 < during[:, 0].min() <= during[:, 0].max() < 0.02
     assert after.diagonal().min() > 0.9
+
+
+@pytest.mark.statistical
+def test_when_the_two_best_ads_break_together_the_third_gets_the_traffic():
+    world = replace(weeks.TRACKERS["two trackers"], days=3)
+    assert in_most_runs(lambda seed: weigh(played(world, "adaptive", seed).history)[2] > 0.8)
+
+
+@pytest.mark.statistical
+def test_a_tracker_that_was_broken_at_launch_costs_neither_the_traffic_nor_the_verdict():
+    def recovers(seed):
+        run = played(replace(weeks.TRACKERS["tracker at launch"], days=1.5), "adaptive", seed)
+        finding = run.answers().finding
+        left_out = [(hours.ad, hours.start) for hours in finding.silent_hours]
+        return weigh(run.history)[0] > 0.9 and (finding.leader, left_out) == ("0", [("0", "2020-01-06T00:00+00:00")])
+
+    assert in_most_runs(recovers)
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize(("ads", "dead"), [(3, 1), (100, 1), (100, 50)])
+def test_ads_that_are_never_clicked_are_probed_but_cost_little(ads, dead):
+    rates = weeks.times([0] * dead + [0.02] * (ads - dead))
+    run = played(weeks.Weeks(rates, 5, 100_000, 2, 24), "adaptive", seed())
+    lost_in_first_step = 100_000 / 12 * 0.02 * dead / ads
+    assert run.regret - lost_in_first_step < 45 + 5 * dead
+    assert 0 < weigh(run.history)[:dead].sum() < 0.005
