@@ -90,7 +90,7 @@ def _cells(case: Case, trend: Trend) -> list[list[str]]:
         if row.start_ms > expected_ms:
             cells.append(["...", *[""] * (1 + len(of_row))])
         expected_ms = step.end_ms(row.start_ms)
-        start = step.zone.time_of(row.start_ms)
+        start = step.zone.hour_of(row.start_ms)
         when = f"{start:%a %d %b %Y}" if step.is_day else f"{start:%d %b %H:%M %Z}"
         ads = [f"{share:.0%} {rate:>{width}}" if rate else "-" for share, rate in zip(row.shares, of_row, strict=True)]
         cells.append([when, f"{row.total.impressions:,}", *ads])

@@ -159,7 +159,7 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
         settings.append("paused")
     say(f"{name} ({', '.join(settings)}): {'no verdict' if result.answers_fault else headline(answers.finding)}")
     places = decimals(row.clicks / max(row.impressions, 1) for row in campaign.ads.values())
-    print_table(*ads_table(campaign, answers))
+    print_table(*ads_table(campaign, answers, result.apart))
     for sentence in result.apart.sentences(campaign.zone):
         say(sentence)
     if answers.unheard:
@@ -170,7 +170,7 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
     if answers.context:
         say("The weights are for visitors in no known segment.")
     if not result.answers_fault:
-        say(verdict_in_words(answers.finding, proving=campaign.policy.seeks_verdict))
+        say(verdict_in_words(answers.finding, proving=campaign.policy.seeks_verdict, zone=campaign.zone))
         say(gain_in_words(answers.gain, campaign.reward, answers.why_no_gain))
     if text := context_in_words(answers.context):
         say(text)

@@ -13,6 +13,7 @@ from policies.counts.zone import UTC, Zone
 
 ALWAYS, NEVER = -(2**62), 2**62  # The start and the end of what has none, in milliseconds.
 FIRST_YEAR, LAST_YEAR = 2000, 2199
+NO_LIMIT = ". For no limit, leave it out"
 A_TIME = "must be a date such as 2027-03-01, or a time such as 2027-03-01T09:00:00 or 2027-03-01T09:00:00+01:00"
 
 
@@ -33,7 +34,7 @@ def _as_iso(value: Any) -> str:
     if not isinstance(when, date):
         raise ValueError(A_TIME)
     if not FIRST_YEAR <= when.year <= LAST_YEAR:
-        raise ValueError(f"must be in the years {FIRST_YEAR} to {LAST_YEAR}. For no limit, leave it out")
+        raise ValueError(f"must be in the years {FIRST_YEAR} to {LAST_YEAR}{NO_LIMIT}")
     return when.isoformat()
 
 

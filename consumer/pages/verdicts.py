@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from policies.answers.finding import Finding
 from policies.answers.wording import Role, awaited, could_be_chance, headline, verdict_sentences
+from policies.counts.zone import Zone
 from policies.rewards import REWARDS
 
 
@@ -50,7 +51,7 @@ def sentence(finding: Finding) -> str:
     return f"There is no clear winner yet: {finding.leader} leads, but that could still be chance."
 
 
-def reasons(finding: Finding, proving: bool, of_range: bool) -> str:
+def reasons(finding: Finding, proving: bool, of_range: bool, zone: Zone) -> str:
     """The full verdict, less what the page's heading says. A range has no forecast, and not for want of events."""
     left_out = {Role.HEADLINE, Role.NO_FORECAST} if of_range else {Role.HEADLINE}
-    return " ".join(each.text for each in verdict_sentences(finding, proving) if each.role not in left_out)
+    return " ".join(each.text for each in verdict_sentences(finding, proving, zone=zone) if each.role not in left_out)

@@ -32,7 +32,7 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
         AdRow(
             ad,
             own,
-            result.answers.rates.get(ad) if own.impressions and priced else None,
+            result.answers.rates.get(ad) if result.apart.leaves_any(ad, own.impressions) and priced else None,
             now[ad].weight if ad in now else None,
             standings.get(ad, ""),
             "removed" if ad not in now else HOLDS[hold] if (hold := now[ad].not_shown) else "",

@@ -3,6 +3,7 @@
 from datetime import datetime, time, timedelta
 
 from consumer.results.allowances import Hold
+from consumer.results.apart import Apart
 from consumer.results.report import CampaignReport
 from policies.answers.answer import Answers
 from policies.answers.wording import decimals
@@ -19,14 +20,14 @@ HOLDS = {
 }
 
 
-def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], list[list[str]]]:
+def ads_table(campaign: CampaignReport, answers: Answers, apart: Apart) -> tuple[list[str], list[list[str]]]:
     """The headers and the rows. The rate and its interval are those of the reward."""
     sales = ["conversions", f"revenue {campaign.currency or ''}".strip()] if campaign.with_sales else []
     places, rows = decimals(answers.rates[ad].mean for ad in campaign.ads if ad in answers.rates), []
     priced = not campaign.reward.is_money or any(each.revenue for each in campaign.ads.values())
     for ad, row in campaign.ads.items():
         rate, interval = "-", "-"
-        if row.impressions and priced and ad in answers.rates:
+        if apart.leaves_any(ad, row.impressions) and priced and ad in answers.rates:
             rate, low, high = (campaign.reward.rate_text(each, places) for each in answers.rates[ad])
             interval = f"{low} to {high}"
         rows.append(

@@ -38,6 +38,10 @@ class Apart:
         stretches = [each for each in history.stretches if each[0] < end_ms and start_ms < each[1]]
         return cls(stretches, counts(EXCLUDED), counts(SURPLUS))
 
+    def leaves_any(self, ad: str, impressions: int) -> bool:
+        """Takes the impressions that were counted for the ad, and says whether any is left to give it a rate."""
+        return impressions > sum(part[ad].impressions for part in (self.excluded, self.surplus) if ad in part)
+
     def sentences(self, zone: Zone) -> Iterator[str]:
         if self.stretches:
             hours = [zone.stretch_text(*each) for each in self.stretches[-MOST_STRETCHES:]]

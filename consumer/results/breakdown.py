@@ -71,7 +71,7 @@ def _bounds_ms(zone: Zone, first: date | None, last: date | None) -> tuple[int, 
 
 def _rows(case: Case, dated: Dated, by: By) -> Iterator[Row]:
     starts_ms, which = np.unique(dated.times, return_inverse=True)
-    starts = [case.campaign.zone.time_of(start_ms) for start_ms in starts_ms.tolist()]
+    starts = [case.campaign.zone.hour_of(start_ms) for start_ms in starts_ms.tolist()]
     traffic = np.bincount(which, dated.counts[:, IMPRESSIONS]).tolist()
     amounts = case.campaign.reward.amounts(dated.counts, axis=-1)
     columns = (column.tolist() for column in (which, dated.ads, dated.counts, amounts))

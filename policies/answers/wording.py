@@ -9,6 +9,7 @@ from typing import NamedTuple
 from policies.answers.finding import Finding, SilentHours, WrongSplit
 from policies.answers.gain import Gain, NoGain
 from policies.answers.segment_rows import FeatureFinding
+from policies.counts.zone import UTC, Zone
 from policies.inference.verdict import TIE_MARGIN
 from policies.inference.visitors import FEWEST_GROUPS
 from policies.rewards import DEFAULT_REWARD, REWARDS
@@ -73,14 +74,14 @@ def awaited(finding: Finding) -> str:
     return "orders and refunds may still come" if finding.waits_for == "orders" else "some ads' clicks may come later"
 
 
-def verdict_sentences(finding: Finding, proving: bool = False, rates: str = "") -> list[Sentence]:
+def verdict_sentences(finding: Finding, proving: bool = False, rates: str = "", zone: Zone = UTC) -> list[Sentence]:
     """`proving`: the campaign has the policy `prove` already. `rates` replaces the sentence with the two rates."""
     lift = Sentence(f"{rates or _rates(finding)} {_lift(finding)}".strip())
-    return [*_outcome(finding, proving, lift), *map(Sentence, _conditions(finding))]
+    return [*_outcome(finding, proving, lift, zone), *map(Sentence, _conditions(finding, zone))]
 
 
-def verdict_in_words(finding: Finding, proving: bool = False, rates: str = "") -> str:
-    return " ".join(sentence.text for sentence in verdict_sentences(finding, proving, rates))
+def verdict_in_words(finding: Finding, proving: bool = False, rates: str = "", zone: Zone = UTC) -> str:
+    return " ".join(sentence.text for sentence in verdict_sentences(finding, proving, rates, zone))
 
 
 def decimals(rates: Iterable[float]) -> int:
@@ -116,12 +117,12 @@ def gain_in_words(gain: Gain | None, reward: Reward = DEFAULT_REWARD, why_not: N
     return f"About {amount:+,.{places}f} {unit} against an even split ({span}), {how}."
 
 
-def wrong_split_in_words(split: WrongSplit) -> str:
+def wrong_split_in_words(split: WrongSplit, zone: Zone) -> str:
     places = 0 if split.due_share - split.share > 0.05 else 1
     share, due = (f"{each:.{places}%}" for each in (split.share, split.due_share))
     shares = f"{share} of the impressions, where the logged probabilities give it {due}"
     too_many = "" if split.favoured is None else f", and {split.favoured} has had too many"
-    return f"Since {_moment(split.start)}, {split.ad} has had {shares}{too_many}."
+    return f"Since {_moment(split.start, zone)}, {split.ad} has had {shares}{too_many}."
 
 
 def unheard_in_words(unheard: Mapping[str, int]) -> str:
@@ -145,11 +146,11 @@ def context_in_words(context: Mapping[str, FeatureFinding]) -> str:
     return " ".join(sentences)
 
 
-def _outcome(finding: Finding, proving: bool, lift: Sentence) -> Iterator[Sentence]:
+def _outcome(finding: Finding, proving: bool, lift: Sentence, zone: Zone) -> Iterator[Sentence]:
     leader, reward = finding.leader, REWARDS[finding.reward]
     if split := finding.wrong_split_now:
         yield Sentence(f"No winner can be named: {headline(finding)}.", Role.HEADLINE)
-        yield Sentence(wrong_split_in_words(split))
+        yield Sentence(wrong_split_in_words(split, zone))
         yield Sentence("Lost impressions or a cache cause that. Once it is mended, the time since then can be judged.")
         return
     if (last := finding.only_running) is not None:
@@ -158,7 +159,7 @@ def _outcome(finding: Finding, proving: bool, lift: Sentence) -> Iterator[Senten
             yield Sentence(f"While {finding.was_beaten_by} ran, it did better than {last}.")
         return
     if leader is None:
-        had = "had a first view from a visitor" if finding.first_views_only else "been shown"
+        had = "had a first view from a visitor" if finding.first_views_only else "impressions that can be compared"
         yield from (
             Sentence("There is no clear winner yet.", Role.HEADLINE),
             Sentence(f"Fewer than two ads have {had}."),
@@ -268,13 +269,16 @@ def _when_settled(finding: Finding) -> str:
     return f" It can be settled on {_day(finding.settles_on)}{condition}."
 
 
-def _conditions(finding: Finding) -> Iterator[str]:
+def _conditions(finding: Finding, zone: Zone) -> Iterator[str]:
     if finding.waits_for == "orders" and finding.settles_on and not finding.only_waits:
         yield f"Orders for the impressions so far can come until {_day(finding.settles_on)}."
     if finding.waits_for == "clicks" and not finding.only_waits:
         yield "Some ads' clicks come later than those of others, so the latest impressions say little yet."
     if over := [each for each in finding.wrong_splits if each.end]:
-        times = [f"from {_moment(each.start)} to {_moment(str(each.end))}, when {each.ad} was short" for each in over]
+        times = [
+            f"from {_moment(each.start, zone)} to {_moment(str(each.end), zone)}, when {each.ad} was short"
+            for each in over
+        ]
         yield f"Left out, because the split did not match the probabilities: the time {_listed(times)}."
     if finding.changed:
         yield "The ads' rates have changed against each other, so only the time since then is counted."
@@ -295,7 +299,7 @@ def _conditions(finding: Finding) -> Iterator[str]:
             if ads:
                 yield f"Left out, because {why}: {_listed(ads)}."
         if finding.silent_hours:
-            hours = _listed([_silent_hours(each) for each in finding.silent_hours])
+            hours = _listed([_silent_hours(each, zone) for each in finding.silent_hours])
             yield f"Left out, because next to no clicks came where many were due: {hours}."
         if finding.not_running:
             yield f"No longer running: {_listed(finding.not_running)}."
@@ -312,14 +316,14 @@ def _day(text: str) -> str:
     return f"{day.day} {day:%b %Y}"
 
 
-def _silent_hours(hours: SilentHours) -> str:
-    when = f"from {_moment(hours.start)} to {_moment(hours.end)}" if hours.end else f"since {_moment(hours.start)}"
+def _silent_hours(hours: SilentHours, zone: Zone) -> str:
+    start = _moment(hours.start, zone)
+    when = f"from {start} to {_moment(hours.end, zone)}" if hours.end else f"since {start}"
     return f"the impressions of {hours.ad} {when}"
 
 
-def _moment(text: str) -> str:
-    moment = datetime.fromisoformat(text)
-    return f"{_day(moment.date().isoformat())} {moment:%H:%M %Z}"
+def _moment(text: str, zone: Zone) -> str:
+    return zone.time_text(round(1000 * datetime.fromisoformat(text).timestamp()))
 
 
 def _signed(share: float) -> str:

@@ -40,6 +40,10 @@ class Zone(NamedTuple):
     def time_of(self, time_ms: int) -> datetime:
         return datetime.fromtimestamp(time_ms / 1000, self.info)
 
+    def hour_of(self, start_ms: int) -> datetime:
+        """When the hour with that start really began. One that the clocks cut in half starts too early by the rest."""
+        return self.time_of(start_ms + -(start_ms + _offset_ms(self.name, start_ms // QUARTER_MS)) % HOUR_MS)
+
     def time_text(self, time_ms: int) -> str:
         when = self.time_of(time_ms)
         return f"{when.day} {when:%b %Y %H:%M %Z}"

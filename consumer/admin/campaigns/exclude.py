@@ -9,7 +9,7 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
 from consumer.admin.campaigns.commands import Sent, find_campaign, send
 from consumer.clock import Clock, iso_time
-from consumer.config.limits import Dated
+from consumer.config.limits import NO_LIMIT, Dated
 from consumer.config.settings import Settings
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.commands.exclude import Exclude
@@ -62,7 +62,8 @@ def _whole_hours(start: str, end: str, zone: Zone, now_ms: int) -> Stretch:
     except ValidationError as error:
         problem = error.errors()[0]
         flag, text = ("--from", start) if problem["loc"] == ("starts",) else ("--to", end)
-        raise AdbanditError(f"{flag} {problem['msg'].removeprefix('Value error, ')}. It is {text!r}.") from None
+        reason = problem["msg"].removeprefix("Value error, ").removesuffix(NO_LIMIT)
+        raise AdbanditError(f"{flag} {reason}. It is {text!r}.") from None
     except ValueError as error:
         raise AdbanditError(f"{str(error).partition(': ')[2]}.") from None
     start_ms, end_ms = times.bounds_ms(zone)
@@ -78,6 +79,8 @@ def _consequences(campaign: Campaign, history: SiftedHistory, stretch: Stretch, 
     by_ad = hours_by_ad(history, list(campaign.slots), *stretch)
     if by_ad:
         yield f"That takes out {counts_in_words(by_ad, history.totals()[IMPRESSIONS].sum())}."
+        if history.apart:
+            yield "These numbers do not include what is left out already, as excluded or as a heavy visitor's surplus."
     elif stretch[0] <= now_ms:
         yield f"So far it uses no impression from those hours. Times without a zone are in {campaign.spec.zone.name}."
     if stretch[1] > now_ms:

@@ -109,7 +109,9 @@ def _as_json(result: Result) -> dict[str, Any]:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
     del campaign["with_sales"], campaign["quiet_until_ms"]
     summary = (
-        NO_ANSWERS if result.answers_fault else verdict_in_words(answers.finding, proving=report.policy.seeks_verdict)
+        NO_ANSWERS
+        if result.answers_fault
+        else verdict_in_words(answers.finding, proving=report.policy.seeks_verdict, zone=report.zone)
     )
     return (
         campaign

@@ -12,19 +12,19 @@ from policies.counts.history import History
 from policies.counts.kinds import CLICKS, IMPRESSIONS
 from policies.counts.sifted import SURPLUS, SiftedHistory, within
 from policies.counts.zone import DAY_MS, HOUR_MS
-from policies.inference.silences import find_silences
+from policies.inference.silences import Silences
 from policies.inference.split import find_mismatches
 
 LEAST_SURPLUS = {IMPRESSIONS: 200, CLICKS: 20}
 LEAST_SURPLUS_SHARE = 0.1  # Of the campaign's, in that time.
-NEVER_CLICKED_DUE = 50  # Clicks, at the rate of the worst ad that has had any.
+NEVER_CLICKED_DUE = 50  # Clicks, at the rate of the worst ad that has had any. It needs no dates.
 
 
 def wrong_splits(campaign: Campaign, history: History) -> Iterator[Trouble]:
-    ads = list(campaign.slots)
+    zone, ads = campaign.spec.zone, list(campaign.slots)
     for mismatch in find_mismatches(history):
         if mismatch.end_ms is None:
-            text = f"{wrong_split_in_words(by_name(mismatch, ads, campaign.spec.zone))} No winner is named meanwhile."
+            text = f"{wrong_split_in_words(by_name(mismatch, ads, zone), zone)} No winner is named meanwhile."
             yield Trouble(Cause.SPLIT, text, mismatch.start_ms, ads[mismatch.ad])
 
 
@@ -33,7 +33,8 @@ def silent_ads(campaign: Campaign, history: History, shown_now: list[str]) -> It
     impressions, clicks = history.counts.sum(axis=0)
     if not clicks.any():
         return
-    for silence in find_silences(history.timeline(slice(None), windows=campaign.windows)):
+    silences = Silences.of(history.timeline(slice(None), windows=campaign.windows))
+    for silence in silences.found:
         if silence.end_ms is None and (ad := ads[silence.ad]) in running:
             text = (
                 f"Since {zone.time_text(silence.start_ms)}, {ad} has had next to no clicks, where about "
@@ -41,7 +42,9 @@ def silent_ads(campaign: Campaign, history: History, shown_now: list[str]) -> It
             )
             yield Trouble(Cause.AD_WITHOUT_CLICKS, text, silence.start_ms, ad)
     lowest_rate = (clicks[clicks > 0] / impressions[clicks > 0].clip(1)).min()
-    for place in np.flatnonzero((clicks == 0) & (impressions * lowest_rate >= NEVER_CLICKED_DUE)).tolist():
+    is_telling = (clicks == 0) & (impressions * lowest_rate >= NEVER_CLICKED_DUE)
+    is_telling[[silence.ad for silence in silences.never_clicked]] = True
+    for place in np.flatnonzero(is_telling).tolist():
         if (ad := ads[place]) in running:
             since_ms = int(history.period_bounds_ms()[0][history.counts[:, IMPRESSIONS, place].nonzero()[0][0]])
             text = (

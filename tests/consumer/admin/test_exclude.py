@@ -124,13 +124,25 @@ def test_everything_can_be_excluded_and_so_can_hours_to_come(memory, policy):
     memory.feed([impression("more", "B")], [click("more"), click(3)])
     assert (memory.recommendation()["weights"], summer(memory)["leader"]) == (fresh, None)
     assert memory.counts() == {"A": (200, 0), "B": (201, 102)}
-    assert "Excluded from the rates" in Pages(memory).follow().get("/campaigns/summer")
+    page = Pages(memory).follow().get("/campaigns/summer")
+    assert "Excluded from the rates" in page
+    assert "Fewer than two ads have impressions that can be compared." in page
+    assert page.count('<td data-label="Click rate"><b>-</b>') == 2
+
+
+def test_the_counts_say_that_they_leave_out_a_surplus(memory):
+    memory.apply()
+    memory.feed([impression(n, "A", visitor=f"v{n}") for n in range(500)])
+    assert not any("surplus" in line for line in memory.exclude("summer", "2026-05-28", "now", dry_run=True).lines)
+    memory.feed([impression(-n, "B", visitor="bot") for n in range(1, 1000)])
+    assert "a heavy visitor's surplus" in memory.exclude("summer", "2026-05-28", "now", dry_run=True).lines[2]
 
 
 @pytest.mark.parametrize(
     ("start", "end", "message"),
     [
         ("yesterday", "now", "--from must be a date such as .* It is 'yesterday'"),
+        ("0001-01-01", "now", "--from must be in the years 2000 to 2199. It is '0001-01-01'"),
         ("2026-05-28T12:00", "2026-05-28T11:00", "--to is 28 May 2026 11:00 CEST, which is not after --from"),
         ("2026-05-28", "2027-05-28", "at most 14 days from now"),
         ("2026-03-29T02:30", "now", "does not exist in Europe/Berlin"),

@@ -186,3 +186,9 @@ def test_all_refuses_an_import_that_was_cut_short(several, run):
 def test_flags_that_do_not_go_together_are_refused(words, refusal):
     done = CliRunner().invoke(app, words.split())
     assert (done.exit_code, refusal in done.output) == (2, True)
+
+
+def test_an_hour_that_the_clocks_cut_in_half_is_named_by_its_real_start(run, memory):
+    memory.apply({"summer": {"ads": ["A"], "timezone": "Australia/Lord_Howe"}})
+    memory.feed([impression(1, timestamp=in_ms("2025-10-05T02:40+11:00"))])
+    assert "05 Oct 02:30 +11" in run(memory, "status", "summer", "--by", "hour")

@@ -6,7 +6,9 @@ from itertools import count
 import numpy as np
 import pytest
 
+from consumer.learner.commands.pause import Pause
 from consumer.worker.metrics import WorkerCollector
+from policies.answers.wording import verdict_in_words
 from policies.counts.zone import HOUR_MS
 from tests.support.pages import Pages
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression, wait_for
@@ -103,6 +105,27 @@ def test_a_replay_of_old_events_has_not_lost_its_traffic(memory):
     assert attention(memory) == ("", [])
 
 
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_history_that_is_replayed_or_imported_gets_half_an_hour_for_its_traffic_to_go_on(memory, is_imported):
+    memory.apply({"summer": {"ads": ["A"]}, "never": {"ads": ["A"], "starts": "2026-05-01"}})
+    traffic(memory, {"A": 600}, timestamp=T0 - 5 * HOUR_MS)
+    if is_imported:
+        memory.workers.pop().stop()
+        file, memory = memory.export(), MemoryApp(memory.cluster, app_id="new")
+        memory.import_(file)
+        memory.step()
+
+    def after(seconds):
+        memory.wait(seconds)
+        memory.wait(11)
+        return {name: " ".join(each["attention"]) for name, each in memory.status()["campaigns"].items()}
+
+    assert after(1500) == {"summer": "", "never": ""}
+    found = after(400)
+    assert found["summer"] == "It should be running, but has had no impression since 28 May 2026 15:26 UTC."
+    assert found["never"].endswith("but has had no impression.")
+
+
 @pytest.mark.parametrize(("left", "words"), [(0, "had no impression"), (0.02, "lost nearly all its traffic")])
 def test_traffic_that_is_lost_in_the_second_week_is_found_within_two_hours_and_so_is_its_return(left, words):
     site, found = dirty.Site(0, policy="uniform"), {}
@@ -140,6 +163,50 @@ def test_an_ad_whose_clicks_stop_is_named_until_they_are_back():
     assert [hour for hour, troubles in found.items() if troubles] in (list(range(24, 30)), list(range(25, 30)))
     assert [(each.cause, each.ad) for each in found[29]] == [("ad_without_clicks", "C")]
     assert found[29][0].since_ms == pytest.approx(MONDAY_MS + 24 * HOUR_MS, abs=HOUR_MS / 2)
+
+
+def hours_of(site, hours, rates, shown=333):
+    """Of an even split among the ads that have a rate."""
+    for _ in range(hours):
+        ads = np.arange(shown) % len(rates)
+        site.count(1, ads, site.random.random(shown) < np.array(rates)[ads])
+
+
+@pytest.mark.statistical
+def test_two_trackers_that_break_together_are_both_named_in_the_campaigns_time():
+    site = dirty.Site(seed(), ads=["A", "B", "C"], timezone="Europe/Berlin")
+    hours_of(site, 16, [0.12, 0.08, 0.06])
+    hours_of(site, 8, [0, 0, 0.06])
+    assert sorted(each.ad for each in site.troubles()) == ["A", "B"]
+    assert site.weights()[2] > 0.85
+    verdict = verdict_in_words(site.result().answers.finding, zone=site.campaign.spec.zone)
+    assert "favour" not in verdict
+    assert verdict.count(" CET") == 2
+
+
+def test_an_ad_without_a_first_click_is_named_once_that_is_telling_and_until_it_has_one():
+    site = dirty.Site(0, ads=["A", "B", "C"])
+    hours_of(site, 3, [0, 0.02, 0.02])
+    assert site.troubles() == []
+    hours_of(site, 12, [0, 0.02, 0.02])
+    [trouble] = site.troubles()
+    assert trouble.text.startswith("A has never been clicked, in 1,665 impressions since 6 Jan 2020 00:00 UTC.")
+    hours_of(site, 1, [0.04, 0.02, 0.02])
+    assert site.troubles() == []
+
+
+@pytest.mark.parametrize(("before", "last"), [(0.1, 0.1), (0.1, 0), (0, 0)])
+def test_a_paused_ad_is_not_expected_to_have_clicks(before, last):
+    site = dirty.Site(0, ads=["A", "B", "C"])
+    hours_of(site, 12, [0.1, 0.1, before])
+    hours_of(site, 6, [0.1, 0.1, last])
+    assert len(site.troubles()) == (last == 0)
+    site.command(Pause(campaign="summer", ad="C", paused=True))
+    hours_of(site, 12, [0.1, 0.1])
+    assert site.troubles() == []
+    site.command(Pause(campaign="summer", ad="C", paused=False))
+    hours_of(site, 2, [0.1, 0.1, 0.1])
+    assert site.troubles() == []
 
 
 def test_late_and_unmet_clicks_are_judged_by_what_came_lately(memory):
