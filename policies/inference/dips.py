@@ -229,13 +229,18 @@ class _Search:
             cells,
             with_edges=slice(cells.start, first_click + 1),
             lasts=never_clicked,
-            is_sure=bool(evidence >= needed and evidence >= needed * self._least_dispersions[ad]),
+            is_sure=bool(evidence >= needed and evidence >= needed * self._launch_dispersion(ad)),
             clicks_due=due,
             others_work=True,
             others_due=clicks_beside,
             recovery=0 if never_clicked else np.inf,
             never_clicked=never_clicked,
         )
+
+    def _launch_dispersion(self, ad: int) -> float:
+        """An ad with few clicks cannot show that they come in clusters, but the whole campaign does."""
+        of_campaign = _roughness(self._clicks.sum(axis=0), self._rates @ self._exposure)
+        return max(of_campaign, float(self._least_dispersions[ad]))
 
     def _rate_of_others(self, ad: int) -> float:
         """As far as they ran beside this one. It is infinite if they never did."""
