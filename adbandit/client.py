@@ -92,11 +92,16 @@ class Client:
             choice.eligible = menu.ads if menu and menu.is_narrowed else None
         return page
 
-    def impression(self, choice: Choice, impression_id: str | int | None = None) -> str:
-        """Reports that the ad was shown, and returns the id for its click. It never waits for Kafka."""
+    def impression(
+        self, choice: Choice, impression_id: str | int | None = None, *, customer: str | int | None = None
+    ) -> str:
+        """Reports that the ad was shown, and returns the id for its click. It never waits for Kafka.
+
+        `customer` is who saw it, by the id that their orders carry.
+        """
         impression_id = os.urandom(16).hex() if impression_id is None else impression_id
         self._background.notice_fork()
-        self._impressions.send(_events.impression(choice, impression_id))
+        self._impressions.send(_events.impression(choice, impression_id, customer))
         return str(impression_id)
 
     def click(self, campaign: str | int | None, impression_id: str | int) -> None:
@@ -106,15 +111,24 @@ class Client:
 
     def conversion(
         self,
-        campaign: str | int | None,
-        impression_id: str | int,
+        campaign: str | int | None = None,
+        impression_id: str | int | None = None,
         conversion_id: str | int | None = None,
         value: Decimal | float | str | None = None,
         currency: str | None = None,
+        *,
+        customer: str | int | None = None,
+        refund_id: str | int | None = None,
     ) -> None:
-        """Reports an order that followed a click, or with a negative value a refund. It never waits for Kafka."""
+        """Reports an order, or with a negative value a refund. It never waits for Kafka.
+
+        An order needs its `impression_id` or its `customer`. With only a customer, it counts in each campaign that
+        reached them. A refund needs its order's `conversion_id` or `impression_id`, and `refund_id` tells equal
+        refunds apart. An event that could never be valid raises `ValueError`.
+        """
+        event = _events.conversion(campaign, impression_id, conversion_id, value, currency, customer, refund_id)
         self._background.notice_fork()
-        self._conversions.send(_events.conversion(campaign, impression_id, conversion_id, value, currency))
+        self._conversions.send(event)
 
     @property
     def dropped_events(self) -> int:
