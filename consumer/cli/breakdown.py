@@ -10,6 +10,7 @@ from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import counted
 from consumer.pages.steps import Step
 from consumer.pages.trend import Lines, Trend
+from consumer.results.after_view import sold_as_json
 from consumer.results.breakdown import By, Row, breakdown, days_within, hours_within
 from consumer.results.result import Case
 from policies.answers.wording import decimals
@@ -24,14 +25,16 @@ NARROWEST_HEADING, COLUMN_GAP = 13, 3  # In characters.
 
 def breakdown_as_json(case: Case, by: By) -> dict[str, list[dict[str, Any]]]:
     """What the campaign's entry gains. Its keys are a promise to users."""
-    return {f"by_{by}": [_as_json(row, by) for row in breakdown(case, by)]}
+    return {f"by_{by}": [_as_json(row, by, case.campaign.with_views) for row in breakdown(case, by)]}
 
 
-def _as_json(row: Row, by: By) -> dict[str, Any]:
+def _as_json(row: Row, by: By, with_views: bool) -> dict[str, Any]:
     when = {"day": row.day.isoformat() if row.day else None}
     if by is By.HOUR:
         when["hour"] = row.hour.isoformat() if row.hour else None
     counts = row.counts._asdict() | {"revenue": float(row.counts.revenue)}
+    if with_views:
+        counts["after_view"] = sold_as_json(row.after_view)
     return when | {"ad": row.ad, **counts, "share": row.share, "reward_rate": row.reward_rate}
 
 

@@ -7,7 +7,7 @@ from consumer.admin.status.undeclared import Undeclared
 from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import some_of
 from consumer.learner.campaigns.imports import INCOMPLETE
-from consumer.results.ads_table import ads_table, dates_text, limits_table
+from consumer.results.ads_table import ads_table, dates_text, limits_table, orders_table
 from consumer.results.result import Result
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import (
@@ -164,6 +164,10 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
         say(sentence)
     if answers.unheard:
         say(unheard_in_words(answers.unheard))
+    order_headers, order_rows = orders_table(campaign)
+    if order_rows:
+        say("")
+        print_table(order_headers, order_rows)
     if limit_rows:
         say("")
         print_table(["limits of", *limit_headers[1:]], limit_rows)

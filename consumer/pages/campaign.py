@@ -13,14 +13,16 @@ from consumer.pages.links import Page
 from consumer.pages.panels import Panel, Panels
 from consumer.pages.rendering import render
 from consumer.pages.span import Span, presets
+from consumer.pages.steps import Step
 from consumer.pages.trend import LEAST_IMPRESSIONS
 from consumer.results.ad_rows import ad_rows
 from consumer.results.ads_table import dates_text, limits_table
+from consumer.results.after_view import Sold, total_sold
 from consumer.results.breakdown import By, undated_impressions
-from consumer.results.counted import total
+from consumer.results.counted import Counted, total
 from consumer.results.holdout import holdout_groups
 from policies.answers import wording
-from policies.counts.zone import DAY_MS
+from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.rewards import clicks
 
 OUTCOMES = {
@@ -56,6 +58,7 @@ class CampaignView:
         self.changes = list(enumerate(result.changes, 1))
         self.places = wording.decimals(row.rate.mean for row in self.ads if row.rate)
         self.with_sales = self.campaign.with_sales
+        self.after_view = total_sold([row.after_view for row in self.ads]) if self.campaign.with_views else None
         self.ledger = as_shown(subject.overview.ledger, self.with_sales)
         self.troubles = [*subject.overview.troubles, *result.faults]
         self.dates = dates_text(self.campaign)
@@ -77,6 +80,20 @@ class CampaignView:
             least_impressions=LEAST_IMPRESSIONS,
             letters=LETTERS,
         )
+
+    @staticmethod
+    def after_click(counts: Counted, after_view: Sold) -> Sold:
+        return Sold(counts.conversions, counts.revenue).minus(after_view)
+
+    def after_view_in(self, step: Step, start_ms: int) -> Sold | None:
+        """Of all the ads. None if it is not known, as for a step of under an hour."""
+        case = self.subject.case
+        if case.after_view is None or step.length_ms < HOUR_MS:
+            return None
+        if step.is_day:
+            day = formats.day_of(start_ms, step.zone)
+            return total_sold([case.after_view.on_day(ad, day) for ad in case.ads])
+        return total_sold([case.after_view.in_hour(ad, start_ms) for ad in case.ads])
 
     def rate(self, value: float) -> str:
         return "-" if math.isnan(value) else self.campaign.reward.rate_text(value, self.places)

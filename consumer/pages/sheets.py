@@ -8,7 +8,8 @@ from decimal import Decimal
 
 from consumer.pages.listing import ListRow
 from consumer.pages.span import Span
-from consumer.results.ad_rows import ad_rows
+from consumer.results.ad_rows import AdRow, ad_rows
+from consumer.results.after_view import Sold
 from consumer.results.breakdown import By, breakdown
 from consumer.results.counted import Counted
 from consumer.results.result import Case
@@ -18,36 +19,58 @@ HEADERS = {
     By.DAY: ["day", "ad", *Counted._fields, "currency"],
     By.HOUR: ["day", "hour", "hour_utc", "ad", *Counted._fields, "currency", "share", "reward", "reward_rate"],
 }
+AFTER_VIEW = [f"{name}_after_view" for name in Sold._fields]  # They come last, and only if a campaign has that part.
 
 
 def over_time(case: Case, span: Span, by: By) -> bytes:
-    return _sheet(HEADERS[by], _cells_over_time(case, span, by))
+    return _sheet([*HEADERS[by], *_after_view_headers(case)], _cells_over_time(case, span, by))
 
 
 def all_over_time(cases: Iterable[Case], span: Span, by: By) -> bytes:
-    rows = ([case.name, *cells] for case in cases for cells in _cells_over_time(case, span, by))
-    return _sheet(["campaign", *HEADERS[by]], rows)
+    """Each case is let go once its lines are written, so which columns there are is known only at the end."""
+    parts = [
+        (case.campaign.with_views, _lines([case.name, *cells] for cells in _cells_over_time(case, span, by)))
+        for case in cases
+    ]
+    headers = ["campaign", *HEADERS[by]]
+    if not any(with_views for with_views, _ in parts):
+        return _file(headers, (lines for _, lines in parts))
+    zeros = ",0" * len(AFTER_VIEW)  # No name holds a line break, so each one ends a row.
+    filled = (lines if with_views else lines.replace("\r\n", f"{zeros}\r\n") for with_views, lines in parts)
+    return _file([*headers, *AFTER_VIEW], filled)
+
+
+def _after_view_headers(case: Case) -> list[str]:
+    return AFTER_VIEW if case.campaign.with_views else []
+
+
+def _after_view_cells(case: Case, sold: Sold | None) -> Sequence[object]:
+    if not case.campaign.with_views:
+        return []
+    return [None] * len(AFTER_VIEW) if sold is None else sold
 
 
 def _cells_over_time(case: Case, span: Span, by: By) -> Iterator[list[object]]:
     currency, reward = case.campaign.currency, case.campaign.reward.name
     for row in breakdown(case, by, *span):
-        day = row.day or "undated"
+        day, after_view = row.day or "undated", _after_view_cells(case, row.after_view)
         if by is By.DAY:
-            yield [day, row.ad, *row.counts, currency]
+            yield [day, row.ad, *row.counts, currency, *after_view]
         else:
             hours = [row.hour.isoformat(), row.hour.astimezone(UTC).isoformat()] if row.hour else [None, None]
-            yield [day, *hours, row.ad, *row.counts, currency, row.share, reward, row.reward_rate]
+            yield [day, *hours, row.ad, *row.counts, currency, row.share, reward, row.reward_rate, *after_view]
 
 
 def by_ad(case: Case, span: Span) -> bytes:
     campaign = case.campaign
-    cells = (
-        (ad, *counts, campaign.currency, campaign.reward.name, *(rate or [None] * 3), weight, standing, state)
-        for ad, counts, rate, weight, standing, state in ad_rows(case, case.result(*span))
-    )
+
+    def cells(row: AdRow) -> list[object]:
+        answer = [campaign.reward.name, *(row.rate or [None] * 3), row.weight, row.standing, row.state]
+        return [row.name, *row.counts, campaign.currency, *answer, *_after_view_cells(case, row.after_view)]
+
     rates = ["reward", "reward_rate", "reward_low", "reward_high"]
-    return _sheet(["ad", *Counted._fields, "currency", *rates, "weight", "standing", "state"], cells)
+    headers = ["ad", *Counted._fields, "currency", *rates, "weight", "standing", "state", *_after_view_headers(case)]
+    return _sheet(headers, map(cells, ad_rows(case, case.result(*span))))
 
 
 def by_campaign(rows: Iterable[ListRow]) -> bytes:
@@ -67,11 +90,18 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
 
 
 def _sheet(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    return _file(headers, [_lines(rows)])
+
+
+def _lines(rows: Iterable[Sequence[object]]) -> str:
     """Text is quoted, so that a spreadsheet that splits at semicolons finds no formula inside a name either."""
     writer = csv.writer(buffer := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-    csv.writer(buffer).writerow(headers)
     writer.writerows(map(_cell, row) for row in rows)
-    text = buffer.getvalue()
+    return buffer.getvalue()
+
+
+def _file(headers: Sequence[str], lines: Iterable[str]) -> bytes:
+    text = "".join([",".join(headers), "\r\n", *lines])
     return text.encode("ascii" if text.isascii() else "utf-8-sig")  # Excel needs the mark to read UTF-8.
 
 

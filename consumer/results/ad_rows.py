@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from consumer.results.ads_table import HOLDS
+from consumer.results.after_view import Sold
 from consumer.results.counted import Counted
 from consumer.results.result import Case, Result
 from policies.answers.answer import Rate
@@ -18,12 +19,13 @@ class AdRow(NamedTuple):
     weight: float | None
     standing: str
     state: str  # Why it is not being shown, if it is not.
+    after_view: Sold | None  # As in `AdTotals`.
 
 
 def ad_rows(case: Case, result: Result) -> list[AdRow]:
     """The leader is first. Among many ads, the interval's low end ranks the rest, so that luck does not."""
     finding, now = result.answers.finding, case.campaign.ads
-    counts = _counts(case, result)
+    counts, after_view = _counts(case, result), _after_view(result)
     priced = not result.campaign.reward.is_money or any(each.revenue for each in counts.values())
     standings = dict.fromkeys(finding.beaten, "beaten") | dict.fromkeys(finding.tied, "tied")
     if finding.leader is not None and not too_early(finding):
@@ -36,6 +38,7 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
             now[ad].weight if ad in now else None,
             standings.get(ad, ""),
             "removed" if ad not in now else HOLDS[hold] if (hold := now[ad].not_shown) else "",
+            after_view.get(ad),
         )
         for ad, own in counts.items()
     ]
@@ -45,6 +48,12 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
         return row.name != finding.leader, not row.rate, -worth, -row.counts.impressions
 
     return sorted(rows, key=rank)
+
+
+def _after_view(result: Result) -> dict[str, Sold | None]:
+    if result.first or result.last:
+        return {ad: row.after_view for ad, row in result.campaign.ads.items()}
+    return dict(result.campaign.after_view or {})
 
 
 def _counts(case: Case, result: Result) -> dict[str, Counted]:

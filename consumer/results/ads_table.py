@@ -2,6 +2,7 @@
 
 from datetime import datetime, time, timedelta
 
+from consumer.results.after_view import Sold
 from consumer.results.allowances import Hold
 from consumer.results.report import CampaignReport
 from policies.answers.answer import Answers
@@ -41,6 +42,16 @@ def ads_table(campaign: CampaignReport, answers: Answers) -> tuple[list[str], li
             ]
         )
     return ["ad", "impressions", "clicks", *sales, campaign.reward.rate_column, "95% interval", "weight"], rows
+
+
+def orders_table(campaign: CampaignReport) -> tuple[list[str], list[list[str]]]:
+    """Each ad's conversions and revenue, by what they followed. It has no rows unless the campaign counts views."""
+    revenue, rows = f"revenue {campaign.currency or ''}".strip(), []
+    for ad, row in campaign.ads.items():
+        if row.after_view is not None:
+            after_click = Sold(row.conversions, row.revenue).minus(row.after_view)
+            rows.append([ad, *(f"{number:,}" for number in (*after_click, *row.after_view))])
+    return ["conversions of", "after a click", revenue, "after a view", revenue], rows
 
 
 def limits_table(campaign: CampaignReport) -> tuple[list[str], list[list[str]]]:

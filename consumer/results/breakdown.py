@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consumer.results.after_view import AfterViewOverTime, Sold
 from consumer.results.counted import Counted
 from consumer.results.result import Case, day_numbers, span_of
 from policies.counts.kinds import IMPRESSIONS
@@ -28,6 +29,7 @@ class Row(NamedTuple):
     counts: Counted
     share: float | None  # Of the impressions in that hour or day.
     reward_rate: float | None  # Per impression.
+    after_view: Sold | None = None  # As in `AdTotals`.
 
 
 def breakdown(case: Case, by: By, first: date | None = None, last: date | None = None) -> list[Row]:
@@ -39,7 +41,18 @@ def breakdown(case: Case, by: By, first: date | None = None, last: date | None =
         with_hour = _rows(case, hours_within(case, first, last), By.HOUR)
         dated = sorted([*without_hour, *with_hour], key=lambda row: row.day or date.min)
     undated = {} if first or last else case.undated()
-    return [*(Row(None, None, ad, counts, None, None) for ad, counts in undated.items()), *dated]
+    rows = [*(Row(None, None, ad, counts, None, None) for ad, counts in undated.items()), *dated]
+    if case.after_view is None:
+        return rows
+    return [row._replace(after_view=_after_view(case.after_view, row, by)) for row in rows]
+
+
+def _after_view(over_time: AfterViewOverTime, row: Row, by: By) -> Sold | None:
+    if row.hour:
+        return over_time.in_hour(row.ad, round(1000 * row.hour.timestamp()))
+    if row.day is None:
+        return over_time.undated(row.ad)
+    return over_time.on_day(row.ad, row.day) if by is By.DAY else over_time.without_hour_on(row.ad, row.day)
 
 
 def undated_impressions(case: Case) -> int:

@@ -15,6 +15,7 @@ from consumer.learner.join.ledger import DelayHistogram, Ledger
 from consumer.learner.join.nameless import OfferTally, unclaimed
 from consumer.learner.join.sales_ledger import ConversionFacts
 from consumer.learner.shard import Shard
+from consumer.results.after_view import Sold, after_view_by_ad
 from consumer.results.allowances import Allowances, Hold
 from consumer.results.recommendation import Decision
 from policies.bandits.policy import Policy
@@ -51,6 +52,7 @@ class AdTotals:
     revenue: Decimal
     not_shown: Hold | None = None
     limits: LimitsUsed | None = None
+    after_view: Sold | None = None  # Part of its sales. None if the campaign has no such part, or it is not known.
 
     @property
     def is_running(self) -> bool:
@@ -71,6 +73,12 @@ class CampaignReport:
     starts: datetime | None
     ends: datetime | None
     quiet_until_ms: int  # As from the function of that name.
+    after_view: dict[str, Sold] | None = None  # As from `after_view_by_ad`, and for all time.
+
+    @property
+    def with_views(self) -> bool:
+        """Whether its results show the orders after a view apart."""
+        return self.after_view is not None
 
 
 @dataclass(frozen=True)
@@ -132,7 +140,8 @@ def declared_in(shard: Shard) -> dict[str, Campaign]:
 
 def shows_sales(shard: Shard, campaign: Campaign, conversions: int) -> bool:
     """Whether its results have conversions and revenue. `conversions` are those of every ad that it has had."""
-    return bool(shard.join.conversions.facts.on or conversions or campaign.reward.needs_conversions)
+    expects_them = campaign.reward.needs_conversions or campaign.spec.view_window_seconds
+    return bool(shard.join.conversions.facts.on or conversions or expects_them)
 
 
 def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None) -> CampaignReport:
@@ -142,6 +151,9 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
     sales, weights = shard.counts.sales(campaign.slots_of(ads)), decision.split.weights if decision else None
     filled, allowances = (decision.split.filled, decision.allowances) if decision else (1, None)
     spec, zone = campaign.spec, campaign.spec.zone
+    of_every_ad = sales if len(ads) == len(campaign.slots) else shard.counts.sales(campaign.slots_of(campaign.slots))
+    with_sales = shows_sales(shard, campaign, conversions=sum(of_every_ad[0]))
+    after_view = after_view_by_ad(shard, campaign) if with_sales else None
     rows = {
         ad: AdTotals(
             shown,
@@ -153,12 +165,11 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
             as_decimal(micros) if micros else NOTHING,
             Hold.PAUSED if campaign.paused or ad in paused else allowances.hold(ad) if allowances else None,
             _limits_used(ad, spec.limits[ad], zone, shown, allowances) if ad in spec.limits else None,
+            after_view[ad] if after_view else None,
         )
         for ad, shown, clicked, rate, orders, micros in zip(ads, *columns, *sales, strict=True)
     }
     currency, dates = shard.counts.currency(campaign), _times(spec.bounds_ms(zone), zone)
-    of_every_ad = sales if len(ads) == len(campaign.slots) else shard.counts.sales(campaign.slots_of(campaign.slots))
-    with_sales = shows_sales(shard, campaign, conversions=sum(of_every_ad[0]))
     return CampaignReport(
         campaign.policy,
         campaign.paused,
@@ -170,6 +181,7 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
         zone,
         *dates,
         quiet_until_ms(shard, campaign, shard.watermarks.complete_until()),
+        after_view,
     )
 
 

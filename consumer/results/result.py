@@ -8,6 +8,7 @@ import numpy as np
 
 from consumer.journal.inheritance import Note
 from consumer.learner.shard import Shard
+from consumer.results.after_view import AfterViewOverTime
 from consumer.results.apart import Apart
 from consumer.results.counted import Counted, by_ad
 from consumer.results.recommendation import FALLING_BACK, Decision
@@ -65,12 +66,13 @@ class Case:
     def of(cls, shard: Shard, name: str, decision: Decision | None) -> "Case":
         campaign, counts = shard.catalog.campaigns[name], shard.counts
         weights = (decision.split.weights or None) if decision and POLICIES[decision.policy].weights_last else None
+        used = counts.history(campaign).copy_without_logs()  # First, so that the report sees what was queued.
         return cls(
             name,
             report_campaign(shard, campaign, decision),
             list(campaign.slots),
             weights,
-            counts.history(campaign).copy_without_logs(),
+            used,
             campaign.windows,
             counts.features(campaign),
             frozenset(f.name for f in counts.vocabulary.features.get(campaign.number, []) if f.too_many_values),
@@ -82,6 +84,12 @@ class Case:
     def history(self) -> History:
         """All that was counted."""
         return self.used.counted()
+
+    @cached_property
+    def after_view(self) -> AfterViewOverTime | None:
+        """None unless its results show the orders after a view apart."""
+        lifetime = self.campaign.after_view
+        return None if lifetime is None else AfterViewOverTime(self.history, self.ads, self.campaign.zone, lifetime)
 
     def result(self, first: date | None = None, last: date | None = None) -> Result:
         """Whatever the statistics raise, the counts can still be shown, and so can every other campaign."""
@@ -132,7 +140,8 @@ class Case:
                 impressions, clicks, conversions, revenue = Counted.of(*row)
                 counted = AdTotals(impressions, clicks, rate, None, False, conversions, revenue)
                 state = {key: getattr(now, key) for key in ("weight", "paused", "not_shown", "limits")} if now else {}
-                rows[ad] = replace(counted, **state)
+                after_view = self.after_view.between(ad, first_day, last_day) if self.after_view else None
+                rows[ad] = replace(counted, after_view=after_view, **state)
         return rows
 
 

@@ -50,7 +50,10 @@ GAUGES = {
     "clicks_gained_low": ("The lower end of its interval.", ("campaign",)),
     "clicks_gained_high": ("The upper end of its interval.", ("campaign",)),
     "revenue": ("The value of an ad's conversions, less refunds.", AD),
-    "campaign_revenue": ("The same for all the ads that a campaign has had.", CAMPAIGN),
+    "conversions_after_view": ("The part of an ad's conversions that followed a view, and no click.", AD),
+    "revenue_after_view": ("The same for its revenue.", AD),
+    "campaign_view_window_seconds": ("A campaign's view window, if it has one.", CAMPAIGN),
+    "campaign_revenue": ("The revenue of all the ads that a campaign has had.", CAMPAIGN),
     "reward_gained": ("The same as the clicks gained, in the campaign's reward.", ("campaign", "reward")),
     "reward_gained_low": ("The lower end of its interval.", ("campaign", "reward")),
     "reward_gained_high": ("The upper end of its interval.", ("campaign", "reward")),
@@ -106,6 +109,7 @@ class WorkerCollector(Collector):
                 buckets = list(zip(bounds, accumulate(shard.delays.counts), strict=True))
                 delays.add_metric([str(shard.number)], buckets, shard.delays.total_ms / 1000)
         samples += (sample for campaign, _ in served for sample in _total_samples(campaign))
+        samples += _view_window_samples(served)
         samples += self._attention_samples(watched)
         reports = self._busiest(served, self._worker.max_metric_series - len(samples) - len(delays.samples) - SPARE)
         owners = {campaign.name: each for campaign, each in served}
@@ -153,11 +157,16 @@ class WorkerCollector(Collector):
             assert each.shard
             campaign = each.shard.catalog.campaigns[overview.name]
             per_ad, answers = (6, 7) if overview.with_sales else (4, 4)
-            if (series := per_ad * len(campaign.spec.ads) + answers) <= room:
+            series = per_ad * len(campaign.spec.ads) + answers
+            if series > room:
+                continue
+            with self._worker.shards.lock:
+                report = report_campaign(each.shard, campaign, self._worker.publisher.latest.get(overview.name))
+            if report.with_views:
+                series += 2 * len(report.ads)
+            if series <= room:
                 room -= series
-                with self._worker.shards.lock:
-                    decision = self._worker.publisher.latest.get(overview.name)
-                    reports[overview.name] = report_campaign(each.shard, campaign, decision)
+                reports[overview.name] = report
         return reports
 
     def _case(self, each: Owned, name: str) -> Case:
@@ -201,6 +210,13 @@ def _total_samples(campaign: Overview) -> Iterator[Sample]:
         yield "campaign_revenue", (campaign.name,), float(campaign.revenue)
 
 
+def _view_window_samples(served: list[tuple[Overview, Owned]]) -> Iterator[Sample]:
+    for overview, each in served:
+        assert each.shard
+        if seconds := each.shard.catalog.campaigns[overview.name].spec.view_window_seconds:
+            yield "campaign_view_window_seconds", (overview.name,), seconds
+
+
 def _campaign_samples(name: str, campaign: CampaignReport, answers: Answers | None) -> Iterator[Sample]:
     if answers:
         yield "verdict", (name, answers.finding.verdict, answers.finding.leader or ""), 1
@@ -213,6 +229,9 @@ def _campaign_samples(name: str, campaign: CampaignReport, answers: Answers | No
         yield "click_rate", (name, ad), row.estimated_rate
         if campaign.with_sales:
             yield from (("conversions", (name, ad), row.conversions), ("revenue", (name, ad), float(row.revenue)))
+        if row.after_view is not None:
+            yield "conversions_after_view", (name, ad), row.after_view.conversions
+            yield "revenue_after_view", (name, ad), float(row.after_view.revenue)
         if row.weight is not None:
             yield "weight", (name, ad), row.weight
 

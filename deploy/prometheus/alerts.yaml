@@ -88,7 +88,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Clicks are counted, but no conversions.
+          summary: Traffic is counted, but no conversions.
           description: >-
             {{ $labels.job }} counted no conversion in a time when about {{ $value | printf "%.0f" }} were expected.
             The weights hold meanwhile.

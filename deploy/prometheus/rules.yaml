@@ -67,14 +67,30 @@ groups:
           increase(job_campaign:adbandit_impressions:total[30m])
           * job_campaign:adbandit_clicks:total / clamp_min(job_campaign:adbandit_impressions:total, 1)
       # Conversions are rarer than clicks, so a silence is judged over an hour and over half a day.
-      - record: job:adbandit_conversions:increase1h
-        expr: sum by (job) (increase(job_campaign:adbandit_conversions:total[1h]))
-      - record: job:adbandit_expected_conversions:increase1h
+      - record: job_campaign:adbandit_conversions:increase1h
+        expr: increase(job_campaign:adbandit_conversions:total[1h])
+      # With a view window, orders need no click, so they are expected from the impressions.
+      - record: job_campaign:adbandit_expected_conversions:increase1h
         expr: |
-          sum by (job) (
+          (
+            increase(job_campaign:adbandit_impressions:total[1h])
+            * job_campaign:adbandit_conversions:total / clamp_min(job_campaign:adbandit_impressions:total, 1)
+            and on (job, campaign) max_over_time(adbandit_campaign_view_window_seconds[2m])
+          ) or (
             increase(job_campaign:adbandit_clicks:total[1h])
             * job_campaign:adbandit_conversions:total / clamp_min(job_campaign:adbandit_clicks:total, 1)
           )
+      # An order that names no campaign may count in several. An app that has any takes the highest, and not the sum.
+      - record: job:adbandit_conversions:increase1h
+        expr: |
+          sum by (job) (job_campaign:adbandit_conversions:increase1h)
+          unless on (job) job_shard_outcome:adbandit_records:total{outcome="shared"} > 0
+          or max by (job) (job_campaign:adbandit_conversions:increase1h)
+      - record: job:adbandit_expected_conversions:increase1h
+        expr: |
+          sum by (job) (job_campaign:adbandit_expected_conversions:increase1h)
+          unless on (job) job_shard_outcome:adbandit_records:total{outcome="shared"} > 0
+          or max by (job) (job_campaign:adbandit_expected_conversions:increase1h)
       # A click becomes an orphan only after the window and the grace. Counting it while it waits shows trouble
       # sooner, and the two terms cancel when it stops waiting.
       - record: job:adbandit_unjoined_clicks:increase30m

@@ -111,6 +111,14 @@ HEALTHY = (
 IDLE = {name: re.sub(r"\+\d+", "+0", values) for name, values in HEALTHY.items()}
 GONE = {name: re.sub(r"x90", "x30 stale", values) for name, values in HEALTHY.items()}
 NO_CLICKS = "20000+20x30 20600x59"
+SMALL_SHOPS = {  # Each expects about 11 conversions an hour.
+    name: values
+    for campaign in ("x", "y", "z")
+    for name, values in (
+        traffic(campaign, "1000000+1000x90", "20000+20x90")
+        | series("campaign_conversions_total", "200x90", campaign=campaign)
+    ).items()
+}
 CASES = {
     "healthy": (HEALTHY, None),
     "idle": (IDLE, None),
@@ -131,6 +139,16 @@ CASES = {
     "conversions flow": (HEALTHY | sales("1000+1x90"), None),
     "conversions stop": (HEALTHY | sales("1000+1x10 1010x79"), "ConversionsStopped"),
     "conversions are rare": (HEALTHY | sales("50x90"), None),
+    "conversions stop in small campaigns": (HEALTHY | SMALL_SHOPS, "ConversionsStopped"),
+    "the same few orders counted in each campaign": (HEALTHY | SMALL_SHOPS | outcome("shared", "300x90"), None),
+    "shared orders stop": (HEALTHY | sales("1000+1x10 1010x79") | outcome("shared", "300x90"), "ConversionsStopped"),
+    "orders after a view stop, without any click": (
+        IDLE
+        | traffic("summer", "1000+10x90", "0x90")
+        | sales("100+1x10 110x79")
+        | series("campaign_view_window_seconds", "3600x90", campaign="summer"),
+        "ConversionsStopped",
+    ),
     "conversions are late": (
         HEALTHY | outcome("late", "0+10x90") | of_shard("late_conversions_total", "0+10x90"),
         None,

@@ -17,6 +17,7 @@ from consumer.journal.hashing import shard_of
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, DelayHistogram, as_shown
 from consumer.learner.shard import Shard
+from consumer.results.after_view import sold_as_json
 from consumer.results.allowances import Moment
 from consumer.results.attention.lookout import Lookout
 from consumer.results.attention.strays import Spells, undeclared_campaigns
@@ -97,6 +98,9 @@ def _as_json(result: Result) -> dict[str, Any]:
         for key, apart in (("excluded", result.apart.excluded), ("surplus", result.apart.surplus)):
             counts = apart.get(ad, Counted())
             row[key] = counts._asdict() | {"revenue": float(counts.revenue)}
+        after_view = row.pop("after_view")
+        if report.with_views:
+            row["after_view"] = sold_as_json(after_view)
         if row["limits"]:
             row["limits"] |= _dates_of(row["limits"])
             del row["limits"]["is_over"], row["limits"]["impressions"]
@@ -107,7 +111,7 @@ def _as_json(result: Result) -> dict[str, Any]:
     ]
     if answers.context:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
-    del campaign["with_sales"], campaign["quiet_until_ms"]
+    del campaign["with_sales"], campaign["quiet_until_ms"], campaign["after_view"]
     summary = (
         NO_ANSWERS if result.answers_fault else verdict_in_words(answers.finding, proving=report.policy.seeks_verdict)
     )
