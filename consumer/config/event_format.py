@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, create_model, field_validator, mode
 from consumer.config.event_fields import EVENT_FIELDS
 from consumer.config.event_fields.field import EventField
 from consumer.config.files import Strict
+from consumer.config.paths import FIRST_OF, FieldPath, all_choices, checked_path
 
 UNITS_PER_SECOND = {"unix_seconds": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
 # The keys with which other tools' filters compare. Here they would be read as one more step of the path.
@@ -26,7 +27,6 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-FieldPath = Annotated[str, Field(min_length=1)]
 Paths = Annotated[list[FieldPath], Field(min_length=1), BeforeValidator(_listed)]
 ValuesByPath = dict[str, Annotated[list[bool | int | str], Field(min_length=1), BeforeValidator(_listed)]]
 
@@ -63,6 +63,19 @@ class EventFormat(_PathsOfFields):
         """TOML reads `event.type = "x"` as a table within a table."""
         return dict(_flatten(table, "")) if isinstance(table, dict) else table
 
+    @field_validator("context", mode="before")
+    @classmethod
+    def _one_path_or_one_for_each_feature(cls, context: Any) -> Any:
+        """Otherwise a mistake would be reported once for each of the two forms."""
+        if not isinstance(context, dict) or FIRST_OF in context:
+            return checked_path(context)
+        for feature, path in context.items():
+            try:
+                checked_path(path)
+            except ValueError as error:
+                raise ValueError(f"{feature}: {error}") from None
+        return context
+
     @model_validator(mode="after")
     def _readable_times(self) -> Self:
         pattern = self.timestamp_format
@@ -87,18 +100,27 @@ class EventFormat(_PathsOfFields):
     def mapped_paths(self) -> set[str]:
         """Those whose meaning is known. `exclude` may look at any field, such as an unmapped visitor's id."""
         optional = (self.timestamp, self.eligible, *map(self.path_of, EVENT_FIELDS))
-        return {*self.impression_id, *self.campaign, *self.ad, *optional, *self.filter}
+        return all_choices([*self.impression_id, *self.campaign, *self.ad, *optional, *self.filter])
 
     @property
     def order_paths(self) -> set[str]:
-        return {*self.conversion_id, *self.refund_id, self.value, self.currency}
+        return all_choices([*self.conversion_id, *self.refund_id, self.value, self.currency])
 
-    def path_of(self, field: EventField) -> str:
-        return str(getattr(self, field.name))
+    @property
+    def field_paths(self) -> list[FieldPath]:
+        """Of every field, whichever kind of event has it."""
+        context = self.context.values() if isinstance(self.context, dict) else [self.context]
+        parts = [*self.impression_id, *self.campaign, *self.ad, *self.conversion_id, *self.refund_id]
+        single = [self.timestamp, self.eligible, self.value, self.currency, *map(self.path_of, EVENT_FIELDS)]
+        return [*parts, *single, *context]
 
-    def feature_path(self, feature: str) -> tuple[str, str | None]:
+    def path_of(self, field: EventField) -> FieldPath:
+        path: FieldPath = getattr(self, field.name)
+        return path
+
+    def feature_path(self, feature: str) -> tuple[FieldPath, str | None]:
         """The path to its value, or to an object and the key in that."""
-        if isinstance(self.context, str):
+        if not isinstance(self.context, dict):
             return self.context, feature
         return (self.context[feature], None) if feature in self.context else ("context", feature)
 
@@ -106,6 +128,8 @@ class EventFormat(_PathsOfFields):
 def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         path = prefix + key
+        if key == FIRST_OF:
+            raise ValueError("first_of is for the path of a field. Here each path is a key, with its values")
         if prefix and COMPARISON.fullmatch(key):
             raise ValueError(
                 f"{prefix[:-1]!r} has a table, where a value or a list of values belongs. `filter` keeps the records "

@@ -16,6 +16,7 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.connection import ClientName, Connection, SecurityProtocol
 from consumer.config.event_format import EventFormat
 from consumer.config.files import Strict, explained, read_text, read_toml
+from consumer.config.paths import FIRST_OF
 
 TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
 DEFAULT_SHARDS = 4
@@ -216,6 +217,24 @@ def _with_lists(value: Any, variable: str) -> Any:
     return value
 
 
+def _with_first_of(value: Any, variable: str) -> Any:
+    """pydantic leaves that table, or its list, as text under a key that no model names, such as a feature.
+
+    And it reads a path of digits as a number.
+    """
+    if type(value) is int:
+        return str(value)
+    if isinstance(value, str) and FIRST_OF in value:
+        with suppress(ValueError):  # The mapping says what is wrong with it.
+            return json.loads(value)
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: (_with_lists if key == FIRST_OF else _with_first_of)(inner, f"{variable}__{key}")
+        for key, inner in value.items()
+    }
+
+
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given."""
     values = read_toml(config) if config else {}
@@ -224,9 +243,10 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     except SettingsError as error:
         raise AdbanditError(f"ADBANDIT_* variables: {error}. A table must be written as JSON.") from None
     for name, value in overrides.items():
-        if isinstance(value, dict):
-            for key in value.keys() & {"filter", "exclude"}:
-                value[key] = _with_lists(value[key], f"ADBANDIT_{name}__{key}")
+        if isinstance(value, dict) and Settings.model_fields[name].annotation is EventFormat:
+            for key in value:
+                completed = _with_lists if key in ("filter", "exclude") else _with_first_of
+                value[key] = completed(value[key], f"ADBANDIT_{name}__{key}")
         both_tables = isinstance(value, dict) and isinstance(values.get(name), dict)
         values[name] = values[name] | value if both_tables else value
     with explained("Settings"):

@@ -13,6 +13,7 @@ from consumer.clock import Clock
 from consumer.config.campaigns_file import MAX_NAME_LENGTH
 from consumer.config.event_fields import EVENT_FIELDS, customer, visitor
 from consumer.config.event_format import EventFormat
+from consumer.config.paths import all_choices
 from consumer.config.settings import Settings
 from consumer.decoding.context import NameBook, read_context
 from consumer.decoding.eligible import ListBook
@@ -81,7 +82,9 @@ class EventReader:
     @property
     def more_paths(self) -> set[str]:
         """Beyond those that are looked for in every event."""
-        return self.format.order_paths if self._orders else {self.format.feature_path(f)[0] for f in self.features}
+        if self._orders:
+            return self.format.order_paths
+        return all_choices(self.format.feature_path(feature)[0] for feature in self.features)
 
     def pick(self, records: Records, record_times: NDArray[np.int64]) -> Picked:
         format, texts = self.format, {}

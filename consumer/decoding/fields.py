@@ -9,14 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
+from consumer.config.paths import FieldPath
+
 MAX_ID_LENGTH = 1024
 MISSING = "Field required"
 Records = Mapping[str, Sequence[Any]]  # A column of values for each top-level key.
 Problems = dict[int, str]  # Why records are invalid, by their place in a list. A reason never quotes its record.
 
 
-def column(records: Records, path: str) -> Sequence[Any]:
+def column(records: Records, path: FieldPath) -> Sequence[Any]:
     """None where a record has nothing. A path's numbers are list positions or keys, and a key may itself hold dots."""
+    if not isinstance(path, str):
+        return _first_given(records, path.first_of)
     first, *steps = path.split(".")
     values = records[first]
     if not steps:
@@ -26,7 +30,16 @@ def column(records: Records, path: str) -> Sequence[Any]:
     return [whole if value is None else value for value, whole in zip(values, records[path], strict=True)]
 
 
-def problem_with(name: str, path: str, reason: object) -> str:
+def _first_given(records: Records, paths: Sequence[str]) -> list[Any]:
+    """Each record's first value that is neither missing, null nor empty text."""
+    values = [None if isinstance(value, str) and not value else value for value in column(records, paths[0])]
+    if len(paths) == 1 or all(value is not None for value in values):
+        return values
+    later = _first_given(records, paths[1:])
+    return [fallback if value is None else value for value, fallback in zip(values, later, strict=True)]
+
+
+def problem_with(name: str, path: FieldPath, reason: object) -> str:
     """It gives our name for the field, with the company's path if that differs."""
     return f"{name}: {reason}" if path == name else f"{name} ({path}): {reason}"
 
@@ -86,7 +99,7 @@ def _text(value: Any) -> str | None:
 class TextField:
     """Text of a limited length, or an integer, which stands for its digits."""
 
-    def __init__(self, path: str, max_length: int) -> None:
+    def __init__(self, path: FieldPath, max_length: int) -> None:
         self.path = path
         text = core_schema.str_schema(strict=True, min_length=1, max_length=max_length)
         integer = core_schema.int_schema(strict=True, gt=-(2**128), lt=2**128)

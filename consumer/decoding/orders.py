@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from adbandit._money import micros_of
 from consumer.config.event_fields import customer
 from consumer.config.event_format import EventFormat
+from consumer.config.paths import FieldPath
 from consumer.decoding.fields import MAX_ID_LENGTH, MISSING, Problems, Records, TextField, column, problem_with
 from consumer.journal.hashing import aliases, currency_code
 from consumer.journal.rows import Kind
@@ -91,7 +92,7 @@ class OrderReader:
         return aliases(ids) * np.array(list(map(bool, ids)), np.bool_)
 
 
-def _given(records: Records, paths: Sequence[str], count: int) -> Flags:
+def _given(records: Records, paths: Sequence[FieldPath], count: int) -> Flags:
     """By path and record."""
     flags = [[value not in (None, "") for value in column(records, path)] for path in paths]
     return np.array(flags, np.bool_).reshape(len(paths), count)

@@ -107,7 +107,7 @@ class Parser:
         for value, text, own in zip_longest(readable, _json_texts(readable, framed), framed):
             with suppress(Exception):  # Reading its fields says what is wrong with it.
                 if own and own.reader.read:
-                    records.append(own.reader.read(own.payload))
+                    records.append((own.reader.read_whole or own.reader.read)(own.payload))
                 elif text:
                     records.append(self._custom(value or b"") if self._custom else msgspec.json.decode(text))
         return [record for record in records if isinstance(record, Mapping)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.event_format import EventFormat
+from consumer.config.paths import choices
 from consumer.journal.hashing import ad_target
 from consumer.journal.rows import FEATURE_FIELDS, Kind, Rows
 from policies.counts.parts.segments import MAX_VALUES
@@ -24,10 +25,9 @@ def findings(
             continue
         values = own[field][own[field] != 0] if field in (own.dtype.names or ()) else own["key"][:0]
         counts = np.sort(np.unique(values, return_counts=True)[1])[::-1]
-        where, has = (
-            ".".join(filter(None, format.feature_path(feature))),
-            f"{len(values):,} of {len(own):,} impressions",
-        )
+        path, key = format.feature_path(feature)
+        where = " or ".join(f"{choice}.{key}" if key else choice for choice in choices(path))
+        has = f"{len(values):,} of {len(own):,} impressions"
         if not len(values):
             yield False, f"None of {len(own):,} impressions has the feature {feature!r}, which is read from {where}."
         elif counts[:MAX_VALUES].sum() < len(values) / 2 or len(counts) > 0.9 * len(values) >= LEAST_FOR_AN_ID:

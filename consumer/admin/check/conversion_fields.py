@@ -1,20 +1,46 @@
 """The part of `check` that looks at whether conversions will count as their sender means them to."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from consumer.admin.check.attribution import BY_CUSTOMER
 from consumer.config.campaigns_file import CampaignSpec
-from consumer.journal.hashing import currency_letters
-from consumer.journal.rows import Kind, Rows
+from consumer.config.files import counted, some_of
+from consumer.journal.hashing import campaign_target, currency_letters
+from consumer.journal.rows import Kind, Rows, is_of
 from policies.rewards import REWARDS
+
+BY_IMPRESSION = (Kind.CONVERSION, Kind.NAMELESS_CONVERSION)
+REFUNDS = (Kind.REFUND, Kind.SHARED_REFUND)
 
 
 def advice(rows: Rows, declared: Mapping[str, CampaignSpec]) -> Iterator[str]:
-    if not len(conversions := rows[rows["kind"] >= Kind.CONVERSION]):
+    orders, refunds = rows[is_of(rows, *BY_IMPRESSION, *BY_CUSTOMER)], rows[is_of(rows, *REFUNDS)]
+    if len(orders):
+        yield from _of_orders_by_impression(rows)
+        if without_id := np.count_nonzero(is_of(orders, *BY_CUSTOMER) & (orders["order"] == 0)):
+            yield (
+                f"There is no conversion_id in {counted(int(without_id), 'order')} by customer, so no refund can name "
+                "them, and two count as one if their customers, times and values are the same."
+            )
+        if not orders["micros"].any() and any(REWARDS[spec.reward].is_money for spec in declared.values()):
+            total = f"{len(orders):,} conversions"
+            yield f"None of {total} has a value, so there is no revenue to learn from. Map `value` under [conversions]."
+        yield from _of_currencies(orders, declared)
+    if len(refunds):
+        yield _of_refunds(refunds, orders)
+
+
+def _of_orders_by_impression(rows: Rows) -> Iterator[str]:
+    conversions, shown = rows[is_of(rows, *BY_IMPRESSION)], rows[is_of(rows, Kind.IMPRESSION)]
+    if not len(conversions):
         return
-    total, shown = f"{len(conversions):,} conversions", rows[rows["kind"] == Kind.IMPRESSION]
-    clicks = rows["key"][np.isin(rows["kind"], [Kind.CLICK, Kind.NAMELESS_CLICK])]
+    total = f"{len(conversions):,} conversions"
+    if is_of(rows, *BY_CUSTOMER).any():
+        total += " with an impression id"
+    clicks = rows["key"][is_of(rows, Kind.CLICK, Kind.NAMELESS_CLICK)]
     if "alias" in (rows.dtype.names or ()):
         clicked = shown[np.isin(shown["key"], clicks) | np.isin(shown["alias"], clicks)]
         clicks = np.concatenate([clicks, clicked["key"], clicked["alias"]])
@@ -24,8 +50,41 @@ def advice(rows: Rows, declared: Mapping[str, CampaignSpec]) -> Iterator[str]:
     )
     if without_id := np.count_nonzero(conversions["order"] == 0):
         yield f"{without_id:,} of {total} have no conversion_id, so only one of them counts for each impression."
-    if not conversions["micros"].any() and any(REWARDS[spec.reward].is_money for spec in declared.values()):
-        yield f"None of {total} has a value, so there is no revenue to learn from. Map `value` under [conversions]."
-    if len(currencies := np.unique(conversions["currency"][conversions["currency"] > 0])) > 1:
-        names = ", ".join(str(currency_letters(code)) for code in currencies.tolist())
-        yield f"The conversions are in {names}. A campaign counts only those in its own `currency`."
+
+
+def _of_refunds(refunds: Rows, orders: Rows) -> str:
+    has_order = np.zeros(len(refunds), np.bool_)
+    for field in ("order", "key"):
+        has_order |= (refunds[field] != 0) & np.isin(refunds[field], orders[field])
+    text = f"The sample holds the order of {has_order.sum():,} of {counted(len(refunds), 'refund')}."
+    if not has_order.any():
+        return f"{text} Unless their orders are all older, check that a refund's conversion_id is that of its order."
+    if not has_order.all():
+        return f"{text} The orders of the others may be older. A refund counts only if its order has."
+    return text
+
+
+def _of_currencies(orders: Rows, declared: Mapping[str, CampaignSpec]) -> Iterator[str]:
+    by_target: dict[int, Counter[str]] = {}  # Those that name no campaign are under 0.
+    for target, code in orders[orders["currency"] > 0][["target", "currency"]].tolist():
+        by_target.setdefault(target, Counter())[str(currency_letters(code))] += 1
+    totals = sum(by_target.values(), Counter[str]())
+    without_rate: dict[str, list[str]] = {}
+    mixed = []
+    for name, spec in declared.items():
+        currencies = {*by_target.get(0, ()), *by_target.get(campaign_target(name), ())}
+        if spec.currency:
+            for currency in currencies - {spec.currency, *spec.exchange_rates}:
+                without_rate.setdefault(currency, []).append(repr(name))
+        elif len(currencies) > 1:
+            mixed.append(repr(name))
+    for currency, names in sorted(without_rate.items()):
+        yield (
+            f"The sample has {counted(totals[currency], 'order')} in {currency}. Such orders would not count in "
+            f"{some_of(names)}, for lack of a rate. Add {currency} to `exchange_rates`."
+        )
+    if mixed or (len(totals) > 1 and not declared):
+        yield (
+            f"The conversions are in {', '.join(sorted(totals))}. Only one currency would count in "
+            f"{some_of(mixed) or 'a campaign'}. Set `currency`, and `exchange_rates` for the others."
+        )

@@ -1,6 +1,6 @@
 """`adbandit check`: would a worker run here, and count the right things? It changes nothing."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,22 +9,36 @@ from typing import Any
 import numpy as np
 
 from adbandit._errors import AdbanditError, CannotDecodeYet, Denied
-from adbandit._kafka.api import Batch, Cluster, Topic
-from consumer.admin.check import context_fields, conversion_fields, exclusions, optional_fields
+from adbandit._kafka.api import Batch, Cluster, Partition, Topic
+from consumer.admin.check import (
+    attribution,
+    context_fields,
+    conversion_fields,
+    customer_fields,
+    exclusions,
+    optional_fields,
+)
 from consumer.admin.check.acls import worker_acls
 from consumer.admin.check.recent_records import newest, plain_reason
+from consumer.admin.check.whole_records import WholeRecords
 from consumer.config.campaigns_file import CampaignsFile, CampaignSpec, Counting
 from consumer.config.files import counted, some_of
 from consumer.config.settings import DEFAULT_SHARDS, Settings
 from consumer.decoding.decoder import Decoder, Picked, decoders
 from consumer.decoding.fields import MISSING, problem_with
-from consumer.journal.rows import MAX_APP_FEATURES, Kind, Rows, joined, row_type
+from consumer.journal.rows import MAX_APP_FEATURES, Kind, Rows, is_of, joined, row_type
 from consumer.storage.state import read_outlines
 from consumer.storage.topic_plans import SAFE_REPLICAS, durability, least_replicas, negotiate
 from consumer.storage.topics import Layout, all_topics, find_topics, leaderless_in, unsafe_settings
 
 MOST_NAMES = 20
 WHOLE_RECORDS = 2_000
+WHOLE_IMPRESSIONS, WHOLE_ORDERS = 20_000, 5_000  # With conversions. Few customers are in both of two small samples.
+KINDS_BY_ROLE = {
+    "impressions": (Kind.IMPRESSION,),
+    "clicks": (Kind.CLICK, Kind.NAMELESS_CLICK),
+    "conversions": (*conversion_fields.BY_IMPRESSION, *attribution.BY_CUSTOMER, *conversion_fields.REFUNDS),
+}
 
 
 @dataclass
@@ -53,13 +67,32 @@ class RecentEvents:
     names: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     whole: list[Mapping[str, Any]] = field(default_factory=list)  # Some impressions, with all their fields.
     complete_from_ms: int = 0  # It holds every impression since then.
+    most_whole: int = WHOLE_RECORDS
+    whole_orders: dict[Partition, deque[Mapping[str, Any]]] = field(default_factory=dict)  # The newest, valid or not.
 
     def note_names(self, events: Picked) -> None:
         self.names.update((campaign, ad) for _, campaign, ad in events.names())
 
+    def note_whole(self, batch: Batch, rows: Rows, decoder: Decoder, partitions: int) -> None:
+        wanted = np.flatnonzero(rows["kind"] == Kind.IMPRESSION)[: self.most_whole - len(self.whole)]
+        self.whole += _whole_records(batch, wanted.tolist(), decoder)
+        for reader in decoder.readers:
+            if reader.kind in KINDS_BY_ROLE["conversions"]:
+                wanted = np.flatnonzero(
+                    is_of(rows, Kind.INVALID, *conversion_fields.BY_IMPRESSION, *attribution.BY_CUSTOMER)
+                )
+                kept = self.whole_orders.setdefault(batch.partition, deque(maxlen=-(-WHOLE_ORDERS // partitions)))
+                kept += WholeRecords(_whole_records(batch, wanted.tolist(), decoder)).matching(reader.filter)
+
+
+def _whole_records(batch: Batch, places: list[int], decoder: Decoder) -> list[Mapping[str, Any]]:
+    columns: list[Any] = [[column[at] for at in places] if column else () for column in batch[1:]]
+    return decoder.whole_records(Batch(batch.partition, *columns)) if places else []
+
 
 def check(cluster: Cluster, settings: Settings, records: int, file: CampaignsFile | None) -> Findings:
-    findings, sample = Findings(), RecentEvents()
+    sells = "conversions" in settings.inputs
+    findings, sample = Findings(), RecentEvents(most_whole=WHOLE_IMPRESSIONS if sells else WHOLE_RECORDS)
     by_topic = decoders(settings, sample.note_names)
     brokers = len(cluster.brokers())
     findings.add(True, f"Connected to {settings.bootstrap_servers} ({counted(brokers, 'broker')}).")
@@ -78,15 +111,31 @@ def check(cluster: Cluster, settings: Settings, records: int, file: CampaignsFil
     findings.facts["exclude"] = exclusions.counts(by_topic.values())
     for good, text in exclusions.findings(findings.facts["exclude"], settings):
         findings.add(good, text)
-    _check_join(sample, declared, (file and file.counting) or counting, findings)
+    counting = (file and file.counting) or counting
+    _check_join(sample, declared, counting, findings)
     _check_names(sample.names, declared, findings)
     for good, text in context_fields.findings(joined(sample.rows), features, declared, settings.impressions):
         findings.add(good, text)
-    for text in conversion_fields.advice(joined(sample.rows), declared):
-        findings.note(text)
-    for text in optional_fields.advice(sample.whole, settings.impressions):
+    if sells:
+        _check_sales(sample, settings, declared, counting, findings)
+    for text in optional_fields.advice(WholeRecords(sample.whole[:WHOLE_RECORDS]), settings.impressions, sells):
         findings.note(text)
     return findings
+
+
+def _check_sales(
+    sample: RecentEvents, settings: Settings, declared: dict[str, CampaignSpec], counting: Counting, findings: Findings
+) -> None:
+    rows, orders = joined(sample.rows), [order for kept in sample.whole_orders.values() for order in kept]
+    for text in customer_fields.advice(WholeRecords(sample.whole), WholeRecords(orders), settings):
+        findings.note(text)
+    attributed = attribution.attributed(rows, declared, counting, sample.complete_from_ms)
+    if attributed.judged:
+        findings.facts["orders"] = attributed._asdict()
+    for good, text in attribution.findings(rows, attributed, declared, is_partial=bool(sample.complete_from_ms)):
+        findings.add(good, text)
+    for text in conversion_fields.advice(rows, declared):
+        findings.note(text)
 
 
 def _check_topics(cluster: Cluster, settings: Settings, findings: Findings) -> dict[str, Topic]:
@@ -158,9 +207,7 @@ def _sample(
     for batch in newest(cluster, topic, records, decoder.reads_headers):
         rows, rejects = decoder(batch)
         sample.rows.append(rows)
-        if wanted := np.flatnonzero(rows["kind"] == Kind.IMPRESSION)[: WHOLE_RECORDS - len(sample.whole)].tolist():
-            columns: list[Any] = [[column[at] for at in wanted] if column else () for column in batch[1:]]
-            sample.whole += decoder.whole_records(Batch(batch.partition, *columns))
+        sample.note_whole(batch, rows, decoder, topic.size)
         kinds += np.bincount(rows["kind"], minlength=len(Kind))
         reasons.update(plain_reason(reason) for _, reason in rejects)
         times = rows["time"][rows["kind"] == Kind.IMPRESSION]
@@ -168,18 +215,16 @@ def _sample(
             seen.add(batch.partition)
             if batch.offsets[0] > starts[batch.partition]:
                 sample.complete_from_ms = max(sample.complete_from_ms, int(np.median(times[:9])))
-    impressions, clicks, invalid, ignored, nameless_clicks, *conversions = kinds.tolist()
-    counts = {"impressions": impressions, "clicks": clicks + nameless_clicks}
-    if any(reader.kind >= Kind.CONVERSION for reader in decoder.readers):
-        counts["conversions"] = sum(conversions)
-    events = sum(counts.values())
-    counts |= {"invalid": invalid, "ignored": ignored}
+    roles = [exclusions.ROLES[reader.kind] for reader in decoder.readers]
+    counts = {role: int(kinds[list(KINDS_BY_ROLE[role])].sum()) for role in ("impressions", "clicks", *roles)}
+    events, invalid = sum(counts.values()), int(kinds[Kind.INVALID])
+    counts |= {"invalid": invalid, "ignored": int(kinds[Kind.IGNORED])}
     findings.facts.setdefault("topics", {})[topic.name] = counts | {"reasons": dict(reasons.most_common(MOST_NAMES))}
     if not kinds.any():
         findings.note(f"{topic.name} is empty, so its format could not be checked.")
         return
     findings.add(
-        invalid <= 0.05 * events and all(kinds[reader.kind] for reader in decoder.readers),
+        invalid <= 0.05 * events and all(counts[role] for role in roles),
         f"{topic.name}: {events:,} of the newest {kinds.sum():,} records parse ("
         + ", ".join(f"{count:,} {name}" for name, count in counts.items())
         + ")."
@@ -187,7 +232,7 @@ def _sample(
     )
     campaign_paths = {path for reader in decoder.readers for path in reader.format.campaign}
     without_campaign = sum(reasons[problem_with("campaign", path, MISSING)] for path in campaign_paths)
-    if not impressions and without_campaign > events:
+    if not counts["impressions"] and without_campaign > events:
         role = "conversions" if "conversions" in counts else "clicks"
         findings.note(f"If {role} carry only an impression id, set campaign = [] under [{role}].")
 

@@ -12,6 +12,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from adbandit._errors import CannotDecodeYet
 from consumer.clock import Clock
 from consumer.config.event_fields import customer
+from consumer.config.paths import all_choices, choices
 from consumer.config.settings import Settings
 from consumer.decoding.registry.avro import avro_reader
 from consumer.decoding.registry.catalog import LAG_SECONDS
@@ -32,10 +33,7 @@ class RegistryClient:
         """`names` are the fields that some path goes through. More may be added to them later."""
         self._connection, self._clock, self._names = RegistryConnection(settings), clock, names
         self._subject = f"{topic}-value"
-        never_zero = [*settings.conversions.conversion_id, *settings.conversions.refund_id]
-        for format in settings.inputs.values():
-            never_zero += [format.timestamp, format.path_of(customer.FIELD)]
-        self._never_zero = {path.split(".")[-1] for path in never_zero}
+        self._never_zero = _never_zero(settings, topic)
         self._doubtful_ids = range(0)
         self._rights_checked_at = -math.inf
 
@@ -131,7 +129,8 @@ class RegistryClient:
             if kind == "AVRO":
                 return SchemaReader(avro_reader(text, references.values(), self._names), "Avro")
             if kind == "PROTOBUF":
-                return SchemaReader(ProtobufReader(text, references, self._names, self._never_zero), "Protobuf")
+                read = ProtobufReader(text, references, self._names, self._never_zero)
+                return SchemaReader(read, "Protobuf", read_whole=read.of_every_field())
         except CannotDecodeYet:
             raise
         except Exception as error:
@@ -143,6 +142,20 @@ class RegistryClient:
             if kind == "JSON"
             else SchemaReader(problem="The schema is not Avro, Protobuf or JSON Schema")
         )
+
+
+def _never_zero(settings: Settings, topic: str) -> set[str]:
+    """The paths at which a zero in Protobuf means that nothing was set, since a producer has no other way to say so."""
+    paths: set[str] = set()
+    for role, format in settings.inputs.items():
+        if settings.topic(role) != topic:
+            continue
+        paths |= all_choices([format.timestamp, format.path_of(customer.FIELD)])
+        if role == "conversions":
+            paths |= all_choices([*format.conversion_id, *format.refund_id])
+        for path in format.field_paths:
+            paths.update(choices(path)[:-1])  # Otherwise no later choice would ever be tried.
+    return paths
 
 
 def _in_context_of(schema: RegistryReply, subject: str) -> str:

@@ -1,9 +1,11 @@
 """Reads Protobuf by its descriptor, without generated classes."""
 
 from collections.abc import Callable, Mapping, Set
+from copy import copy
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 from google.protobuf import descriptor_pool, json_format, message_factory  # type: ignore[import-untyped]
 
@@ -11,24 +13,34 @@ from consumer.decoding.registry.descriptors import descriptors
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 Convert = Callable[[Any], Any]
+Paths = frozenset[tuple[str, ...]]  # As steps, from the message at hand.
 
 
 class ProtobufReader:
     def __init__(self, text: str, references: Mapping[str, str], names: Set[str], never_zero: Set[str]) -> None:
-        """Each reference comes after those it needs. Only the fields in `names` are read."""
-        self._names, self._never_zero = names, never_zero
+        """Each reference comes after those it needs. Only the fields in `names` are read.
+
+        At the paths in `never_zero`, a field that cannot tell zero from not set is missing when it is zero or empty.
+        """
+        self._names: Set[str] | None = names
+        self._never_zero = frozenset(tuple(path.split(".")) for path in never_zero)
         files = descriptors({**references, "<value>": text})
         self._file, self._pool = files[-1], descriptor_pool.DescriptorPool()
         for file in files:
             self._pool.Add(file)
         self._classes: dict[tuple[int, ...], Any] = {}
-        self._getters: dict[tuple[str, int], list[tuple[str, Convert]]] = {}
+        self._getters: dict[tuple[str, Paths, int], list[tuple[str, Convert]]] = {}
+
+    def of_every_field(self) -> Self:
+        reader = copy(self)
+        reader._names, reader._getters = None, {}
+        return reader
 
     def __call__(self, payload: bytes) -> dict[str, Any]:
         indexes, start = _indexes(payload)
         if indexes not in self._classes:
             self._classes[indexes] = self._class(indexes)
-        return self._as_dict(self._classes[indexes].FromString(payload[start:]))
+        return self._as_dict(self._never_zero, self._classes[indexes].FromString(payload[start:]))
 
     def _class(self, indexes: tuple[int, ...]) -> Any:
         path, messages = [self._file.package], self._file.message_type
@@ -37,28 +49,36 @@ class ProtobufReader:
             messages = messages[index].nested_type
         return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(".".join(filter(None, path))))
 
-    def _as_dict(self, message: Any) -> dict[str, Any]:
-        kind = message.DESCRIPTOR
-        if (getters := self._getters.get(known := (kind.full_name, len(self._names)))) is None:
-            getters = [(field.name, self._getter(field, message)) for field in kind.fields if field.name in self._names]
+    def _as_dict(self, never_zero: Paths, message: Any) -> dict[str, Any]:
+        kind, names = message.DESCRIPTOR, self._names
+        if (getters := self._getters.get(known := (kind.full_name, never_zero, len(names or ())))) is None:
+            fields = [field for field in kind.fields if names is None or field.name in names]
+            getters = [(field.name, self._getter(field, message, never_zero)) for field in fields]
             self._getters[known] = getters
         return {name: get(message) for name, get in getters}
 
-    def _getter(self, field: Any, sample: Any) -> Convert:
+    def _getter(self, field: Any, sample: Any, never_zero: Paths) -> Convert:
+        below = frozenset(path[1:] for path in never_zero if path[:1] == (field.name,))
+        get = self._plain_getter(field, sample, below)
+        if () in below and not _shows_presence(field):
+            return lambda message: get(message) or None
+        return get
+
+    def _plain_getter(self, field: Any, sample: Any, below: Paths) -> Convert:
         name, get = field.name, attrgetter(field.name)
+        in_items = frozenset(path[1:] for path in below if path)  # Past the key or the position.
         if field.message_type and field.message_type.GetOptions().map_entry:
-            convert = self._converter(field.message_type.fields_by_name["value"])
+            convert = self._converter(field.message_type.fields_by_name["value"], in_items)
             return lambda message: {key: convert(value) for key, value in get(message).items()}
-        convert = self._converter(field)
-        if field.has_presence and not field.has_default_value:
-            return lambda message: convert(get(message)) if message.HasField(name) else None
         if hasattr(get(sample), "append"):
+            convert = self._converter(field, in_items)
             return lambda message: list(map(convert, get(message)))
-        if name in self._never_zero:  # Zero is all that a producer who sets no time or order id can send.
-            return lambda message: convert(get(message)) or None
+        convert = self._converter(field, below)
+        if _shows_presence(field):
+            return lambda message: convert(get(message)) if message.HasField(name) else None
         return get if convert is _same else lambda message: convert(get(message))
 
-    def _converter(self, field: Any) -> Convert:
+    def _converter(self, field: Any, never_zero: Paths) -> Convert:
         if field.enum_type:
             symbols = {value.number: value.name for value in reversed(field.enum_type.values)}
             return lambda number: symbols.get(number, number)
@@ -70,7 +90,11 @@ class ProtobufReader:
             return attrgetter("value")
         if kind.file.name == "google/protobuf/struct.proto":
             return json_format.MessageToDict
-        return self._as_dict
+        return partial(self._as_dict, never_zero)
+
+
+def _shows_presence(field: Any) -> bool:
+    return bool(field.has_presence and not field.has_default_value)
 
 
 def _same(value: Any) -> Any:

@@ -17,6 +17,7 @@ class SchemaReader(NamedTuple):
     read: Callable[[bytes], Any] | None = None  # None for JSON.
     format: str = "JSON"
     problem: str | None = None  # Why none of them can be read.
+    read_whole: Callable[[bytes], Any] | None = None  # If `read` leaves out the fields that are not mapped.
 
 
 def split(value: bytes, headers: Headers) -> tuple[SchemaId | None, bytes]:

@@ -130,7 +130,8 @@ def test_currencies_are_never_added_up(declared, revenue):
         app.feed(conversions=[conversion(1, value, value, currency=currency)])
     assert (app.sales()["A"][1], app.status()["campaigns"]["summer"]["currency"]) == (revenue, declared or "EUR")
     assert app.ledger()["other_currency"] == (2 if declared else 1)
-    assert "are in EUR, USD" in str(check(app.cluster, app.settings, 100, None).lines)
+    advice = "Add EUR to `exchange_rates`" if declared else "are in EUR, USD"
+    assert advice in str(check(app.cluster, app.settings, 100, None).lines)
 
 
 def test_all_three_can_share_a_topic_and_be_mapped():
