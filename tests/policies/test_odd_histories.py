@@ -14,6 +14,7 @@ from consumer.journal.feature import Feature
 from policies.answers.answer import answer
 from policies.answers.wording import gain_in_words, verdict_in_words
 from policies.counts.evidence import Evidence
+from policies.counts.sifted import sifted
 from policies.inference.strata import Span
 from policies.rewards import REWARDS
 from policies.serving.published import context, rule
@@ -62,7 +63,7 @@ def check(seed, policy, reward, features, holdout):
     assert all(0 < choice.probability <= 1 + 1e-9 for choice in menu.many(len(names), "key"))
 
     ExportedCampaign.of(
-        CampaignSpec(ads=ads), ads, history, [Feature(name=n, values=v) for n, v in campaign.names.values()]
+        CampaignSpec(ads=ads), ads, sifted(history), [Feature(name=n, values=v) for n, v in campaign.names.values()]
     )
 
     split = np.zeros(len(ads))
