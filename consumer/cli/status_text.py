@@ -58,7 +58,7 @@ def print_summary(status: Status) -> None:
             f"{each.clicks:,}",
             rate(each.clicks, each.impressions),
             f"{each.conversions:,}",
-            f"{each.revenue:,}",
+            f"{each.revenue:,.2f}",
         ]
         for each in served[:MOST_LISTED]
     ]

@@ -36,7 +36,7 @@ def ads_table(campaign: CampaignReport, answers: Answers, apart: Apart) -> tuple
                 ad,
                 f"{row.impressions:,}",
                 f"{row.clicks:,}",
-                *([f"{row.conversions:,}", f"{row.revenue:,}"] if campaign.with_sales else []),
+                *([f"{row.conversions:,}", f"{row.revenue:,.2f}"] if campaign.with_sales else []),
                 rate,
                 interval,
                 HOLDS[row.not_shown] if row.not_shown else "-" if row.weight is None else f"{row.weight:.1%}",

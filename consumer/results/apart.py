@@ -67,7 +67,7 @@ def counts_in_words(counts: Mapping[str, Counted], of_impressions: int | None = 
     text = f"{whole.impressions:,}" + (f" of its {of_impressions:,}" if of_impressions else "")
     text += f" impressions and {so_many(whole.clicks, 'click')}"
     if whole.conversions or whole.revenue:
-        text += f", with {so_many(whole.conversions, 'conversion')} worth {whole.revenue:,}"
+        text += f", with {so_many(whole.conversions, 'conversion')} worth {whole.revenue:,.2f}"
     if len(counts) == 1:
         return f"{text}, all of {next(iter(counts))}"
     ads = sorted(counts, key=lambda ad: counts[ad][:2], reverse=True)

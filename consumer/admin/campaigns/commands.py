@@ -215,7 +215,7 @@ def _orders_lost_by_undo(cluster: Cluster, layout: Layout, number: int, name: st
             f"{name} has had orders in {currency} since that change, and had another currency before. Not all of "
             "them can be taken out again, so nothing was undone."
         )
-    return [f"Its orders in {currency} since then, of {as_decimal(since):,}, no longer count."] if since else []
+    return [f"Its orders in {currency} since then, of {as_decimal(since):,.2f}, no longer count."] if since else []
 
 
 def delete(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent:
