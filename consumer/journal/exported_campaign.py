@@ -25,7 +25,7 @@ from policies.counts.sifted import SiftedHistory
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 RESTRICTED_BITS = 63
-BUCKETS = 512  # Of heavy visitors.
+VISITOR_TABLES, BUCKETS = 4, 512  # Of heavy visitors.
 FILTER_WORDS = tuple(128 * 4**level for level in range(6))  # Of 64 bits each, from 1 KB to 1 MB.
 
 
@@ -82,7 +82,7 @@ class SeenFilters(Strict):
 
 def _whole_buckets(packed: Packed) -> Packed:
     with suppress(ValueError, zstandard.ZstdError):
-        if packed.unpack().shape == (2, 2 * BUCKETS):
+        if packed.unpack().shape == (2, VISITOR_TABLES * BUCKETS):
             return packed
     raise ValueError("`heavy` is damaged. It may be deleted")
 
@@ -145,6 +145,7 @@ class ExportedCampaign(Strict):
     restricted: Annotated[list[Name | None], Field(max_length=RESTRICTED_BITS)] | None = None
     seen: SeenFilters | None = None
     heavy: Annotated[Packed, AfterValidator(_whole_buckets)] | None = None  # See learner/counts/heavy_visitors.py.
+    recent_shares: dict[Name, Count] = {}  # By ad; see learner/counts/recent_shares.py.
     excluded: list[tuple[Count, Count]] = []  # The start and the end of each stretch of hours, in Unix milliseconds.
 
     @model_validator(mode="after")

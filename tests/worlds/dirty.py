@@ -78,6 +78,13 @@ class Site:
         events = Events(rows, [section], Listing(self.now_ms, {TOPIC: 1}), lists=lists)
         self.shard.learn(self._records, self.now_ms, events)
 
+    def count_strangers(self, hours: float, count: int, weights, rates, shown=lambda ads: ads) -> None:
+        """Nobody has come before. `shown` may replace the ads that were drawn, whose probabilities are logged."""
+        drawn = self.random.choice(len(weights), count, p=weights)
+        ads, visitors = shown(drawn), visitor_hashes(self._read + np.arange(count))
+        clicked = self.random.random(count) < np.array(rates)[ads]
+        self.count(hours, ads, clicked, visitor=visitors, probability=np.array(weights)[drawn])
+
     def result(self):
         return case_of(self.shard, self.campaign, self.now_ms).result()
 

@@ -3,10 +3,16 @@
 A visitor has an allowance of clicks, and one of impressions that would bring a few. Whatever goes beyond is
 surplus: it is counted, but not learned from. The allowances are the same for all of a campaign's ads, so they favour
 none. They grow with what its usual visitor does, and with the noise in its counts, which hides that much anyway.
+A burst of clicks would look like a sudden change in an ad, so only part of the allowance can be used at once.
+
+An ad with a small share of the traffic has less noise to hide in, and a few clicks can outweigh all else that it has
+lately had. On such a thin ad a visitor has a further, smaller allowance of clicks. Dropping only clicks would lower
+its rate, so once that is used up their impressions of the ad are surplus too. Stopping at a click leaves the expected
+clicks per impression as they were (Wald's identity).
 
 Only a visitor with a real share of the traffic matters. So visitors are hashed into a few buckets, and each bucket
 follows the one who has most of its events, by majority vote (Boyer and Moore, 1991). That never overcounts anyone.
-A campaign gets its buckets when a visitor first comes back.
+A campaign gets its buckets when a visitor first comes back, or clicks a thin ad.
 """
 
 from typing import NamedTuple
@@ -14,8 +20,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from consumer.journal.exported_campaign import BUCKETS, Packed
-from consumer.learner.tables.columns import Columns, Flags, Indices, Values
+from consumer.journal.exported_campaign import BUCKETS, VISITOR_TABLES, Packed
+from consumer.learner.tables.columns import Columns, Flags, Indices, Keys, Values
 from consumer.learner.tables.key_index import earlier_repeats
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Floats
@@ -25,7 +31,12 @@ LEAST_CLICKS = {CLICKS: 8, IMPRESSIONS: 2}  # What each allowance is worth in a 
 SHARE_OF_NOISE = 1 / 8  # Of the standard deviation of the campaign's clicks.
 TIMES_USUAL, LEAST_VISITORS = 20, 200  # A few visitors do not get to say what is usual.
 LEAST_RATE = 0.02  # A lower click rate, as before the first clicks, allows no more impressions.
-CELLS = 2 * BUCKETS  # For impressions, and then for clicks.
+THIN_SHARE = 0.2  # Below it, the allowance on an ad falls in proportion to its share, down to one click.
+ROUND, ROUND_SHARE = 1024, 1 / 4  # Of the allowance of clicks, while the campaign has so many impressions.
+MIXER = np.uint32(0x9E3779B1)
+# The tables after those of IMPRESSIONS and CLICKS. They follow a visitor on one ad, and a visitor in one round.
+THIN_CLICKS, ROUND_CLICKS = 2, 3
+CELLS = VISITOR_TABLES * BUCKETS
 COLUMNS = {"visitor": np.uint32, "votes": np.int32}
 MOST_COUNT = 2**31 - 1
 
@@ -44,23 +55,73 @@ class Traffic(NamedTuple):
         return (clicks if kind == CLICKS else clicks / rate) + TIMES_USUAL * usual
 
 
+class Visits(NamedTuple):
+    """Impressions or clicks of known visitors."""
+
+    visitors: NDArray[np.uint32]
+    campaigns: Indices
+    targets: Keys  # The hashes of their ads.
+    shares: Floats  # Those ads' recent shares of the traffic.
+    traffic: Traffic
+
+    def on_thin_ads(self) -> tuple[Indices, NDArray[np.uint32], Floats]:
+        """Their places, a hash of each one's visitor and ad, and its allowance of clicks."""
+        at = np.flatnonzero(self.shares < THIN_SHARE)
+        in_full = Traffic(*(column[at] for column in self.traffic)).allowance(CLICKS)
+        pairs = self.visitors[at] ^ self.targets[at].astype(np.uint32)
+        return at, pairs, np.maximum(in_full * self.shares[at] / THIN_SHARE, 1)
+
+
 class HeavyVisitors(StatePart):
     def __init__(self) -> None:
         self._cells = Columns(0, **COLUMNS)
         self._ends = np.zeros(0, np.int64)  # By campaign number: where its cells end, or 0.
 
-    def learn(self, kind: int, visitors: NDArray[np.uint32], campaigns: Indices, traffic: Traffic) -> Flags:
-        """Takes impressions or clicks of visitors who have come back, and says which are surplus."""
-        self._make_room(campaigns)
-        cells = self._ends[campaigns] - CELLS + (kind - IMPRESSIONS) * BUCKETS + (visitors >> 16) % BUCKETS
-        allowances, keys = traffic.allowance(kind), cells << 32 | visitors
-        before = self._cells["votes"][cells] * (self._cells["visitor"][cells] == visitors)
-        surplus = np.zeros(len(keys), np.bool_)
-        distinct, firsts, events = np.unique(keys, return_index=True, return_counts=True)
-        if (before[firsts] + events > allowances[firsts]).any():
-            surplus = before + earlier_repeats(keys) + 1 > allowances
-        self._vote(distinct >> 32, visitors[firsts], events, np.minimum(2 * allowances[firsts], MOST_COUNT))
+    def learn_impressions(self, events: Visits) -> tuple[Flags, Values]:
+        """Takes those of visitors who have come back. Says which are surplus, and how many each visitor has had."""
+        allowances = events.traffic.allowance(IMPRESSIONS)
+        surplus, visits = self._count(IMPRESSIONS, events.visitors, events.campaigns, allowances)
+        at, pairs, clicks_allowed = events.on_thin_ads()
+        cells = self._cells_of(THIN_CLICKS, pairs, events.campaigns[at])
+        surplus[at] |= self._known(cells, pairs) + 1 > clicks_allowed
+        return surplus, visits
+
+    def learn_clicks(self, events: Visits, has_returned: Flags) -> Flags:
+        """Says which are surplus. On a thin ad even the click of a first view uses up the allowance."""
+        surplus = np.zeros(len(has_returned), np.bool_)
+        if len(at := np.flatnonzero(has_returned)):
+            visitors, campaigns = events.visitors[at], events.campaigns[at]
+            allowances = events.traffic.allowance(CLICKS)[at]
+            in_round = visitors ^ (events.traffic.impressions[at] // ROUND).astype(np.uint32) * MIXER
+            surplus[at] = self._count(CLICKS, visitors, campaigns, allowances)[0]
+            surplus[at] |= self._count(ROUND_CLICKS, in_round, campaigns, ROUND_SHARE * allowances)[0]
+        at, pairs, allowances = events.on_thin_ads()
+        if len(at):
+            surplus[at] |= self._count(THIN_CLICKS, pairs, events.campaigns[at], allowances)[0]
         return surplus
+
+    def _count(
+        self, table: int, visitors: NDArray[np.uint32], campaigns: Indices, allowances: Floats
+    ) -> tuple[Flags, Values]:
+        """Says which events go beyond their allowance, and how many each one's visitor has had with all of these."""
+        self._make_room(campaigns)
+        cells = self._cells_of(table, visitors, campaigns)
+        keys, before = cells << 32 | visitors, self._known(cells, visitors)
+        distinct, firsts, places, events = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        after = before + events[places]
+        surplus = after > allowances
+        if surplus.any():
+            surplus = before + earlier_repeats(keys) + 1 > allowances
+        limits = np.clip(2 * allowances[firsts], 2 * LEAST_CLICKS[CLICKS], MOST_COUNT)
+        self._vote(distinct >> 32, visitors[firsts], events, limits)
+        return surplus, after
+
+    def _cells_of(self, table: int, visitors: NDArray[np.uint32], campaigns: Indices) -> Indices:
+        return self._ends[campaigns] - CELLS + table * BUCKETS + (visitors >> 16) % BUCKETS
+
+    def _known(self, cells: Indices, visitors: NDArray[np.uint32]) -> Values:
+        """Each visitor has had at least so many events."""
+        return self._cells["votes"][cells] * (self._cells["visitor"][cells] == visitors)
 
     def _vote(self, cells: Indices, visitors: NDArray[np.uint32], events: Values, limits: Floats) -> None:
         """Takes each visitor once, by cell. A count has a limit, so that a visitor who has left is soon replaced."""

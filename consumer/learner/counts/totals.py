@@ -12,16 +12,16 @@ from consumer.journal.hashing import currency_letters
 from consumer.journal.rows import Rows, ValueNames
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
-from consumer.learner.counts.heavy_visitors import HeavyVisitors, Traffic
+from consumer.learner.counts.heavy_visitors import HeavyVisitors, Traffic, Visits
 from consumer.learner.counts.histories import Histories, Shown
+from consumer.learner.counts.recent_shares import RecentShares
 from consumer.learner.counts.restricted import RestrictedAds
 from consumer.learner.counts.seen_visitors import LEAST_FULL_HASH, SeenVisitors
 from consumer.learner.counts.vocabulary import Vocabulary
-from consumer.learner.tables.columns import Columns, Flags, Indices, Values
+from consumer.learner.tables.columns import Columns, Indices, Values
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Evidence, Floats, Timeline
 from policies.counts.history import NO_CLICK
-from policies.counts.kinds import CLICKS, IMPRESSIONS
 from policies.counts.orders import Orders, exact_micros
 from policies.counts.parts.days import Days
 from policies.counts.parts.part import Codes
@@ -50,6 +50,7 @@ class ShardCounts(StatePart):
         self.vocabulary = Vocabulary()
         self.seen = SeenVisitors(catalog)
         self.heavy = HeavyVisitors()
+        self.shares = RecentShares(catalog)
         self.changed: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
 
     @property
@@ -61,6 +62,7 @@ class ShardCounts(StatePart):
             "restricted": self.restricted,
             "seen_visitors": self.seen,
             "heavy_visitors": self.heavy,
+            "recent_shares": self.shares,
         }
 
     def fit(self) -> None:
@@ -176,25 +178,27 @@ class ShardCounts(StatePart):
         for history_number in (number, *(-each.number for each in undoable if each.from_id is not None)):
             self.histories.of(history_number).pool(place, code)
 
-    def learn_visitors(self, visitors: NDArray[np.uint32], campaigns: Indices, times_ms: Values) -> Tags:
+    def learn_visitors(self, visitors: NDArray[np.uint32], slots: Indices, times_ms: Values) -> Tags:
         """Takes impressions that are about to be counted, and returns the bits that their tags gain."""
-        is_first = self.seen.learn(visitors, campaigns, times_ms)
-        return is_first * np.uint16(FIRST_VIEW) | self._surplus(IMPRESSIONS, visitors, campaigns, ~is_first)
+        is_first = self.seen.learn(visitors, self._catalog.slots["campaign"][slots], times_ms)
+        surplus, visits = np.zeros(len(slots), np.bool_), np.ones(len(slots), np.int64)
+        if len(at := np.flatnonzero(~is_first & (visitors >= LEAST_FULL_HASH))):
+            surplus[at], visits[at] = self.heavy.learn_impressions(self._visits(visitors[at], slots[at]))
+        self.shares.add(slots[~surplus], visits[~surplus])
+        return is_first * np.uint16(FIRST_VIEW) | surplus * np.uint16(SURPLUS)
 
-    def learn_clickers(self, visitors: NDArray[np.uint32], campaigns: Indices, tags: Tags) -> Tags:
+    def learn_clickers(self, visitors: NDArray[np.uint32], slots: Indices, tags: Tags) -> Tags:
         """The same for clicks, with the visitors and the tags of their impressions."""
-        return self._surplus(CLICKS, visitors, campaigns, tags & FIRST_VIEW == 0)
+        surplus = np.zeros(len(slots), np.bool_)
+        if len(at := np.flatnonzero(visitors >= LEAST_FULL_HASH)):
+            surplus[at] = self.heavy.learn_clicks(self._visits(visitors[at], slots[at]), tags[at] & FIRST_VIEW == 0)
+        return surplus * np.uint16(SURPLUS)
 
-    def _surplus(self, kind: int, visitors: NDArray[np.uint32], campaigns: Indices, has_returned: Flags) -> Tags:
-        bits = np.zeros(len(visitors), np.uint16)
-        if len(at := np.flatnonzero(has_returned & (visitors >= LEAST_FULL_HASH))):
-            own = campaigns[at]
-            traffic = Traffic(
-                self.by_campaign["impressions"][own], self.by_campaign["clicks"][own], self.seen.visitors(own)
-            )
-            surplus = self.heavy.learn(kind, visitors[at], own, traffic)
-            bits[at[surplus]] = SURPLUS
-        return bits
+    def _visits(self, visitors: NDArray[np.uint32], slots: Indices) -> Visits:
+        campaigns, targets = self._catalog.slots["campaign"][slots], self._catalog.slots["target"][slots]
+        impressions, clicks = self.by_campaign["impressions"][campaigns], self.by_campaign["clicks"][campaigns]
+        traffic = Traffic(impressions, clicks, self.seen.visitors(campaigns))
+        return Visits(visitors, campaigns, targets, self.shares.of(slots), traffic)
 
     def add_impressions(self, shown: Shown, chances: Floats | None) -> None:
         touched, events = self._add("impressions", shown, NO_CLICK, chances)
@@ -252,6 +256,7 @@ class ShardCounts(StatePart):
             self.restricted.adopt(campaign, exported.restricted, from_id)
             self.seen.adopt(campaign.number, exported.seen)
             self.heavy.adopt(campaign.number, exported.heavy)
+        self.shares.adopt(campaign, exported.recent_shares if exported else {})
         if exported and exported.history:
             moves = self.vocabulary.adopt(campaign.number, exported.history.features, from_id)
             history.recode(moves)
@@ -299,6 +304,7 @@ class ShardCounts(StatePart):
         state = campaign.model_dump(include={"declared", "paused", "paused_ads", "excluded"})
         state |= {"restricted": self.restricted.for_export(campaign), "seen": self.seen.for_export(campaign.number)}
         state["heavy"] = self.heavy.for_export(campaign.number)
+        state["recent_shares"] = self.shares.for_export(campaign)
         return exported.model_copy(update=state)
 
     def save(self) -> Saved:

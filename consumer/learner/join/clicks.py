@@ -290,7 +290,7 @@ class Join(StatePart):
                 )
             extras = extras_of(own, codes, None if masks is None else masks & ~OTHERS)
             if "visitor" in extras:
-                extras["tag"] |= self.counts.learn_visitors(own["visitor"], campaigns[new], times)
+                extras["tag"] |= self.counts.learn_visitors(own["visitor"], slots, times)
             if "probability" in (own.dtype.names or ()):
                 chances = chances_given_an_ad(
                     own["probability"], campaigns[new], masks, self.catalog, self.counts.restricted
@@ -358,7 +358,7 @@ class Join(StatePart):
         if self.conversions.facts.on:
             tags = (np.zeros(len(at), np.uint16) if tags is None else tags) | np.uint16(TRACKED)
         if tags is not None and (visitors := store.visitors(at)) is not None:
-            tags[first] |= self.counts.learn_clickers(visitors[first], campaigns[first], tags[first])
+            tags[first] |= self.counts.learn_clickers(visitors[first], slots[first], tags[first])
         shown, counted = Shown(slots, dated, tags, self.valid_codes(at), self.valid_masks(at)), first & current
         self.counts.add_clicks(shown.pick(counted), waited[counted])
         self.counts.by_campaign["heard_ms"][campaigns] = origin.stamp  # Also by clicks that name no campaign.

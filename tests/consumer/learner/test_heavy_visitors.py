@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from consumer.admin.reshard import reshard
-from consumer.learner.counts.heavy_visitors import HeavyVisitors, Traffic
-from policies.counts.kinds import CLICKS
+from consumer.learner.counts.heavy_visitors import HeavyVisitors, Traffic, Visits
 from tests.support.rigs import MemoryApp, click, conversion, impression
 from tests.support.seeds import seed, seeds
 from tests.worlds import dirty
@@ -88,15 +87,63 @@ def test_nobody_is_ever_overcounted_and_a_heavy_one_is_found_in_a_crowd():
     for _ in range(200):
         people, campaigns = np.append(random.integers(1, 20_000, 500), [0] * 10), random.integers(0, 2, 510)
         nothing = np.zeros(510, np.int64)
-        surplus = heavy.learn(
-            CLICKS, dirty.visitor_hashes(people).astype(np.uint32), campaigns, Traffic(*[nothing] * 3)
-        )
+        visitors, traffic = dirty.visitor_hashes(people).astype(np.uint32), Traffic(*[nothing] * 3)
+        surplus = heavy.learn_clicks(Visits(visitors, campaigns, nothing, np.ones(510), traffic), nothing == 0)
         np.add.at(seen, (campaigns, people), 1)
-        assert (seen[campaigns, people][surplus] > 8).all()
+        assert (seen[campaigns, people][surplus] > 2).all()
         found += np.count_nonzero(surplus[people == 0])
     assert found > 1900
     heavy.forget(0)
     assert (heavy.for_export(0), heavy.for_export(1).unpack()[1].max()) == (None, 16)
+
+
+def settled(seed, share, **spec):
+    """A, B and C have had a day of even traffic, and then one in which B and C had that share each."""
+    site = dirty.Site(seed, ads=["A", "B", "C"], **spec)
+    for weights in ([1 / 3] * 3, [1 - 2 * share, share, share]):
+        site.count_strangers(23.8, 8000, weights, [0.04, 0.02, 0.01])
+    return site
+
+
+def click_on_c(site, times, records=1):
+    site.now_ms -= 720_000
+    for _ in range(records):
+        site.count(0.2 / records, np.full(times // records, 2), np.ones(times // records, bool), visitor=dirty.BOT)
+
+
+@pytest.mark.parametrize("share", [0.0007, 0.02, 1 / 3])
+@pytest.mark.parametrize(("clicks", "records"), [(12, 1), (12, 12), (60, 1), (60, 6)])
+def test_a_burst_of_clicks_does_not_give_the_worst_ad_the_traffic(share, clicks, records):
+    click_on_c(site := settled(0, share), clicks, records)
+    assert site.weights()[2] < 0.05
+
+
+@pytest.mark.parametrize("each", range(3))
+def test_five_clicks_on_a_starved_ad_leave_the_gain_and_the_leader(each):
+    before = (site := settled(each, 0.0007)).result().answers
+    click_on_c(site, 5)
+    after = site.result().answers
+    assert (after.finding.leader, site.result().apart.surplus["C"].clicks) == ("A", 4)
+    assert after.gain.estimate == pytest.approx(before.gain.estimate, abs=15)
+
+
+def test_impressions_without_clicks_do_not_buy_more_clicks_on_a_starved_ad():
+    site = settled(0, 0.0007)
+    for _ in range(20):
+        site.count(0.001, np.full(3, 2), np.zeros(3, bool), visitor=dirty.BOT)
+    click_on_c(site, 5)
+    assert site.result().apart.surplus["C"].clicks == 4
+
+
+def test_people_who_click_again_and_again_do_not_lower_a_thin_ads_rate():
+    site, weights = dirty.Site(0), np.array([0.985, 0.005, 0.005, 0.005])
+    for hour in range(400):
+        people = np.arange(500) + 25 * hour  # Each keeps their ad, and sees it 20 times.
+        ads = weights.cumsum().searchsorted(dirty.visitor_hashes(people) * 7919 % 1009 / 1009)
+        site.count(0.1, ads, site.random.random(500) < 0.2, visitor=dirty.visitor_hashes(people))
+    impressions, clicks = site.shard.counts.used_totals(site.campaign, ["B", "C", "D"])
+    assert sum(each.clicks for ad, each in site.result().apart.surplus.items() if ad != "A") > 100
+    assert clicks.sum() / impressions.sum() == pytest.approx(0.2, abs=0.035)
 
 
 @pytest.mark.statistical
