@@ -10,6 +10,7 @@ from consumer.journal.inheritance import Note
 from consumer.learner.shard import Shard
 from consumer.results.apart import Apart
 from consumer.results.counted import Counted, by_ad
+from consumer.results.one_leader import has_one_leader
 from consumer.results.recommendation import FALLING_BACK, Decision
 from consumer.results.report import AdTotals, CampaignReport, report_campaign
 from policies.answers.answer import Answers, answer
@@ -60,6 +61,7 @@ class Case:
     crowded: frozenset[str]  # The features with too many values.
     changes: list[Note]
     weights_fault: Exception | None
+    has_one_leader: bool  # As `find_mismatches` takes it.
 
     @classmethod
     def of(cls, shard: Shard, name: str, decision: Decision | None) -> "Case":
@@ -76,6 +78,7 @@ class Case:
             frozenset(f.name for f in counts.vocabulary.features.get(campaign.number, []) if f.too_many_values),
             list(shard.changes.notes.get(name, [])),
             decision.fault if decision else None,
+            has_one_leader(campaign),
         )
 
     @cached_property
@@ -110,7 +113,7 @@ class Case:
             campaign.reward,
             span,
             campaign.quiet_until_ms,
-            find_mismatches(self.used),
+            find_mismatches(self.used, self.has_one_leader),
         )
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
         answers.require_finite()

@@ -9,7 +9,8 @@ So two sets are tested for each ad: the ad alone, and all the others. Within a s
 that it had just before, which keeps an ad with a tiny probability from drowning the rest in its noise.
 
 A returning visitor keeps their ad. So first views are tested as they are, and all the views together with as much more
-noise as returning visitors could add.
+noise as returning visitors could add. That is measured for each ad too, since a few visitors may have all of a rare
+ad's views.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from policies.counts.evidence import TINY, Counts, Floats
 from policies.counts.history import History
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.splits import DRAWN, MISSING, ONE, SQUARES, WEIGHTS, Splits
+from policies.inference.two_leaders import TwoLeaders, two_leaders
 
 FALSE_ALARM = 0.0005  # The nominal chance for one stretch. Many are tried, and at every look.
 TOLERANCE = 0.005  # Of the traffic. A gap this small is what rounding a probability to two digits can make.
@@ -29,6 +31,9 @@ LEAST_DRAWS, RECENT_DRAWS = 50, 200  # For a test, and for the shares that the a
 MOST_TESTED_ADS, MOST_STRETCHES = 50, 5
 GROUPS_ERROR = 1.3  # In the spread between groups of visitors, which is only estimated.
 RECOVERED_Z = 3
+ENOUGH_UNTESTED = 1000  # Impressions in a row. So many end a mismatch, and so do as many as it had.
+LEAST_VISITORS = 20  # Behind the draws of a second leader,
+LEAST_DISPLACED = 0.75  # and the share of those draws in which the first must have had no chance.
 
 
 class Mismatch(NamedTuple):
@@ -40,50 +45,69 @@ class Mismatch(NamedTuple):
     favoured: int | None  # The place of an ad that has too many, if that explains it better.
 
 
-def find_mismatches(history: History) -> list[Mismatch]:
-    """Those that still last come first."""
-    splits, found = history.part(Splits), list[Mismatch]()
-    if not splits or history.counts.shape[2] < 2:
+class Groups(NamedTuple):
+    """The draws by period and group of visitors."""
+
+    of_all: Floats
+    by_ad: Floats  # By period, ad and group.
+
+
+def find_mismatches(history: History, has_one_leader: bool = False) -> list[Mismatch]:
+    """Those that still last come first.
+
+    `has_one_leader` says that all requests are drawn from the same weights, which do not leap to and fro.
+    """
+    splits, found, ads = history.part(Splits), list[Mismatch](), history.counts.shape[2]
+    if not splits or ads < 2:
         return found
-    unlogged = np.maximum(history.counts[:, IMPRESSIONS].sum(axis=1) - splits.to_read("logged"), 0)
-    by_group = splits.to_read("by_group")[:, 1:] if "by_group" in splits.tables else None
-    tests = [
-        _Test(splits.sums(name, history.counts.shape[2]), unlogged, groups)
-        for name, groups in (("all", by_group), ("first_views", None))
+    traffic = history.counts[:, IMPRESSIONS].sum(axis=1)
+    unlogged, groups = np.maximum(traffic - splits.to_read("logged"), 0), None
+    if "by_group" in splits.tables:
+        by_ad = splits.to_read("by_ad_and_group", ads)
+        groups = Groups(splits.to_read("by_group")[:, 1:].astype(np.float64), by_ad.astype(np.float64))
+    tests = {
+        name: _Test(splits.sums(name, ads), unlogged, its_groups)
+        for name, its_groups in (("all", groups), ("first_views", None))
         if name in splits.tables and splits.tables[name][:, DRAWN].sum() >= LEAST_DRAWS
-    ]
+    }
+    starts_ms, ends_ms = history.period_bounds_ms()
+
+    def note(test: _Test, short: int, favoured: int | None, first: int, end: int, lasts: bool) -> None:
+        share, due_share = test.shares(short, first, end)
+        # The fault may have ended within the next period.
+        ended = test.end_of_testing(first, end, traffic) if lasts else min(end + 1, len(traffic))
+        end_ms = None if ended is None else int(ends_ms[ended - 1])
+        found.append(Mismatch(short, int(starts_ms[first]), end_ms, share, due_share, favoured))
+        for each in tests.values():
+            each.leave_out(first, ended or len(traffic))
+
+    if has_one_leader and "leading" in splits.tables and "all" in tests:
+        for pair in two_leaders(splits.to_read("leading", ads), traffic.astype(np.float64), starts_ms):
+            if len(found) < MOST_STRETCHES and tests["all"].bears_out(pair):
+                note(tests["all"], pair.leader, pair.other, pair.first, pair.end, pair.lasts)
     while tests and len(found) < MOST_STRETCHES:
-        test, (z, column) = max(((test, test.worst_set()) for test in tests), key=lambda pair: pair[1])
+        test, (z, column) = max(((test, test.worst_set()) for test in tests.values()), key=lambda pair: pair[1])
         if z < test.threshold:
             break
         first, end = test.stretch_of(column)
-        lasts = not test.has_recovered(column, first, end)
-        starts_ms, ends_ms = history.period_bounds_ms()
-        ad, share, due_share, favoured = test.culprit(column, first, end)
-        # The fault may have begun or ended within the periods beside it.
-        end = len(starts_ms) if lasts else end + 1
-        end_ms = None if lasts else int(ends_ms[end - 1])
-        found.append(Mismatch(ad, int(starts_ms[first]), end_ms, share, due_share, favoured))
-        for each in tests:
-            each.leave_out(first, end)
+        note(test, *test.culprits(column, first, end), first, end, not test.has_recovered(column, first, end))
     return sorted(found, key=lambda each: (each.end_ms is not None, each.start_ms))
 
 
 class _Test:
     """Of one kind of view. Its arrays are by period and set: first each tested ad alone, and then all but each."""
 
-    def __init__(self, sums: Counts, unlogged: Counts, by_group: Counts | None) -> None:
-        """`by_group` has the draws by period and group of visitors, if those may have come back."""
-        self._drawn = sums[:, DRAWN].astype(np.float64)
-        self._by_group = None if by_group is None else by_group.astype(np.float64)
+    def __init__(self, sums: Counts, unlogged: Counts, groups: Groups | None) -> None:
+        """It takes `groups` if the visitors may have come back."""
+        self._drawn, self._groups = sums[:, DRAWN].astype(np.float64), groups
         self._ads = np.argsort(-self._drawn.sum(axis=0), kind="stable")[:MOST_TESTED_ADS]
         self._draws = self._drawn.sum(axis=1) + unlogged * self._drawn.any(axis=1)
-        weights, eligible = sums[:, WEIGHTS] / ONE, self._draws[:, None] - sums[:, MISSING]
-        shares, rounding = _logged_shares(self._drawn, weights, eligible, self._draws)
-        estimated, offered = shares * weights, shares * eligible
-        self._estimated, self._offered = self._by_set(estimated), self._by_set(offered)
+        self._weights, self._eligible = sums[:, WEIGHTS] / ONE, self._draws[:, None] - sums[:, MISSING]
+        shares, rounding = _logged_shares(self._drawn, self._weights, self._eligible, self._draws)
+        self._estimated, self._offered = self._by_set(shares * self._weights), self._by_set(shares * self._eligible)
         self._excess = self._estimated - rounding * self._offered
-        squares, draws = self._by_set(shares**2 * sums[:, SQUARES] / ONE), np.maximum(self._draws, 1)[:, None]
+        self._squares_by_ad = shares**2 * sums[:, SQUARES] / ONE
+        squares, draws = self._by_set(self._squares_by_ad), np.maximum(self._draws, 1)[:, None]
         # The first is the variance as it was seen, and the second as it is if nothing is wrong.
         self._variance = np.maximum(squares - self._estimated**2 / draws, squares - self._offered**2 / draws)
         self.threshold = float(np.sqrt(2 * np.log(self._excess.shape[1] / FALSE_ALARM)))
@@ -92,19 +116,38 @@ class _Test:
         return np.hstack([by_ad[:, self._ads], by_ad.sum(axis=1, keepdims=True) - by_ad[:, self._ads]])
 
     def _z(self, firsts: Counts, ends: Counts, columns: slice) -> Floats:
-        """By stretch of periods and set."""
+        """By stretch of periods and set. Below the threshold it may be too high."""
+        excess, draws = _summed(self._excess[:, columns], firsts, ends), _summed(self._draws[:, None], firsts, ends)
+        variance = np.maximum(_summed(self._variance[:, columns], firsts, ends), 0) + 1
 
-        def summed(amounts: Floats) -> Floats:
-            running = np.vstack([np.zeros_like(amounts[:1]), amounts.cumsum(axis=0)])
-            return running[ends] - running[firsts]
+        def z_with(repeats: Floats) -> Floats:
+            noise = np.sqrt(variance * (1 + repeats))
+            tolerated = np.maximum(TOLERANCE * draws - NOISE_WITHIN_TOLERANCE * noise, 0)
+            return np.where(draws >= LEAST_DRAWS, (excess - tolerated) / noise, 0)
 
-        excess, draws = summed(self._excess[:, columns]), summed(self._draws[:, None])
-        variance = np.maximum(summed(self._variance[:, columns]), 0) + 1
-        if self._by_group is not None:
-            variance *= 1 + _repeats(summed(self._by_group)) / np.maximum(draws, 1)
-        noise = np.sqrt(variance)
-        tolerated = np.maximum(TOLERANCE * draws - NOISE_WITHIN_TOLERANCE * noise, 0)
-        return np.where(draws >= LEAST_DRAWS, (excess - tolerated) / noise, 0)
+        repeats = self._repeats(firsts, ends) + np.zeros_like(variance)
+        z = z_with(repeats)
+        if self._groups and len(at := np.flatnonzero((z >= self.threshold).any(axis=1))):
+            # A set's own are measured less well, so they count only when they are well above the campaign's.
+            beyond = self._repeats_by_set(firsts[at], ends[at])[:, columns] - repeats[at]
+            repeats[at] = np.maximum(repeats[at], beyond)
+            return z_with(repeats)
+        return z
+
+    def _repeats(self, firsts: Counts, ends: Counts) -> Floats:
+        """A row for each stretch: at most so many other draws had the same visitor as the usual one."""
+        if not self._groups:
+            return np.zeros((len(firsts), 1))
+        draws = _summed(self._draws[:, None], firsts, ends)
+        return _pairs(_summed(self._groups.of_all, firsts, ends))[:, None] / np.maximum(draws, 1)
+
+    def _repeats_by_set(self, firsts: Counts, ends: Counts) -> Floats:
+        """The same within each ad, averaged by the noise that each adds to the set."""
+        assert self._groups
+        pairs = np.array([_pairs(_summed(own, firsts, ends)) for own in self._groups.by_ad.swapaxes(0, 1)]).T
+        repeats = pairs / np.maximum(_summed(self._drawn, firsts, ends), 1)
+        squares = _summed(self._squares_by_ad, firsts, ends)
+        return self._by_set(squares * repeats) / (np.maximum(self._by_set(squares), 0) + TINY)
 
     def worst_set(self) -> tuple[float, int]:
         """Its z and its column. Stretches are tried in lengths that double."""
@@ -119,43 +162,91 @@ class _Test:
         firsts, ends = np.triu_indices(len(self._draws) + 1, 1)
         z = self._z(firsts, ends, slice(column, column + 1))[:, 0]
         best = int(np.argmax(z * (self._draws[firsts] > 0)))
-        first = int(firsts[best])
+        first, end = self._trimmed(column, int(firsts[best]), int(ends[best]))
         # The campaign's first period is tested less sharply, having no shares before it.
-        return 0 if first == 1 and self._excess[0, column] > 0 else first, int(ends[best])
+        return 0 if first == 1 and self._excess[0, column] > 0 else first, end
+
+    def _trimmed(self, column: int, first: int, end: int) -> tuple[int, int]:
+        """Without ends that have under half its excess. Repeat visitors can make those seem to add to the evidence."""
+        for _ in range(2):
+            excess, draws = self._excess[first:end, column], self._draws[first:end]
+            running = np.append(0, (excess - excess.sum() / draws.sum() / 2 * draws).cumsum())
+            last = int(np.argmax(running - np.minimum.accumulate(running)))
+            first, end = first + last - int(np.argmin(running[last::-1])), first + last
+        return first, end
 
     def has_recovered(self, column: int, first: int, end: int) -> bool:
-        excess, draws = self._excess[:, column], self._draws
-        if_it_went_on = excess[first:end].sum() / draws[first:end].sum() * draws[end:].sum()
-        variance = max(self._variance[end:, column].sum(), 0) + 1
-        if self._by_group is not None:
-            variance *= 1 + _repeats(self._by_group[end:].sum(axis=0, keepdims=True)).item() / max(draws[end:].sum(), 1)
-        noise = np.sqrt(variance)
-        since = excess[end:].sum() - TOLERANCE * draws[end:].sum()
-        return bool(if_it_went_on > 2 * RECOVERED_Z * noise and since < min(if_it_went_on / 4, noise))
-
-    def culprit(self, column: int, first: int, end: int) -> tuple[int, float, float, int | None]:
-        """The ad that is short, its share, the share that it is due, and the ad that has too many."""
-        ads, draws = len(self._ads), self._draws[first:end].sum()
-        by_others = self._excess[first:end, ads:].sum(axis=0)
-        short = (
-            column - ads if column >= ads else int(np.argmax(np.where(np.arange(ads) == column, -np.inf, by_others)))
+        """Whether it had at any time since, so that chance cannot bring it back. A new fault is found by itself."""
+        ends = np.arange(end + 1, len(self._draws) + 1)
+        firsts = np.full(len(ends), end)
+        excess, draws, variance = (
+            _summed(each, firsts, ends) for each in (self._excess[:, column], self._draws, self._variance[:, column])
         )
-        estimated, offered = (each[first:end, ads + short].sum() for each in (self._estimated, self._offered))
-        traffic, shown = draws * max(estimated / (offered + TINY), 1), self._drawn[first:end, self._ads[short]].sum()
-        favoured = int(self._ads[column]) if column < ads and ads > 2 else None
-        return int(self._ads[short]), float(shown / draws), float((shown + traffic - draws) / traffic), favoured
+        if_it_went_on = self._excess[first:end, column].sum() / self._draws[first:end].sum() * draws
+        noise = np.sqrt((np.maximum(variance, 0) + 1) * (1 + self._repeats(firsts, ends)[:, 0]))
+        since = excess - TOLERANCE * draws
+        is_clear = since < np.minimum(if_it_went_on / 4, np.maximum(noise, if_it_went_on / 8))
+        return bool(((if_it_went_on > 2 * RECOVERED_Z * noise) & is_clear).any())
+
+    def end_of_testing(self, first: int, end: int, traffic: Counts) -> int | None:
+        """For a mismatch that has not recovered: the first period after it that begins enough untested traffic."""
+        tested = end - 1 + np.flatnonzero(np.append(True, self._draws[end:] > 0))
+        untested = _summed(traffic.astype(np.float64), tested + 1, np.append(tested[1:], len(traffic)))
+        enough = np.flatnonzero(untested >= min(ENOUGH_UNTESTED, traffic[first:end].sum()))
+        return int(tested[enough[0]]) + 1 if len(enough) else None
+
+    def bears_out(self, pair: TwoLeaders) -> bool:
+        """Whether the leader lacks about the draws that the other ad has, and those went to many visitors."""
+        during = slice(pair.first, pair.end)
+        lacking = (self._eligible[during, pair.leader] - self._weights[during, pair.leader]).sum()
+        same_visitor = float(_pairs(self._groups.by_ad[during, pair.other].sum(axis=0))) if self._groups else 0
+        visitors = pair.replaced**2 / (pair.replaced + same_visitor)
+        is_displaced = self._draws[during].any() and lacking >= LEAST_DISPLACED * pair.replaced
+        return bool(is_displaced and visitors >= LEAST_VISITORS)
+
+    def culprits(self, column: int, first: int, end: int) -> tuple[int, int | None]:
+        """The places of the ad that is short, and of the one that has too many."""
+        ads = len(self._ads)
+        if column >= ads:
+            return int(self._ads[column - ads]), None
+        by_others = self._excess[first:end, ads:].sum(axis=0)
+        by_others[column] = -np.inf
+        return int(self._ads[by_others.argmax()]), int(self._ads[column]) if ads > 2 else None
+
+    def shares(self, ad: int, first: int, end: int) -> tuple[float, float]:
+        """The one that it had, and the one that it is due.
+
+        The other ads' weights say how much of it was lost. If it was replaced instead, they are wrong too, and its
+        own probabilities say more.
+        """
+        draws, shown = self._draws[first:end].sum(), self._drawn[first:end, ad]
+        others = len(self._ads) + np.flatnonzero(self._ads == ad)
+        estimated, offered = (each[first:end, others].sum() for each in (self._estimated, self._offered))
+        traffic = draws * max(estimated / (offered + TINY), 1)
+        by_others = (shown.sum() + traffic - draws) / traffic
+        offers = self._eligible[first:end, ad] * (shown > 0)
+        by_own = offers @ (shown / (self._weights[first:end, ad] + TINY)) / (offers.sum() + TINY)
+        by_own *= self._eligible[first:end, ad].sum() / draws
+        is_telling = offers.sum() > draws / 2
+        return float(shown.sum() / draws), float(max(by_own, by_others) if is_telling else by_others)
 
     def leave_out(self, first: int, end: int) -> None:
-        for amounts in (self._excess, self._variance, self._draws):
+        for amounts in (self._excess, self._variance, self._draws, self._drawn, self._eligible, self._squares_by_ad):
             amounts[first:end] = 0
-        if self._by_group is not None:
-            self._by_group[first:end] = 0
+        for amounts in self._groups or ():
+            amounts[first:end] = 0
 
 
-def _repeats(by_group: Floats) -> Floats:
-    """For each row: at most so many ordered pairs of draws had the same visitor, by the spread between the groups."""
-    squares = GROUPS_ERROR * by_group.var(axis=1, ddof=1, keepdims=True) * by_group.shape[1]
-    return np.maximum(squares - by_group.sum(axis=1, keepdims=True), 0)
+def _summed(amounts: Floats, firsts: Counts, ends: Counts) -> Floats:
+    """Over each stretch of periods."""
+    running = np.concatenate([np.zeros_like(amounts[:1]), amounts.cumsum(axis=0)])
+    return running[ends] - running[firsts]
+
+
+def _pairs(by_group: Floats) -> Floats:
+    """At most so many ordered pairs of draws had the same visitor, by the spread between the groups."""
+    squares = GROUPS_ERROR * by_group.var(axis=-1, ddof=1) * by_group.shape[-1]
+    return np.maximum(squares - by_group.sum(axis=-1), 0)
 
 
 def _logged_shares(drawn: Floats, weights: Floats, eligible: Floats, draws: Floats) -> tuple[Floats, Floats]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.results.attention.trouble import Cause, Trouble
+from consumer.results.one_leader import has_one_leader
 from policies.answers.wording import wrong_split_in_words
 from policies.answers.wrong_split import by_name
 from policies.counts.history import History
@@ -22,9 +23,12 @@ NEVER_CLICKED_DUE = 50  # Clicks, at the rate of the worst ad that has had any.
 
 def wrong_splits(campaign: Campaign, history: History) -> Iterator[Trouble]:
     ads = list(campaign.slots)
-    for mismatch in find_mismatches(history):
+    for mismatch in find_mismatches(history, has_one_leader(campaign)):
         if mismatch.end_ms is None:
-            text = f"{wrong_split_in_words(by_name(mismatch, ads, campaign.spec.zone))} No winner is named meanwhile."
+            text = (
+                f"{wrong_split_in_words(by_name(mismatch, ads, campaign.spec.zone))} Lost impressions, a cache or bots "
+                "can cause that. No winner is named meanwhile."
+            )
             yield Trouble(Cause.SPLIT, text, mismatch.start_ms, ads[mismatch.ad])
 
 

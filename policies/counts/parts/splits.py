@@ -14,6 +14,8 @@ from policies.counts.tags import SLOTS, group_of, is_first_view
 ONE = 1 << 16  # Weights are kept as whole numbers, rounded down.
 LEAST_CHANCE = 1e-4  # A lower one counts as this, so that no sum overflows.
 DRAWN, WEIGHTS, SQUARES, MISSING = range(4)  # The last is of the draws for which the ad was not eligible.
+GROUPS = 21  # Of visitors, for each ad. It divides the number of groups that tags have.
+NEARLY_CERTAIN = 0.895  # Draws with a higher probability than this, but under 1, are a leader's.
 
 
 class Splits(TablePart):
@@ -21,6 +23,8 @@ class Splits(TablePart):
     TABLES = {
         "logged": TableShape((Axis.PERIODS,)),  # The impressions that gave a probability, in any slot.
         "by_group": TableShape((Axis.PERIODS, SLOTS)),  # The draws of all ads, by group of visitors.
+        "by_ad_and_group": TableShape((Axis.PERIODS, Axis.ADS, GROUPS)),
+        "leading": TableShape((Axis.PERIODS, 2, Axis.ADS)),  # DRAWN and WEIGHTS; see inference/two_leaders.py.
         "all": TableShape((Axis.PERIODS, Axis.GROWING, Axis.ADS)),
         "first_views": TableShape((Axis.PERIODS, Axis.GROWING, Axis.ADS)),
     }
@@ -35,9 +39,13 @@ class Splits(TablePart):
         slots = np.zeros(len(logged), np.uint8) if events.codes is None else events.codes[:, PAGE_SLOT]
         np.add.at(self.to_write("logged"), events.periods, events.repeats * logged)
         self._add("all", events, is_draw := logged & (slots <= 1))
+        self._add_leading(events, (slots == 0) & (events.chances > NEARLY_CERTAIN) & (events.chances < 1))
         if events.tags is not None and (groups := group_of(events.tags) * is_draw).any():
             cells = events.periods * SLOTS + groups
             np.add.at(self.to_write("by_group").reshape(-1), cells, events.repeats * (groups > 0))
+            table = self.to_write("by_ad_and_group", ads=int(events.ads.max()) + 1)
+            cells = (events.periods * table.shape[1] + events.ads) * GROUPS + groups % GROUPS
+            np.add.at(table.reshape(-1), cells, events.repeats * (groups > 0))
             # Which ad of a page is read first may depend on the ad, so pages are left out.
             self._add("first_views", events, logged & (slots == 0) & is_first_view(events.tags))
 
@@ -55,6 +63,20 @@ class Splits(TablePart):
             periods, missing, draws = events.missing.sums(events.periods, events.repeats * chosen)
             if len(missing):
                 self.to_write(name, ads=int(missing.max()) + 1, growing=MISSING + 1)[periods, MISSING, missing] += draws
+
+    def _add_leading(self, events: CountedEvents, chosen: Flags) -> None:
+        """Only draws among all the ads, for no segment, since others have leaders of their own."""
+        assert events.chances is not None
+        if events.missing:
+            chosen = chosen & ~events.missing.flags.any(axis=1) & ~events.missing.unlisted
+        if events.codes is not None:
+            chosen = chosen & ~events.codes.any(axis=1)
+        if len(at := np.flatnonzero(chosen)):
+            ads, weights = events.ads[at], ONE / events.chances[at].astype(np.float64)
+            table = self.to_write("leading", ads=int(ads.max()) + 1)
+            cells = events.periods[at] * table[0].size + ads
+            np.add.at(table.reshape(-1), cells, events.repeats[at])
+            np.add.at(table.reshape(-1), cells + table.shape[2], weights.astype(np.int64) * events.repeats[at])
 
     def sums(self, name: str, ads: int) -> Counts:
         """By period, row and ad."""
