@@ -51,7 +51,8 @@ class Policy:
     rewards: tuple[int, ...]  # The kinds of count that it can learn. `apply` refuses a campaign with another reward.
     needs_history: bool = False  # Whether it looks at `evidence.timeline()`.
     beliefs: Callable[[Evidence], Beliefs] | None = None
-    # For a policy that models sales and segments itself. It replaces both of those once a campaign has a click.
+    # For a policy that models sales and segments itself. It replaces both of those from a campaign's first click,
+    # or from its first conversion after a view if the reward needs conversions.
     advise: Callable[[Timeline, Reward], Advice] | None = None
     takes_context: bool = False
     seeks_verdict: bool = False  # It gives up some reward to name the winner sooner.

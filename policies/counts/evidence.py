@@ -135,8 +135,18 @@ class Overlap(NamedTuple):
         return kept[:, :, self.periods][..., self.ads[rivals]]
 
 
+class Views(NamedTuple):
+    """Of a campaign whose conversions need no click. Both are by period and ad."""
+
+    shown: Floats  # The impressions since conversions were first read.
+    conversions: Floats  # Those that followed no click.
+
+    def of_ads(self, ads: Counts | slice) -> "Views":
+        return Views(self.shown[:, ads], self.conversions[:, ads])
+
+
 class Funnel(NamedTuple):
-    """What followed the clicks; see sales.py. The last axis of each table is the ads'."""
+    """What the ads sold; see sales.py. The last axis of each table is the ads'."""
 
     clicks: Floats  # By period. Those whose conversions could count.
     conversions: Floats
@@ -146,11 +156,18 @@ class Funnel(NamedTuple):
     held_out: Floats  # By period, then conversions or revenue, of all ads together.
     delays: Delays | None
     has_refunds: bool = False
+    views: Views | None = None  # None if every conversion needs a click.
+
+    @property
+    def tries(self) -> Floats:
+        """By period and ad: what a conversion can follow."""
+        return self.views.shown if self.views else self.clicks
 
     def of_ads(self, ads: Counts | slice) -> "Funnel":
         clicks, conversions, revenue, by_group, by_size = (table[..., ads] for table in self[:5])
         delays = self.delays and self.delays.of_ads(ads)
-        return Funnel(clicks, conversions, revenue, by_group, by_size, self.held_out, delays, self.has_refunds)
+        views = self.views and self.views.of_ads(ads)
+        return Funnel(clicks, conversions, revenue, by_group, by_size, self.held_out, delays, self.has_refunds, views)
 
 
 class Timeline(NamedTuple):

@@ -251,7 +251,8 @@ class History:
         sales, ad_delays = self.part(Sales), self.part(AdDelays)
         if not sales:
             return None
-        funnel = sales.funnel(self.counts.shape[2], self._ages_ms(sales.latest_ms), self.starts > 0)
+        shown, ages_ms = self.counts[:, IMPRESSIONS], self._ages_ms(sales.latest_ms)
+        funnel = sales.funnel(shown, ages_ms, self.starts > 0, has_view_window=windows.view_ms > 0)
         return funnel._replace(
             delays=self._by_ad(funnel.delays, "conversions", windows.order_ms),
             has_refunds=bool(ad_delays and ad_delays.to_read("refunds").any()),

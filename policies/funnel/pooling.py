@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from policies.counts.evidence import TINY, Floats
+from policies.counts.evidence import TINY, Flags, Floats
 from policies.inference.gamma_poisson import log_evidence
 
 STRENGTHS = np.array([1.0, 3, 8, 25, 100, 1000])  # The ads differ by about 1 / sqrt of this.
@@ -23,6 +23,9 @@ class Factor(NamedTuple):
 
     means: Floats
     variances: Floats
+
+    def of_ads(self, chosen: Flags) -> "Factor":
+        return Factor(self.means[chosen], self.variances[chosen])
 
 
 def pooled(wins: Floats, exposure: Floats, appeal: Floats | None = None) -> Factor:

@@ -87,8 +87,8 @@ def before_silence(funnel: Funnel) -> Floats:
     """By period: 0 after the last conversion, if so many more were due that the feed must have stopped."""
     conversions = funnel.conversions.sum(axis=1, keepdims=True)
     until_last = conversions[::-1].cumsum(axis=0)[::-1] > 0
-    rate = conversions.sum() / max((funnel.clicks * until_last).sum(), 1)
-    silent = rate * (funnel.clicks * ~until_last).sum() > SILENT_CONVERSIONS
+    rate = conversions.sum() / max((funnel.tries * until_last).sum(), 1)
+    silent = rate * (funnel.tries * ~until_last).sum() > SILENT_CONVERSIONS
     return np.where(silent, until_last, 1.0)
 
 

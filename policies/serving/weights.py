@@ -14,7 +14,7 @@ from policies.rewards.reward import Reward
 def advice_for(evidence: Evidence, policy: Policy, reward: Reward) -> Advice:
     if not policy.takes(reward):
         raise ValueError(f"the policy {policy.name!r} cannot learn {reward}")
-    if policy.advise and evidence.clicks.any():
+    if policy.advise and (evidence.clicks.any() or (reward.needs_conversions and _sells_after_views(evidence))):
         return policy.advise(evidence.timeline(), reward)
     if reward.is_money:
         evidence = as_clicks(evidence.timeline(), reward).timeline.evidence()
@@ -23,6 +23,11 @@ def advice_for(evidence: Evidence, policy: Policy, reward: Reward) -> Advice:
     if policy.beliefs and evidence.has_absences:
         return _among_eligible(evidence, policy)
     return Advice(policy.weights(evidence), policy.beliefs(evidence) if policy.beliefs else None)
+
+
+def _sells_after_views(evidence: Evidence) -> bool:
+    funnel = evidence.timeline().funnel
+    return bool(funnel and funnel.views and funnel.views.conversions.any())
 
 
 def _among_eligible(evidence: Evidence, policy: Policy) -> Advice:

@@ -8,6 +8,7 @@ import numpy as np
 
 from policies.answers.answer import Answers, answer
 from policies.answers.finding import Finding
+from policies.counts.calendar import DEFAULT_WINDOWS, Windows
 from policies.counts.evidence import Counts, Floats, Timeline
 from policies.counts.history import NO_CLICK, History
 from policies.counts.kinds import CLICKS
@@ -39,6 +40,7 @@ class Shop:
     batches: int = 200
     batch: int = 5000
     feed_stops_at: int | None = None  # From this batch on, no conversion is reported.
+    windows: Windows = DEFAULT_WINDOWS  # As the policy is told them. Every order follows a click all the same.
 
     def rates(self, reward: str) -> Floats:
         """Per impression."""
@@ -82,7 +84,7 @@ def trade(world: Shop, weigh: Callable[[Timeline], Floats], seed: int, holdout: 
     underway, regret, served = Underway(window_ms=np.inf), 0.0, []
     ads, tags = np.tile(np.arange(count), 2), np.repeat([0, TRACKED >> 1], count)
     for number in range(world.batches):
-        weights, now_ms = weigh(history.timeline(slice(None))), start_of(number)
+        weights, now_ms = weigh(history.timeline(slice(None), windows=world.windows)), start_of(number)
         shown = random.multinomial(world.batch, np.append((1 - holdout) * weights, np.full(count, holdout / count)))
         clicks = random.binomial(shown, world.click_rates[ads])
         for repeats, delay, flag in ((shown, NO_CLICK, 0), (clicks, 0, TRACKED)):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from policies.counts.delays import DELAY_BINS, delay_bins
-from policies.counts.evidence import Counts, Delays, Flags, Floats, Funnel
+from policies.counts.evidence import Counts, Delays, Flags, Floats, Funnel, Views
 from policies.counts.orders import MICROS, THOUSANDTHS
 from policies.counts.parts.part import Axis, CountedConversions, CountedEvents, Periods, TablePart, TableShape
 from policies.counts.tags import SLOTS, TRACKED, is_held_out
@@ -101,12 +101,19 @@ class Sales(TablePart):
         """The part of those that followed no click."""
         return self.to_read("after_view", ads).sum(axis=0)
 
-    def funnel(self, ads: int, ages_ms: Floats, dated: Flags) -> Funnel:
-        """Takes how long each period's conversions have had to arrive."""
+    def funnel(self, shown: Counts, ages_ms: Floats, dated: Flags, has_view_window: bool) -> Funnel:
+        """Takes the impressions by period and ad, and how long each period's conversions have had to arrive."""
+        ads = shown.shape[1]
         by_period, delay_counts = self.to_read("by_period", ads), self.to_read("delays")
         clicks, conversions, units, millionths = by_period.swapaxes(0, 1).astype(np.float64)
         scale = np.array([1, THOUSANDTHS])
-        late = delay_counts[1:].any() and clicks.any()
+        tries_and_wins, views = by_period[:, CLICKS_AND_CONVERSIONS], None
+        after_view = self.to_read("after_view", ads)[:, 0]
+        if has_view_window or after_view.any():
+            were_read = np.logical_or.accumulate(by_period.any(axis=(1, 2)))
+            views = Views(shown * were_read[:, None].astype(np.float64), after_view.astype(np.float64))
+            tries_and_wins = np.stack([views.shown, conversions], axis=1).astype(np.int64)
+        late = delay_counts[1:].any() and tries_and_wins[:, 0].any()
         return Funnel(
             clicks=clicks,
             conversions=conversions,
@@ -114,5 +121,6 @@ class Sales(TablePart):
             by_group=self.to_read("by_group", ads) / scale[:, None, None],
             by_size=self.to_read("by_size", ads, growing=1) / scale[:, None, None],
             held_out=self.to_read("held_out") / scale,
-            delays=Delays(delay_counts, ages_ms, dated, by_period[:, CLICKS_AND_CONVERSIONS]) if late else None,
+            delays=Delays(delay_counts, ages_ms, dated, tries_and_wins) if late else None,
+            views=views,
         )
