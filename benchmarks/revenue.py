@@ -20,14 +20,15 @@ RUNS, DRAWS, LEAST_ORDERS = 200, 300, 10
 class GaussianThompson:
     """On revenue per impression, with the variance of all ads together. It splits evenly until the first orders."""
 
-    def __init__(self, seed: int) -> None:
-        self._random = np.random.default_rng([seed, 2])
+    def __init__(self, seed: int, width: float = 1, least_orders: int = LEAST_ORDERS) -> None:
+        """`width` multiplies the standard errors."""
+        self._random, self._width, self._least_orders = np.random.default_rng([seed, 2]), width, least_orders
 
     def __call__(self, timeline: Timeline) -> Floats:
         shown, funnel = timeline.impressions.sum(axis=0) + 1, timeline.funnel
-        if not funnel or funnel.conversions.sum() < LEAST_ORDERS:
+        if not funnel or funnel.conversions.sum() < self._least_orders:
             return np.full(len(shown), 1 / len(shown))
-        errors = np.sqrt(sum_of_squares(funnel.by_size).sum() / shown.sum() / shown)
+        errors = self._width * np.sqrt(sum_of_squares(funnel.by_size).sum() / shown.sum() / shown)
         draws = self._random.normal(funnel.revenue.sum(axis=0) / shown, errors, (DRAWS, len(shown)))
         return 0.998 * np.bincount(draws.argmax(axis=1), minlength=len(shown)) / DRAWS + 0.002 / len(shown)
 

@@ -1,12 +1,14 @@
 """An ad that had another audience than the leader is compared with it less surely than their counts suggest."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from policies.bandits.policy import Beliefs
 from policies.counts.evidence import Floats, Overlap
 
 
-def with_doubts(beliefs: Beliefs, overlaps: list[Overlap | None], sharpness: float) -> Beliefs:
+def with_doubts(beliefs: Beliefs, overlaps: Sequence[Overlap | None], sharpness: float) -> Beliefs:
     """Takes an overlap for each of the rates that the reward is the product of."""
     errors = [overlap.errors for overlap in overlaps if overlap]
     if not errors:

@@ -13,6 +13,7 @@ from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.feature import Feature
 from policies.answers.answer import answer
 from policies.answers.wording import gain_in_words, verdict_in_words
+from policies.counts.calendar import Windows
 from policies.counts.evidence import Evidence
 from policies.inference.strata import Span
 from policies.rewards import REWARDS
@@ -41,13 +42,16 @@ def last_days(campaign, count):
     return Span(int(days[0]) * 86_400_000, int(days[-1] + 1) * 86_400_000)
 
 
-def check(seed, policy, reward, features, holdout):
+def check(seed, policy, reward, features, holdout, after_views=False):
     policy, reward = POLICIES[policy], REWARDS[reward]
-    campaign = OddCampaign(seed, features, holdout)
+    campaign = OddCampaign(seed, features, holdout, after_views)
+    windows = Windows(view_ms=86_400_000 * after_views)
     history, ads, luck = campaign.history, campaign.ads, campaign.luck
     running = np.array([number == 0 or luck.random() < 0.85 for number in range(len(ads))])
     places = np.flatnonzero(running)
-    evidence = Evidence(*history.counts.sum(axis=0)[:, places], lambda: history.timeline(places, campaign.names))
+    evidence = Evidence(
+        *history.counts.sum(axis=0)[:, places], lambda: history.timeline(places, campaign.names, windows)
+    )
 
     advice = advice_for(evidence, policy, reward)
     weights, names = advice.weights, [ads[at] for at in places]
@@ -68,7 +72,7 @@ def check(seed, policy, reward, features, holdout):
     split = np.zeros(len(ads))
     split[places] = weights
     for within in (None, last_days(campaign, luck.choice([1, 7]))):
-        timeline = history.timeline(slice(None), campaign.names)
+        timeline = history.timeline(slice(None), campaign.names, windows)
         answers = answer(ads, timeline, running, split, campaign.names, reward, within)
         json.dumps(asdict(answers), allow_nan=False)
         words = verdict_in_words(answers.finding) + gain_in_words(answers.gain, reward)
@@ -76,10 +80,11 @@ def check(seed, policy, reward, features, holdout):
         assert "inf" not in words
 
 
+@pytest.mark.parametrize("after_views", [False, True])
 @pytest.mark.parametrize("rounds", [8, pytest.param(100, marks=pytest.mark.slow)])
-def test_every_policy_reward_context_and_holdout(rounds):
+def test_every_policy_reward_context_and_holdout(rounds, after_views):
     for seed in seeds(rounds * len(KINDS)):
-        kind = KINDS[seed % len(KINDS)]
+        kind = (*KINDS[seed % len(KINDS)], after_views)
         try:
             check(seed, *kind)
         except Exception as error:

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from policies.counts.history import NO_CLICK, History
-from policies.counts.orders import Orders
+from policies.counts.orders import AFTER_VIEW, Orders
 from policies.counts.parts.part import Missing
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
@@ -19,12 +19,12 @@ LARGEST_ORDER_MICROS = 10**15
 
 
 class OddCampaign:
-    def __init__(self, seed, features=0, holdout=0.0):
+    def __init__(self, seed, features=0, holdout=0.0, after_views=False):
         self.luck = luck = random.Random(seed)
         self.ads = [f"ad {number}" for number in range(luck.choice([1, 2, 2, 2, 3, 5]))]
         self.names = {place: (f"feature {place}", VALUES) for place in range(features)}
         self.history = History()
-        self._holdout = holdout
+        self._holdout, self._after_views = holdout, after_views
         self._visitors = luck.choice([[0], [0], [7], [7, 8], [0, 7], range(1, 500)])
         self._probabilities = luck.choice([[0], [0], [1], [0.5], [1e-7, 0.5, 1], [0, 0.3]])
         self._slots = luck.choice([[0], [0], [0], [1, 2], [0, 1, 200]])
@@ -84,6 +84,16 @@ class OddCampaign:
         shown = luck.choice(self._sizes)
         self.history.add(ad, time_ms, np.array([NO_CLICK]), np.array([shown]), tags, codes, missing())
 
+        def sell(orders, tries, delay_ms, mark=0):
+            groups = [int(group_of(tags)[0]) or luck.randrange(1, SLOTS) for _ in range(min(orders, tries))]
+            prices = np.array(luck.choices(self._prices, k=orders))
+            made = Orders(prices, np.resize(groups, orders), np.full(orders, mark, np.uint8))
+            alike = (each.repeat(orders, axis=0) for each in (ad, time_ms, delay_ms))
+            self.history.add_orders(*alike, made, tags.repeat(orders), codes.repeat(orders, axis=0), missing(orders))
+
+        if self._after_views and (orders := luck.choice(self._order_counts)):
+            sell(orders, shown, np.array([luck.choice(self._delays_ms)]), AFTER_VIEW)
+
         clicks = int(shown * luck.choice(self._click_shares) + luck.random())
         if not clicks:
             return
@@ -94,7 +104,4 @@ class OddCampaign:
 
         orders = luck.choice(self._order_counts) if tracked else 0
         if orders:
-            groups = [int(group_of(tags)[0]) or luck.randrange(1, SLOTS) for _ in range(min(orders, clicks))]
-            made = Orders(np.array(luck.choices(self._prices, k=orders)), np.resize(groups, orders))
-            alike = (each.repeat(orders, axis=0) for each in (ad, time_ms, delay_ms))
-            self.history.add_orders(*alike, made, tags.repeat(orders), codes.repeat(orders, axis=0), missing(orders))
+            sell(orders, clicks, delay_ms)

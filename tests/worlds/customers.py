@@ -55,13 +55,13 @@ def identical(ads: int, keys: bool) -> Market:
     return Market(*(np.full(ads, each) for each in (0.004, 0.04, 0, 40)), anyway=0.02, keys=keys)
 
 
-def unclicked_seller(run: int, lead: float = 1.3, anyway: float = 0.0005) -> Market:
+def unclicked_seller(run: int, keys: bool, lead: float = 1.3, anyway: float = 0.0005) -> Market:
     """The shop `independent`, with one ad that is never clicked and earns `lead` times what the best other does."""
     shop, ad = shops.shop("independent", run), run % shops.ADS
     is_other = np.arange(shops.ADS) != ad
     per_view = lead * shop.rates("revenue")[is_other].max() / shop.mean_values * ~is_other
     market = Market(shop.click_rates * is_other, shop.conversions_per_click, per_view, shop.mean_values, anyway)
-    return replace(market, customers=200_000, per_day=48_000, step_hours=4, keys=run // shops.ADS % 2 == 0)
+    return replace(market, customers=200_000, per_day=48_000, step_hours=4, keys=keys)
 
 
 class Run:

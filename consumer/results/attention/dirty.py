@@ -6,6 +6,7 @@ import numpy as np
 
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.results.attention.trouble import Cause, Trouble
+from consumer.results.attention.views import sell_after_views
 from policies.answers.wording import wrong_split_in_words
 from policies.answers.wrong_split import by_name
 from policies.counts.history import History
@@ -41,7 +42,8 @@ def silent_ads(campaign: Campaign, history: History, shown_now: list[str]) -> It
             )
             yield Trouble(Cause.AD_WITHOUT_CLICKS, text, silence.start_ms, ad)
     lowest_rate = (clicks[clicks > 0] / impressions[clicks > 0].clip(1)).min()
-    for place in np.flatnonzero((clicks == 0) & (impressions * lowest_rate >= NEVER_CLICKED_DUE)).tolist():
+    is_idle = (clicks == 0) & ~sell_after_views(history)
+    for place in np.flatnonzero(is_idle & (impressions * lowest_rate >= NEVER_CLICKED_DUE)).tolist():
         if (ad := ads[place]) in running:
             since_ms = int(history.period_bounds_ms()[0][history.counts[:, IMPRESSIONS, place].nonzero()[0][0]])
             text = (

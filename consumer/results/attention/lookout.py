@@ -7,7 +7,7 @@ from functools import partial
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
 from consumer.results.allowances import Allowances, Moment
-from consumer.results.attention import dirty, strays
+from consumer.results.attention import dirty, strays, views
 from consumer.results.attention.traffic import SHORTEST_MS, lost_since_ms
 from consumer.results.attention.trouble import Cause, Trouble
 from consumer.results.overview import Overview
@@ -93,9 +93,9 @@ class Lookout:
             int(counts.by_campaign[name][campaign.number])
             for name in ("impressions_since_click", "clicks_since_conversion")
         )
-        if not own.clicks and own.impressions >= NEVER_CLICKED:
+        if not (own.clicks or own.conversions) and own.impressions >= NEVER_CLICKED:
             yield Trouble(Cause.NO_CLICKS, f"None of its {own.impressions:,} impressions has had a click.")
-        elif unclicked * own.clicks > MISSING_CLICKS * max(own.impressions - unclicked, 1):
+        elif self._misses_clicks(campaign, own, unclicked):
             last_ms = counts.history(campaign).counted().last_click_ms
             since = f", since {zone.time_text(last_ms)}" if last_ms else ""
             yield Trouble(Cause.NO_CLICKS, f"Its last {unclicked:,} impressions have had no click{since}.", last_ms)
@@ -109,6 +109,15 @@ class Lookout:
             since = f", since {zone.time_text(last_ms)}" if last_ms else ""
             text = f"Its last {unconverted:,} clicks have had no conversion{since}."
             yield Trouble(Cause.NO_CONVERSIONS, text, last_ms)
+
+    def _misses_clicks(self, campaign: Campaign, own: Overview, unclicked: int) -> bool:
+        """The traffic may have gone to an ad that sells without being clicked."""
+        if unclicked * own.clicks <= MISSING_CLICKS * max(own.impressions - unclicked, 1):
+            return False
+        history = self._shard.counts.history(campaign).counted()
+        if not views.sell_after_views(history).any():
+            return True
+        return unclicked * views.click_rate_of_ads_shown(history) > MISSING_CLICKS
 
     def _losses(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
         """Clicks on undeclared ads meet no impression, which is no fault of their own."""
