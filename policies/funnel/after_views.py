@@ -1,7 +1,7 @@
 """Where a conversion needs no click, their rate is a sum: of those after a click, and those after a view.
 
-The first part is the click rate times the conversions per click. Clicks so guide the choice in proportion to the
-orders that follow them. The second is pooled on its own, since orders that would have come anyway are alike for all ads.
+The first part is the click rate times the conversions per click. So clicks guide the choice in proportion to the
+orders that follow them. The second is pooled on its own, since orders that come anyway are alike for all ads.
 
 An ad that is hardly clicked may not be made for that. Neither part of the other ads says what it sells, so it is judged
 by its own conversions alone.
@@ -26,7 +26,8 @@ MOSTLY = 0.5
 
 def converting(timeline: Timeline) -> Converting:
     funnel = timeline.funnel
-    assert funnel and funnel.views
+    assert funnel
+    assert funnel.views
     selling = as_clicks(timeline, conversions.REWARD).timeline
     fit = fit_clicks(selling) if has_enough_for_context(timeline) else None
     selling = fair(selling, fit)

@@ -4,12 +4,13 @@ import random
 
 import numpy as np
 
-from policies.counts.history import NO_CLICK, History
+from policies.counts.history import NO_CLICK
 from policies.counts.orders import AFTER_VIEW, Orders
 from policies.counts.parts.part import Missing
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.parts.switches import Plan
+from policies.counts.sifted import SiftedHistory
 from policies.counts.tags import FIRST_VIEW, SLOTS, TRACKED, group_of, tag
 from policies.counts.zone import DAY_MS
 from tests.support.rigs import T0
@@ -23,7 +24,7 @@ class OddCampaign:
         self.luck = luck = random.Random(seed)
         self.ads = [f"ad {number}" for number in range(luck.choice([1, 2, 2, 2, 3, 5]))]
         self.names = {place: (f"feature {place}", VALUES) for place in range(features)}
-        self.history = History()
+        self.history = SiftedHistory()
         self._holdout, self._after_views = holdout, after_views
         self._visitors = luck.choice([[0], [0], [7], [7, 8], [0, 7], range(1, 500)])
         self._probabilities = luck.choice([[0], [0], [1], [0.5], [1e-7, 0.5, 1], [0, 0.3]])
@@ -56,7 +57,7 @@ class OddCampaign:
     def _import_counts(self):
         shown = [self.luck.choice([0, 1, 1000, 10**12]) for _ in self.ads]
         clicked = [int(each * self.luck.choice([0, 0.02, 1])) for each in shown]
-        self.history = History(np.zeros(1, np.int64), np.array([[shown, clicked]]))
+        self.history = SiftedHistory(np.zeros(1, np.int64), np.array([[shown, clicked]]))
         if self.luck.random() < 0.5:
             orders = [min(clicks, self.luck.choice([0, 1, 50])) for clicks in clicked]
             revenue = [each * self.luck.choice([0, 10**7, -(10**6)]) for each in orders]

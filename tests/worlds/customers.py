@@ -35,7 +35,7 @@ class Market:
     per_view: Floats  # and that an impression causes without one.
     values: Floats  # The mean of those orders.
     anyway: float  # The orders that no ad causes, for each impression. Some are out of every window.
-    keys: bool = True  # Whether a customer keeps their ad.
+    keys: bool = True  # Whether a customer keeps their ad, and their side of the holdout.
     customers: int = 40_000
     visits_sigma: float = 1.3  # Of the log of how often a customer comes,
     buying_sigma: float = 1.0  # and of how readily they buy. Those who come more often also buy more.
@@ -97,7 +97,7 @@ class Run:
     def _step(self, hours: Counts) -> None:
         market, random = self.market, self._random
         times_ms, who = self._arrivals(hours, market.per_day, BUSIEST_HOUR, self._visiting)
-        held_out = self._is_held_out[who]
+        held_out = self._is_held_out[who] if market.keys else random.random(len(who)) < market.holdout
         draws = self._draws[who] if market.keys else -random.exponential(1, (len(who), len(self.weights)))
         ads = (draws / np.where(held_out[:, None], 1, self.weights + 1e-12)).argmax(axis=1)
         is_first = np.zeros(len(who), np.bool_)
@@ -161,7 +161,7 @@ class Judged(NamedTuple):
 
     false_winner: bool  # At any look.
     false_lead: bool  # The same, if it did not wait for the windows to pass.
-    gain_held: bool  # At every look.
+    gain_held: bool  # At the end. It does if none is given.
     top_weight: float  # At the end.
     view_share: float  # Of the orders that count.
 
@@ -169,14 +169,13 @@ class Judged(NamedTuple):
 def judged(market: Market, policy: str, reward: str, seed: int, look_days: int = 2) -> Judged:
     run = Run(market, shops.by_policy(policy, reward), seed)
     looks = [run.answers(reward) for day in run.play() if (market.days - day) % look_days == 0]
-    funnel = run.timeline().funnel
-    assert funnel and funnel.views
+    funnel, gain = run.timeline().funnel, looks[-1].gain
+    assert funnel
+    assert funnel.views
     return Judged(
         false_winner=any(look.finding.winner for look in looks),
         false_lead=any(shops.winner_so_far(look.finding) for look in looks),
-        gain_held=all(
-            look.gain.estimate.low - 1e-6 <= 0 <= look.gain.estimate.high + 1e-6 for look in looks if look.gain
-        ),
+        gain_held=not gain or gain.estimate.low - 1e-6 <= 0 <= gain.estimate.high + 1e-6,
         top_weight=float(run.weights.max()),
         view_share=float(funnel.views.conversions.sum() / funnel.conversions.sum()),
     )

@@ -115,9 +115,7 @@ class Lookout:
         if unclicked * own.clicks <= MISSING_CLICKS * max(own.impressions - unclicked, 1):
             return False
         history = self._shard.counts.history(campaign).counted()
-        if not views.sell_after_views(history).any():
-            return True
-        return unclicked * views.click_rate_of_ads_shown(history) > MISSING_CLICKS
+        return not views.sell_after_views(history).any() or views.clicks_missed(history) > MISSING_CLICKS
 
     def _losses(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
         """Clicks on undeclared ads meet no impression, which is no fault of their own."""

@@ -14,8 +14,8 @@ def sell_after_views(history: History) -> Flags:
     return sales.after_view_by_ad(history.counts.shape[2])[0] > 0
 
 
-def click_rate_of_ads_shown(history: History) -> float:
-    """What the ads that have been shown since the last click would get, each at its own rate."""
-    impressions, clicks = history.counts.sum(axis=0)
-    lately = history.since(history.last_click_ms)[IMPRESSIONS]
-    return float(lately @ (clicks / np.maximum(impressions, 1)) / max(lately.sum(), 1))
+def clicks_missed(history: History) -> float:
+    """Those that were due in the periods since the last click, at each ad's own rate before that."""
+    is_later = history.period_bounds_ms()[0] > history.last_click_ms
+    impressions, clicks = history.counts[~is_later].sum(axis=0)
+    return float(history.counts[is_later, IMPRESSIONS].sum(axis=0) @ (clicks / np.maximum(impressions, 1)))

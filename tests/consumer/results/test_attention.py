@@ -9,7 +9,7 @@ import pytest
 from consumer.worker.metrics import WorkerCollector
 from policies.counts.zone import HOUR_MS
 from tests.support.pages import Pages
-from tests.support.rigs import T0, MemoryApp, click, conversion, impression, wait_for
+from tests.support.rigs import T0, MemoryApp, click, conversion, impression, order, wait_for
 from tests.support.seeds import seed
 from tests.worlds import dirty
 from tests.worlds.weeks import MONDAY_MS
@@ -149,6 +149,22 @@ def test_late_and_unmet_clicks_are_judged_by_what_came_lately(memory):
     assert attention(memory)[1] == [("late_events", ""), ("clicks_without_impressions", "")]
     goes_on(memory, 25, {"A": 1000})
     assert attention(memory) == ("", [])
+
+
+@pytest.mark.parametrize(("others_rate", "cause"), [(0, ("no_clicks", "")), (0.1, ("ad_without_clicks", "B"))])
+def test_an_ad_that_sells_after_views_need_not_be_clicked(others_rate, cause):
+    app = MemoryApp(conversions_topic="orders")
+    app.apply({"summer": {"ads": ["A", "B"], "reward": "revenue", "view_window_seconds": 86_400}})
+    traffic(app, {"B": 9000}, rate=0)
+    traffic(app, {"A": 2000}, others_rate)
+    app.feed([impression("seen", "B", customer="c")])
+    assert attention(app)[1] == [cause]
+    app.feed(conversions=[order("c", "first", 20, campaign="summer")])
+    app.wait(600)
+    traffic(app, {"B": 6000}, rate=0)
+    assert attention(app) == ("", [])
+    traffic(app, {"A": 1000}, rate=0)
+    assert attention(app)[1] == ([("no_clicks", "")] if others_rate else [])
 
 
 def test_another_currency_is_flagged_while_it_keeps_coming():
