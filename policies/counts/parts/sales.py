@@ -111,7 +111,7 @@ class Sales(TablePart):
         after_view = self.to_read("after_view", ads)[:, 0]
         if has_view_window or after_view.any():
             were_read = np.logical_or.accumulate(by_period.any(axis=(1, 2)))
-            views = Views(shown * were_read[:, None].astype(np.float64), after_view.astype(np.float64))
+            views = Views(shown.astype(np.float64) * were_read[:, None], after_view.astype(np.float64))
             tries_and_wins = np.stack([views.shown, conversions], axis=1).astype(np.int64)
         late = delay_counts[1:].any() and tries_and_wins[:, 0].any()
         return Funnel(
