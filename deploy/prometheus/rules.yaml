@@ -61,11 +61,13 @@ groups:
         expr: sum by (job, outcome) (increase(job_shard_outcome:adbandit_records:total[30m]))
       - record: job_campaign:adbandit_clicks:increase30m
         expr: increase(job_campaign:adbandit_clicks:total[30m])
-      # Recent impressions at the campaign's lifetime click rate.
+      # Recent impressions at the campaign's lifetime click rate. With a view window, an ad that nobody clicks may have
+      # the traffic, so there it is left to the workers' `no_clicks`.
       - record: job_campaign:adbandit_expected_clicks:increase30m
         expr: |
           increase(job_campaign:adbandit_impressions:total[30m])
           * job_campaign:adbandit_clicks:total / clamp_min(job_campaign:adbandit_impressions:total, 1)
+          unless on (job, campaign) max_over_time(adbandit_campaign_view_window_seconds[2m])
       # Conversions are rarer than clicks, so a silence is judged over an hour and over half a day.
       - record: job_campaign:adbandit_conversions:increase1h
         expr: increase(job_campaign:adbandit_conversions:total[1h])

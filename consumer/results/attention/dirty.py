@@ -6,6 +6,7 @@ import numpy as np
 
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.results.attention.trouble import Cause, Trouble
+from consumer.results.attention.views import sell_after_views
 from consumer.results.one_leader import has_one_leader
 from policies.answers.wording import wrong_split_in_words
 from policies.answers.wrong_split import by_name
@@ -48,7 +49,7 @@ def silent_ads(campaign: Campaign, history: History, shown_now: list[str]) -> It
     lowest_rate = (clicks[clicks > 0] / impressions[clicks > 0].clip(1)).min()
     is_telling = (clicks == 0) & (impressions * lowest_rate >= NEVER_CLICKED_DUE)
     is_telling[[silence.ad for silence in silences.never_clicked]] = True
-    for place in np.flatnonzero(is_telling).tolist():
+    for place in np.flatnonzero(is_telling & ~sell_after_views(history)).tolist():
         if (ad := ads[place]) in running:
             since_ms = int(history.period_bounds_ms()[0][history.counts[:, IMPRESSIONS, place].nonzero()[0][0]])
             text = (
