@@ -248,6 +248,7 @@ class ShardCounts(StatePart):
                 np.add.at(self._by_slot[name], shown.slots, amounts)
             self.changed.update(campaigns.tolist())
             self.by_campaign["clicks_since_conversion"][campaigns] = 0
+            self._note_surplus(campaigns, shown.tags)
         aside = -set_aside_by.number if set_aside_by else None
         self.histories.add_orders(campaigns, places, shown, delays_ms, orders, aside)
 
@@ -258,10 +259,13 @@ class ShardCounts(StatePart):
         campaigns, places = self._catalog.slots["campaign"][shown.slots], self._catalog.slots["place"][shown.slots]
         touched, events = self.histories.add(campaigns, places, shown, delays_ms, chances)
         self.by_campaign[column][touched] += events
-        if shown.tags is not None:
-            self.by_campaign["has_surplus"][campaigns[is_surplus(shown.tags)]] = 1
+        self._note_surplus(campaigns, shown.tags)
         self.changed.update(touched.tolist())
         return touched, events
+
+    def _note_surplus(self, campaigns: Indices, tags: Tags | None) -> None:
+        if tags is not None:
+            self.by_campaign["has_surplus"][campaigns[is_surplus(tags)]] = 1
 
     def replace(self, campaign: Campaign, exported: ExportedCampaign | None, from_id: int) -> None:
         """With the exported counts, or with nothing. If that can be undone, the difference is set aside."""

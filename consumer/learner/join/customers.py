@@ -114,7 +114,7 @@ class Customers:
             event = (event ^ event >> 29) * ODD + held[name].astype(np.uint64)
         targets = self._catalog.index.campaign_targets[orders["campaign"]]
         orders |= {"key": np.where(held["order"], held["order"], event) ^ targets, "impression": event}
-        orders["alias"] = np.zeros_like(event)
+        orders["alias"] = held["key"] ^ targets
         orders["waited"] = np.maximum(np.minimum(held["time"], origin.stamp) - orders["dated"], 0)
 
         entered, rows = book.rows.by_key.find_newest(orders["key"])

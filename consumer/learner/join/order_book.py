@@ -20,8 +20,10 @@ from consumer.learner.tables.key_index import earlier_repeats
 from consumer.learner.tables.memo import Memo
 from policies.counts.orders import AFTER_VIEW, TAKEN_BACK, Orders
 from policies.counts.parts.sales import Sales
-from policies.counts.tags import SLOTS, group_of
+from policies.counts.tags import SLOTS, SURPLUS, group_of
+from policies.counts.zone import DAY_MS
 
+MOST_IN_A_WEEK = 20  # Orders of one customer in a campaign, or of one impression. Further ones are not learned from.
 ODD = np.uint64(0x9E3779B97F4A7C15)  # Spreads an amount over all 64 bits.
 
 
@@ -34,7 +36,7 @@ class Entry(IntEnum):
 # What an order takes from the click or the view that brought it. `tie` is the upper half of its impression's key.
 TOUCH = {"entry": np.uint8, "touched": np.int64, "tie": np.uint32, "waited": np.int64, **KEEPSAKE}
 # `micros` and `left` are in the order's own currency, and `left` is below zero after refunds of more than all.
-# An order by customer has a hash of its event as its `impression`.
+# An order by customer has a hash of its event as its `impression`, and one of its customer as its `alias`.
 ORDER = {"time": np.int64, "micros": np.int64, "currency": np.uint16, "impression": np.uint64, "alias": np.uint64}
 FIELDS = {"entry": "flag", "tie": "visitor", "impression": "customer", "worth": "at", "left": "order", "order": None}
 
@@ -58,6 +60,7 @@ class OrderBook:
         first = payable & self.lacks(keys)
         first[first] = earlier_repeats(keys[first]) == 0
         own = picked(orders | {"worth": worth, "left": orders["micros"]}, first)
+        own["tag"] |= self._is_surplus(own) * np.uint16(SURPLUS)
         self.count(own, own["worth"])
         self.note_if_set_aside(own, in_ledger[first])
         is_refund = own["micros"] < 0  # Format 2 had them among the orders, and took them back whatever their size.
@@ -111,6 +114,7 @@ class OrderBook:
     def move(self, at: Indices, touches: Arrays) -> None:
         """Gives orders, with their refunds, to other impressions of their campaigns."""
         orders = self.rows.pick(at) | {name: touches[name] for name in TOUCH}
+        orders["tag"] = orders["tag"] | self.rows["tag"][at] & SURPLUS
         payable, orders["worth"] = self._convert(orders, np.ones(len(at), np.bool_))
         self._count_whole(at := at[payable], taken_back=True)
         for name in (*TOUCH, "worth"):
@@ -140,6 +144,13 @@ class OrderBook:
         if len(rows["key"]):
             ids = rows["key"] ^ self._catalog.index.campaign_targets[rows["campaign"]]
             self.rows.add_rows(rows | {"order": ids}, **({"steady": origin.steady} if origin else {}))
+
+    def _is_surplus(self, orders: Arrays) -> Flags:
+        """Whether each comes after as many as one buyer may weigh."""
+        asked, at = self.rows.newest("alias", orders["alias"], MOST_IN_A_WEEK)
+        is_recent = np.abs(self.rows["time"][at] - orders["time"][asked]) < 7 * DAY_MS
+        earlier = np.bincount(asked[is_recent], minlength=len(orders["alias"])) + earlier_repeats(orders["alias"])
+        return (earlier >= MOST_IN_A_WEEK) & (orders["micros"] >= 0)
 
     def _counting_for(self, campaign: int) -> Indices:
         rows, from_id = self.rows, self._counts.by_campaign["from_id"][campaign]

@@ -234,3 +234,17 @@ def test_a_campaign_needs_attention_if_only_the_orders_name_customers(field):
     assert ("no impression has a `customer`" in str(app.status()["campaigns"]["summer"]["attention"])) == (
         field == "user"
     )
+
+
+@pytest.mark.parametrize("named_by", [order, conversion])
+def test_one_buyer_does_not_decide_a_campaign(named_by):
+    app = MemoryApp(conversions_topic="conversions", shards=1)
+    app.apply({"summer": {"ads": ["A", "B"], "reward": "revenue"}})
+    app.feed([impression(n, "AB"[n % 2], customer=n) for n in range(4000)], map(click, range(1000)))
+    app.feed(conversions=[named_by(n, n, 20) for n in range(1000) if n % 4 == 0 or n % 20 == 1])
+    app.feed(conversions=[named_by(3, f"test {n}", 20) for n in range(500)])
+    app.feed(conversions=[refund(f"test {n}", -20) for n in range(500) if n % 2])
+    ads = app.status()["campaigns"]["summer"]["ads"]
+    assert (ads["B"]["conversions"], ads["B"]["revenue"]) == (550, 6000)
+    assert (ads["B"]["surplus"]["conversions"], ads["A"]["surplus"]["conversions"]) == (480, 0)
+    assert ads["A"]["weight"] > 0.95
