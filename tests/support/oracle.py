@@ -173,7 +173,7 @@ class Shoppers:
 
         campaign = random.choice(list(self._campaigns))
         ad, seen = random.choice(self._campaigns[campaign]), {"impression_id": id, "campaign": campaign}
-        shown_ms = add(0, time_ms, **seen, ad=ad, customer=customer, eligible=random.choice([None, [ad]]))
+        shown_ms = add(0, time_ms, **seen, ad=ad, customer=customer, visitor=id, eligible=random.choice([None, [ad]]))
         for _ in range(random.choices([0, 1, 2], [70, 25, 5])[0]):
             add(1, shown_ms + random.choice([0, window_ms // 30, window_ms]), **seen)
         if random.random() < 0.5:
@@ -203,7 +203,8 @@ def visit(random, id, campaigns, time_ms, window_ms, buying=False):
         return json.dumps({"impression_id": random.choice([id, str(id)]), "campaign": campaign, **fields}).encode()
 
     copies = random.choices([0, 1, 2], [5, 85, 10])[0]
-    drawn = random.choice([{}, {"visitor": id % 7, "holdout": id % 3 == 0}, {"probability": 1 / (1 + id % 5)}])
+    visitor = id if id % 15 else "a bot"  # Its surplus would be in no segment, so it has neither a context nor a list.
+    drawn = random.choice([{}, {"visitor": visitor, "holdout": id % 3 == 0}, {"probability": 1 / (1 + id % 5)}])
     if id % 5:
         drawn["context"] = {"device": ["mobile", "desktop", True][id % 3], "size": random.choice([id % 4, str(id % 4)])}
     if id % 3:
