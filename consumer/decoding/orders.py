@@ -51,7 +51,9 @@ class OrderReader:
                 reason = "Not a code of three letters, such as EUR"
                 problems.setdefault(place, problem_with("currency", format.currency, reason))
         for place in np.flatnonzero((refunds > 0) & (micros >= 0)).tolist():
-            problems.setdefault(place, problem_with("value", format.value, "Not negative, though it has a refund_id"))
+            problems.setdefault(
+                place, problem_with("value", format.value, "Missing or not negative, though it has a refund_id")
+            )
         customers = customer.FIELD.column(column(records, format.path_of(customer.FIELD)))
         return {"order": orders, "micros": micros, "currency": currencies, "customer": customers, "refund": refunds}
 

@@ -98,6 +98,7 @@ class HourLog:
         if self._new_chunks < MOST_NEW_CHUNKS and self._open_events + batch.size < MOST_OPEN_EVENTS:
             self._append(Chunk.of_batch(Kind.NEW, batch))
             return
+        batch = batch._replace(columns=batch.columns | {"shown_ms": batch.columns["shown_ms"] // TICK_MS * TICK_MS})
         chunks = [chunk for chunk in self if chunk.last_ms >= oldest_ms]
         batches = joined([*(chunk.batch() for chunk in chunks if chunk.kind <= Kind.OPEN), batch])
         chunks = [chunk for chunk in chunks if chunk.kind > Kind.OPEN]
@@ -130,10 +131,11 @@ class HourLog:
         return HourLog([*self, *map(signed, other)])
 
     def total(self, periods: Periods) -> History:
-        total = History()
+        """Its clock is that of its newest event. One that waited for several would depend on the chunks."""
+        total = _summed([], periods)
         for chunk in self:
             total = total.plus(chunk.history(periods), chunk.sign)
-        return total
+        return total.plus(_summed([], periods._replace(now_ms=int(total.latest[-1]))))
 
     def rewrite(self, change: Callable[[History], History], periods: Periods) -> None:
         """For when ads or codes change their places. Every hour is summed first."""

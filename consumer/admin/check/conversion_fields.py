@@ -10,6 +10,7 @@ from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.files import counted, some_of
 from consumer.journal.hashing import campaign_target, currency_letters
 from consumer.journal.rows import Kind, Rows, is_of
+from consumer.learner.join.order_book import MOST_IN_A_WEEK
 from policies.rewards import REWARDS
 
 BY_IMPRESSION = (Kind.CONVERSION, Kind.NAMELESS_CONVERSION)
@@ -25,12 +26,30 @@ def advice(rows: Rows, declared: Mapping[str, CampaignSpec]) -> Iterator[str]:
                 f"There is no conversion_id in {counted(int(without_id), 'order')} by customer, so no refund can name "
                 "them, and two count as one if their customers, times and values are the same."
             )
+        yield from _of_a_common_customer(orders[is_of(orders, *BY_CUSTOMER)])
         if not orders["micros"].any() and any(REWARDS[spec.reward].is_money for spec in declared.values()):
             total = f"{len(orders):,} conversions"
             yield f"None of {total} has a value, so there is no revenue to learn from. Map `value` under [conversions]."
         yield from _of_currencies(orders, declared)
     if len(refunds):
         yield _of_refunds(refunds, orders)
+        yield from _of_refunds_currencies(refunds, orders)
+
+
+def _of_a_common_customer(orders: Rows) -> Iterator[str]:
+    most = int(np.unique(orders["customer"], return_counts=True)[1].max()) if len(orders) else 0
+    if most > max(MOST_IN_A_WEEK, len(orders) / 10):
+        yield (
+            f"{most:,} of {len(orders):,} orders by customer have the same one. If that stands for guests, leave the "
+            "field out for them, or their orders go to a stranger's ad."
+        )
+
+
+def _of_refunds_currencies(refunds: Rows, orders: Rows) -> Iterator[str]:
+    named = dict(orders[(orders["order"] > 0) & (orders["currency"] > 0)][["order", "currency"]].tolist())
+    pairs = refunds[refunds["currency"] > 0][["order", "currency"]].tolist()
+    if other := sum(named.get(order, currency) != currency for order, currency in pairs):
+        yield f"{counted(other, 'refund')} would not count, for naming another currency than the order."
 
 
 def _of_orders_by_impression(rows: Rows) -> Iterator[str]:

@@ -286,7 +286,7 @@ def _check_names(names: Counter[tuple[str, str | None]], declared: dict[str, Cam
         return
     lines = [
         f"{'ads of' if campaign in known else 'campaign'} {campaign!r}: "
-        + (some_of(list(map(repr, ads)), MOST_NAMES) or "clicks only")
+        + (some_of(list(map(repr, ads)), MOST_NAMES) or "clicks or orders only")
         for campaign, ads in list(undeclared.items())[:MOST_NAMES]
     ]
     more = [f"and {len(undeclared) - MOST_NAMES:,} more; --json has them all"] if len(undeclared) > MOST_NAMES else []

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from consumer.journal.carried import MAX_CARRIED, Carried
-from consumer.journal.rows import NAMELESS, Kind, Rows, goes_everywhere, is_of
+from consumer.journal.rows import NAMELESS, Kind, Rows, is_of
 from consumer.learner.join.clicks import Join
 from consumer.learner.join.ledger import waiting_sales
 from consumer.learner.join.nameless import still_offered
@@ -75,13 +75,12 @@ def _departing(join: Join) -> Iterator[Rows]:
 
 
 def arriving(rows: Rows) -> Iterator[Carried]:
-    """Oldest first, but the events that may count as they arrive follow all others, and the nameless clicks come last.
+    """Oldest first, but the nameless events follow all others, and the nameless clicks come last.
 
     A nameless click that its shard had yet to read counts as it arrives. Its impression must be there by then, and
     so must the conversions that were waiting for it.
     """
-    may_count = goes_everywhere(rows) | is_of(rows, Kind.CUSTOMER_ORDER, Kind.REFUND)
-    rows = rows[np.lexsort((rows["steady"], may_count, rows["kind"] == Kind.NAMELESS_CLICK))]
+    rows = rows[np.lexsort((rows["steady"], is_of(rows, *NAMELESS), rows["kind"] == Kind.NAMELESS_CLICK))]
     for start in range(0, len(rows), MAX_CARRIED):
         yield Carried(rows[start : start + MAX_CARRIED], arriving=True)
 

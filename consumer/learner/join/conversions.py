@@ -153,8 +153,8 @@ class Conversions:
         waiting = not_held(self.waiting, keeper.arrived(rows[rows["kind"] == Kind.CONVERSION], self.waiting, {}))
         self.ledger.read(len(waiting["key"]))
         self._hold(waiting)
-        self.refunds.arrive(origin, rows)
-        self.customers.arrive(origin, rows)
+        self.refunds.arrive(rows)
+        self.customers.arrive(rows)
         nameless = rows[rows["kind"] == Kind.NAMELESS_CONVERSION]
         nameless = nameless[~np.isin(nameless["number"], self.offers.held["number"])]
         if len(nameless):
@@ -193,6 +193,8 @@ class Conversions:
         orders["key"] = refund_keys(orders["key"], np.maximum(-orders["micros"], 0).astype(np.uint64))
         windows_ms = catalog.index.conversion_window_ms[orders["campaign"]]
         in_time = catalog.in_time(orders["time"] - orders["touched"], windows_ms)
+        if len(self.customers.clicks) or len(self.customers.views):
+            self.book.pin(origin, picked(orders, in_time))
         self.ledger.enter(self.book.enter(origin, orders, in_time, np.ones(len(at), np.bool_)), orders["campaign"])
         self.refunds.meet(origin, orders)
 

@@ -79,11 +79,11 @@ class Customers:
             yield self._book.keeper.departing(memo.pick(slice(None)), KINDS[entry], FIELDS, now)
         yield from self.held.departing(self._book.keeper, {}, now)
 
-    def arrive(self, origin: Origin, rows: Rows) -> None:
-        """The held orders come after all else. A click or a view that comes twice does no harm."""
+    def arrive(self, rows: Rows) -> None:
+        """An order that some old shard had yet to read is read again. A repeated click or view does no harm."""
         for entry, memo, _ in self._touches():
             memo.add(**self._book.keeper.arrived(rows[rows["kind"] == KINDS[entry]], memo, FIELDS))
-        self._attribute(origin, self.held.arrive(self._book.keeper, {}, rows))
+        self.held.arrive(self._book.keeper, {}, rows)
 
     def _touches(self) -> list[tuple[Entry, Memo, Values]]:
         index = self._catalog.index
@@ -114,10 +114,10 @@ class Customers:
             event = (event ^ event >> 29) * ODD + held[name].astype(np.uint64)
         targets = self._catalog.index.campaign_targets[orders["campaign"]]
         orders |= {"key": np.where(held["order"], held["order"], event) ^ targets, "impression": event}
-        orders["alias"] = held["key"] ^ targets
+        orders["alias"] = held["key"] + targets * ODD
         orders["waited"] = np.maximum(np.minimum(held["time"], origin.stamp) - orders["dated"], 0)
 
-        entered, rows = book.rows.by_key.find_newest(orders["key"])
+        entered, rows = book.find(orders["key"], orders["campaign"])
         moves = (book.rows["impression"][rows] == event[entered]) & _is_later(picked(orders, entered), book.rows, rows)
         moves[moves] = earlier_repeats(rows[moves]) == 0
         if moves.any():

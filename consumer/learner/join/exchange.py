@@ -11,6 +11,8 @@ from consumer.journal.hashing import currency_code, currency_letters
 from consumer.learner.tables.columns import Flags, Values
 from policies.counts.parts.sales import Sales
 
+LARGEST_WORTH = 100 * LARGEST_VALUE  # Some currencies have very small units.
+
 
 def declared_code(spec: CampaignSpec) -> int:
     return currency_code(spec.currency) if spec.currency else 0
@@ -32,7 +34,7 @@ def convert(spec: CampaignSpec, sales: Sales, currency: int, micros: Values) -> 
         sales.currency = wanted
     if rate == 1:
         return True, micros
-    too_much = LARGEST_VALUE * MICROS + 1
+    too_much = LARGEST_WORTH * MICROS + 1
     worth = np.array([min(round(Fraction(rate) * amount), too_much) for amount in micros.tolist()], np.int64)
     return worth < too_much, worth
 

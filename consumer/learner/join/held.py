@@ -44,11 +44,11 @@ class Held(Memo):
         rows["kind"][rows["target"] == 0] = shared
         yield rows
 
-    def arrive(self, keeper: Keeper, fields: Fields, rows: Rows) -> Indices:
-        """Picks its own among the rows, and returns their places. The record may be a repeat."""
+    def arrive(self, keeper: Keeper, fields: Fields, rows: Rows) -> None:
+        """Picks its own among the rows. The record may be a repeat."""
         own = not_held(self, keeper.arrived(rows[is_of(rows, *self.kinds)], self, fields))
         self._ledger.read(int(np.count_nonzero(own["flag"] == WAITING)))
-        return self._append(own)
+        self._append(own)
 
     def _append(self, rows: Arrays) -> Indices:
         first = len(self)

@@ -45,20 +45,31 @@ def refund_keys(order_keys: Keys, distinctions: Keys) -> Keys:
     return order_keys + distinctions * ODD
 
 
+def _is_first(keys: Keys, campaigns: Indices) -> Flags:
+    return np.asarray(earlier_repeats(keys + campaigns.astype(np.uint64) * ODD) == 0)
+
+
 class OrderBook:
-    """A row's key is the hash of its order's id, mixed with its campaign. One that did not count has the inverse."""
+    """A row's key is the hash of its order's id, mixed with its campaign. One that did not count has the inverse.
+
+    Order 1 of campaign 2 has the same key as order 2 of campaign 1, so a row is found by its key and its campaign.
+    `era` is the lowest number of the impressions that an order has had. It says which counts the order is in.
+    """
 
     def __init__(self, catalog: Catalog, changes: Changes, counts: ShardCounts, signs: Signs) -> None:
         self._catalog, self._changes, self._counts, self._signs = catalog, changes, counts, signs
         self.keeper = Keeper(catalog, counts)
-        self.rows = Memo(campaign=np.int32, order=np.uint64, worth=np.int64, left=np.int64, **ORDER, **TOUCH)
+        self.rows = Memo(
+            campaign=np.int32, order=np.uint64, worth=np.int64, left=np.int64, era=np.int64, **ORDER, **TOUCH
+        )
 
     def enter(self, origin: Origin, orders: Arrays, in_time: Flags, in_ledger: Flags) -> Outcomes:
         """Takes the key, the campaign, and the columns of ORDER and of TOUCH."""
+        orders = orders | {"era": orders["number"]}
         keys, campaigns, current = orders["key"], orders["campaign"], self.is_current(orders)
         payable, worth = self._convert(orders, in_time)
-        first = payable & self.lacks(keys)
-        first[first] = earlier_repeats(keys[first]) == 0
+        first = payable & self.lacks(keys, campaigns)
+        first[first] = _is_first(keys[first], campaigns[first])
         own = picked(orders | {"worth": worth, "left": orders["micros"]}, first)
         own["tag"] |= self._is_surplus(own) * np.uint16(SURPLUS)
         self.count(own, own["worth"])
@@ -67,7 +78,7 @@ class OrderBook:
         self._add(origin, picked(own, ~is_refund))
         self.note_ids(origin, own["key"][is_refund], own["campaign"][is_refund])
         if not payable.all():
-            refused = ~payable & self.lacks(~keys) & (earlier_repeats(keys) == 0)
+            refused = ~payable & self.lacks(~keys, campaigns) & _is_first(keys, campaigns)
             self.note_ids(origin, ~keys[refused], campaigns[refused])
             self._signs.note_other_currency(campaigns[in_time & current & ~payable], origin.stamp)
         self._counts.by_campaign["heard_ms"][campaigns] = origin.stamp  # Also by those that name no campaign.
@@ -76,23 +87,46 @@ class OrderBook:
 
     def adopt(self, origin: Origin, orders: Arrays) -> None:
         """Completes those of these orders that format 2 counted. It kept no amounts, so any refund fits."""
-        asked, at = self.rows.by_key.find_newest(orders["key"])
+        asked, at = self.find(orders["key"], orders["campaign"])
         own = picked(orders, asked[self.rows["entry"][at] == Entry.ID])
-        own = picked(own, earlier_repeats(own["key"]) == 0)
-        most = np.full(len(own["key"]), LARGEST_VALUE * MICROS)
-        self._add(origin, own | {"micros": most, "worth": most, "left": most, "currency": 0 * own["currency"]})
+        own = picked(own, _is_first(own["key"], own["campaign"]))
+        amounts = dict.fromkeys(("micros", "worth", "left"), np.full(len(own["key"]), LARGEST_VALUE * MICROS))
+        self._add(origin, own | amounts | {"currency": 0 * own["currency"], "era": own["number"]})
 
-    def lacks(self, keys: Keys) -> Flags:
+    def pin(self, origin: Origin, orders: Arrays) -> None:
+        """Takes orders that name their impression. Any that has counted by its customer goes there for good."""
+        asked, at = self.find(orders["key"], orders["campaign"])
+        by_customer = (self.rows["entry"][at] != Entry.ID) & (self.rows["impression"][at] >> 32 != self.rows["tie"][at])
+        by_customer[by_customer] = earlier_repeats(at[by_customer]) == 0
+        if by_customer.any():
+            own, at = picked(orders, asked[by_customer]), at[by_customer]
+            self.move(at, own)
+            pinned = self.rows.pick(at) | {name: own[name] for name in ("impression", "alias", "tie")}
+            self.void(at)
+            self._add(origin, pinned)
+
+    def find(self, keys: Keys, campaigns: Indices) -> tuple[Indices, Indices]:
+        """The newest row of each that has one."""
+        asked, at = self.rows.by_key.find(keys)
+        fits = self.rows["campaign"][at] == campaigns[asked]
+        asked, first = np.unique(asked[fits], return_index=True)
+        return asked, at[fits][first]
+
+    def lacks(self, keys: Keys, campaigns: Indices) -> Flags:
         flags = np.ones(len(keys), np.bool_)
-        flags[self.rows.by_key.find(keys)[0]] = False
+        flags[self.find(keys, campaigns)[0]] = False
         return flags
+
+    def void(self, at: Indices) -> None:
+        """They stay until they expire, under keys that no order or refund has."""
+        self.rows["key"][at], self.rows["entry"][at] = self.rows["key"][at] * ODD + ODD, Entry.ID
 
     def note_ids(self, origin: Origin, keys: Keys, campaigns: Indices) -> None:
         self._add(origin, {"key": keys, "campaign": campaigns})
 
     def is_current(self, orders: Arrays) -> Flags:
         """Whether their impressions are in the counts, and not from before a reset or an import."""
-        return np.asarray(orders["number"] >= self._counts.by_campaign["from_id"][orders["campaign"]])
+        return np.asarray(orders["era"] >= self._counts.by_campaign["from_id"][orders["campaign"]])
 
     def count(self, orders: Arrays, micros: Values, taken_back: Flags | bool = False) -> None:
         """Adds an amount where each of these orders counts. A negative one is a refund."""
@@ -112,13 +146,18 @@ class OrderBook:
                 undoable.late_events += int((own & in_ledger).sum())
 
     def move(self, at: Indices, touches: Arrays) -> None:
-        """Gives orders, with their refunds, to other impressions of their campaigns."""
-        orders = self.rows.pick(at) | {name: touches[name] for name in TOUCH}
-        orders["tag"] = orders["tag"] | self.rows["tag"][at] & SURPLUS
-        payable, orders["worth"] = self._convert(orders, np.ones(len(at), np.bool_))
-        self._count_whole(at := at[payable], taken_back=True)
-        for name in (*TOUCH, "worth"):
-            self.rows[name][at] = orders[name][payable]
+        """Gives orders, with their refunds, to other impressions of their campaigns.
+
+        One that a reset has erased stays so. One that would go to counts in another currency stays where it is.
+        """
+        old = self.rows.pick(at)
+        new = old | {name: touches[name] for name in TOUCH}
+        new |= {"tag": new["tag"] | old["tag"] & SURPLUS, "era": np.minimum(old["era"], new["number"])}
+        before, after = self._currencies(old), self._currencies(new)
+        fits = (before == after) | (before == 0) | (after == 0)
+        self._count_whole(at := at[fits], taken_back=True)
+        for name in (*TOUCH, "era"):
+            self.rows[name][at] = new[name][fits]
         self._count_whole(at, taken_back=False)
 
     def revenue(self, campaign: int) -> int:
@@ -131,14 +170,16 @@ class OrderBook:
         self.rows.remove(at)
 
     def departing(self, now: int) -> Iterator[Rows]:
-        yield self.keeper.departing(self.rows.pick(slice(None)), Kind.ORDER, FIELDS, now)
+        rows = self.rows.pick(slice(None))
+        rows["number"] = np.where(self.is_current(rows), rows["number"], rows["era"])
+        yield self.keeper.departing(rows, Kind.ORDER, FIELDS, now)
 
     def arrive(self, rows: Rows) -> None:
         """The record may be a repeat."""
         own = self.keeper.arrived(rows, self.rows, FIELDS)
-        asked, at = self.rows.by_key.find(own["key"])
-        known = asked[self.rows["entry"][at] == own["entry"][asked]]
-        self._add(None, picked(own, np.delete(np.arange(len(own["key"])), known)))
+        asked, at = self.find(own["key"], own["campaign"])
+        known = asked[(self.rows["entry"][at] != Entry.ID) | (own["entry"][asked] == Entry.ID)]
+        self._add(None, picked(own | {"era": own["number"]}, np.delete(np.arange(len(own["key"])), known)))
 
     def _add(self, origin: Origin | None, rows: Arrays) -> None:
         if len(rows["key"]):
@@ -154,9 +195,7 @@ class OrderBook:
 
     def _counting_for(self, campaign: int) -> Indices:
         rows, from_id = self.rows, self._counts.by_campaign["from_id"][campaign]
-        return np.flatnonzero(
-            (rows["campaign"] == campaign) & (rows["entry"] != Entry.ID) & (rows["number"] >= from_id)
-        )
+        return np.flatnonzero((rows["campaign"] == campaign) & (rows["entry"] != Entry.ID) & (rows["era"] >= from_id))
 
     def _kept(self, orders: Arrays) -> list[int]:
         return list(map(worth_of_part, *(orders[name].tolist() for name in ("left", "micros", "worth"))))
@@ -170,8 +209,18 @@ class OrderBook:
     def _destinations(self, orders: Arrays) -> list[tuple[Undoable | None, Flags]]:
         """The orders that go to their campaigns' counts, and those that go to the counts that each change set aside."""
         current = self.is_current(orders)
-        aside = self._changes.set_aside(self._catalog, orders["campaign"], orders["number"], ~current)
+        aside = self._changes.set_aside(self._catalog, orders["campaign"], orders["era"], ~current)
         return [(None, current), *aside]
+
+    def _sales(self, undoable: Undoable | None, campaign: int) -> Sales:
+        return self._counts.histories.as_last_added(-undoable.number if undoable else campaign).with_part(Sales)
+
+    def _currencies(self, orders: Arrays) -> Values:
+        """Of the counts that they are in, or 0."""
+        codes = np.zeros(len(orders["key"]), np.int64)
+        for undoable, own in self._destinations(orders):
+            codes[own] = [self._sales(undoable, campaign).currency for campaign in orders["campaign"][own].tolist()]
+        return codes
 
     def _convert(self, orders: Arrays, in_time: Flags) -> tuple[Flags, Values]:
         payable, worth = in_time.copy(), orders["micros"].copy()
@@ -183,9 +232,6 @@ class OrderBook:
             ):
                 alike.setdefault((pair[0], pair[1]), []).append(place)
             for (campaign, currency), places in alike.items():
-                sales = self._counts.histories.as_last_added(-undoable.number if undoable else campaign).with_part(
-                    Sales
-                )
-                spec = self._catalog.by_number[campaign].spec
+                spec, sales = self._catalog.by_number[campaign].spec, self._sales(undoable, campaign)
                 payable[places], worth[places] = convert(spec, sales, currency, worth[places])
         return payable, worth

@@ -35,8 +35,8 @@ class Refund(NamedTuple):
 
 
 class Refunds:
-    """A refund's `conversion_id` may be its own, and not its order's. So one that finds no order by that id goes to
-    an order of its impression. It is only lent to that one, the `lender`, in case the order with its id is yet to come.
+    """A refund may have no `conversion_id`, or one of its own. So one that finds no order by that id goes to an order
+    of its impression. It is only lent to that one, the `lender`, in case the order that it is for is yet to come.
     """
 
     def __init__(self, catalog: Catalog, counts: ShardCounts, book: OrderBook, ledger: SalesLedger) -> None:
@@ -61,8 +61,8 @@ class Refunds:
     def departing(self, now: int) -> Iterator[Rows]:
         return self.held.departing(self._book.keeper, FIELDS, now)
 
-    def arrive(self, origin: Origin, rows: Rows) -> None:
-        self._match(origin, self.held.arrive(self._book.keeper, FIELDS, rows))
+    def arrive(self, rows: Rows) -> None:
+        self.held.arrive(self._book.keeper, FIELDS, rows)
 
     def _match(self, origin: Origin, at: Indices) -> None:
         if not len(at):
@@ -77,19 +77,17 @@ class Refunds:
         for place, refund in zip(at.tolist(), refunds, strict=True):
             orders = [row for row in by_id[place] if entries[row] != Entry.ID]
             is_known = bool(orders or refused[place])
-            if refund.lender and not is_known:
-                continue
             if refund.lender:
-                till.give_back(refund)
+                till.give_back(refund, of_impression[place])
                 held["lender"][place] = 0
-            elif not is_known and not (refund.order and refund.refund) and of_impression[place]:
+            if not is_known and not (refund.order and refund.refund) and of_impression[place]:
                 orders = [till.best_fit(refund, of_impression[place])]
             for row in orders:
-                obstacle, is_lent = till.obstacle(refund, row), refund.order and not is_known
-                if obstacle and is_lent:
+                obstacle = till.obstacle(refund, row)
+                if obstacle and refund.order and not is_known:
                     continue
                 outcome, is_taken = (obstacle, False) if obstacle else till.take(refund, row)
-                if is_taken and is_lent:
+                if is_taken and not is_known:
                     held["lender"][place] = self._book.rows["key"][row]
                 if refund.campaign != EVERY_CAMPAIGN:
                     held["flag"][place] = OPEN if held["lender"][place] else DONE
@@ -117,13 +115,17 @@ class Till:
 
     def __init__(self, catalog: Catalog, counts: ShardCounts, book: OrderBook) -> None:
         self._catalog, self._counts, self._book, self._rows = catalog, counts, book, book.rows
-        self._ids: dict[int, int] = {}  # Those of the refunds taken, with their campaigns.
+        self._ids: dict[tuple[int, int], None] = {}  # Those of the refunds taken, each with its campaign.
         self._amounts: list[tuple[int, int, bool]] = []  # The order's row, the change, and whether it is in the ledger.
 
     def best_fit(self, refund: Refund, rows: list[int]) -> int:
-        """The smallest order that covers it, or else the largest."""
-        left = self._rows["left"]
-        return min(rows, key=lambda row: (left[row] < -refund.micros, abs(int(left[row]) + refund.micros)))
+        """The smallest order that covers it, or else the largest. Those that are dated after it come last."""
+        left, times = self._rows["left"], self._rows["time"]
+
+        def misfit(row: int) -> tuple[bool, bool, int, int]:
+            return times[row] > refund.time, left[row] < -refund.micros, abs(int(left[row]) + refund.micros), times[row]
+
+        return min(rows, key=misfit)
 
     def obstacle(self, refund: Refund, row: int) -> Outcome | None:
         campaign = self._catalog.by_number[self._rows["campaign"][row]]
@@ -134,19 +136,20 @@ class Till:
 
     def take(self, refund: Refund, row: int) -> tuple[Outcome, bool]:
         """Also returns whether it was new."""
-        id, order = self._id(refund, row), {name: self._rows[name][row] for name in ("campaign", "number")}
-        is_new = id not in self._ids and bool(self._book.lacks(np.array([id], np.uint64))[0])
+        order = {name: self._rows[name][row] for name in ("campaign", "era")}
+        id = self._id(refund, row), int(order["campaign"])
+        is_new = id not in self._ids and not len(self._noted(*id))
         if is_new:
-            self._ids[id] = int(order["campaign"])
+            self._ids[id] = None
             self._change(row, refund.micros, in_ledger=refund.flag == WAITING)
         outcome = Outcome.COUNTED if is_new else Outcome.DUPLICATE
         return outcome if self._book.is_current(order) else Outcome.LATE, is_new
 
-    def give_back(self, refund: Refund) -> None:
-        for row in self._rows.by_key.find_newest(np.array([refund.lender], np.uint64))[1].tolist():
+    def give_back(self, refund: Refund, rows: list[int]) -> None:
+        """Takes the orders of its impression."""
+        for row in [row for row in rows if self._rows["key"][row] == refund.lender][-1:]:
             self._change(row, -refund.micros, in_ledger=False)
-            _, ids = self._rows.by_key.find(np.array([self._id(refund, row)], np.uint64))
-            self._rows["key"][ids] *= ODD  # It stays until it expires, under a key that no refund has.
+            self._book.void(self._noted(self._id(refund, row), int(self._rows["campaign"][row])))
 
     def close(self, origin: Origin) -> None:
         rows, changes, in_ledger = np.array(self._amounts, np.int64).reshape(-1, 3).T
@@ -154,7 +157,11 @@ class Till:
         self._book.count(picked(orders, moved := changes != 0), -np.abs(changes[moved]), changes[moved] > 0)
         self._book.note_if_set_aside(orders, in_ledger > 0)
         self._counts.by_campaign["heard_ms"][orders["campaign"]] = origin.stamp
-        self._book.note_ids(origin, np.array(list(self._ids), np.uint64), np.array(list(self._ids.values()), np.intp))
+        ids, campaigns = np.array(list(self._ids), np.uint64).reshape(-1, 2).T
+        self._book.note_ids(origin, ids, campaigns.astype(np.intp))
+
+    def _noted(self, id: int, campaign: int) -> Indices:
+        return self._book.find(np.array([id], np.uint64), np.array([campaign]))[1]
 
     def _id(self, refund: Refund, row: int) -> int:
         """Without a `refund_id`, two refunds are the same if their orders and their amounts are."""

@@ -137,3 +137,12 @@ def test_its_messages_name_every_choice_of_a_path():
     said = checked(app)[1]
     assert "a or b is not text or an integer" in said
     assert "read from x.device or y.device" in said
+
+
+def test_one_customer_for_all_guests_and_refunds_in_another_currency_are_pointed_out():
+    app = shop({"summer": {"ads": ["A"]}})
+    orders = [order("guest" if n % 2 else n, n, 5, currency="GBP") for n in range(60)]
+    app.send([impression(1, customer="guest")], [click(1)], conversions=[*orders, refund(1, -1, currency="EUR")])
+    said = checked(app)[1]
+    assert "30 of 60 orders by customer have the same one" in said
+    assert "1 refund would not count, for naming another currency" in said

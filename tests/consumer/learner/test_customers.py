@@ -111,7 +111,7 @@ def test_without_an_id_an_order_is_known_by_its_customer_time_and_value():
         ({"customer": "", "value": 5}, "unless it has a customer"),
         ({"customer": {"id": 7}, "value": 5}, "as text or an integer"),
         ({"customer": "ann", "value": -5}, "unless it has its order's conversion_id"),
-        ({"customer": "ann", "conversion_id": "o", "refund_id": "r", "value": 5}, "Not negative"),
+        ({"customer": "ann", "conversion_id": "o", "refund_id": "r", "value": 5}, "not negative"),
         ({"conversion_id": "o", "value": "-5,00"}, "value: Not a decimal"),
         ({"customer": "ann", "impression_id": [1], "campaign": "summer"}, "impression_id: "),
         ({"impression_id": 1, "value": 5}, "campaign: Field required"),
@@ -248,3 +248,43 @@ def test_one_buyer_does_not_decide_a_campaign(named_by):
     assert (ads["B"]["conversions"], ads["B"]["revenue"]) == (550, 6000)
     assert (ads["B"]["surplus"]["conversions"], ads["A"]["surplus"]["conversions"]) == (480, 0)
     assert ads["A"]["weight"] > 0.95
+
+
+def test_orders_are_not_taken_for_those_of_a_campaign_with_their_id_for_a_name():
+    app = shop(campaigns=["1", "2", "3"], shards=1)
+    app.feed([impression(name, "A", name, customer="ann") for name in "123"])
+    app.feed(conversions=[order("ann", id, 10 * id) for id in (1, 2, 3)])
+    app.feed(conversions=[refund(id, -1) for id in (1, 2, 3)])
+    assert [app.sales(name)["A"] for name in "123"] == [(3, 57)] * 3
+
+
+@pytest.mark.parametrize("clicked", [False, True])
+def test_a_tie_goes_the_same_way_in_any_order_and_favours_no_ad(clicked):
+    results = []
+    for ads in ("AB", "BA"):
+        app = shop(shards=1)
+        at = app.clock.ms
+        app.feed(conversions=[order(n, n, 1, timestamp=at + 5) for n in range(200)])
+        for ad in ads:
+            shown = [impression(f"{ad}{n}", ad, customer=n, timestamp=at) for n in range(200)]
+            app.feed(shown, [click(f"{ad}{n}", timestamp=at) for n in range(200 * clicked)])
+        results.append(app.sales())
+    assert results[0] == results[1]
+    assert 70 < results[0]["A"][0] < 130
+
+
+@pytest.mark.parametrize("arrivals", list(itertools.permutations(range(4))))
+def test_of_two_copies_of_an_order_the_one_with_an_impression_id_decides(arrivals):
+    app = shop(shards=1)
+    at = app.clock.ms - 30 * SECOND
+    app.feed([impression(1, "A", timestamp=at), impression(2, "B", customer="ann", timestamp=at)], [click(1)])
+    events = [
+        {"conversions": [order("ann", "o", 50)]},
+        {"conversions": [conversion(1, "o", 50)]},
+        {"conversions": [refund("o", -20)]},
+        {"clicks": [click(2, timestamp=at + SECOND)]},
+    ]
+    for place in arrivals:
+        app.feed(**events[place])
+    app.feed(conversions=[conversion(1, None, -5)])
+    assert (app.sales(), app.after_view()) == ({"A": (1, 25), "B": (0, 0)}, {})

@@ -147,3 +147,40 @@ def test_a_declared_currency_replaces_that_of_a_free_order():
     app.apply({"summer": SPEC | {"currency": "EUR"}})
     sell(app, "c", ("euros", 30, "EUR"), ("dollars", 5, "USD"))
     assert (currency(app), app.sales()["A"]) == ("EUR", (2, 30))
+
+
+@pytest.mark.parametrize("arrivals", [*itertools.permutations(range(4)), None])
+def test_a_refund_without_an_id_finds_its_order_however_they_arrive(arrivals):
+    app = shop()
+    sent = [("small", 10), ("big", 50), (None, -30), ("later", 35)]
+    events = [conversion("a", *event, timestamp=app.clock.ms + 1000 * second) for second, event in enumerate(sent)]
+    one_by_one(app, *(events[place] for place in arrivals)) if arrivals else app.feed(conversions=events)
+    one_by_one(app, refund("later", -35))
+    assert app.sales()["A"] == (3, 30)
+
+
+@pytest.mark.parametrize("rates", [{"GBP": 3}, {}])
+def test_an_order_that_moves_keeps_its_rate(rates):
+    app = shop(currency="EUR", exchange_rates={"GBP": 2})
+    at = app.clock.ms
+    one_by_one(app, order("a", "o", 100, currency="GBP", timestamp=at + 9000), refund("o", -40))
+    app.apply({"summer": SPEC | {"currency": "EUR", "exchange_rates": rates}})
+    app.feed([impression("b", "B", customer="a", timestamp=at)], [click("b", timestamp=at + 1000)])
+    assert app.sales() == {"A": (0, 0), "B": (1, 120)}
+
+
+def test_an_order_that_a_reset_erased_does_not_come_back_with_a_late_click():
+    app = shop(currency="EUR")
+    at = app.clock.ms
+    one_by_one(app, order("a", "o", 100, timestamp=at + 9000))
+    app.command("reset", "summer")
+    app.feed([impression("b", "B", customer="a", timestamp=at)], [click("b", timestamp=at + 1000)])
+    assert app.sales() == {"A": (0, 0), "B": (0, 0)}
+    app.command("undo", "summer")
+    assert app.sales() == {"A": (0, 0), "B": (1, 100)}
+
+
+def test_an_order_may_be_worth_more_after_conversion_than_one_may_name():
+    app = shop(currency="IDR", exchange_rates={"EUR": 17_500})
+    one_by_one(app, order("a", "o", 60_000, currency="EUR"))
+    assert app.sales()["A"] == (1, 1_050_000_000)
