@@ -30,7 +30,7 @@ NOT_HANDED_OVER = NOT_SAVED | {
     r"\.join\.impressions\.(_carried|bits|records)": "They say where in the old journal an id is.",
     r"\.outline\.watermarks\.(clock|listing|marks|read_before|steady_)": "The next worker sends them anew.",
     r"\.outline\.changes\.(made|undoable)|\.counts\.histories\._histories\[-": "Earlier changes cannot be undone.",
-    r"\.join\.conversions\.[\w.]+\._rows\.(number|steady)|\.counts\.by_campaign\.from_id": "Ids are numbered anew.",
+    r"\.join\.conversions\.[\w.]+\._rows\.(era|number|steady)|\.counts\.by_campaign\.from_id": "Ids are numbered anew.",
     r"\.join\.conversions\.waiting": "Those that have met their impression are dropped. The simulation tries the rest.",
     r"\.join\.offers": "Every shard has its own copy of an event without a campaign, and these are merged.",
     r"\.counts\.by_campaign\.heard_ms": "The new journal's birth stands for it.",
