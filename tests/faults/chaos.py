@@ -67,6 +67,16 @@ def send(producer, settings, records, seconds):
         time.sleep(seconds * 200 / len(records))
 
 
+def wait_until_healthy(worker):
+    try:
+        wait_for(lambda: worker.get("/healthz")[0] == 200)
+    except AssertionError:
+        code = worker.process.poll()
+        worker.process.send_signal(signal.SIGABRT)  # Its log then ends with where each thread was.
+        worker.process.wait()
+        raise AssertionError(f"The worker on port {worker.port} does not answer. Its exit code was {code}.") from None
+
+
 def inject(fault, draw, app, workers, nodes):
     if fault == "scale up":
         workers.append(app.start())
@@ -82,7 +92,7 @@ def inject(fault, draw, app, workers, nodes):
         process.send_signal(signal.SIGCONT)
     else:
         for worker in workers:  # One that has never reached Kafka would exit, as it should.
-            wait_for(lambda worker=worker: worker.get("/healthz")[0] == 200)
+            wait_until_healthy(worker)
         node = draw.choice(nodes)
         node.stop(0)
         time.sleep(15 if len(nodes) > 1 else 2)

@@ -253,7 +253,7 @@ class WorkerProcess:
         self._log = app.folder / f"worker-{len(app.workers)}.log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "consumer", "run", "--http-port", str(self.port), *flags],
+                [sys.executable, "-X", "faulthandler", "-m", "consumer", "run", "--http-port", str(self.port), *flags],
                 env=clean_environment() | app.env,
                 cwd=cwd,
                 stdout=log,
