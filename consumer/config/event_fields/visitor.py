@@ -20,8 +20,13 @@ def read(value: Any) -> str | None:
 
 def long_hashes(values: Sequence[Any]) -> NDArray[np.uint64]:
     """0 for the empty text, and for what is no id."""
-    texts = [value if type(value) is str else read(value) or "" for value in values]
-    hashes = np.array([xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in texts], np.uint64)
+    try:
+        texts = list(map(str.encode, values))
+    except (TypeError, UnicodeError):
+        texts = [
+            (value if type(value) is str else read(value) or "").encode(errors="surrogatepass") for value in values
+        ]
+    hashes = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(texts))
     return hashes * (hashes != _OF_NOTHING)
 
 

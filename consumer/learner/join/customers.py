@@ -143,12 +143,13 @@ class Customers:
             ages_ms, window_ms = orders["time"][asked] - memo["touched"][at], windows_ms[campaigns]
             fits = (ages_ms >= 0) & (ages_ms <= window_ms) & (window_ms > 0)
             fits &= (named == EVERY_CAMPAIGN) | (named == campaigns)
-            own = {"asked": asked[fits], "campaign": campaigns[fits], "entry": np.full(fits.sum(), entry, np.uint8)}
+            own = {"asked": asked[fits], "at": at[fits], "campaign": campaigns[fits]}
+            own["entry"] = np.full(fits.sum(), entry, np.uint8)
             parts.append(own | {name: memo[name][at[fits]] for name in ("touched", "tie", *KEEPSAKE)})
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        asked = found.pop("asked")
+        asked, at = found.pop("asked"), found.pop("at")  # Of repeats, only the first knows whether it is surplus.
         pairs = asked << 32 | found["campaign"]
-        order = np.lexsort((found["tie"], found["touched"], found["entry"] == Entry.AFTER_CLICK, pairs))
+        order = np.lexsort((-at, found["tie"], found["touched"], found["entry"] == Entry.AFTER_CLICK, pairs))
         last = order[np.diff(pairs[order], append=-1) != 0]
         return asked[last], picked(found, last)
 

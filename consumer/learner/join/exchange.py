@@ -18,22 +18,22 @@ def declared_code(spec: CampaignSpec) -> int:
     return currency_code(spec.currency) if spec.currency else 0
 
 
-def convert(spec: CampaignSpec, sales: Sales, currency: int, micros: Values) -> tuple[Flags | bool, Values]:
-    """Takes orders in one currency, or in none. Returns which can count, and their worth.
+def take_rate(spec: CampaignSpec, sales: Sales, currency: int) -> Decimal | int | None:
+    """For orders in that currency, or in none. None if they cannot count.
 
     Sales that have no currency yet take the declared one, or else this one.
     """
-    wanted = sales.currency or declared_code(spec) or currency
-    if currency in (0, wanted):
-        rate: Decimal | None = Decimal(1)
-    else:
-        rate = spec.exchange_rates.get(currency_letters(currency) or "") if wanted == declared_code(spec) else None
-    if rate is None:
-        return False, micros
-    if wanted != sales.currency:
+    counted = sales.currency
+    wanted = counted or declared_code(spec) or currency
+    rates = spec.exchange_rates if currency not in (0, wanted) and wanted == declared_code(spec) else {}
+    rate = 1 if currency in (0, wanted) else rates.get(currency_letters(currency) or "")
+    if rate and wanted != counted:
         sales.currency = wanted
-    if rate == 1:
-        return True, micros
+    return rate
+
+
+def convert(micros: Values, rate: Decimal | int) -> tuple[Flags, Values]:
+    """Which can count, and their worth."""
     too_much = LARGEST_WORTH * MICROS + 1
     worth = np.array([min(round(Fraction(rate) * amount), too_much) for amount in micros.tolist()], np.int64)
     return worth < too_much, worth

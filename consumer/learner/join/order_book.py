@@ -10,7 +10,7 @@ from consumer.journal.rows import Kind, Rows
 from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
 from consumer.learner.counts.totals import ShardCounts
-from consumer.learner.join.exchange import convert, worth_of_part
+from consumer.learner.join.exchange import convert, take_rate, worth_of_part
 from consumer.learner.join.keepsakes import KEEPSAKE, Keeper, picked
 from consumer.learner.join.sales_ledger import Outcome, Outcomes
 from consumer.learner.join.signs import Signs
@@ -225,13 +225,11 @@ class OrderBook:
     def _convert(self, orders: Arrays, in_time: Flags) -> tuple[Flags, Values]:
         payable, worth = in_time.copy(), orders["micros"].copy()
         for undoable, own in self._destinations(orders):
-            alike: dict[tuple[int, int], list[int]] = {}
-            at = np.flatnonzero(own & in_time)
-            for place, *pair in zip(
-                at.tolist(), *(orders[n][at].tolist() for n in ("campaign", "currency")), strict=True
-            ):
-                alike.setdefault((pair[0], pair[1]), []).append(place)
-            for (campaign, currency), places in alike.items():
-                spec, sales = self._catalog.by_number[campaign].spec, self._sales(undoable, campaign)
-                payable[places], worth[places] = convert(spec, sales, currency, worth[places])
+            own = own & in_time
+            pairs = zip(orders["campaign"][own].tolist(), orders["currency"][own].tolist(), strict=True)
+            for campaign, currency in dict.fromkeys(pairs):
+                rate = take_rate(self._catalog.by_number[campaign].spec, self._sales(undoable, campaign), currency)
+                if rate != 1:
+                    alike = own & (orders["campaign"] == campaign) & (orders["currency"] == currency)
+                    payable[alike], worth[alike] = convert(worth[alike], rate) if rate else (False, 0)
         return payable, worth

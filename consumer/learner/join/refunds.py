@@ -23,6 +23,9 @@ LEAST_LEFT = -(2**62)
 FIELDS = {"refund": "customer", "lender": "alias"}
 
 
+RefundId = tuple[int, int]  # Its key in the book, and its campaign.
+
+
 class Refund(NamedTuple):
     campaign: int
     time: int
@@ -67,14 +70,17 @@ class Refunds:
     def _match(self, origin: Origin, at: Indices) -> None:
         if not len(at):
             return
-        held, till = self.held, Till(self._catalog, self._counts, self._book)
+        held = self.held
         by_id, refused = (self._in_book(at, "order", keys) for keys in (held["order"][at], ~held["order"][at]))
         of_impression = self._in_book(at, "impression", held["key"][at])
         for place, rows in self._in_book(at, "alias", held["key"][at]).items():
             of_impression[place] = rows
-        refunds = map(Refund._make, zip(*(held[name][at].tolist() for name in Refund._fields), strict=True))
+        columns = zip(*(held[name][at].tolist() for name in Refund._fields), strict=True)
+        refunds = dict(zip(at.tolist(), map(Refund._make, columns), strict=True))
+        pairs = [(refund, row) for place, refund in refunds.items() for row in by_id[place] + of_impression[place]]
+        till = Till(self._catalog, self._counts, self._book, pairs)
         entries, settled = self._book.rows["entry"], []
-        for place, refund in zip(at.tolist(), refunds, strict=True):
+        for place, refund in refunds.items():
             orders = [row for row in by_id[place] if entries[row] != Entry.ID]
             is_known = bool(orders or refused[place])
             if refund.lender:
@@ -113,9 +119,13 @@ class Refunds:
 class Till:
     """Takes refunds from orders in the book one by one, and adds them to the counts together."""
 
-    def __init__(self, catalog: Catalog, counts: ShardCounts, book: OrderBook) -> None:
+    def __init__(self, catalog: Catalog, counts: ShardCounts, book: OrderBook, pairs: list[tuple[Refund, int]]) -> None:
+        """Takes each refund with each row that it may be taken from."""
         self._catalog, self._counts, self._book, self._rows = catalog, counts, book, book.rows
-        self._ids: dict[tuple[int, int], None] = {}  # Those of the refunds taken, each with its campaign.
+        ids = [self._id(*pair) for pair in pairs]
+        asked, at = book.find(*_as_columns(ids))
+        self._noted = {ids[place]: row for place, row in zip(asked.tolist(), at.tolist(), strict=True)}  # Earlier.
+        self._ids: dict[RefundId, None] = {}  # Those that it has taken.
         self._amounts: list[tuple[int, int, bool]] = []  # The order's row, the change, and whether it is in the ledger.
 
     def best_fit(self, refund: Refund, rows: list[int]) -> int:
@@ -137,8 +147,8 @@ class Till:
     def take(self, refund: Refund, row: int) -> tuple[Outcome, bool]:
         """Also returns whether it was new."""
         order = {name: self._rows[name][row] for name in ("campaign", "era")}
-        id = self._id(refund, row), int(order["campaign"])
-        is_new = id not in self._ids and not len(self._noted(*id))
+        id = self._id(refund, row)
+        is_new = id not in self._ids and id not in self._noted
         if is_new:
             self._ids[id] = None
             self._change(row, refund.micros, in_ledger=refund.flag == WAITING)
@@ -149,7 +159,8 @@ class Till:
         """Takes the orders of its impression."""
         for row in [row for row in rows if self._rows["key"][row] == refund.lender][-1:]:
             self._change(row, -refund.micros, in_ledger=False)
-            self._book.void(self._noted(self._id(refund, row), int(self._rows["campaign"][row])))
+            if (noted := self._noted.pop(self._id(refund, row), None)) is not None:
+                self._book.void(np.array([noted]))
 
     def close(self, origin: Origin) -> None:
         rows, changes, in_ledger = np.array(self._amounts, np.int64).reshape(-1, 3).T
@@ -157,20 +168,22 @@ class Till:
         self._book.count(picked(orders, moved := changes != 0), -np.abs(changes[moved]), changes[moved] > 0)
         self._book.note_if_set_aside(orders, in_ledger > 0)
         self._counts.by_campaign["heard_ms"][orders["campaign"]] = origin.stamp
-        ids, campaigns = np.array(list(self._ids), np.uint64).reshape(-1, 2).T
-        self._book.note_ids(origin, ids, campaigns.astype(np.intp))
+        self._book.note_ids(origin, *_as_columns(list(self._ids)))
 
-    def _noted(self, id: int, campaign: int) -> Indices:
-        return self._book.find(np.array([id], np.uint64), np.array([campaign]))[1]
-
-    def _id(self, refund: Refund, row: int) -> int:
+    def _id(self, refund: Refund, row: int) -> RefundId:
         """Without a `refund_id`, two refunds are the same if their orders and their amounts are."""
-        target = int(self._catalog.index.campaign_targets[self._rows["campaign"][row]])
+        campaign = int(self._rows["campaign"][row])
+        target = int(self._catalog.index.campaign_targets[campaign])
         order = refund.order ^ target if refund.order else ~int(self._rows["impression"][row])
-        return (order + (refund.refund or -refund.micros) * int(ODD)) % 2**64
+        return (order + (refund.refund or -refund.micros) * int(ODD)) % 2**64, campaign
 
     def _change(self, row: int, amount: int, in_ledger: bool) -> None:
         left, whole, worth = (int(self._rows[name][row]) for name in ("left", "micros", "worth"))
         self._rows["left"][row] = max(left + amount, LEAST_LEFT)
         change = worth_of_part(left + amount, whole, worth) - worth_of_part(left, whole, worth)
         self._amounts.append((row, change, in_ledger))
+
+
+def _as_columns(ids: list[RefundId]) -> tuple[Keys, Indices]:
+    keys, campaigns = np.array(ids, np.uint64).reshape(-1, 2).T
+    return keys, campaigns.astype(np.intp)

@@ -21,7 +21,8 @@ class SortedIndex:
         """Each key's newest matches, as an index into `keys` and an index into the table."""
         self._catch_up()
         found_asked, found_at = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
-        room = np.full(len(keys), most)
+        order, room = keys.argsort(), np.full(len(keys), most)
+        keys = keys[order]  # A search for rising keys stays in the processor's cache.
         for stored, numbers in reversed(self._runs):
             ends = stored.searchsorted(keys, "right")
             [asked] = (stored[ends - 1] == keys).nonzero()
@@ -32,7 +33,7 @@ class SortedIndex:
                 found_asked.append(asked.repeat(counts))
                 found_at.append(numbers[places] - self._table.first)
         asked, at = np.concatenate(found_asked), np.concatenate(found_at)
-        return asked[at >= 0], at[at >= 0]
+        return order[asked[at >= 0]], at[at >= 0]
 
     def _catch_up(self) -> None:
         first, end = self._table.first, self._table.end
