@@ -107,6 +107,7 @@ def restore_by_joining_the_stretch_again(patch):
             shard.scratch.catalog.load(copy.deepcopy(shard.catalog.save()))
             shard.scratch.counts.fit()
             shard.scratch.join.accounts.fit()
+            shard.scratch.join.signs.fit(len(shard.catalog.by_number))
         for at, (offset, value) in enumerate(zip(batch.offsets, batch.values, strict=True)):
             if scratch := getattr(shard, "scratch", None):
                 if offset < shard.stretch_end:

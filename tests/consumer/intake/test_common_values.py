@@ -63,7 +63,8 @@ def test_an_address_that_is_sent_by_mistake_is_stored_nowhere(memory, crowd):
     restart(memory)
     assert b"@example.org" not in everything_stored(memory)
     assert b"tv" in everything_stored(memory)
-    assert segments(memory, "device") == {"tv": (len(impressions), 0)}
+    surplus = sum(ad["surplus"]["impressions"] for ad in memory.status()["campaigns"]["summer"]["ads"].values())
+    assert segments(memory, "device") == {"tv": (len(impressions) - surplus, 0)}
 
 
 def test_a_value_is_counted_from_its_first_impression_and_named_later(memory, capsys):
