@@ -1,7 +1,7 @@
 """Where a company's own events keep our fields, and which records are events at all."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Self
 from zoneinfo import ZoneInfo
@@ -125,9 +125,11 @@ class EventFormat(_PathsOfFields):
         return (self.context[feature], None) if feature in self.context else ("context", feature)
 
 
-def texts_of(values: Iterable[bool | int | str]) -> set[str]:
-    """As a filter compares them."""
-    return {str(value).lower() if isinstance(value, bool) else str(value) for value in values}
+def compared_as(value: Any) -> str | None:
+    """The text by which `filter` and `exclude` compare a value, if they can."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, str | int) else None
 
 
 def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

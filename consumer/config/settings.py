@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.connection import ClientName, Connection, SecurityProtocol
-from consumer.config.event_format import EventFormat, texts_of
+from consumer.config.event_format import EventFormat, compared_as
 from consumer.config.files import Strict, explained, read_text, read_toml
 from consumer.config.paths import FIRST_OF
 
@@ -136,7 +136,8 @@ class Settings(Strict):
                 continue
             first, second = self.inputs[one], self.inputs[other]
             paths, both = first.filter.keys() & second.filter, f"to share a topic, {one} and {other} need"
-            if not any(texts_of(first.filter[path]).isdisjoint(texts_of(second.filter[path])) for path in paths):
+            values = [[set(map(compared_as, each.filter[path])) for each in (first, second)] for path in paths]
+            if not any(ours.isdisjoint(theirs) for ours, theirs in values):
                 raise ValueError(f"{both} filters with different values of one field")
             if first.decoder != second.decoder:
                 raise ValueError(f"{both} the same decoder")

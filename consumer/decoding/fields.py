@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
+from consumer.config.event_format import compared_as
 from consumer.config.paths import FieldPath
 
 MAX_ID_LENGTH = 1024
@@ -71,7 +72,7 @@ class Rules:
     """A record matches on a path if it has one of that path's values. `7` matches `"7"`, as everywhere."""
 
     def __init__(self, rules: Mapping[str, Sequence[bool | int | str]]) -> None:
-        self._rules = {path: set(map(_text, values)) for path, values in rules.items()}
+        self._rules = {path: set(map(compared_as, values)) for path, values in rules.items()}
 
     def match_all(self, records: Records, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
         matched = among.copy()
@@ -87,13 +88,7 @@ class Rules:
 
     def _matches_by_path(self, records: Records) -> Iterator[list[bool]]:
         for path, listed in self._rules.items():
-            yield [(value if type(value) is str else _text(value)) in listed for value in column(records, path)]
-
-
-def _text(value: Any) -> str | None:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, str | int) else None
+            yield [(value if type(value) is str else compared_as(value)) in listed for value in column(records, path)]
 
 
 class TextField:
