@@ -55,9 +55,9 @@ def value_hash(feature: str, value: Value) -> int:
     return xxh3_64_intdigest(f"{feature}\0{value}".encode()) or 1
 
 
-def currency_code(letters: str) -> int:
-    """Of three capitals. It is never 0."""
-    return int(letters, 36)
+def currency_code(letters: str | None) -> int:
+    """Of three capitals. It is 0 only for none."""
+    return int(letters, 36) if letters else 0
 
 
 def currency_letters(code: int) -> str | None:

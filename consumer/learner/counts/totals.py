@@ -105,7 +105,7 @@ class ShardCounts(StatePart):
     def currencies_clash(self, campaign: Campaign, undone: Undoable) -> bool:
         """Whether undoing a change would bring back another currency than the one that its orders are in now."""
         now, before = self._counted_currency(campaign.number), self._counted_currency(-undone.number, undone)
-        return bool(now) and (before or currency_code((undone.spec or campaign.spec).currency or "0")) not in (0, now)
+        return bool(now) and (before or currency_code((undone.spec or campaign.spec).currency)) not in (0, now)
 
     def _counted_currency(self, number: int, undone: Undoable | None = None) -> int:
         sales = None if undone and undone.from_id is None else self.histories.as_last_added(number).part(Sales)
@@ -149,7 +149,7 @@ class ShardCounts(StatePart):
         if self.histories.as_last_added(campaign.number).stretches != campaign.excluded:
             self.history(campaign).exclude(campaign.excluded)
         if self.currency(campaign) != campaign.spec.currency and not self.has_revenue(campaign):
-            self._take_currency(campaign, currency_code(campaign.spec.currency or "0"))
+            self._take_currency(campaign, currency_code(campaign.spec.currency))
         if campaign.declared:
             self._follow_plan(campaign)
 

@@ -14,18 +14,14 @@ from policies.counts.parts.sales import Sales
 LARGEST_WORTH = 100 * LARGEST_VALUE  # Some currencies have very small units.
 
 
-def declared_code(spec: CampaignSpec) -> int:
-    return currency_code(spec.currency) if spec.currency else 0
-
-
 def take_rate(spec: CampaignSpec, sales: Sales, currency: int) -> Decimal | int | None:
     """For orders in that currency, or in none. None if they cannot count.
 
     Sales that have no currency yet take the declared one, or else this one.
     """
-    counted = sales.currency
-    wanted = counted or declared_code(spec) or currency
-    rates = spec.exchange_rates if currency not in (0, wanted) and wanted == declared_code(spec) else {}
+    counted, declared = sales.currency, currency_code(spec.currency)
+    wanted = counted or declared or currency
+    rates = spec.exchange_rates if currency not in (0, wanted) and wanted == declared else {}
     rate = 1 if currency in (0, wanted) else rates.get(currency_letters(currency) or "")
     if rate and wanted != counted:
         sales.currency = wanted

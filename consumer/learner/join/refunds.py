@@ -141,7 +141,7 @@ class Till:
         campaign = self._catalog.by_number[self._rows["campaign"][row]]
         if refund.time - self._rows["time"][row] > 1000 * campaign.spec.refund_window_seconds:
             return Outcome.LATE
-        currency = self._rows["currency"][row] or currency_code(self._counts.currency(campaign) or "0")
+        currency = self._rows["currency"][row] or currency_code(self._counts.currency(campaign))
         return Outcome.OTHER_CURRENCY if refund.currency and currency not in (0, refund.currency) else None
 
     def take(self, refund: Refund, row: int) -> tuple[Outcome, bool]:
