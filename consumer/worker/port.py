@@ -47,6 +47,7 @@ class _Handler(WSGIRequestHandler):
 
 class Port(ThreadingMixIn, WSGIServer):
     daemon_threads = True
+    request_queue_size = socket.SOMAXCONN  # With the default of 5, a burst of callers would wait or be lost.
 
     def __init__(self, host: str, port: int) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
