@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from decimal import Decimal
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -66,7 +66,8 @@ class CampaignSpec(Dated):
     policy: Annotated[str, WithJsonSchema({"enum": list(POLICIES)})] = DEFAULT_POLICY
     window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 3600
     min_weight: Share | dict[Name, Share] = 0.0  # For every ad, or by name.
-    holdout: Share = 0.0  # Of the traffic, which clients serve an even split.
+    holdout: Share = 0.0  # Of the traffic, which clients serve the control, or else an even split.
+    control: Name | None = None  # The ad that results are stated against.
     context: Annotated[list[Name], Field(max_length=MAX_FEATURES)] = []  # Features that may change the best ad.
     reward: Annotated[str, WithJsonSchema({"enum": list(REWARDS), "type": "string"})] = DEFAULT_REWARD.name
     conversion_window_seconds: Annotated[int, Field(ge=1, le=90 * 86_400)] = 7 * 86_400
@@ -77,6 +78,8 @@ class CampaignSpec(Dated):
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
     timezone: ZoneName = UTC.name  # Of its days, its daily caps, and times that name no zone.
     limits: dict[Name, AdLimits] = {}  # By ad.
+    after_end: Literal["nothing", "leader"] = "nothing"  # What is served from `ends` on.
+    keep_days: Annotated[float, Field(ge=0, le=36_500)] | None = None  # From `ends` until it is deleted.
 
     @field_validator("ads")
     @classmethod
@@ -101,6 +104,18 @@ class CampaignSpec(Dated):
             raise ValueError(f"min_weight names {ad!r}, which is not in ads. {suggest(ad, self.ads)}")
         if self.min_weight and (total := math.fsum(self.floors(self.ads))) > 1 + 1e-9:
             raise ValueError(f"the ads' min_weight values add up to {total:g}, which is more than 1")
+        return self
+
+    @model_validator(mode="after")
+    def _control_is_an_ad(self) -> Self:
+        if self.control is not None and self.control not in self.ads:
+            raise ValueError(f"control names {self.control!r}, which is not in ads. {suggest(self.control, self.ads)}")
+        return self
+
+    @model_validator(mode="after")
+    def _has_the_end_it_refers_to(self) -> Self:
+        if not self.ends and (self.after_end != "nothing" or self.keep_days is not None):
+            raise ValueError(f"{'after_end' if self.keep_days is None else 'keep_days'} needs `ends`")
         return self
 
     @model_validator(mode="after")

@@ -39,6 +39,7 @@ class Campaign(Stored):
     slots: dict[str, int] = {}
     declared: bool = True  # False once pruned.
     deleted_at: int | None = None  # By the shard's clock. Its names stay, since remembered ids may refer to them.
+    discarded_ms: int | None = None  # The stamp of a retirement after which a worker is to delete it.
     paused: bool = False
     paused_ads: list[str] = []
     excluded: list[Stretch] = []  # The hours that its weights and answers leave out, merged.
