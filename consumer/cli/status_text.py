@@ -162,6 +162,8 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
     print_table(*ads_table(campaign, answers, result.apart))
     for sentence in result.apart.sentences(campaign.zone):
         say(sentence)
+    if result.end_in_words:
+        say(result.end_in_words)
     if answers.unheard:
         say(unheard_in_words(answers.unheard))
     order_headers, order_rows = orders_table(campaign)

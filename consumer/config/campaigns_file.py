@@ -18,9 +18,9 @@ from pydantic import (
 )
 
 from consumer.config.files import Strict, suggest
-from consumer.config.limits import AdLimits, Dated, ZoneName
+from consumer.config.limits import NEVER, AdLimits, Dated, ZoneName
 from policies.counts.parts.segments import MAX_FEATURES
-from policies.counts.zone import UTC, Zone
+from policies.counts.zone import DAY_MS, UTC, Zone
 from policies.rewards import DEFAULT_REWARD, REWARDS
 from policies.serving.registry import DEFAULT_POLICY, POLICIES
 
@@ -198,6 +198,11 @@ class CampaignSpec(Dated):
     @property
     def zone(self) -> Zone:
         return Zone(self.timezone)
+
+    @property
+    def expiry_ms(self) -> int:
+        """When its `keep_days` are over."""
+        return NEVER if self.keep_days is None else self.bounds_ms(self.zone)[1] + round(self.keep_days * DAY_MS)
 
     def floors(self, ads: list[str]) -> list[float]:
         given = self.min_weight

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, model_validator
 from adbandit._money import as_decimal
 from consumer.config.campaigns_file import CampaignSpec, Name
 from consumer.config.files import Strict
+from consumer.journal.ending import Ending
 from consumer.journal.feature import VACANT, Feature
 from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts
@@ -147,6 +148,7 @@ class ExportedCampaign(Strict):
     heavy: Annotated[Packed, AfterValidator(_whole_buckets)] | None = None  # See learner/counts/heavy_visitors.py.
     recent_shares: dict[Name, Count] = {}  # By ad; see learner/counts/recent_shares.py.
     excluded: list[tuple[Count, Count]] = []  # The start and the end of each stretch of hours, in Unix milliseconds.
+    ending: Ending | None = None
 
     @model_validator(mode="after")
     def _history_adds_up(self) -> Self:

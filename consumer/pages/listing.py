@@ -38,6 +38,7 @@ class Listed(NamedTuple):
     paused: bool
     ads: int
     revision: object  # Changes whenever its result may have.
+    ended: bool = False
 
 
 class ListRow(NamedTuple):

@@ -48,7 +48,9 @@ class Allowance(NamedTuple):
 class Allowances:
     def __init__(self, counts: ShardCounts, campaign: Campaign, moment: Moment) -> None:
         self._moment, self._zone = moment, campaign.spec.zone
-        self.start_ms, self.end_ms = campaign.spec.bounds_ms(self._zone)
+        self.start_ms, self._result_end_ms = campaign.spec.bounds_ms(self._zone)
+        self.end_ms = NEVER if campaign.spec.after_end == "leader" else self._result_end_ms  # Of serving.
+        self.has_ended = moment.now_ms >= self._result_end_ms or campaign.is_final
         self.by_ad: dict[str, Allowance] = {}
         self._rates: dict[str, float] = {}  # Per millisecond, for the ads with a cap on impressions.
         self._whole_rate = 0.0
@@ -96,7 +98,7 @@ class Allowances:
     def hold(self, ad: str) -> Hold | None:
         """Apart from a pause."""
         own, now_ms = self.by_ad.get(ad, UNLIMITED), self._moment.now_ms
-        if now_ms >= min(self.end_ms, own.end_ms):
+        if now_ms >= own.end_ms or (self.has_ended and self.end_ms < NEVER):
             return Hold.ENDED
         return Hold.NOT_STARTED if now_ms < max(self.start_ms, own.start_ms) else own.hold
 
@@ -107,7 +109,7 @@ class Allowances:
     def is_over(self, ad: str) -> bool:
         """Whether its own limits have ended its part in the campaign, and not only for today."""
         own = self.by_ad.get(ad, UNLIMITED)
-        ended_early = own.end_ms <= self._moment.now_ms and own.end_ms < self.end_ms
+        ended_early = own.end_ms <= self._moment.now_ms and own.end_ms < self._result_end_ms
         return ended_early or own.hold in (Hold.MAX_WEIGHT, Hold.MAX_IMPRESSIONS)
 
     def max_weights(self, ads: list[str]) -> dict[str, float]:

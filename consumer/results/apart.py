@@ -9,7 +9,7 @@ import numpy as np
 from consumer.config.files import counted as so_many
 from consumer.results.counted import Counted, by_ad, total
 from policies.counts.history import History
-from policies.counts.sifted import EXCLUDED, SURPLUS, SiftedHistory, Stretch
+from policies.counts.sifted import AFTER_END, EXCLUDED, SURPLUS, SiftedHistory, Stretch
 from policies.counts.zone import Zone
 from policies.inference.strata import Span
 
@@ -23,6 +23,7 @@ class Apart:
     stretches: list[Stretch] = field(default_factory=list)
     excluded: dict[str, Counted] = field(default_factory=dict)
     surplus: dict[str, Counted] = field(default_factory=dict)  # Of heavy visitors.
+    after_end: dict[str, Counted] = field(default_factory=dict)  # Unlike those, it is not in the result's counts.
 
     @classmethod
     def of(cls, history: SiftedHistory, ads: Sequence[str], span: Span | None) -> Self:
@@ -36,7 +37,7 @@ class Apart:
             return by_ad(ads, history.totals_apart(reason))
 
         stretches = [each for each in history.stretches if each[0] < end_ms and start_ms < each[1]]
-        return cls(stretches, counts(EXCLUDED), counts(SURPLUS))
+        return cls(stretches, counts(EXCLUDED), counts(SURPLUS), counts(AFTER_END))
 
     def leaves_any(self, ad: str, impressions: int) -> bool:
         """Takes the impressions that were counted for the ad, and says whether any is left to give it a rate."""
@@ -52,6 +53,14 @@ class Apart:
         if self.surplus:
             what = counts_in_words(self.surplus)
             yield f"Left out of the rates, the weights and the answers, as more than one visitor may weigh: {what}."
+
+    def after_end_in_words(self) -> str:
+        """Empty if there is nothing."""
+        return (
+            f"Counted after its end, and not in this result: {counts_in_words(self.after_end)}."
+            if self.after_end
+            else ""
+        )
 
 
 def hours_by_ad(history: History, ads: Sequence[str], start_ms: int, end_ms: int) -> dict[str, Counted]:

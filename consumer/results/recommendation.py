@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adbandit._rule import NOTHING, read_rule
+from consumer.journal.ending import Ending
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.counts.totals import ShardCounts
 from consumer.results.allowances import Allowances, Hold, Moment
@@ -18,6 +19,7 @@ from policies.rewards.reward import Reward
 from policies.serving import published
 from policies.serving.draw import recommend
 from policies.serving.floors import with_floors
+from policies.serving.ranked import in_order
 from policies.serving.weights import advice_for
 
 FALLING_BACK = "Its policy has failed, so it is served by a simpler one. The worker's log says why."
@@ -42,6 +44,7 @@ class Decision(NamedTuple):
     holdout: float
     allowances: Allowances | None = None  # None if the campaign has no dates and no caps.
     fault: Exception | None = None  # Why `policy` is not the campaign's own.
+    ending: Ending | None = None
 
     @property
     def renewal_ms(self) -> int | None:
@@ -51,6 +54,8 @@ class Decision(NamedTuple):
         weights, rule, context, *_ = self.split
         message: dict[str, Any] = {"ad": self.ad, "weights": weights, "policy": self.policy}
         message |= {"impressions": self.impressions, "clicks": self.clicks, "holdout": self.holdout}
+        if self.ending:
+            message |= {"ended": True, "leader": self.ending.leader, "final": self.ending.final}
         return message | {key: part for key, part in (("rule", rule), ("context", context)) if part}
 
 
@@ -63,7 +68,10 @@ def decide(
     allowances = Allowances(counts, campaign, moment) if spec.has_limits else None
     ads = list(filter(allowances.may_yet_be_shown, campaign.eligible)) if allowances else campaign.eligible
     split, drawn = Split({}), None
-    if ads:
+    ending = campaign.ending if allowances and allowances.has_ended else None
+    if ads and ending and allowances:
+        split = _within_limits(in_order(ads, ending.ranking), ads, np.zeros(len(ads)), allowances)
+    elif ads:
         advice = advice_for(counts.evidence(campaign, ads), policy, reward)
         require_finite(advice.weights, f"{policy.name}'s weight")
         floors = np.array(spec.floors(ads), float)
@@ -74,7 +82,8 @@ def decide(
     if split.weights:
         weights = np.array(list(split.weights.values()))
         drawn = list(split.weights)[recommend(weights, campaign.seed, impressions, clicks)]
-    return Decision(drawn, split, policy.name, impressions, clicks, spec.holdout, allowances)
+    holdout = 0.0 if ending else spec.holdout
+    return Decision(drawn, split, policy.name, impressions, clicks, holdout, allowances, ending=ending)
 
 
 def _unlimited(advice: Advice, ads: list[str], floors: Floats) -> Split:

@@ -17,14 +17,15 @@ from consumer.learner.join.sales_ledger import ConversionFacts
 from consumer.learner.shard import Shard
 from consumer.results.after_view import Sold, after_view_by_ad
 from consumer.results.allowances import Allowances, Hold
+from consumer.results.ending import End
+from consumer.results.quiet import quiet_until_ms
 from consumer.results.recommendation import Decision
 from policies.bandits.policy import Policy
-from policies.counts.zone import HOUR_MS, Zone
+from policies.counts.zone import Zone
 from policies.inference.rates import estimated_rates
 from policies.rewards.reward import Reward
 
 NOTHING = as_decimal(0)
-LEAST_QUIET_MS = 20_000
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class CampaignReport:
     ends: datetime | None
     quiet_until_ms: int  # As from the function of that name.
     after_view: dict[str, Sold] | None = None  # As from `after_view_by_ad`, and for all time.
+    end: End | None = None  # None until it has ended.
 
     @property
     def with_views(self) -> bool:
@@ -182,24 +184,8 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
         *dates,
         quiet_until_ms(shard, campaign, shard.watermarks.complete_until()),
         after_view,
+        End.of(shard, campaign) if (allowances.has_ended if allowances else campaign.ending) else None,
     )
-
-
-def quiet_until_ms(shard: Shard, campaign: Campaign, complete_until_ms: int) -> int:
-    """A campaign's time is that of its events, which may be a replay. Once they stop, the real time takes over.
-
-    This is a time by which nothing more had come, or 0 while events are coming. It moves in ever longer steps, and
-    stops once every window has closed, so that a result seldom has to be worked out again.
-    """
-    heard_ms, windows = int(shard.counts.by_campaign["heard_ms"][campaign.number]), campaign.windows
-    longest_ms = windows.order_ms if campaign.reward.needs_conversions else windows.click_ms
-    if not heard_ms:  # After a reshard, an import or an upgrade.
-        heard_ms = max(shard.outline.born_ms, int(shard.counts.histories.as_last_added(campaign.number).latest[-1]))
-    quiet_ms = complete_until_ms - heard_ms
-    if quiet_ms < LEAST_QUIET_MS:
-        return 0
-    step_ms = min(LEAST_QUIET_MS << (quiet_ms // LEAST_QUIET_MS).bit_length() - 1, HOUR_MS)
-    return heard_ms + min(quiet_ms - quiet_ms % step_ms, longest_ms + HOUR_MS)
 
 
 def _limits_used(ad: str, limits: AdLimits, zone: Zone, impressions: int, allowances: Allowances | None) -> LimitsUsed:

@@ -8,6 +8,7 @@ import numpy as np
 
 from consumer.journal.inheritance import Note
 from consumer.learner.shard import Shard
+from consumer.results.after_end import up_to_its_end
 from consumer.results.after_view import AfterViewOverTime
 from consumer.results.apart import Apart
 from consumer.results.counted import Counted, by_ad
@@ -42,6 +43,12 @@ class Result:
     apart: Apart = field(default_factory=Apart)
 
     @property
+    def end_in_words(self) -> str:
+        """Empty unless it has had an end."""
+        end = self.campaign.end
+        return " ".join([*(end.sentences(self.campaign.zone) if end else ()), self.apart.after_end_in_words()]).strip()
+
+    @property
     def faults(self) -> list[str]:
         """As sentences for "Needs attention"."""
         faults = {FALLING_BACK: self.weights_fault, NO_ANSWERS: self.answers_fault}
@@ -63,17 +70,21 @@ class Case:
     changes: list[Note]
     weights_fault: Exception | None
     has_one_leader: bool  # As `find_mismatches` takes it.
+    with_after_end: bool = False  # Whether its counts have what came after the end, which no result has.
 
     @classmethod
-    def of(cls, shard: Shard, name: str, decision: Decision | None) -> "Case":
+    def of(cls, shard: Shard, name: str, decision: Decision | None, with_after_end: bool = False) -> "Case":
         campaign, counts = shard.catalog.campaigns[name], shard.counts
         weights = (decision.split.weights or None) if decision and POLICIES[decision.policy].weights_last else None
         used = counts.history(campaign).copy_without_logs()  # First, so that the report sees what was queued.
+        report = report_campaign(shard, campaign, decision)
+        if not with_after_end:
+            report = up_to_its_end(report, used, list(campaign.slots))
         return cls(
             name,
-            report_campaign(shard, campaign, decision),
+            report,
             list(campaign.slots),
-            weights,
+            None if report.end else weights,
             used,
             campaign.windows,
             counts.features(campaign),
@@ -81,12 +92,21 @@ class Case:
             list(shard.changes.notes.get(name, [])),
             decision.fault if decision else None,
             has_one_leader(campaign),
+            with_after_end,
         )
 
     @cached_property
     def history(self) -> History:
         """All that was counted."""
-        return self.used.counted()
+        return self.used.counted(self.with_after_end)
+
+    @cached_property
+    def running(self) -> list[str]:
+        """The ads that take part, or did at its end. Later pauses and caps change only what is served."""
+        end, ads = self.campaign.end, self.campaign.ads
+        if end and end.ranking is not None:
+            return [ad for ad in end.ranking if ad in ads]
+        return [ad for ad, row in ads.items() if row.is_running]
 
     @cached_property
     def after_view(self) -> AfterViewOverTime | None:
@@ -108,8 +128,7 @@ class Case:
         return Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault, apart)
 
     def _answers(self, span: Span | None) -> Answers:
-        declared = self.campaign.ads
-        running = np.array([ad in declared and declared[ad].is_running for ad in self.ads], np.bool_)
+        running = np.fromiter(map(set(self.running).__contains__, self.ads), np.bool_, len(self.ads))
         weights = np.array([self.weights.get(ad, 0) for ad in self.ads], np.float64) if self.weights else None
         timeline, campaign = self.used.timeline(slice(None), self.features, self.windows), self.campaign
         answers = answer(

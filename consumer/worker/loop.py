@@ -18,6 +18,7 @@ from consumer.learner.reader import check_shard_count
 from consumer.storage import fault_notes
 from consumer.storage.link import Link
 from consumer.storage.topics import Layout, prepare_topics, read_layout, refuse_during_reshard
+from consumer.worker.concluder import Concluder
 from consumer.worker.faults import Faults
 from consumer.worker.owned_shards import OwnedShards, Phase
 from consumer.worker.publisher import Publisher
@@ -46,6 +47,7 @@ class Worker:
         self.shards = OwnedShards(settings.snapshot_interval_seconds, clock)
         self.faults = Faults()
         self.publisher = Publisher(settings.topic("recommendations"), clock, self.shards.lock, self.faults)
+        self._concluder = Concluder(clock, self.shards.lock)
         self.intake: Intake | None = None  # None while there is no assignment.
 
     @property
@@ -136,6 +138,7 @@ class Worker:
         for batch in intake.write():
             self.shards.feed_if_next(batch)
         # 3. Publish, and save what spares the next owner time.
+        self._concluder.step(link, self.shards.live, schedule.seconds_for_weights())
         if link.layout.recommendations and not link.layout.recommendations.leaderless:
             self.publisher.publish(self.shards.live, link.writer, schedule.seconds_for_weights())
         if schedule.commit.due():
@@ -178,6 +181,7 @@ class Worker:
         self._check_layout(link)
         self.shards.assign(link, journal)
         self.publisher.start_over()
+        self._concluder.start_over()
         self.intake = Intake(link, self._settings, self._clock, self._decoders, self._common_values)
         if not self.intake.start_offsets.first_apply_has_begun():
             log.info("No campaigns are declared yet. Input is not read until `adbandit apply` has run.")

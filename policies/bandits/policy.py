@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.counts.evidence import Evidence, Flags, Floats, Term, Timeline
+from policies.counts.evidence import Counts, Evidence, Flags, Floats, Term, Timeline
 from policies.rewards.reward import Reward
 
 Weigh = Callable[[Evidence], Floats]
@@ -32,6 +32,11 @@ class Beliefs(NamedTuple):
     @classmethod
     def from_beta(cls, a: Floats, b: Floats, even_share: float = 0, on_trial: Flags | None = None) -> "Beliefs":
         return cls(np.log(a / (a + b)), b / (a + b) / a, even_share, on_trial)
+
+    @classmethod
+    def from_ranks(cls, ranks: Counts) -> "Beliefs":
+        """Only an order, without doubt, so the first that may be shown gets everything."""
+        return cls(-ranks / 10, np.zeros(len(ranks)))
 
 
 class Advice(NamedTuple):

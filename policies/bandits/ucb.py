@@ -22,9 +22,7 @@ def weights(evidence: Evidence) -> Floats:
 
 
 def beliefs(evidence: Evidence) -> Beliefs:
-    """Only the order of the bounds, without doubt, so the highest that may be shown gets everything."""
-    ranks = (-_bounds(evidence)).argsort(kind="stable").argsort()
-    return Beliefs(-ranks / 10, np.zeros(len(ranks)))
+    return Beliefs.from_ranks((-_bounds(evidence)).argsort(kind="stable").argsort())
 
 
 def _bounds(evidence: Evidence) -> Floats:

@@ -1,7 +1,8 @@
 """A campaign's history, with the events that must not be learned from kept apart.
 
-As a history it holds only what the weights and the answers use. Two kinds of event count, but are not used: those of
-excluded hours, and those beyond what one visitor may weigh, which come with the tag SURPLUS.
+As a history it holds only what the weights and the answers use. Three kinds of event count, but are not used: those
+from after the campaign's end, those of excluded hours, and those beyond what one visitor may weigh, which come with the
+tag SURPLUS.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 
 from policies.counts.batch import Batch
+from policies.counts.calendar import FOREVER
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.history import History
 from policies.counts.hour_log import HourLog
@@ -26,7 +28,7 @@ from policies.counts.tables import grown
 from policies.counts.tags import Tags, is_surplus
 from policies.counts.zone import DAY_MS, HOUR_MS, QUARTER_MS
 
-EXCLUDED, SURPLUS = "excluded", "surplus"
+EXCLUDED, SURPLUS, AFTER_END = "excluded", "surplus", "after_end"
 KEPT_MS = LEAST_DAYS_BY_HOUR * DAY_MS - HOUR_MS  # For so long an hour can be excluded.
 
 Stretch = tuple[int, int]  # It holds the hours that start from its first time, and before its second.
@@ -51,6 +53,7 @@ def within(stretches: Sequence[Stretch], hours_ms: Counts) -> Flags:
 @dataclass
 class SiftedHistory(History):
     stretches: list[Stretch] = field(default_factory=list)  # Those that are excluded, merged.
+    end_ms: int = FOREVER  # Impressions from then on are not used, and nor is what follows them.
     apart: dict[str, History] = field(default_factory=dict)  # By the reason, and with nothing but the counts.
     recent_log: HourLog = field(default_factory=HourLog)  # Of the hours that are used.
     excluded_log: HourLog = field(default_factory=HourLog)  # It never expires, so that an exclusion can be undone.
@@ -83,6 +86,9 @@ class SiftedHistory(History):
         self._sift(Batch.of(self.days.zone, missing, orders, **events, tags=tags, codes=codes))
 
     def _sift(self, batch: Batch) -> None:
+        if self.end_ms < FOREVER and (after_end := batch.columns["shown_ms"] >= self.end_ms).any():
+            self._set_apart(AFTER_END, batch.pick(after_end))
+            batch = batch.pick(~after_end)
         if "tags" in batch.columns and (surplus := is_surplus(batch.columns["tags"])).any():
             self._set_apart(SURPLUS, batch.pick(surplus))
             batch = batch.pick(~surplus)
@@ -111,11 +117,12 @@ class SiftedHistory(History):
         """For reading, while this one goes on."""
         return deepcopy(replace(self, recent_log=HourLog(), excluded_log=HourLog()))
 
-    def counted(self) -> History:
+    def counted(self, after_end: bool = True) -> History:
         """Every event, whether it is used or not. It may share this one's tables."""
         whole = self.used()
-        for part in self.apart.values():
-            whole = whole.plus(part)
+        for reason, part in self.apart.items():
+            if after_end or reason != AFTER_END:
+                whole = whole.plus(part)
         if whole.days.zone != self.days.zone:
             whole.days.zone = self.days.zone
         return whole
@@ -161,11 +168,11 @@ class SiftedHistory(History):
             self.apart.pop(EXCLUDED, None)
 
     def plus(self, other: History, sign: int = 1) -> "SiftedHistory":
-        """The result has this one's excluded hours."""
+        """The result has this one's excluded hours and its end."""
         other = deepcopy(other) if isinstance(other, SiftedHistory) else sifted(other)
         other.exclude(self.stretches)
         both = sifted(History.plus(self, other, sign))
-        both.stretches = self.stretches
+        both.stretches, both.end_ms = self.stretches, self.end_ms
         both.recent_log = self.recent_log.plus(other.recent_log, sign)
         both.excluded_log = self.excluded_log.plus(other.excluded_log, sign)
         for reason in self.apart | other.apart:
@@ -203,13 +210,16 @@ class SiftedHistory(History):
         tables = {f"{group}/{name}": table for group, own in groups.items() for name, table in own.items()}
         if self.stretches:
             tables["excluded_stretches"] = np.array(self.stretches, np.int64)
+        if self.end_ms < FOREVER:
+            tables["end_ms"] = np.array([self.end_ms], np.int64)
         return super().tables() | tables
 
     def take_tables(self, tables: Mapping[str, Counts], places: Counts | None = None) -> None:
         left, ads = dict(tables), self.counts.shape[2]
         stretches = left.pop("excluded_stretches", np.zeros((0, 2), np.int64))
         self.stretches = merged([(start_ms, end_ms) for start_ms, end_ms in stretches.tolist()])
-        for group in (*self._logs(), EXCLUDED, SURPLUS):
+        [self.end_ms] = left.pop("end_ms", np.array([FOREVER])).tolist()
+        for group in (*self._logs(), EXCLUDED, SURPLUS, AFTER_END):
             own = {name.partition("/")[2]: left.pop(name) for name in list(left) if name.startswith(f"{group}/")}
             if own and group in self._logs():
                 setattr(self, group, HourLog.from_saved(own["index"], own["data"], own["checksum"]))

@@ -95,8 +95,8 @@ def _as_json(result: Result) -> dict[str, Any]:
         row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
         row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
         row["impressions_left_out"] = answers.unheard.get(ad, 0)
-        for key, apart in (("excluded", result.apart.excluded), ("surplus", result.apart.surplus)):
-            counts = apart.get(ad, Counted())
+        for key in ("excluded", "surplus", "after_end"):
+            counts = getattr(result.apart, key).get(ad, Counted())
             row[key] = counts._asdict() | {"revenue": float(counts.revenue)}
         after_view = row.pop("after_view")
         if report.with_views:
@@ -109,6 +109,11 @@ def _as_json(result: Result) -> dict[str, Any]:
         {"from": report.zone.time_of(start_ms).isoformat(), "to": report.zone.time_of(end_ms).isoformat()}
         for start_ms, end_ms in result.apart.stretches
     ]
+    end = campaign.pop("end")
+    campaign |= {"ended": end is not None, "final": bool(end and end.final)}
+    for key in ("final_at", "deleted_at"):
+        when = end and getattr(end, key)
+        campaign[key] = when and when.isoformat()
     if answers.context:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
     del campaign["with_sales"], campaign["quiet_until_ms"], campaign["after_view"]

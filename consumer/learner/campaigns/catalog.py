@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from consumer.config.campaigns_file import CampaignSpec, Counting
+from consumer.config.limits import ALWAYS, NEVER
+from consumer.journal.ending import Ending
 from consumer.journal.entry import Events
 from consumer.journal.hashing import ad_target, campaign_target
 from consumer.journal.inheritance import Inheritance, Retired
@@ -22,10 +24,12 @@ from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.bandits.policy import Policy
 from policies.counts.calendar import Windows
 from policies.counts.sifted import Stretch
+from policies.counts.zone import HOUR_MS
 from policies.rewards import REWARDS
 from policies.rewards.reward import Reward
 from policies.serving.registry import POLICIES
 
+DISCARDED_KEPT_MS = HOUR_MS
 SLOT_BITS = 21
 MAX_SLOTS = (1 << SLOT_BITS) - 1
 # `place` is the ad's position among its campaign's slots, and its column in the campaign's history.
@@ -43,6 +47,27 @@ class Campaign(Stored):
     paused: bool = False
     paused_ads: list[str] = []
     excluded: list[Stretch] = []  # The hours that its weights and answers leave out, merged.
+    ending: Ending | None = None  # Once a worker has seen its end pass.
+
+    @property
+    def end_ms(self) -> int:
+        return self.spec.bounds_ms(self.spec.zone)[1] if self.spec.ends else NEVER
+
+    @property
+    def is_final(self) -> bool:
+        return bool(self.ending and self.ending.final)
+
+    @property
+    def learns_until_ms(self) -> int:
+        """Events on impressions from then on are kept apart from its result."""
+        return ALWAYS if self.is_final else self.end_ms
+
+    @property
+    def expiry_ms(self) -> int:
+        """When a worker is to delete it."""
+        if self.discarded_ms is not None:
+            return self.discarded_ms + DISCARDED_KEPT_MS
+        return self.spec.expiry_ms
 
     @property
     def eligible(self) -> list[str]:
@@ -200,6 +225,8 @@ class Catalog(StatePart):
                 self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
             campaign = self.campaigns[name]
             campaign.spec, campaign.declared, campaign.deleted_at = spec, True, None
+            if campaign.ending and campaign.ending.end_ms != campaign.end_ms:
+                campaign.ending = None
             self.give_slots(campaign, spec.ads)
         for name in self.campaigns.keys() & prune:
             self.campaigns[name].declared = False
@@ -208,7 +235,7 @@ class Catalog(StatePart):
     def delete(self, campaign: Campaign, now: int) -> None:
         own = {campaign_target(campaign.name), *(ad_target(campaign.name, ad) for ad in campaign.slots)}
         campaign.spec, campaign.deleted_at, campaign.paused, campaign.paused_ads = CampaignSpec(ads=[]), now, False, []
-        campaign.excluded = []
+        campaign.excluded, campaign.ending, campaign.discarded_ms = [], None, None
         self.set_retired([Retired(targets=sorted(set(each.targets) - own), ends=each.ends) for each in self.retired])
 
     def _enter(self, campaign: Campaign) -> None:

@@ -9,6 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from consumer.journal.entry import CommandFields
 from consumer.journal.stored import TooNew
 from consumer.learner.commands import (
+    conclude,
     declare,
     delete,
     erase_feature,
@@ -25,6 +26,8 @@ from consumer.learner.commands import (
 from consumer.learner.commands.command import Command
 
 COMMANDS: list[type[Command]] = [
+    conclude.Conclude,
+    conclude.Expire,
     declare.Declare,
     delete.Delete,
     erase_feature.EraseFeature,

@@ -93,6 +93,13 @@ class CampaignChange(Change):
         return state.catalog.campaigns[self.campaign]
 
 
+class ResultChange(CampaignChange):
+    """It alters a campaign's result, and so has no effect on one that is final."""
+
+    def has_effect(self, outline: Outline) -> bool:
+        return super().has_effect(outline) and not self.subject(outline).is_final
+
+
 class PlannedChange(Change):
     """It was worked out from the shard as it stood, and has no effect if another has come between.
 

@@ -3,12 +3,12 @@
 from typing import Literal
 
 from consumer.learner.campaigns.changes import Description
-from consumer.learner.commands.command import CampaignChange
+from consumer.learner.commands.command import ResultChange
 from consumer.learner.outline import Outline
 from policies.counts.sifted import merged
 
 
-class Exclude(CampaignChange):
+class Exclude(ResultChange):
     kind: Literal["exclude"] = "exclude"
     start_ms: int
     end_ms: int

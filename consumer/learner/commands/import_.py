@@ -46,6 +46,8 @@ class Import(PlannedChange):
             if not self.keep_pauses:
                 campaign.paused, campaign.paused_ads = False, []
             campaign.declared, campaign.excluded = exported.declared, merged(exported.excluded)
+            # The file's `ends` may have been edited.
+            campaign.ending = exported.ending if exported.ending and exported.ending.end_ms == campaign.end_ms else None
             campaign.paused |= exported.paused
             campaign.paused_ads = list(dict.fromkeys([*campaign.paused_ads, *exported.paused_ads]))
             imports.set_cut(campaign, None if exported.cut is None else imports.cuts.index(self.cuts[exported.cut]))

@@ -3,12 +3,12 @@
 from typing import Literal
 
 from consumer.learner.campaigns.changes import Description
-from consumer.learner.commands.command import CampaignChange
+from consumer.learner.commands.command import ResultChange
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
 
-class Reset(CampaignChange):
+class Reset(ResultChange):
     kind: Literal["reset"] = "reset"
 
     def describe(self, outline: Outline) -> list[Description]:

@@ -78,7 +78,7 @@ class ShardCounts(StatePart):
 
     def has_apart(self, campaign: Campaign) -> bool:
         """Whether some of what it has counted may be left out of its weights and answers."""
-        return bool(campaign.excluded or self.by_campaign["has_surplus"][campaign.number])
+        return bool(campaign.excluded or campaign.spec.ends or self.by_campaign["has_surplus"][campaign.number])
 
     def used_totals(self, campaign: Campaign, ads: Collection[str]) -> tuple[Values, Values]:
         """The impressions and clicks that it learns from."""
@@ -150,7 +150,11 @@ class ShardCounts(StatePart):
             self.history(campaign).exclude(campaign.excluded)
         if self.currency(campaign) != campaign.spec.currency and not self.has_revenue(campaign):
             self._take_currency(campaign, currency_code(campaign.spec.currency))
-        if campaign.declared:
+        if self.histories.as_last_added(campaign.number).end_ms != campaign.learns_until_ms:
+            history = self.history(campaign)
+            history.end_ms = campaign.learns_until_ms
+            self.by_campaign["has_surplus"][campaign.number] = bool(history.apart)
+        if campaign.declared and not campaign.ending:
             self._follow_plan(campaign)
 
     def _follow_plan(self, campaign: Campaign) -> None:
@@ -184,6 +188,8 @@ class ShardCounts(StatePart):
             return None
         codes_changed_hands = False
         for challenge in self.vocabulary.challenges(rows, campaigns, names):
+            if self._catalog.by_number[challenge.campaign].ending:  # The segments of its result must stay.
+                continue
             segments = self.histories.of(challenge.campaign).part(Segments)
             impressions = segments.impressions_by_code(challenge.place) if segments else np.zeros(MAX_VALUES, np.int64)
             code = self.vocabulary.code_won(challenge, impressions)
@@ -325,6 +331,7 @@ class ShardCounts(StatePart):
         exported = ExportedCampaign.of(campaign.spec, list(campaign.slots), self.history(campaign), features)
         state = campaign.model_dump(include={"declared", "paused", "paused_ads", "excluded"})
         state |= {"restricted": self.restricted.for_export(campaign), "seen": self.seen.for_export(campaign.number)}
+        state["ending"] = campaign.ending
         state["heavy"] = self.heavy.for_export(campaign.number)
         state["recent_shares"] = self.shares.for_export(campaign)
         return exported.model_copy(update=state)

@@ -28,6 +28,8 @@ class Lookout:
 
     def troubles(self, overview: Overview) -> list[Trouble]:
         campaign = self._shard.catalog.campaigns[overview.name]
+        if campaign.is_final and campaign.spec.after_end == "nothing":
+            return []
         spells, shown_now = self.strays.get(campaign.name, {}), self._shown_now(campaign)
         found = list(strays.undeclared_ads(campaign, spells, partial(self._shown_since, campaign)))
         if shown_now and not found:  # Traffic that names the wrong ads is not lost.
@@ -35,7 +37,7 @@ class Lookout:
         if not campaign.paused and (not campaign.spec.ads or (campaign.paused_ads and not campaign.eligible)):
             found.append(Trouble(Cause.NO_AD, "It has no ad to show.", self._changed_ms(campaign)))
         stopped = list(self._stopped_feeds(campaign, overview)) if shown_now else []
-        if overview.impressions >= LEAST_IMPRESSIONS:
+        if overview.impressions >= LEAST_IMPRESSIONS and not campaign.is_final:
             has_clicks = all(each.cause is not Cause.NO_CLICKS for each in stopped)
             found += self._dirty(campaign, shown_now if has_clicks else [])
         return [*found, *stopped, *self._losses(campaign, overview), *self._features(campaign, overview)]
@@ -49,11 +51,11 @@ class Lookout:
             yield from dirty.silent_ads(campaign, history, should_be_clicked)
 
     def _shown_now(self, campaign: Campaign) -> list[str]:
-        """The ads that it should be showing."""
+        """The ads that it should be showing and learning from."""
         if not campaign.spec.has_limits:
             return campaign.eligible
         allowances = Allowances(self._shard.counts, campaign, Moment(self._now_ms, self._now_ms))
-        return [ad for ad in campaign.eligible if not allowances.hold(ad)]
+        return [] if allowances.has_ended else [ad for ad in campaign.eligible if not allowances.hold(ad)]
 
     def _shown_since(self, campaign: Campaign, stamp: int) -> int:
         return int(self._shard.counts.history(campaign).since(stamp - self._lag_ms(campaign))[IMPRESSIONS].sum())

@@ -20,7 +20,7 @@ from consumer.pages.listing import Listed
 from consumer.results.attention.lookout import with_troubles
 from consumer.results.attention.watch import Watch
 from consumer.results.overview import overviews
-from consumer.results.report import quiet_until_ms
+from consumer.results.quiet import quiet_until_ms
 from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
 from consumer.storage.topics import Layout, existing_layout
@@ -192,7 +192,7 @@ def _entries(shard: Shard) -> Iterator[Listed]:
         campaign, notes = shard.catalog.campaigns[own.name], shard.changes.notes.get(own.name)
         counts = own.impressions, own.clicks, own.conversions, own.revenue
         revision = counts, notes[-1] if notes else None, quiet_until_ms(shard, campaign, complete_until_ms)
-        yield Listed(own, campaign.paused, len(campaign.spec.ads), revision)
+        yield Listed(own, campaign.paused, len(campaign.spec.ads), revision, campaign.ending is not None)
 
 
 def _leaderless(layout: Layout) -> Notice | None:

@@ -1,0 +1,35 @@
+"""Works out how a campaign has ended, from its verdict."""
+
+from dataclasses import replace
+
+from consumer.journal.ending import Ending
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.shard import Shard
+from consumer.results.allowances import Moment
+from consumer.results.quiet import all_closed_ms
+from consumer.results.recommendation import decide_or_fall_back
+from consumer.results.result import Case
+
+
+def ended_case(shard: Shard, campaign: Campaign, moment: Moment, final: bool) -> Case:
+    """If `final`, it is as it will be once the shard has been told so."""
+    case = Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))
+    if not final:
+        return case
+    return replace(case, campaign=replace(case.campaign, quiet_until_ms=all_closed_ms(shard, campaign)))
+
+
+def ending_of(case: Case, end_ms: int, control: str | None, final: bool) -> Ending:
+    """The ads behind the leader go by the low end of their intervals, so that luck does not rank them.
+
+    Without a leader, nothing speaks against the control.
+    """
+    answers = case.result().answers
+    finding = answers.finding
+    leader = finding.only_running if finding.leader is None else finding.leader
+    first = control if leader is None else leader
+
+    def rank(ad: str) -> tuple[bool, float]:
+        return ad != first, -answers.rates[ad].low if ad in answers.rates else 0
+
+    return Ending(end_ms=end_ms, leader=leader, ranking=sorted(case.running, key=rank), final=final)

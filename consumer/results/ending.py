@@ -1,0 +1,58 @@
+"""What a result says of a campaign's end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from consumer.config.limits import NEVER
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.shard import Shard
+from policies.counts.zone import Zone
+
+
+@dataclass(frozen=True)
+class End:
+    """Of a campaign whose end has passed."""
+
+    final: bool
+    final_at: datetime | None  # The earliest time, while it is not final.
+    deleted_at: datetime | None
+    ranking: list[str] | None  # As in `Ending`. None until a worker has seen the end.
+
+    @classmethod
+    def of(cls, shard: Shard, campaign: Campaign) -> Self:
+        zone, expiry_ms = campaign.spec.zone, campaign.expiry_ms
+        return cls(
+            campaign.is_final,
+            None if campaign.is_final else zone.time_of(closing_ms(shard, campaign)),
+            None if expiry_ms == NEVER else zone.time_of(expiry_ms),
+            campaign.ending.ranking if campaign.ending else None,
+        )
+
+    def sentences(self, zone: Zone) -> Iterator[str]:
+        def text(when: datetime) -> str:
+            return zone.time_text(round(1000 * when.timestamp()))
+
+        if self.final_at is None:
+            yield "It has ended, and this result is final."
+        elif self.deleted_at is None or self.final_at < self.deleted_at:
+            yield f"It has ended. Late events can change this result until {text(self.final_at)}."
+        else:
+            yield "It has ended. Late events can still change this result."
+        if self.deleted_at:
+            yield f"It will be deleted on {text(self.deleted_at)}."
+
+
+def closing_ms(shard: Shard, campaign: Campaign) -> int:
+    """When the last event that bears on its result should have reached Kafka.
+
+    It waits for orders only if it has had one or is judged by them, and for refunds only if it has revenue.
+    """
+    windows, sales = campaign.windows, shard.counts.history(campaign).sales_by_ad()
+    wait_ms = windows.click_ms + 1000 * shard.catalog.counting.grace_seconds
+    if campaign.reward.needs_conversions or sales.any():
+        wait_ms += windows.order_ms  # An order by customer has that long after its click.
+    if sales[1:].any():
+        wait_ms += 1000 * campaign.spec.refund_window_seconds
+    return campaign.end_ms + wait_ms

@@ -1,0 +1,129 @@
+"""Ends campaigns, makes their results final and deletes them, each when its time has come."""
+
+import math
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from consumer.clock import Clock
+from consumer.config.limits import NEVER
+from consumer.journal import record
+from consumer.journal.entry import Entry
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.commands.command import Command
+from consumer.learner.commands.conclude import Conclude, Expire
+from consumer.learner.shard import Shard
+from consumer.results.allowances import USUAL_AGE_MS, Moment
+from consumer.results.conclusion import ended_case, ending_of
+from consumer.results.ending import closing_ms
+from consumer.results.quiet import quiet_until_ms
+from consumer.storage.link import Link
+from consumer.worker.clock_watch import ClockWatch
+
+AUTHOR = "a worker"
+# An ended campaign is looked at again after this share of the time since its end.
+PAUSE_SHARE, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS = 0.1, 2000, 600_000
+
+
+@dataclass
+class Appointment:
+    shard: Shard
+    due_ms: int = 0
+    counts: object = None  # Those in its result, at the last look.
+    counted_ms: int = 0  # When they were last seen to change.
+    quiet_until_ms: int = 0
+
+
+class Concluder:
+    def __init__(self, clock: Clock, lock: AbstractContextManager[Any]) -> None:
+        self._clock, self._lock, self._watch = clock, lock, ClockWatch(clock)
+        self.start_over()
+
+    def start_over(self) -> None:
+        """After an assignment."""
+        self._known: set[Shard] = set()
+        self._appointments: dict[str, Appointment] = {}
+        self._next_ms = math.inf
+
+    def step(self, link: Link, shards: list[Shard], budget_seconds: float) -> None:
+        """`shards` have caught up. It must come before the publisher, which clears their lists of edits."""
+        if self._watch.has_leapt():
+            self.start_over()
+        self._collect(shards)
+        now_ms, deadline = self._clock.now_ms(), self._clock.monotonic() + budget_seconds
+        if now_ms < self._next_ms:
+            return
+        due = sorted((own.due_ms, name) for name, own in self._appointments.items() if own.due_ms <= now_ms)
+        for _, name in due:
+            own = self._appointments[name]
+            campaign = own.shard.catalog.existing(name)
+            if not campaign or own.shard not in shards:
+                del self._appointments[name]
+                self._known &= set(shards)
+                continue
+            if command := self._look(own, campaign, now_ms):
+                entry = Entry(own.shard.outline.shards, now_ms, command, link.layout.address)
+                link.writer.send(link.layout.journal.name, record.encode(entry), partition=own.shard.number)
+            if own.due_ms == NEVER:
+                del self._appointments[name]
+            if self._clock.monotonic() > deadline:
+                break
+        link.writer.flush()
+        self._next_ms = min((own.due_ms for own in self._appointments.values()), default=math.inf)
+
+    def _collect(self, shards: list[Shard]) -> None:
+        for shard in shards:
+            catalog = shard.catalog
+            is_known = shard in self._known
+            self._known.add(shard)
+            for campaign in (catalog.by_number[number] for number in catalog.edited) if is_known else catalog.by_number:
+                if campaign.spec.ends or campaign.ending or campaign.discarded_ms:
+                    own = self._appointments.setdefault(campaign.name, Appointment(shard))
+                    own.shard, own.due_ms, self._next_ms = shard, 0, 0
+                else:
+                    self._appointments.pop(campaign.name, None)
+
+    def _look(self, own: Appointment, campaign: Campaign, now_ms: int) -> Command | None:
+        """Also sets the time of the next look. A command that is lost is written again then."""
+        end_ms, expiry_ms, soon_ms = campaign.end_ms, campaign.expiry_ms, now_ms + SHORTEST_PAUSE_MS
+        if now_ms >= expiry_ms:
+            own.due_ms = soon_ms
+            return (
+                Expire(campaign=campaign.name, due_ms=expiry_ms, by=AUTHOR) if self._watch.vouches(expiry_ms) else None
+            )
+        if campaign.is_final or not campaign.declared:
+            own.due_ms = expiry_ms
+            return None
+        if now_ms < end_ms:
+            own.due_ms = min(end_ms, expiry_ms)
+            is_far_off = end_ms - now_ms > 1000 * own.shard.catalog.counting.clock_tolerance_seconds
+            return Conclude(campaign=campaign.name, ending=None, by=AUTHOR) if campaign.ending and is_far_off else None
+        own.due_ms = soon_ms
+        moment = Moment(now_ms, own.shard.watermarks.complete_until())
+        if moment.complete_until_ms < min(end_ms, now_ms - USUAL_AGE_MS):  # A backlog may hold another leader.
+            return None
+        return self._conclude(own, campaign, moment)
+
+    def _conclude(self, own: Appointment, campaign: Campaign, moment: Moment) -> Conclude | None:
+        shard, now_ms = own.shard, moment.now_ms
+        with self._lock:
+            counts, closes_ms = shard.counts.history(campaign).totals().tobytes(), closing_ms(shard, campaign)
+            quiet_ms = quiet_until_ms(shard, campaign, moment.complete_until_ms)
+        has_news = (counts, quiet_ms) != (own.counts, own.quiet_until_ms)
+        if counts != own.counts:
+            own.counted_ms = now_ms
+        own.counts, own.quiet_until_ms = counts, quiet_ms
+        # Events from before the end may still be coming long after it, as in a replay.
+        final_ms = max(closes_ms, own.counted_ms + 1000 * shard.catalog.counting.grace_seconds)
+        is_final = moment.complete_until_ms >= final_ms and self._watch.vouches(closes_ms)
+
+        pause_ms = min(PAUSE_SHARE * (now_ms - campaign.end_ms), LONGEST_PAUSE_MS, final_ms - now_ms)
+        own.due_ms = min(now_ms + max(int(pause_ms), SHORTEST_PAUSE_MS), campaign.expiry_ms)
+        if campaign.ending and not (has_news or is_final):
+            return None
+        with self._lock:
+            case = ended_case(shard, campaign, moment, is_final)
+        ending = ending_of(case, campaign.end_ms, campaign.spec.control, is_final)
+        if campaign.ending and campaign.ending.leader == ending.leader and not is_final:
+            return None
+        return Conclude(campaign=campaign.name, ending=ending, by=AUTHOR)
