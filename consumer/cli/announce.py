@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from adbandit._kafka.api import Cluster
-from consumer.admin.campaigns.commands import Sent, report_on_workers
+from consumer.admin.campaigns.sending import Sent, report_on_workers
 from consumer.cli.terminal import say
 from consumer.clock import Clock
 from consumer.config.settings import Settings

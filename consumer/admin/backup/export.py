@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, Partition
 from adbandit._kafka.scan import scan
-from consumer.admin.campaigns.commands import input_ends
+from consumer.admin.campaigns.sending import input_ends
 from consumer.clock import Clock
 from consumer.config.campaigns_file import Counting, Name
 from consumer.config.files import Strict

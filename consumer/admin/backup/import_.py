@@ -10,8 +10,9 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
 from consumer.admin.backup.export import Export
 from consumer.admin.campaigns import features
-from consumer.admin.campaigns.commands import Sent, check_room, send_planned
+from consumer.admin.campaigns.apply import check_room
 from consumer.admin.campaigns.lock import locked
+from consumer.admin.campaigns.sending import Sent, send_planned
 from consumer.clock import Clock, iso_time
 from consumer.config.files import some_of, suggest
 from consumer.config.settings import DEFAULT_SHARDS, Settings

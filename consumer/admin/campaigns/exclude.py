@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
-from consumer.admin.campaigns.commands import Sent, find_campaign, send
+from consumer.admin.campaigns.finding import find_campaign
+from consumer.admin.campaigns.sending import Sent, send
 from consumer.clock import Clock, iso_time
 from consumer.config.limits import NO_LIMIT, Dated
 from consumer.config.settings import Settings

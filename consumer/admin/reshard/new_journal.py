@@ -6,7 +6,7 @@ import numpy as np
 
 from adbandit._errors import AdbanditError
 from consumer.admin.backup.export import exported_campaigns
-from consumer.admin.campaigns.commands import check_room
+from consumer.admin.campaigns.apply import check_room
 from consumer.journal.carried import Carried
 from consumer.journal.hashing import ROUTE_MASK, for_shard, shard_of
 from consumer.journal.inheritance import Inheritance

@@ -1,0 +1,48 @@
+"""`adbandit pause` and `adbandit resume`."""
+
+from adbandit._errors import AdbanditError, Unavailable
+from adbandit._kafka.api import Cluster
+from consumer.admin.campaigns.finding import find_campaign
+from consumer.admin.campaigns.sending import Sent, send
+from consumer.clock import Clock
+from consumer.config.files import counted, some_of, suggest
+from consumer.config.settings import Settings
+from consumer.learner.commands.pause import Pause, PauseEverywhere
+from consumer.storage.state import read_outlines
+from consumer.storage.topics import existing_layout
+
+
+def pause(cluster: Cluster, settings: Settings, name: str, ad: str | None, paused: bool, clock: Clock) -> Sent:
+    layout, shard, campaign = find_campaign(cluster, settings, name)
+    if ad is not None and ad not in campaign.spec.ads:
+        raise AdbanditError(f"Campaign {name!r} has no ad {ad!r}. {suggest(ad, campaign.spec.ads)}")
+    lines = [f"{'Paused' if paused else 'Resumed'} {name if ad is None else f'{ad} in {name}'}."]
+    if not paused and ad is not None and campaign.paused:
+        lines.append("The campaign itself is still paused.")
+    if not paused and ad is None and (still := [each for each in campaign.paused_ads if each in campaign.spec.ads]):
+        lines.append(f"Still paused: {some_of(still)}.")
+    command = Pause(campaign=name, ad=ad, paused=paused)
+    return Sent(lines, send(cluster, settings, layout, {shard.number: command}, clock))
+
+
+def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool, clock: Clock) -> Sent:
+    """Also in the campaigns that once had the ad, in case `apply` or `undo` brings it back."""
+    layout = existing_layout(cluster, settings)
+    shards = read_outlines(cluster, layout, layout.readable_shards)
+    campaigns = {
+        shard.number: list(filter(None, map(shard.catalog.existing, shard.catalog.campaigns))) for shard in shards
+    }
+    having = {number: [each for each in own if ad in each.slots] for number, own in campaigns.items()}
+    commands = {n: PauseEverywhere(ad=ad, paused=paused) for n, own in having.items() if own}
+    ends = send(cluster, settings, layout, commands, clock)
+    names = sorted(each.name for own in having.values() for each in own if each.declared and ad in each.spec.ads)
+    done = f"{'Paused' if paused else 'Resumed'} {ad} in {counted(len(names), 'campaign')}"
+    done += f": {some_of(names)}." if names else "."
+    try:
+        layout.require(range(layout.shards))
+    except Unavailable as error:  # What could be done is done, since the ad may have to come down now.
+        raise AdbanditError(f"{done} Others may have it too. {error}") from None
+    if not commands:
+        known = sorted({ad for own in campaigns.values() for each in own for ad in each.spec.ads})
+        raise AdbanditError(f"No campaign has the ad {ad!r}. {suggest(ad, known)}")
+    return Sent([done], ends)

@@ -1,0 +1,90 @@
+"""Appends a change to the journal, and finds out what became of it."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from adbandit._errors import AdbanditError, Denied
+from adbandit._kafka.api import Cluster, Commit, Partition
+from consumer.admin.campaigns.lock import author
+from consumer.clock import Clock
+from consumer.config.settings import Settings
+from consumer.journal.entry import source_name
+from consumer.journal.inheritance import Cut
+from consumer.learner.commands.command import Change
+from consumer.learner.commands.declare import Declare
+from consumer.learner.commands.import_ import Import
+from consumer.learner.outline import Outline
+from consumer.storage.state import append_commands, catch_up
+from consumer.storage.topics import Layout, find_topics, refuse_if_resharded
+
+ACTED_SECONDS = 10
+
+
+class Sent(NamedTuple):
+    """What a command has done."""
+
+    lines: list[str]  # What changes, for the user.
+    ends: dict[Partition, int]
+
+
+def send(
+    cluster: Cluster,
+    settings: Settings,
+    layout: Layout,
+    commands: Mapping[int, Change],
+    clock: Clock,
+) -> dict[Partition, int]:
+    """Returns where the journal ends after them."""
+    may_remove = any(command.may_remove_ads for command in commands.values())
+    signature = {"by": author(), "ends": input_ends(cluster, settings) if may_remove else {}}
+    append_commands(cluster, layout, {n: c.model_copy(update=signature) for n, c in commands.items()}, clock.now_ms())
+    refuse_if_resharded(cluster, settings, layout)
+    return cluster.end_offsets([Partition(layout.journal.name, number) for number in commands])
+
+
+def send_planned(
+    cluster: Cluster,
+    settings: Settings,
+    layout: Layout,
+    shards: Sequence[Outline],
+    commands: Mapping[int, Declare | Import],
+    clock: Clock,
+) -> dict[Partition, int]:
+    """For commands that were worked out from these shards, under the lock. It brings the shards up to date."""
+    revision = secrets.token_hex(8)
+    changing = [shard for shard in shards if shard.number in commands]
+    planned = {
+        shard.number: commands[shard.number].model_copy(update={"follows": shard.revision, "revision": revision})
+        for shard in changing
+    }
+    ends = send(cluster, settings, layout, planned, clock)
+    catch_up(cluster, layout, changing)
+    if any(shard.revision != revision for shard in changing):
+        raise AdbanditError(
+            "Another `apply` or `import` came between, so this one may not have taken effect. "
+            "Look at `adbandit changes`, and run it again if it is still wanted."
+        )
+    return ends
+
+
+def input_ends(cluster: Cluster, settings: Settings) -> Cut:
+    """Of the partitions that have a leader."""
+    with suppress(Denied):
+        topics = find_topics(cluster, settings.input_topics)
+        ends = cluster.high_watermarks([partition for topic in topics.values() for partition in topic.led])
+        return {source_name(topics[partition.topic].id, partition.number): end for partition, end in ends.items()}
+    return {}
+
+
+def report_on_workers(cluster: Cluster, settings: Settings, change: Sent, clock: Clock) -> str:
+    if not cluster.client_ids(settings.app_id):
+        return "No worker is running. The change is saved, and takes effect when one starts."
+    deadline = clock.monotonic() + ACTED_SECONDS
+    while clock.monotonic() < deadline:
+        committed = cluster.committed(settings.app_id, change.ends)
+        if all(committed.get(partition, Commit(0)).offset >= end for partition, end in change.ends.items()):
+            return "A worker has acted on it."
+        clock.sleep(0.1)
+    return f"The change is saved, but no worker has acted on it after {ACTED_SECONDS} s. See `adbandit status`."
