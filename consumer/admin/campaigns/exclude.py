@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
+from consumer.admin.campaigns.ended import refuse_if_final
 from consumer.admin.campaigns.finding import find_campaign
 from consumer.admin.campaigns.sending import Sent, send
 from consumer.clock import Clock, iso_time
@@ -28,6 +29,7 @@ def exclude(
     cluster: Cluster, settings: Settings, name: str, start: str, end: str, clock: Clock, dry_run: bool = False
 ) -> Sent:
     layout, outline, campaign = find_campaign(cluster, settings, name)
+    refuse_if_final(campaign)
     zone, now_ms = campaign.spec.zone, clock.now_ms()
     start_ms, end_ms = _whole_hours(start, end, zone, now_ms)
     stretch, afterwards = zone.stretch_text(start_ms, end_ms), merged([*campaign.excluded, (start_ms, end_ms)])

@@ -2,6 +2,7 @@
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
+from consumer.admin.campaigns.ended import refuse_if_final
 from consumer.admin.campaigns.finding import find_campaign
 from consumer.admin.campaigns.sending import Sent, send
 from consumer.clock import Clock
@@ -14,6 +15,7 @@ from consumer.storage.state import read_shards
 
 def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent:
     layout, shard, campaign = find_campaign(cluster, settings, name)
+    refuse_if_final(campaign)
     ends = send(cluster, settings, layout, {shard.number: Reset(campaign=name)}, clock)
     lines = [f"Reset {name}. Its counts start again from zero. `adbandit undo` takes that back."]
     if capped := [ad for ad, limits in campaign.spec.limits.items() if limits.counts_impressions]:

@@ -47,7 +47,7 @@ class ShardCounts(StatePart):
         self.by_campaign = Columns(0, **dict.fromkeys(BY_CAMPAIGN + SUMS, np.int64))
         self.restricted = RestrictedAds(catalog)
         self.histories = Histories(self.restricted)
-        self.vocabulary = Vocabulary()
+        self.vocabulary = Vocabulary(catalog)
         self.seen = SeenVisitors(catalog)
         self.heavy = HeavyVisitors()
         self.shares = RecentShares(catalog)
@@ -188,8 +188,6 @@ class ShardCounts(StatePart):
             return None
         codes_changed_hands = False
         for challenge in self.vocabulary.challenges(rows, campaigns, names):
-            if self._catalog.by_number[challenge.campaign].ending:  # The segments of its result must stay.
-                continue
             segments = self.histories.of(challenge.campaign).part(Segments)
             impressions = segments.impressions_by_code(challenge.place) if segments else np.zeros(MAX_VALUES, np.int64)
             code = self.vocabulary.code_won(challenge, impressions)

@@ -18,7 +18,7 @@ from consumer.journal.feature import VACANT, Feature
 from consumer.journal.hashing import value_hash
 from consumer.journal.rows import Rows, Value, ValueNames, feature_fields
 from consumer.journal.stored import Stored
-from consumer.learner.campaigns.catalog import Lookup
+from consumer.learner.campaigns.catalog import Catalog, Lookup
 from consumer.learner.tables.columns import Flags, Indices, Keys, Values
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
@@ -53,7 +53,8 @@ class VocabularyFacts(Stored):
 
 
 class Vocabulary(StatePart):
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self.features: dict[int, list[Feature]] = {}  # By campaign number, and then by place.
         self._known: dict[int, int] = {}  # A place and a code, for each campaign's values.
         self._without_text: dict[int, set[int]] = defaultdict(set)  # By hash, the campaigns that lack its text.
@@ -102,7 +103,8 @@ class Vocabulary(StatePart):
         for hashed in self._without_text.keys() & names.keys():
             _, text = names[hashed]
             if isinstance(text, str):
-                for number in self._without_text.pop(hashed):
+                for number in [number for number in self._without_text[hashed] if not self._has_ended(number)]:
+                    self._has_text(number, hashed)
                     place, code = divmod(self._known[_key(number, hashed)], 256)
                     self.features[number][place].values[code - 1] = text
                     gained.append(number)
@@ -152,7 +154,7 @@ class Vocabulary(StatePart):
         for (number, hashed), _ in unknown.most_common():  # Pairs cover the first codes, so the commonest get those.
             feature, value = names[hashed]
             place = self._place(number, feature)
-            if place is not None:
+            if place is not None and not self._has_ended(number):
                 admitted |= self._admit(number, place, value)
         return self.codes(rows, campaigns) if admitted else codes
 
@@ -166,7 +168,7 @@ class Vocabulary(StatePart):
             for number, hashed in zip(campaigns[voting].tolist(), rows[field][voting].tolist(), strict=True):
                 feature, value = names[hashed]
                 place = self._place(number, feature)
-                if place is None or len(self.features[number][place].values) < MAX_VALUES:
+                if place is None or len(self.features[number][place].values) < MAX_VALUES or self._has_ended(number):
                     continue
                 is_pooled = _key(number, hashed) not in self._known
                 votes = _count_vote(self.features[number][place], hashed, is_pooled)
@@ -217,6 +219,10 @@ class Vocabulary(StatePart):
             codes[at, found >> 8] = found & 0xFF
         return codes, unknown
 
+    def _has_ended(self, number: int) -> bool:
+        """Its values then stay as they are, since they name the segments of its result."""
+        return self._catalog.by_number[number].ending is not None
+
     def _place(self, number: int, name: str) -> int | None:
         return next((place for place, feature in enumerate(self.features[number]) if feature.name == name), None)
 
@@ -244,6 +250,10 @@ class Vocabulary(StatePart):
 
     def _drop_value(self, number: int, hashed: int) -> None:
         del self._known[_key(number, hashed)]
+        self._has_text(number, hashed)
+
+    def _has_text(self, number: int, hashed: int) -> None:
+        """Or needs none any longer."""
         self._without_text[hashed].discard(number)
         if not self._without_text[hashed]:
             del self._without_text[hashed]
