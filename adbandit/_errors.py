@@ -13,6 +13,10 @@ class NotYet(Unavailable):
     """A leader is about to be elected, or one broker did not answer. Worth retrying on the same connection."""
 
 
+class TryAgain(AdbanditError):
+    """Another change or a reshard was in the way. The same command may succeed once that is over."""
+
+
 class CannotDecodeYet(AdbanditError):
     """A service that decoding needs, such as a schema registry, has failed. The same records are tried again."""
 

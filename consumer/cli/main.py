@@ -24,6 +24,7 @@ from consumer.worker.service import serve
 
 app = new_app("adbandit", "Learns which ad to show from impressions and clicks in Kafka.")
 OneCampaign = Annotated[str | None, Argument()]
+Campaigns = Annotated[list[str], Argument(metavar="CAMPAIGN...")]
 Everywhere = Annotated[str | None, Option(metavar="AD", help="This ad, in every campaign that has it.")]
 Ad = Annotated[str | None, Argument(help="Default: the whole campaign.")]
 
@@ -137,17 +138,25 @@ def exclude(
 @app.command()
 @connection_flags()
 def undo(campaign: str, dry_run: DryRun = False, *, connection: ConnectionFlags) -> None:
-    """Take back a campaign's last reset, exclude, import, prune or new definition. What was counted since is kept."""
+    """Take back a campaign's last reset, exclude, import, retirement or new definition. Later counts are kept."""
     with connection.open() as (cluster, settings):
         announce(cluster, settings, campaigns.undo(cluster, settings, campaign, Clock(), dry_run), dry_run)
 
 
 @app.command()
 @connection_flags()
-def delete(campaign: str, connection: ConnectionFlags) -> None:
-    """Erase a pruned campaign for good."""
+def retire(names: Campaigns, connection: ConnectionFlags) -> None:
+    """Stop serving these campaigns. What they learned is kept, and `undo` or `apply` brings one back."""
     with connection.open() as (cluster, settings):
-        announce(cluster, settings, campaigns.delete(cluster, settings, campaign, Clock()))
+        announce(cluster, settings, campaigns.retire(cluster, settings, names, Clock()))
+
+
+@app.command()
+@connection_flags()
+def delete(names: Campaigns, connection: ConnectionFlags) -> None:
+    """Erase retired or pruned campaigns for good."""
+    with connection.open() as (cluster, settings):
+        announce(cluster, settings, campaigns.delete(cluster, settings, names, Clock()))
 
 
 @app.command()

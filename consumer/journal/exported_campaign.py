@@ -136,6 +136,7 @@ class ExportedHistory(Strict):
 class ExportedCampaign(Strict):
     definition: CampaignSpec
     declared: bool = True
+    discarded_ms: Count | None = None  # When it was retired, if a worker is to delete it.
     paused: bool = False
     paused_ads: list[Name] = []
     ads: dict[Name, Tally] = {}

@@ -82,6 +82,9 @@ def _todays_exported_ids(text: str) -> str:
 
 
 def command(fields: Json) -> Json:
+    if fields.get("kind") == "delete" and "campaign" in fields:  # It took one name.
+        others = {key: value for key, value in fields.items() if key != "campaign"}
+        return others | {"campaigns": [fields["campaign"]]}
     return _with_todays_histories(fields) if fields.get("kind") == "import" else fields
 
 

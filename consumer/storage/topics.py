@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from adbandit._errors import AdbanditError, Denied, NotYet, Unavailable
+from adbandit._errors import AdbanditError, Denied, NotYet, TryAgain, Unavailable
 from adbandit._kafka.api import Cluster, Partition, Topic
 from adbandit._retry import retry
 from consumer.config.settings import DEFAULT_SHARDS, INTERNAL_TOPICS, Settings
@@ -82,7 +82,7 @@ def is_being_resharded(cluster: Cluster, settings: Settings) -> bool:
 
 def refuse_during_reshard(cluster: Cluster, settings: Settings) -> None:
     if is_being_resharded(cluster, settings):
-        raise AdbanditError("`adbandit reshard` has not finished. If it is not running, run it again.")
+        raise TryAgain("`adbandit reshard` has not finished. If it is not running, run it again.")
 
 
 def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
@@ -187,7 +187,7 @@ def of_one_journal(cluster: Cluster, layout: Layout) -> Iterator[None]:
 
     def check() -> None:
         if not is_still_there(cluster, layout.journal, layout.snapshots):
-            raise AdbanditError(
+            raise TryAgain(
                 f"{layout.journal.name} was replaced while it was being read, as `adbandit reshard` does. Try again."
             )
 
@@ -204,7 +204,7 @@ def of_one_journal(cluster: Cluster, layout: Layout) -> Iterator[None]:
 def refuse_if_resharded(cluster: Cluster, settings: Settings, layout: Layout) -> None:
     """For a command that has written. If no reshard has begun by now, a later one takes what was written along."""
     if is_being_resharded(cluster, settings) or not is_still_there(cluster, layout.journal):
-        raise AdbanditError(
+        raise TryAgain(
             "`adbandit reshard` began while this command ran, so the change may be lost. Once that has finished, "
             "look at `adbandit changes`, and run this again if the change is missing."
         )

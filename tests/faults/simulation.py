@@ -330,7 +330,7 @@ class World:
             others = {n: c.definition for n, c in app.export().campaigns.items() if n != name}
             app.apply(others | {"passing": {"ads": []}}, prune=True)
             app.apply(others, prune=True)
-            app.command("delete", "passing")
+            app.command("delete", ["passing"])
             self.holding_input = True
             for process in self.processes * 3:
                 if process in self.processes:

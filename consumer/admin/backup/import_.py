@@ -11,8 +11,9 @@ from adbandit._kafka.api import Cluster
 from consumer.admin.backup.export import Export
 from consumer.admin.campaigns import features
 from consumer.admin.campaigns.apply import check_room
+from consumer.admin.campaigns.editor import Editor
 from consumer.admin.campaigns.lock import locked
-from consumer.admin.campaigns.sending import Sent, send_planned
+from consumer.admin.campaigns.sending import Sent
 from consumer.clock import Clock, iso_time
 from consumer.config.files import some_of, suggest
 from consumer.config.settings import DEFAULT_SHARDS, Settings
@@ -71,19 +72,20 @@ def import_(cluster: Cluster, settings: Settings, file: Export, options: Options
     commands, lines = _plan(cluster, settings, shards, overwritten, file, options)
     if options.dry_run:
         return Sent(lines, {})
-    with locked(cluster, layout, shards, clock):
+    editor = Editor(cluster, settings, layout, shards, clock)
+    with locked(editor):
         commands, lines = _plan(cluster, settings, shards, overwritten, file, options)
         planned = {name: each.definition for name, each in file.campaigns.items()}
         features.tell_shards(cluster, layout, shards, planned, clock)
         if _is_new(shards) and len(ids := _of_its_campaigns(file, file.remembered())):
             # `more` keeps workers from reading input until the ids are there.
             first_parts = {number: command.model_copy(update={"more": True}) for number, command in commands.items()}
-            send_planned(cluster, settings, layout, shards, first_parts, clock)
+            editor.send_planned(first_parts)
             commands = dict.fromkeys(commands, Import())
             for number in commands:
                 for carried in arriving(ids[for_shard(ids, number, layout.shards)]):
                     append_commands(cluster, layout, {number: carried}, clock.now_ms())
-        return Sent(lines, send_planned(cluster, settings, layout, shards, commands, clock))
+        return Sent(lines, editor.send_planned(commands))
 
 
 def _plan(

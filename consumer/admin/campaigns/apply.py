@@ -1,12 +1,14 @@
 """`adbandit apply`: declares campaigns, or changes their definitions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
 from consumer.admin.campaigns import features
+from consumer.admin.campaigns.editor import Editor
 from consumer.admin.campaigns.lock import locked
-from consumer.admin.campaigns.sending import Sent, send_planned
+from consumer.admin.campaigns.sending import Sent
 from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.config.settings import Settings
@@ -16,9 +18,20 @@ from consumer.learner.campaigns.changes import describe, differences
 from consumer.learner.commands.declare import Declare
 from consumer.learner.outline import Outline
 from consumer.storage.restore import StartingPoint
-from consumer.storage.state import read_outlines, read_shards
+from consumer.storage.state import read_shards
 from consumer.storage.topics import Layout, existing_layout, prepare_topics
 from policies.rewards import REWARDS
+
+
+class Plan(NamedTuple):
+    commands: dict[int, Declare]  # By shard.
+    lines: list[str]
+    added: set[str]
+
+    @property
+    def definitions(self) -> features.Planned:
+        """Those that change."""
+        return {name: spec for command in self.commands.values() for name, spec in command.campaigns.items()}
 
 
 def apply(
@@ -26,34 +39,43 @@ def apply(
 ) -> Sent:
     if prune and not file.campaigns:
         raise AdbanditError("The file has no campaigns, so --prune would stop them all. Nothing was changed.")
+    _refuse_unread_rewards(settings, file)  # Before any topic is created.
+    if dry_run and not cluster.describe([settings.topic("journal")]):
+        features.needed([Outline(0, 1)], file.campaigns)
+        return Sent(_plan([Outline(0, 1)], file, prune).lines, {})
+    layout = existing_layout(cluster, settings) if dry_run else prepare_topics(cluster, settings)
+    return apply_with(Editor.open(cluster, settings, clock, layout), file, prune, dry_run)
+
+
+def apply_with(editor: Editor, file: CampaignsFile, prune: bool = False, dry_run: bool = False) -> Sent:
+    """The campaigns API comes in here, so this is the place for whatever refuses a definition."""
+    cluster, layout, shards = editor.cluster, editor.layout, editor.shards
+    _refuse_unread_rewards(editor.settings, file)
+    # A shard that cannot be read is in the way only if the file bears on it.
+    layout.require(range(layout.shards) if prune or file.counting else editor.by_shard(file.campaigns))
+    plan = _plan(shards, file, prune)
+    _refuse_other_currencies(cluster, layout, shards, plan.definitions)
+    # What another change has yet to write would go unseen, so only an app at rest can be called up to date.
+    untold = features.needed(shards, plan.definitions)
+    if dry_run or not shards or not (plan.commands or untold or shards[0].lock):
+        return Sent(plan.lines, {})
+    with locked(editor):
+        plan = _plan(shards, file, prune)
+        told = features.tell_shards(cluster, layout, shards, plan.definitions, editor.clock)
+        return Sent(plan.lines, told | editor.send_planned(plan.commands), frozenset(plan.added))
+
+
+def _refuse_unread_rewards(settings: Settings, file: CampaignsFile) -> None:
     for name, spec in () if settings.conversions_topic else file.campaigns.items():
         if REWARDS[spec.reward].needs_conversions:
             raise AdbanditError(
                 f'{name} has reward = "{spec.reward}", but conversions_topic is not set. Set it here and for the '
                 "workers. Nothing was changed."
             )
-    if dry_run and not cluster.describe([settings.topic("journal")]):
-        features.needed([Outline(0, 1)], file.campaigns)
-        return Sent(_declarations([Outline(0, 1)], file, prune)[1], {})
-    layout = existing_layout(cluster, settings) if dry_run else prepare_topics(cluster, settings)
-    # A shard that cannot be read is in the way only if the file bears on it.
-    touched = {shard_of(name, layout.shards) for name in file.campaigns}
-    layout.require(range(layout.shards) if prune or file.counting else touched)
-    shards = read_outlines(cluster, layout, layout.readable_shards)
-    commands, lines = _declarations(shards, file, prune)
-    _refuse_other_currencies(cluster, layout, shards, _planned(commands))
-    # What another change has yet to write would go unseen, so only an app at rest can be called up to date.
-    untold = features.needed(shards, _planned(commands))
-    if dry_run or not shards or not (commands or untold or shards[0].lock):
-        return Sent(lines, {})
-    with locked(cluster, layout, shards, clock):
-        commands, lines = _declarations(shards, file, prune)
-        told = features.tell_shards(cluster, layout, shards, _planned(commands), clock)
-        return Sent(lines, told | send_planned(cluster, settings, layout, shards, commands, clock))
 
 
 def _refuse_other_currencies(
-    cluster: Cluster, layout: Layout, shards: list[Outline], planned: features.Planned
+    cluster: Cluster, layout: Layout, shards: Sequence[Outline], planned: features.Planned
 ) -> None:
     """Only a shard's counts tell which currency a campaign has taken."""
     changing = [
@@ -61,6 +83,7 @@ def _refuse_other_currencies(
         for outline in shards
         for name in planned.keys() & outline.catalog.campaigns.keys()
         if planned[name].currency not in (None, outline.catalog.campaigns[name].spec.currency)
+        and outline.catalog.campaigns[name].discarded_ms is None
     ]
     numbers = {number for number, _ in changing}
     for shard in read_shards(cluster, layout, StartingPoint.shard, numbers) if numbers else ():
@@ -71,29 +94,30 @@ def _refuse_other_currencies(
                 raise AdbanditError(f"{name} has revenue in {had}. `adbandit reset` it first. Nothing was changed.")
 
 
-def _planned(commands: Mapping[int, Declare]) -> features.Planned:
-    return {name: spec for each in commands.values() for name, spec in each.campaigns.items()}
-
-
-def _declarations(shards: list[Outline], file: CampaignsFile, prune: bool) -> tuple[dict[int, Declare], list[str]]:
-    commands, lines = {}, set[str]()
+def _plan(shards: Sequence[Outline], file: CampaignsFile, prune: bool) -> Plan:
+    commands, lines, added = {}, set[str](), set[str]()
     for shard in shards:
         known = shard.catalog.campaigns
         own = {name: spec for name, spec in file.campaigns.items() if shard_of(name, shard.shards) == shard.number}
         changed = {n: s for n, s in own.items() if n not in known or (known[n].spec, known[n].declared) != (s, True)}
-        absent = sorted(name for name, campaign in known.items() if campaign.declared and name not in own)
+        absent = sorted(each.name for each in shard.catalog.declared if each.name not in own) if prune else []
         counting = file.counting if file.counting != shard.catalog.counting else None
         check_room(shard, {name: spec.ads for name, spec in changed.items()})
-        command = Declare(campaigns=changed, prune=absent if prune else [], counting=counting)
+        command = Declare(campaigns=changed, prune=absent, counting=counting)
         if command != Declare() or not shard.prepared:
             commands[shard.number] = command
         for name, spec in changed.items():
-            sign = "~" if name in known and known[name].declared else "+"
-            lines.add(f"{sign} {name}: {describe(known.get(name), spec)}")
+            before = known.get(name)
+            if before and before.declared:
+                lines.add(f"~ {name}: {describe(before, spec)}")
+                continue
+            added.add(name)
+            afresh = "; the discarded campaign of that name is deleted" if before and before.discarded_ms else ""
+            lines.add(f"+ {name}: {describe(before, spec)}{afresh}")
         lines.update(f"- {name}: no longer served; what it learned is kept" for name in command.prune)
         if counting:
             lines.add(f"~ [counting]: {'; '.join(differences(shard.catalog.counting, counting))}")
-    return commands, sorted(lines, key=lambda line: line[2:])
+    return Plan(commands, sorted(lines, key=lambda line: line[2:]), added)
 
 
 def check_room(shard: Outline, ads: Mapping[str, Iterable[str]]) -> None:

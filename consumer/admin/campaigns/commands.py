@@ -4,7 +4,7 @@ from consumer.admin.campaigns.apply import apply
 from consumer.admin.campaigns.changes import changes
 from consumer.admin.campaigns.pause import pause, pause_everywhere
 from consumer.admin.campaigns.reset import erase_feature, reset
-from consumer.admin.campaigns.retire import delete
+from consumer.admin.campaigns.retire import delete, retire
 from consumer.admin.campaigns.sending import report_on_workers
 from consumer.admin.campaigns.undo import undo
 
@@ -17,5 +17,6 @@ __all__ = [
     "pause_everywhere",
     "report_on_workers",
     "reset",
+    "retire",
     "undo",
 ]

@@ -2,27 +2,38 @@
 
 from adbandit._errors import AdbanditError, Unavailable
 from adbandit._kafka.api import Cluster
+from consumer.admin.campaigns.editor import Editor
 from consumer.admin.campaigns.finding import find_campaign
 from consumer.admin.campaigns.sending import Sent, send
 from consumer.clock import Clock
 from consumer.config.files import counted, some_of, suggest
 from consumer.config.settings import Settings
+from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.commands.pause import Pause, PauseEverywhere
 from consumer.storage.state import read_outlines
 from consumer.storage.topics import existing_layout
 
 
+class NoSuchAd(AdbanditError):
+    """The campaign does not list it."""
+
+
 def pause(cluster: Cluster, settings: Settings, name: str, ad: str | None, paused: bool, clock: Clock) -> Sent:
     layout, shard, campaign = find_campaign(cluster, settings, name)
+    return pause_with(Editor(cluster, settings, layout, [shard], clock), campaign, ad, paused)
+
+
+def pause_with(editor: Editor, campaign: Campaign, ad: str | None, paused: bool) -> Sent:
+    name = campaign.name
     if ad is not None and ad not in campaign.spec.ads:
-        raise AdbanditError(f"Campaign {name!r} has no ad {ad!r}. {suggest(ad, campaign.spec.ads)}")
+        raise NoSuchAd(f"Campaign {name!r} has no ad {ad!r}. {suggest(ad, campaign.spec.ads)}")
     lines = [f"{'Paused' if paused else 'Resumed'} {name if ad is None else f'{ad} in {name}'}."]
     if not paused and ad is not None and campaign.paused:
         lines.append("The campaign itself is still paused.")
     if not paused and ad is None and (still := [each for each in campaign.paused_ads if each in campaign.spec.ads]):
         lines.append(f"Still paused: {some_of(still)}.")
     command = Pause(campaign=name, ad=ad, paused=paused)
-    return Sent(lines, send(cluster, settings, layout, {shard.number: command}, clock))
+    return Sent(lines, editor.send(dict.fromkeys(editor.by_shard([name]), command)))
 
 
 def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool, clock: Clock) -> Sent:

@@ -1,22 +1,19 @@
 """Appends a change to the journal, and finds out what became of it."""
 
-import secrets
-from collections.abc import Mapping, Sequence
+import getpass
+import socket
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from adbandit._errors import AdbanditError, Denied
+from adbandit._errors import Denied
 from adbandit._kafka.api import Cluster, Commit, Partition
-from consumer.admin.campaigns.lock import author
 from consumer.clock import Clock
 from consumer.config.settings import Settings
 from consumer.journal.entry import source_name
 from consumer.journal.inheritance import Cut
 from consumer.learner.commands.command import Change
-from consumer.learner.commands.declare import Declare
-from consumer.learner.commands.import_ import Import
-from consumer.learner.outline import Outline
-from consumer.storage.state import append_commands, catch_up
+from consumer.storage.state import append_commands
 from consumer.storage.topics import Layout, find_topics, refuse_if_resharded
 
 ACTED_SECONDS = 10
@@ -26,7 +23,15 @@ class Sent(NamedTuple):
     """What a command has done."""
 
     lines: list[str]  # What changes, for the user.
-    ends: dict[Partition, int]
+    ends: dict[Partition, int]  # A worker that has read the journal this far has acted on it.
+    added: frozenset[str] = frozenset()  # The campaigns that an `apply` has begun to serve.
+
+
+def author() -> str:
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # A container's user may have no name.
+        return socket.gethostname()
 
 
 def send(
@@ -35,38 +40,14 @@ def send(
     layout: Layout,
     commands: Mapping[int, Change],
     clock: Clock,
+    by: str | None = None,
 ) -> dict[Partition, int]:
     """Returns where the journal ends after them."""
     may_remove = any(command.may_remove_ads for command in commands.values())
-    signature = {"by": author(), "ends": input_ends(cluster, settings) if may_remove else {}}
+    signature = {"by": by or author(), "ends": input_ends(cluster, settings) if may_remove else {}}
     append_commands(cluster, layout, {n: c.model_copy(update=signature) for n, c in commands.items()}, clock.now_ms())
     refuse_if_resharded(cluster, settings, layout)
     return cluster.end_offsets([Partition(layout.journal.name, number) for number in commands])
-
-
-def send_planned(
-    cluster: Cluster,
-    settings: Settings,
-    layout: Layout,
-    shards: Sequence[Outline],
-    commands: Mapping[int, Declare | Import],
-    clock: Clock,
-) -> dict[Partition, int]:
-    """For commands that were worked out from these shards, under the lock. It brings the shards up to date."""
-    revision = secrets.token_hex(8)
-    changing = [shard for shard in shards if shard.number in commands]
-    planned = {
-        shard.number: commands[shard.number].model_copy(update={"follows": shard.revision, "revision": revision})
-        for shard in changing
-    }
-    ends = send(cluster, settings, layout, planned, clock)
-    catch_up(cluster, layout, changing)
-    if any(shard.revision != revision for shard in changing):
-        raise AdbanditError(
-            "Another `apply` or `import` came between, so this one may not have taken effect. "
-            "Look at `adbandit changes`, and run it again if it is still wanted."
-        )
-    return ends
 
 
 def input_ends(cluster: Cluster, settings: Settings) -> Cut:

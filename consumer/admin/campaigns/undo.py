@@ -4,6 +4,7 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
 from adbandit._money import as_decimal
 from consumer.admin.campaigns import features
+from consumer.admin.campaigns.editor import Editor
 from consumer.admin.campaigns.finding import find_campaign
 from consumer.admin.campaigns.lock import locked
 from consumer.admin.campaigns.sending import Sent, send
@@ -34,9 +35,9 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
         return Sent(lines, {})
     spec, ends = last.spec or campaign.spec, {}
     if spec.context != campaign.spec.context:
-        shards = read_outlines(cluster, layout, layout.readable_shards)
-        with locked(cluster, layout, shards, clock):
-            ends = features.tell_shards(cluster, layout, shards, {name: spec}, clock)
+        editor = Editor.open(cluster, settings, clock, layout)
+        with locked(editor):
+            ends = features.tell_shards(cluster, layout, editor.shards, {name: spec}, clock)
     ends |= send(cluster, settings, layout, {shard.number: Undo(campaign=name, number=last.number)}, clock)
     [shard] = read_outlines(cluster, layout, [shard.number])
     if last.number in (each.number for each in shard.changes.undoable.get(name, [])):

@@ -161,7 +161,7 @@ def read_status(
     if only is not None and only not in declared:
         if any(shard.catalog.existing(only) for shard in shards):
             raise AdbanditError(
-                f"{only} was pruned, so its events do not count. `adbandit undo` or `apply` brings it back."
+                f"{only} was pruned or retired, so its events do not count. `adbandit undo` or `apply` brings it back."
             )
         raise AdbanditError(f"There is no campaign {only!r}. {suggest(only, list(declared))}")
     few = len(declared) <= FEW_CAMPAIGNS and sum(len(each.spec.ads) for _, each in declared.values()) <= FEW_ADS

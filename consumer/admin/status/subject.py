@@ -32,6 +32,6 @@ def read_subject(cluster: Cluster, settings: Settings, name: str, clock: Clock) 
         names = [each.name for outline in outlines for each in outline.catalog.declared]
         raise AdbanditError(f"There is no campaign {name!r}. {suggest(name, names)}")
     if not campaign.declared:
-        raise AdbanditError(f"{name} was pruned. `adbandit undo` or `apply` brings it back.")
+        raise AdbanditError(f"{name} was pruned or retired. `adbandit undo` or `apply` brings it back.")
     overview = with_troubles(shard, next(each for each in overviews(shard) if each.name == name))
     return Subject(case_of(shard, campaign, clock.now_ms()), overview, shard.watermarks.complete_until())

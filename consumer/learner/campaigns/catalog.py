@@ -200,15 +200,18 @@ class Catalog(StatePart):
                 self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
             campaign = self.campaigns[name]
             campaign.spec, campaign.declared, campaign.deleted_at = spec, True, None
+            campaign.discarded_ms = None
             self.give_slots(campaign, spec.ads)
         for name in self.campaigns.keys() & prune:
             self.campaigns[name].declared = False
         self.__dict__.pop("index", None)
 
-    def delete(self, campaign: Campaign, now: int) -> None:
-        own = {campaign_target(campaign.name), *(ad_target(campaign.name, ad) for ad in campaign.slots)}
-        campaign.spec, campaign.deleted_at, campaign.paused, campaign.paused_ads = CampaignSpec(ads=[]), now, False, []
-        campaign.excluded = []
+    def delete(self, campaigns: Iterable[Campaign], now: int) -> None:
+        own: set[int] = set()
+        for campaign in campaigns:
+            own.update([campaign_target(campaign.name)], (ad_target(campaign.name, ad) for ad in campaign.slots))
+            campaign.spec, campaign.deleted_at, campaign.discarded_ms = CampaignSpec(ads=[]), now, None
+            campaign.paused, campaign.paused_ads, campaign.excluded = False, [], []
         self.set_retired([Retired(targets=sorted(set(each.targets) - own), ends=each.ends) for each in self.retired])
 
     def _enter(self, campaign: Campaign) -> None:

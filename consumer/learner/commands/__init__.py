@@ -19,6 +19,7 @@ from consumer.learner.commands import (
     lock,
     pause,
     reset,
+    retire,
     stray_names,
     undo,
 )
@@ -37,6 +38,7 @@ COMMANDS: list[type[Command]] = [
     pause.Pause,
     pause.PauseEverywhere,
     reset.Reset,
+    retire.Retire,
     stray_names.StrayNames,
     undo.Undo,
 ]

@@ -1,4 +1,4 @@
-"""`apply`: adds or replaces campaign definitions. What was learned stays."""
+"""`apply`: adds or replaces campaign definitions. What was learned stays, unless the campaign was discarded."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -6,7 +6,9 @@ from typing import Literal
 from consumer.config.campaigns_file import CampaignSpec, Counting
 from consumer.learner.campaigns.changes import Description, describe, describe_counting
 from consumer.learner.commands.command import PlannedChange
+from consumer.learner.commands.delete import Delete
 from consumer.learner.outline import Outline
+from consumer.learner.shard import Shard
 
 
 class Declare(PlannedChange):
@@ -14,6 +16,12 @@ class Declare(PlannedChange):
     campaigns: dict[str, CampaignSpec] = {}
     prune: list[str] = []
     counting: Counting | None = None
+
+    def apply(self, outline: Outline, shard: Shard | None, stamp: int) -> None:
+        existing = filter(None, map(outline.catalog.existing, self.campaigns))
+        discarded = [campaign.name for campaign in existing if campaign.discarded_ms is not None]
+        Delete(campaigns=discarded, by=self.by).apply(outline, shard, stamp)
+        super().apply(outline, shard, stamp)
 
     def campaign_names(self, outline: Outline) -> list[str]:
         return [*self.campaigns, *self.prune]

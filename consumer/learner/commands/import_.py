@@ -46,6 +46,7 @@ class Import(PlannedChange):
             if not self.keep_pauses:
                 campaign.paused, campaign.paused_ads = False, []
             campaign.declared, campaign.excluded = exported.declared, merged(exported.excluded)
+            campaign.discarded_ms = None if exported.declared else exported.discarded_ms
             campaign.paused |= exported.paused
             campaign.paused_ads = list(dict.fromkeys([*campaign.paused_ads, *exported.paused_ads]))
             imports.set_cut(campaign, None if exported.cut is None else imports.cuts.index(self.cuts[exported.cut]))

@@ -323,7 +323,7 @@ class ShardCounts(StatePart):
     def export(self, campaign: Campaign) -> ExportedCampaign:
         features = [feature.for_export() for feature in self.vocabulary.features.get(campaign.number, [])]
         exported = ExportedCampaign.of(campaign.spec, list(campaign.slots), self.history(campaign), features)
-        state = campaign.model_dump(include={"declared", "paused", "paused_ads", "excluded"})
+        state = campaign.model_dump(include={"declared", "discarded_ms", "paused", "paused_ads", "excluded"})
         state |= {"restricted": self.restricted.for_export(campaign), "seen": self.seen.for_export(campaign.number)}
         state["heavy"] = self.heavy.for_export(campaign.number)
         state["recent_shares"] = self.shares.for_export(campaign)

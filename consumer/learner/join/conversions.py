@@ -131,11 +131,11 @@ class Conversions:
                 self._forget(memo, excess)
                 self.facts.evicted += excess
 
-    def forget_campaign(self, campaign: int) -> None:
-        """Its orders, and who saw or clicked it."""
-        self.book.rows.remove(np.flatnonzero(self.book.rows["campaign"] == campaign))
+    def forget_campaigns(self, campaigns: list[int]) -> None:
+        """Their orders, and who saw or clicked them."""
+        self.book.rows.remove(np.flatnonzero(np.isin(self.book.rows["campaign"], campaigns)))
         for memo in (self.customers.clicks, self.customers.views):
-            memo.remove(np.flatnonzero(self._catalog.slots["campaign"][memo["slot"]] == campaign))
+            memo.remove(np.flatnonzero(np.isin(self._catalog.slots["campaign"][memo["slot"]], campaigns)))
 
     def departing(self, now: int) -> Iterator[Rows]:
         keeper = self.book.keeper

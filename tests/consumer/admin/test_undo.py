@@ -7,7 +7,7 @@ import pytest
 
 from adbandit._errors import AdbanditError
 from consumer.admin.campaigns import commands as campaigns
-from consumer.admin.campaigns import lock
+from consumer.admin.campaigns.sending import author
 from consumer.learner.commands.lock import Lock
 from consumer.learner.commands.undo import Undo
 from consumer.storage.state import append_commands, read_outlines
@@ -109,7 +109,7 @@ def test_changes_are_listed_after_the_journal_is_trimmed(counting):
         "reset",
     ]
     assert notes(counting).count("grace_seconds 900 -> 5") == 1
-    assert {note.by for _, note in campaigns.changes(counting.cluster, counting.settings, None)} == {lock.author()}
+    assert {note.by for _, note in campaigns.changes(counting.cluster, counting.settings, None)} == {author()}
 
 
 def test_an_empty_file_prunes_nothing(counting):
@@ -120,11 +120,11 @@ def test_an_empty_file_prunes_nothing(counting):
 
 def test_a_pruned_campaign_is_published_once_and_can_be_deleted(counting):
     with pytest.raises(AdbanditError, match="is being served"):
-        counting.command("delete", "summer")
+        counting.command("delete", ["summer"])
     counting.apply({"winter": {"ads": ["X"]}}, prune=True)
     counting.wait(200)
     assert [r["campaign"] for r in counting.records("recommendations") if not r["weights"]] == ["summer"]
-    counting.command("delete", "summer")
+    counting.command("delete", ["summer"])
     restart(counting)
     assert (list(counting.export().campaigns), notes(counting, "summer")) == (["winter"], ["delete"])
     with pytest.raises(AdbanditError, match="no campaign 'summer'"):

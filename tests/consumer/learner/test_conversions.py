@@ -308,7 +308,7 @@ def test_a_deleted_campaign_forgets_its_orders():
         app.feed([impression(id)], [click(id)], conversions=[conversion(id, "order-1", 3)])
         assert app.sales()["A"] == (1, 3)
         app.apply({"other": {"ads": []}}, prune=True)
-        app.command("delete", "summer")
+        app.command("delete", ["summer"])
 
 
 @pytest.mark.parametrize("policy", ["adaptive", "thompson"])

@@ -175,7 +175,7 @@ def test_a_deleted_campaign_forgets_its_customers():
     app = shop()
     app.feed([impression(1, customer="ann")], [click(1)])
     app.apply({"other": {"ads": ["A"]}}, prune=True)
-    app.command("delete", "summer")
+    app.command("delete", ["summer"])
     app.feed(conversions=[order("ann", "a", 5, campaign="summer")])
     assert kept(app, "customer_clicks") == kept(app, "customer_views") == 0
     assert app.ledger()["undeclared"] == 1
