@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import latency, pages, scale, serving, state, throughput
+from benchmarks import campaigns_api, latency, pages, scale, serving, state, throughput
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
@@ -25,6 +25,7 @@ PARTS = {
     "serve": serving.against_empty,
     "campaigns": scale.many_campaigns,
     "pages": pages.page_speed,
+    "api": campaigns_api.new_campaigns,
     "idle": state.idle,
     "large": state.large,
     "failover": state.failover,

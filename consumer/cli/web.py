@@ -45,7 +45,7 @@ def ui(
     ] = None,
     http_port: Annotated[int | None, Option(min=0, max=65535, help="Default: 9466. 0 takes any free port.")] = None,
 ) -> None:
-    """Serve the results as web pages. Changes nothing, and costs the workers nothing."""
+    """Serve the results as web pages, and the campaigns API. It changes nothing unless admin_token is set."""
     require_web("adbandit ui")
     from consumer.web.ui import service as pages
 

@@ -66,7 +66,7 @@ class Strict(BaseModel):
         text = read_text(path)
         is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
         with explained(_name(path)):
-            return cls.model_validate(_parse_json(text, path) if is_json else _parse_toml(text, path))
+            return cls.model_validate(parse_json(text, _name(path)) if is_json else _parse_toml(text, path))
 
 
 def _name(path: Path) -> str:
@@ -177,7 +177,7 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
         raise AdbanditError(f"{_name(path)} is not valid TOML: {error}") from None
 
 
-def _parse_json(text: str, path: Path) -> Any:
+def parse_json(text: str, subject: str) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(table := dict(pairs)) < len(pairs):
             raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
@@ -186,7 +186,7 @@ def _parse_json(text: str, path: Path) -> Any:
     try:
         return json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
-        raise AdbanditError(f"{_name(path)} is not valid JSON: {error}") from None
+        raise AdbanditError(f"{subject} is not valid JSON: {error}") from None
 
 
 @contextmanager

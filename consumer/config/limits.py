@@ -29,7 +29,7 @@ def _as_iso(value: Any) -> str:
     """It stays as the user gave it, a date or a time with or without an offset, so that it follows the time zone."""
     try:
         when = _parsed(value.strip().upper()) if isinstance(value, str) else value
-    except ValueError:
+    except (ValueError, OverflowError):
         raise ValueError(A_TIME) from None
     if not isinstance(when, date):
         raise ValueError(A_TIME)

@@ -59,6 +59,8 @@ class Settings(Strict):
     ui_http_port: Annotated[int, Field(ge=0, le=65535)] = 9466
     ui_token: SecretStr | None = None
     ui_token_file: Path | None = None
+    admin_token: SecretStr | None = None
+    admin_token_file: Path | None = None
     max_metric_series: Annotated[int, Field(ge=0)] = 55_000
     snapshot_interval_seconds: Annotated[float, Field(gt=0, le=86_400)] = 60
     linger_seconds: Annotated[float, Field(ge=0, le=5)] = 0.2

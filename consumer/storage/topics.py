@@ -18,6 +18,10 @@ MIN_MESSAGE_BYTES = 1_001_000
 SPREAD_SECONDS = 10  # Brokers hear of a new topic at different moments, and any of them may be asked.
 
 
+class NoSuchApp(AdbanditError):
+    """Its journal or its snapshots topic does not exist."""
+
+
 class Layout(NamedTuple):
     journal: Topic
     snapshots: Topic
@@ -171,8 +175,18 @@ def existing_layout(cluster: Cluster, settings: Settings, resharding: bool = Fal
     if not resharding:
         refuse_during_reshard(cluster, settings)  # Afterwards, so that a journal that it has yet to fill is not taken.
     if missing := [name for name in names if name not in found]:
-        raise AdbanditError(f"There is no topic {missing[0]}. Check --app-id, or run `adbandit apply` first.")
+        raise NoSuchApp(f"There is no topic {missing[0]}. Check --app-id, or run `adbandit apply` first.")
     return Layout(found[names[0]], found[names[1]])
+
+
+def layout_if_any(cluster: Cluster, settings: Settings) -> Layout | None:
+    """None for an app that has yet to be set up. One that has lost its journal is an error."""
+    try:
+        return existing_layout(cluster, settings)
+    except NoSuchApp:
+        if cluster.describe([settings.topic("snapshots")]) and not cluster.describe([settings.topic("journal")]):
+            raise
+        return None
 
 
 def is_still_there(cluster: Cluster, *topics: Topic) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, Commit, Partition
-from consumer.admin.status.undeclared import Undeclared, commonest
+from consumer.admin.status.undeclared import Undeclared, commonest, enter_in_ledgers
 from consumer.clock import Clock
 from consumer.config.files import nearest, suggest
 from consumer.config.settings import Settings
@@ -76,15 +76,19 @@ class Status:
 
     def as_json(self) -> dict[str, Any]:
         """Its keys are a promise to users."""
-        campaigns = {name: _as_json(result) for name, result in self.campaigns.items()}
-        for overview in self.overviews:
-            if overview.name in campaigns:
-                campaigns[overview.name]["attention"] = overview.troubles
+        troubles = {overview.name: overview.troubles for overview in self.overviews}
+        campaigns = {
+            name: campaign_as_json(result, troubles[name], self.campaign_ledgers[name])
+            for name, result in self.campaigns.items()
+        }
         whole = asdict(replace(self, campaigns={}, overviews=[], case=None))
-        del whole["overviews"], whole["case"]
-        for name, ledger in whole.pop("campaign_ledgers").items():
-            campaigns[name]["ledger"] = ledger
+        del whole["overviews"], whole["case"], whole["campaign_ledgers"]
         return whole | {"campaigns": campaigns}
+
+
+def campaign_as_json(result: Result, attention: list[str], ledger: dict[str, int]) -> dict[str, Any]:
+    """Its entry in `status --json`, which the campaigns API also gives."""
+    return _as_json(result) | {"attention": attention, "ledger": ledger}
 
 
 def _as_json(result: Result) -> dict[str, Any]:
@@ -169,9 +173,7 @@ def read_status(
     undeclared = commonest(cluster, settings, shards, only)
     by_name = {each.name: each for shard in shards for each in overviews(shard)}
     app_troubles = _look_over(shards, by_name, only)
-    for each in undeclared:
-        if each.campaign in by_name and not each.was_declared:
-            by_name[each.campaign].ledger["undeclared"] += each.records
+    enter_in_ledgers(undeclared, by_name)
 
     topics = find_topics(cluster, all_topics(settings))
     read = (topics[name] for name in (*settings.input_topics, layout.journal.name) if name in topics)

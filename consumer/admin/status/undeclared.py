@@ -10,7 +10,9 @@ from consumer.config.settings import Settings
 from consumer.intake.stray_names import read_names
 from consumer.journal.hashing import ROUTE_MASK, campaign_target
 from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.join.strays import Names, Stray
 from consumer.learner.shard import Shard
+from consumer.results.overview import Overview
 
 MOST_NAMED, MOST_SHOWN = 30, 10
 MOST_READS, MOST_POLLS = 8, 50
@@ -30,27 +32,56 @@ def commonest(cluster: Cluster, settings: Settings, shards: Sequence[Shard], onl
 
     The shards are told the names that they lacked.
     """
-    declared = {campaign.name: campaign for shard in shards for campaign in shard.catalog.declared}
-    counting = (
-        {target for campaign in declared.values() for target in campaign.targets}
-        if any(s.strays.by_target for s in shards)
-        else ()
-    )
-    strays = {t: stray for shard in shards for t, stray in shard.strays.by_target.items() if t not in counting}
-    own = None if only is None else campaign_target(only) & ROUTE_MASK
-    chosen = sorted(strays, key=lambda target: (target & ROUTE_MASK != own, -strays[target].records))[:MOST_NAMED]
-    unnamed = {target: strays[target] for target in chosen if not strays[target].names}
-    names = read_names(cluster, settings, unnamed, MOST_READS, MOST_POLLS)
+    unnamed = {target: stray for target, stray in _chosen(shards, only).items() if not stray.names}
+    names = names_of(cluster, settings, unnamed)
     for shard in shards:
         shard.strays.name(names)
+    return commonest_named(shards, only)
+
+
+def names_of(cluster: Cluster, settings: Settings, strays: Mapping[int, Stray]) -> dict[int, Names]:
+    return read_names(cluster, settings, strays, MOST_READS, MOST_POLLS)
+
+
+def unnamed_of(shard: Shard, campaign: Campaign) -> dict[int, Stray]:
+    """Those that may be ads of this campaign."""
+    route = campaign_target(campaign.name) & ROUTE_MASK
+    strays = shard.strays.by_target
+    unnamed = {target for target, stray in strays.items() if target & ROUTE_MASK == route and not stray.names}
+    return {target: strays[target] for target in unnamed.difference(campaign.targets)}
+
+
+def commonest_named(shards: Sequence[Shard], only: str | None) -> list[Undeclared]:
+    """As `commonest`, with the names that the shards know."""
+    declared = {campaign.name: campaign for shard in shards for campaign in shard.catalog.declared}
     totals = Counter[tuple[str | None, str | None]]()
-    for target in chosen:
-        campaign, ad = strays[target].names or names.get(target) or (None, None)
-        totals[campaign, ad if campaign in declared else None] += strays[target].records
+    for stray in _chosen(shards, only).values():
+        campaign, ad = stray.names or (None, None)
+        totals[campaign, ad if campaign in declared else None] += stray.records
     found = [_with_nearest(*key, records, declared) for key, records in totals.most_common()]
     return [each for each in found if only in (None, each.campaign) or (not each.ad and each.nearest == only)][
         :MOST_SHOWN
     ]
+
+
+def enter_in_ledgers(undeclared: list[Undeclared], overviews: Mapping[str, Overview]) -> None:
+    """A shard cannot tell whose ad it was, if that was never declared."""
+    for each in undeclared:
+        if each.campaign and each.campaign in overviews and not each.was_declared:
+            overviews[each.campaign].ledger["undeclared"] += each.records
+
+
+def _chosen(shards: Sequence[Shard], only: str | None) -> dict[int, Stray]:
+    """The commonest, and first those that may belong to `only`."""
+    strays = {target: stray for shard in shards for target, stray in shard.strays.by_target.items()}
+    routes = {target & ROUTE_MASK for target in strays}
+    for campaign in (campaign for shard in shards for campaign in shard.catalog.declared) if strays else ():
+        if campaign_target(campaign.name) & ROUTE_MASK in routes:
+            for target in campaign.targets:
+                strays.pop(target, None)
+    own = None if only is None else campaign_target(only) & ROUTE_MASK
+    ranked = sorted(strays, key=lambda target: (target & ROUTE_MASK != own, -strays[target].records))
+    return {target: strays[target] for target in ranked[:MOST_NAMED]}
 
 
 def _with_nearest(campaign: str | None, ad: str | None, records: int, declared: Mapping[str, Campaign]) -> Undeclared:

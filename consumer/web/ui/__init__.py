@@ -1,1 +1,1 @@
-"""`adbandit ui`: the live results pages."""
+"""`adbandit ui`: the live results pages, and the campaigns API."""

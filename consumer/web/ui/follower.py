@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from adbandit._errors import AdbanditError, Denied, Unavailable
@@ -48,7 +48,7 @@ class JournalFollower:
 
     def __init__(self, connect: Callable[[], Cluster], settings: Settings, clock: Clock) -> None:
         self.board, self.clock = Board(), clock
-        self._connect, self._settings = connect, settings
+        self.connect, self.settings = connect, settings
         self._lock = threading.Lock()
         self._watch = Watch(clock.monotonic, self._lock, WATCH_SECONDS)
         self._shards: dict[int, Shard] = {}
@@ -62,7 +62,7 @@ class JournalFollower:
     def freshness(self, complete_until_ms: int | None = None) -> Freshness:
         board, now = self.board, self.clock.now_ms()
         until = board.complete_until_ms if complete_until_ms is None else complete_until_ms
-        return Freshness(self._settings.app_id, now, until, board.loaded, self._workers, self._problem)
+        return Freshness(self.settings.app_id, now, until, board.loaded, self._workers, self._problem)
 
     def subject(self, name: str) -> Subject | None:
         if entry := self.board.entries.get(name):
@@ -72,6 +72,33 @@ class JournalFollower:
                         case = case_of(shard, campaign, self.clock.now_ms())
                         return Subject(case, with_troubles(shard, entry.overview), shard.watermarks.complete_until())
         return None
+
+    def has_read(self, journal_id: str, number: int, end: int) -> bool:
+        """Whether that shard is shown, and has come that far. It never waits for the lock."""
+        shard = self._shards.get(number)
+        if journal_id != self._journal_id or not shard or number in self._restoring:
+            return False
+        return shard.read_from >= end
+
+    @contextmanager
+    def holding(self, number: int) -> Iterator[Shard]:
+        """The shard stands still meanwhile."""
+        with self._lock:
+            if number not in self._shards or number in self._restoring:
+                raise Unavailable("The journal is being read again. Try again.")
+            yield self._shards[number]
+
+    @property
+    def reads_sales(self) -> bool:
+        return any(shard.join.conversions.facts.on for shard in self._shards.values())
+
+    def entries_now(self, numbers: Iterable[int]) -> dict[str, Listed]:
+        """Those of these shards. The board's may be two seconds old."""
+        entries: list[Listed] = []
+        for number in numbers:
+            with self.holding(number) as shard:
+                entries += _entries(shard)
+        return self._with_troubles(entries)
 
     def step(self) -> float:
         """Returns the seconds to wait before the next step."""
@@ -108,8 +135,8 @@ class JournalFollower:
             self._shards, self._restoring, self.board = {}, {}, Board()
 
     def _follow(self) -> Iterator[None]:
-        with closing(self._connect()) as cluster:
-            layout = existing_layout(cluster, self._settings)
+        with closing(self.connect()) as cluster:
+            layout = existing_layout(cluster, self.settings)
             self._problem = _leaderless(layout)
             self._count_workers(cluster)
             positions = self._restore(cluster, layout)
@@ -124,7 +151,7 @@ class JournalFollower:
                     if posting.due() or arrived:
                         self._post(layout)
                     if looking.due():
-                        if existing_layout(cluster, self._settings) != layout:
+                        if existing_layout(cluster, self.settings) != layout:
                             return
                         self._count_workers(cluster)
                         self._backoff.succeeded()
@@ -160,7 +187,7 @@ class JournalFollower:
 
     def _count_workers(self, cluster: Cluster) -> None:
         with suppress(Denied):  # The age of the data still tells when the workers have stopped.
-            self._workers = len(cluster.client_ids(self._settings.app_id))
+            self._workers = len(cluster.client_ids(self.settings.app_id))
 
     def _shown(self) -> list[Shard]:
         return [shard for number, shard in self._shards.items() if number not in self._restoring]
@@ -173,17 +200,20 @@ class JournalFollower:
         self._watch.renew(
             [(shard, [each.overview for each in own]) for shard, own in zip(shards, by_shard, strict=True)]
         )
-        entries = [entry for own in by_shard for entry in own]
-        for entry in entries:
-            entry.overview.troubles.extend(each.text for each in self._watch.by_campaign.get(entry.overview.name, ()))
-        entries.sort(key=lambda entry: entry.overview.busiest_first)
+        entries = self._with_troubles([entry for own in by_shard for entry in own])
         until = min((shard.watermarks.complete_until() for shard in shards), default=0)
         self.board = Board(
-            {entry.overview.name: entry for entry in entries},
+            entries,
             until,
             len(shards) == layout.shards,
             tuple(each.text for each in self._watch.undeclared.values()),
         )
+
+    def _with_troubles(self, entries: list[Listed]) -> dict[str, Listed]:
+        """By name, the busiest first."""
+        for entry in entries:
+            entry.overview.troubles.extend(each.text for each in self._watch.by_campaign.get(entry.overview.name, ()))
+        return {entry.overview.name: entry for entry in sorted(entries, key=lambda each: each.overview.busiest_first)}
 
 
 def _entries(shard: Shard) -> Iterator[Listed]:

@@ -1,15 +1,15 @@
-"""Runs the pages, with the threads that keep them up to date."""
+"""Runs the pages and the campaigns API, with the threads that keep them up to date."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka import connect
 from consumer.clock import Clock
 from consumer.config.settings import Settings
-from consumer.ports.access import MAKE_A_TOKEN, read_results_token
+from consumer.ports.access import MAKE_A_TOKEN, read_admin_token, read_results_token
 from consumer.web.http import server
 from consumer.web.ui.follower import JournalFollower
 from consumer.web.ui.site import Site
@@ -21,7 +21,7 @@ GIVE_WAY_SECONDS, MOST_TIMES_GIVING_WAY = 0.02, 25
 
 @contextmanager
 def repeating(step: Callable[[], float]) -> Iterator[None]:
-    """Each step says how long to wait. The thread writes nothing, so an exit need not wait for it."""
+    """Each step says how long to wait. An exit need not wait for the thread, since only open requests make it write."""
     stopping = threading.Event()
 
     def run() -> None:
@@ -59,10 +59,13 @@ def serve(settings: Settings) -> None:
     """Runs until SIGTERM or Ctrl-C."""
     server.exit_on_signals()
     token, connection = read_ui_token(settings), settings.connection()
-    site = Site(JournalFollower(lambda: connect(connection), settings, Clock()), token)
+    admin_token = read_admin_token(settings)
+    site = Site(JournalFollower(lambda: connect(connection), settings, Clock()), token, admin_token)
     with (
         server.listen(settings.http_host, settings.ui_http_port, token, "ui_token") as listener,
         repeating(site.follower.step),
+        repeating(site.api.questions.step),
+        repeating(site.api.changes.step) if admin_token else nullcontext(),
         repeating(lambda: renew_between_pages(site)),
     ):
         log.info("Serving the results at %s", server.url_of(listener))

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from anyio import CapacityLimiter, to_thread
 from starlette.datastructures import QueryParams
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
@@ -17,8 +18,9 @@ from consumer.pages.campaign import CampaignView
 from consumer.pages.links import CAMPAIGNS, Page, campaign_url, url
 from consumer.pages.rendering import content_policy, render
 from consumer.pages.span import Span
-from consumer.ports.access import Gate
+from consumer.ports.access import AdminGate
 from consumer.results.breakdown import By
+from consumer.web.ui.api.app import CampaignsApi, is_for_the_api
 from consumer.web.ui.briefs import Briefs
 from consumer.web.ui.follower import JournalFollower
 
@@ -30,9 +32,10 @@ TO_THE_LIST = ("All campaigns", "/")
 
 
 class Site:
-    def __init__(self, follower: JournalFollower, token: str | None) -> None:
+    def __init__(self, follower: JournalFollower, token: str | None, admin_token: str | None = None) -> None:
         self.follower, self.briefs = follower, Briefs(follower)
-        self._gate, self._limiter = Gate(token, PROBES, basic=True), CapacityLimiter(PAGES_AT_ONCE)
+        self._gate, self._limiter = AdminGate(token, admin_token, PROBES), CapacityLimiter(PAGES_AT_ONCE)
+        self.api = CampaignsApi(follower, self.briefs, self._gate)
         self._working: set[int] = set()
         self._headers = {
             "content-security-policy": content_policy(live=True),
@@ -49,7 +52,10 @@ class Site:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         response: Response
-        if refusal := self._gate.refusal(path := scope["path"], dict(scope["headers"])):
+        path = scope["path"]
+        if is_for_the_api(path):
+            response = await self.api.respond(Request(scope, receive))
+        elif refusal := self._gate.page_refusal(path, dict(scope["headers"])):
             text, headers = (LOG_IN, ASK_FOR_LOGIN) if refusal.status == 401 else (refusal.text, None)
             response = PlainTextResponse(f"{text}\n", refusal.status, headers)
         elif scope["method"] not in ("GET", "HEAD"):
@@ -119,7 +125,7 @@ class Site:
         if not (subject := self.follower.subject(name)):
             if not self.follower.board.loaded:
                 return self._not_loaded(503)
-            text = f"No campaign is named {name!r}. It may have been pruned."
+            text = f"No campaign is named {name!r}. It may have been retired."
             return self._message(404, "There is no such campaign", text, ("Search for it", url("/", q=name)))
         stem, live = "-".join([name, *span.query.values()]), self.follower.freshness(subject.complete_until_ms)
         if format == "csv" and table == "ads":

@@ -1,0 +1,1 @@
+"""The campaigns API, under /v1/campaigns."""
