@@ -1,8 +1,8 @@
 """The campaigns API as real processes on real Kafka."""
 
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from producer_sim.brokers.local import free_ports
 from tests.support.campaigns_api import ADMIN_TOKEN, UiProcess
 from tests.support.rigs import wait_for
 
@@ -33,12 +33,13 @@ def test_many_puts_to_two_servers_are_all_kept_and_served(app):
     assert not any(ADMIN_TOKEN in server.process.log or "Traceback" in server.process.log for server in servers)
 
 
-def test_without_kafka_every_answer_is_a_503(app):
-    servers = app.settings.bootstrap_servers
-    app.configure(bootstrap_servers=f"127.0.0.1:{free_ports(1)[0]}")
-    server = UiProcess(app)
-    app.configure(bootstrap_servers=servers)
-    wait_for(lambda: server.process.get("/healthz")[0] == 200)
-    with ThreadPoolExecutor() as pool:
-        answers = list(pool.map(lambda method: server.call(method, "summer", {"ads": ["A"]}), ("PUT", "GET")))
+def test_a_broker_that_never_answers_is_a_503(app):
+    real_broker = app.settings.bootstrap_servers
+    with socket.create_server(("127.0.0.1", 0)) as silent_broker:
+        app.configure(bootstrap_servers=f"127.0.0.1:{silent_broker.getsockname()[1]}")
+        server = UiProcess(app)
+        app.configure(bootstrap_servers=real_broker)
+        wait_for(lambda: server.process.get("/healthz")[0] == 200)
+        with ThreadPoolExecutor() as pool:
+            answers = list(pool.map(lambda method: server.call(method, "summer", {"ads": ["A"]}), ("PUT", "GET")))
     assert [(each.status, each.body["error"]) for each in answers] == [(503, "unavailable")] * 2

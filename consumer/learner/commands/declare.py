@@ -20,7 +20,7 @@ class Declare(PlannedChange):
     def apply(self, outline: Outline, shard: Shard | None, stamp: int) -> None:
         existing = filter(None, map(outline.catalog.existing, self.campaigns))
         discarded = [campaign.name for campaign in existing if campaign.discarded_ms is not None]
-        Delete(campaigns=discarded, by=self.by).apply(outline, shard, stamp)
+        Delete(campaigns=discarded, by=self.by, ends=self.ends).apply(outline, shard, stamp)
         super().apply(outline, shard, stamp)
 
     def campaign_names(self, outline: Outline) -> list[str]:
