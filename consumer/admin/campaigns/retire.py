@@ -15,7 +15,7 @@ from consumer.learner.commands.delete import Delete
 from consumer.learner.commands.retire import Retire
 
 
-def retire(cluster: Cluster, settings: Settings, names: Collection[str], clock: Clock) -> Sent:
+def retire(cluster: Cluster, settings: Settings, names: list[str], clock: Clock) -> Sent:
     return retire_with(Editor.open(cluster, settings, clock), names)
 
 
@@ -35,7 +35,7 @@ def retire_with(editor: Editor, names: Collection[str], discard: bool = False) -
     return Sent(lines, ends)
 
 
-def delete(cluster: Cluster, settings: Settings, names: Collection[str], clock: Clock) -> Sent:
+def delete(cluster: Cluster, settings: Settings, names: list[str], clock: Clock) -> Sent:
     editor = Editor.open(cluster, settings, clock)
     _refuse_served(editor, names)
     with locked(editor):

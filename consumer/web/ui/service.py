@@ -69,4 +69,6 @@ def serve(settings: Settings) -> None:
         repeating(lambda: renew_between_pages(site)),
     ):
         log.info("Serving the results at %s", server.url_of(listener))
+        if admin_token:
+            log.info("With admin_token, campaigns can be changed at %s/v1/campaigns", server.url_of(listener))
         server.run(site, listener)
