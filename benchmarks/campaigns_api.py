@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.lab import Lab, report
+from benchmarks.lab import Lab, cpu_seconds, report
 from consumer.web.ui.service import repeating
 from tests.support.campaigns_api import Caller, UiProcess
 from tests.support.rigs import KafkaApp, impression, wait_for
@@ -42,11 +42,13 @@ def _measure(app: KafkaApp, campaigns: int) -> None:
 
         servers = [ui, UiProcess(app)]
         servers[1].process.wait_until_ready()
-        began = time.perf_counter()
+        began, cpu_before = time.perf_counter(), sum(cpu_seconds(each.process) for each in servers)
         with ThreadPoolExecutor(CALLERS) as pool:
             seconds = list(pool.map(lambda number: _put(servers[number % 2], f"burst-{number}"), range(BURST)))
         rate = BURST / (time.perf_counter() - began)
         report(f"among {campaigns:,}: PUTs of {CALLERS} callers to two servers", f"{_spread(seconds)}; {rate:.0f}/s")
+        cpu = sum(cpu_seconds(each.process) for each in servers) - cpu_before
+        report(f"among {campaigns:,}: CPU time of both servers for each of those", f"{1000 * cpu / BURST:.0f} ms")
 
 
 def _is_served(serve: ServeProcess, name: str) -> bool:

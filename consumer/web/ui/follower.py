@@ -28,6 +28,7 @@ from consumer.storage.topics import Layout, existing_layout
 log = logging.getLogger(__name__)
 
 POLL_SECONDS, POST_SECONDS, LOOK_AROUND_SECONDS, MAX_BACKOFF_SECONDS = 0.2, 2, 5, 5
+POST_SHARE = 0.15  # Of the time, at most. On a busy machine, posts would otherwise hold up every request.
 WATCH_SECONDS = 0.1  # For each post.
 RECORDS_PER_TURN = 50  # A page waits for no more than these.
 CONNECTING = Notice("Connecting to Kafka", "Kafka has not answered yet. This page fills in as soon as it does.")
@@ -93,7 +94,7 @@ class JournalFollower:
         return any(shard.join.conversions.facts.on for shard in self._shards.values())
 
     def entries_now(self, numbers: Iterable[int]) -> dict[str, Listed]:
-        """Those of these shards. The board's may be two seconds old."""
+        """Those of these shards. The board's may be seconds old."""
         entries: list[Listed] = []
         for number in numbers:
             with self.holding(number) as shard:
@@ -140,7 +141,7 @@ class JournalFollower:
             self._problem = _leaderless(layout)
             self._count_workers(cluster)
             positions = self._restore(cluster, layout)
-            posting, looking = Every(self.clock, POST_SECONDS, at_once=True), Every(self.clock, LOOK_AROUND_SECONDS)
+            post_at, looking = self.clock.monotonic(), Every(self.clock, LOOK_AROUND_SECONDS)
             with closing(cluster.reader(positions)) as reader:
                 while True:
                     for batch in reader.poll(POLL_SECONDS):
@@ -148,8 +149,10 @@ class JournalFollower:
                     reached = {partition.number: reader.position(partition) for partition in positions}
                     behind = {n: end for n, end in self._restoring.items() if reached.get(n, -1) < end}
                     arrived, self._restoring = behind != self._restoring, behind
-                    if posting.due() or arrived:
+                    began = self.clock.monotonic()
+                    if began >= post_at or arrived:
                         self._post(layout)
+                        post_at = began + max(POST_SECONDS, (self.clock.monotonic() - began) / POST_SHARE)
                     if looking.due():
                         if existing_layout(cluster, self.settings) != layout:
                             return

@@ -47,8 +47,8 @@ class Site:
 
     @property
     def busy(self) -> bool:
-        """Whether a page is being made."""
-        return bool(self._working)
+        """Whether a page or a change is being made."""
+        return bool(self._working) or self.api.changes.is_working
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         response: Response

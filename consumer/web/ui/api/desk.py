@@ -43,7 +43,7 @@ class Desk(Generic[Wish]):
     def __init__(self, connect: Callable[[], Cluster], clock: Clock) -> None:
         self.line, self.clock = Line(connect, clock), clock
         self.has_failed = False  # Whether its last step did.
-        self._is_working = False
+        self.is_working = False
         self._waiting: SimpleQueue[Errand[Wish]] = SimpleQueue()
 
     def work(self, errands: list[Errand[Wish]]) -> None:
@@ -75,7 +75,7 @@ class Desk(Generic[Wish]):
         errands = self._take(idle_seconds)
         if not self.has_failed:
             self.line.note_answer()  # Nothing was asked meanwhile, so that was no silence.
-        self._is_working = True
+        self.is_working = True
         try:
             self.work(errands)
             self.has_failed = False
@@ -84,11 +84,11 @@ class Desk(Generic[Wish]):
             self._fail(errands, error)
             with suppress(AdbanditError):
                 self.hang_up()
-        self._is_working = False
+        self.is_working = False
         return 0
 
     def _kafka_is_silent(self) -> bool:
-        return self._is_working and self.clock.monotonic() - self.line.heard_at > SILENCE_SECONDS
+        return self.is_working and self.clock.monotonic() - self.line.heard_at > SILENCE_SECONDS
 
     def _take(self, idle_seconds: float) -> list[Errand[Wish]]:
         errands = []
