@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from adbandit._errors import AdbanditError, Denied, NotYet, Unavailable
+from adbandit._errors import AdbanditError, Denied, NotYet, TryAgain, Unavailable
 from adbandit._kafka.api import Cluster, Partition, Topic
 from adbandit._retry import retry
 from consumer.config.settings import DEFAULT_SHARDS, INTERNAL_TOPICS, Settings
@@ -16,6 +16,10 @@ log = logging.getLogger(__name__)
 
 MIN_MESSAGE_BYTES = 1_001_000
 SPREAD_SECONDS = 10  # Brokers hear of a new topic at different moments, and any of them may be asked.
+
+
+class NoSuchApp(AdbanditError):
+    """Its journal or its snapshots topic does not exist."""
 
 
 class Layout(NamedTuple):
@@ -82,7 +86,7 @@ def is_being_resharded(cluster: Cluster, settings: Settings) -> bool:
 
 def refuse_during_reshard(cluster: Cluster, settings: Settings) -> None:
     if is_being_resharded(cluster, settings):
-        raise AdbanditError("`adbandit reshard` has not finished. If it is not running, run it again.")
+        raise TryAgain("`adbandit reshard` has not finished. If it is not running, run it again.")
 
 
 def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
@@ -171,8 +175,18 @@ def existing_layout(cluster: Cluster, settings: Settings, resharding: bool = Fal
     if not resharding:
         refuse_during_reshard(cluster, settings)  # Afterwards, so that a journal that it has yet to fill is not taken.
     if missing := [name for name in names if name not in found]:
-        raise AdbanditError(f"There is no topic {missing[0]}. Check --app-id, or run `adbandit apply` first.")
+        raise NoSuchApp(f"There is no topic {missing[0]}. Check --app-id, or run `adbandit apply` first.")
     return Layout(found[names[0]], found[names[1]])
+
+
+def layout_if_any(cluster: Cluster, settings: Settings) -> Layout | None:
+    """None for an app that has yet to be set up. One that has lost its journal is an error."""
+    try:
+        return existing_layout(cluster, settings)
+    except NoSuchApp:
+        if cluster.describe([settings.topic("snapshots")]) and not cluster.describe([settings.topic("journal")]):
+            raise
+        return None
 
 
 def is_still_there(cluster: Cluster, *topics: Topic) -> bool:
@@ -187,7 +201,7 @@ def of_one_journal(cluster: Cluster, layout: Layout) -> Iterator[None]:
 
     def check() -> None:
         if not is_still_there(cluster, layout.journal, layout.snapshots):
-            raise AdbanditError(
+            raise TryAgain(
                 f"{layout.journal.name} was replaced while it was being read, as `adbandit reshard` does. Try again."
             )
 
@@ -204,7 +218,7 @@ def of_one_journal(cluster: Cluster, layout: Layout) -> Iterator[None]:
 def refuse_if_resharded(cluster: Cluster, settings: Settings, layout: Layout) -> None:
     """For a command that has written. If no reshard has begun by now, a later one takes what was written along."""
     if is_being_resharded(cluster, settings) or not is_still_there(cluster, layout.journal):
-        raise AdbanditError(
+        raise TryAgain(
             "`adbandit reshard` began while this command ran, so the change may be lost. Once that has finished, "
             "look at `adbandit changes`, and run this again if the change is missing."
         )

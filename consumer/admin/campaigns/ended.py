@@ -18,9 +18,9 @@ def remark_on_end(before: Campaign | None, spec: CampaignSpec, now_ms: int) -> s
     """What `apply` adds to its line about a new definition. Raises if that would change a final result."""
     end_ms = spec.bounds_ms(spec.zone)[1]
     if not (before and before.is_final):
-        return ". Its end has passed" if end_ms <= now_ms and not (before and before.end_ms == end_ms) else ""
+        return "; its end has passed" if end_ms <= now_ms and not (before and before.end_ms == end_ms) else ""
     if end_ms > now_ms:
-        return ". Its result is no longer final"
+        return "; its result is no longer final"
     changed = [key for key, value in spec if key not in SERVING_KEYS and value != getattr(before.spec, key)]
     if end_ms == before.end_ms and "ends" in changed:
         changed.remove("ends")

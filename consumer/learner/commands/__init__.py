@@ -20,6 +20,7 @@ from consumer.learner.commands import (
     lock,
     pause,
     reset,
+    retire,
     stray_names,
     undo,
 )
@@ -40,6 +41,7 @@ COMMANDS: list[type[Command]] = [
     pause.Pause,
     pause.PauseEverywhere,
     reset.Reset,
+    retire.Retire,
     stray_names.StrayNames,
     undo.Undo,
 ]

@@ -10,6 +10,7 @@ from consumer.learner.campaigns.changes import Description
 from consumer.learner.commands.command import CampaignChange
 from consumer.learner.commands.delete import Delete
 from consumer.learner.outline import Outline
+from consumer.learner.shard import Shard
 
 
 class Conclude(CampaignChange):
@@ -35,16 +36,15 @@ class Conclude(CampaignChange):
             outline.changes.undoable.pop(self.campaign, None)
 
 
-class Expire(Delete):
+class Expire(CampaignChange):
     """Deletes a campaign whose time to be kept has passed, even if it is being served."""
 
-    kind: Literal["expire"] = "expire"  # type: ignore[assignment]
+    kind: Literal["expire"] = "expire"
     due_ms: int
 
     def has_effect(self, outline: Outline) -> bool:
-        campaign = outline.catalog.existing(self.campaign)
-        return campaign is not None and campaign.expiry_ms == self.due_ms
+        return super().has_effect(outline) and self.subject(outline).expiry_ms == self.due_ms
 
-    def change_outline(self, outline: Outline) -> None:
-        outline.catalog.declare({}, [self.campaign])
-        super().change_outline(outline)
+    def apply(self, outline: Outline, shard: Shard | None, stamp: int) -> None:
+        outline.catalog.declare({}, prune=[self.campaign])
+        Delete(campaigns=[self.campaign], by=self.by).apply(outline, shard, stamp)

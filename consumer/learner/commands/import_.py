@@ -48,6 +48,7 @@ class Import(PlannedChange):
             campaign.declared, campaign.excluded = exported.declared, merged(exported.excluded)
             # The file's `ends` may have been edited.
             campaign.ending = exported.ending if exported.ending and exported.ending.end_ms == campaign.end_ms else None
+            campaign.discarded_ms = None if exported.declared else exported.discarded_ms
             campaign.paused |= exported.paused
             campaign.paused_ads = list(dict.fromkeys([*campaign.paused_ads, *exported.paused_ads]))
             imports.set_cut(campaign, None if exported.cut is None else imports.cuts.index(self.cuts[exported.cut]))

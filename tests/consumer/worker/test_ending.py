@@ -9,6 +9,8 @@ import pytest
 from adbandit import Client
 from adbandit._errors import AdbanditError
 from adbandit._serving import Serving
+from consumer.admin.campaigns.editor import Editor
+from consumer.admin.campaigns.retire import retire_with
 from consumer.admin.reshard.run import reshard
 from consumer.admin.status.every_case import EveryCase
 from consumer.admin.status.subject import read_subject
@@ -291,6 +293,15 @@ def test_a_mistyped_year_does_not_delete_a_campaign_for_good(memory):
     memory.step()
     assert memory.counts()["B"] == (300, 90)
     assert memory.recommendation()["ad"]
+
+
+def test_a_discarded_campaign_is_deleted_an_hour_later(memory):
+    declare(memory, ends=None)
+    retire_with(Editor.open(memory.cluster, memory.settings, memory.clock), ["summer"], discard=True)
+    memory.wait(3500)
+    assert "summer" in memory.export().campaigns
+    memory.wait(200)
+    assert not memory.export().campaigns
 
 
 @pytest.mark.parametrize("from_the_start", [False, True])
