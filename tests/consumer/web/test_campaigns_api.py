@@ -150,6 +150,7 @@ def test_an_error_names_the_place_and_the_cause(memory, api):
         (b"\xff", 400, None, "UTF-8"),
         (" " * (MAX_BODY_BYTES + 1), 413, None, "limit"),
         (TWO_ADS | {"reward": "revenue"}, 409, None, "conversions_topic is not set"),
+        (TWO_ADS | {"ends": "2020-01-01", "keep_days": 7}, 409, None, "keep_days are over"),
     ]:
         answer = api.call("PUT", "summer", body)
         assert (answer.status, answer.body.get("place")) == (status, place), answer.body

@@ -143,6 +143,9 @@ def _make(editor: Editor, wishes: list[Change]) -> list[object]:
         retire_with(editor, names, discard=True)
         return [None] * len(names)
     definitions = {wish.name: wish.definition for wish in wishes if isinstance(wish, Put)}
+    for name, definition in definitions.items():
+        if definition.expiry_ms <= editor.clock.now_ms():  # No caller would read what `apply` says of that.
+            raise AdbanditError(f"{name} would be deleted at once, since its keep_days are over. Nothing was changed.")
     added = apply_with(editor, CampaignsFile.model_construct(campaigns=definitions)).added
     return [name in added for name in names]
 
