@@ -1,6 +1,7 @@
 """The events that the client sends, in the form that docs/events.md gives."""
 
 import json
+import os
 import re
 import time
 from itertools import islice
@@ -17,6 +18,10 @@ TOO_MANY = "too many"  # In place of a longer list of eligible ads.
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
 
 
 def impression(choice: Choice, impression_id: str | int, customer: str | int | None = None) -> bytes:

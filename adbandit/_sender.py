@@ -5,6 +5,7 @@ A batch that Kafka has not confirmed is sent again. The workers drop the repeats
 
 import atexit
 import logging
+import math
 import os
 import threading
 import time
@@ -14,9 +15,9 @@ from contextlib import closing
 from queue import SimpleQueue
 
 from adbandit._child_exit import ChildExit
-from adbandit._errors import Unavailable
+from adbandit._errors import Denied, Unavailable
 from adbandit._kafka import Connection, connect
-from adbandit._kafka.api import Cluster
+from adbandit._kafka.api import Cluster, Writer
 from adbandit._retry import Backoff
 
 log = logging.getLogger("adbandit")
@@ -30,6 +31,13 @@ _open: "weakref.WeakSet[Sender]" = weakref.WeakSet()
 _waited_at_exit = 0.0
 
 
+def writer_for(cluster: Cluster, topic: str) -> Writer:
+    if not cluster.describe([topic]):
+        raise Unavailable(f"Topic {topic} does not exist.")
+    cluster.close()
+    return cluster.writer()
+
+
 class Sender:
     """It connects with the first event, so a client that sends none needs no right to write.
 
@@ -37,8 +45,9 @@ class Sender:
     takes no lock: callers only add to the right of the buffer, and it alone takes from the left.
     """
 
-    def __init__(self, connection: Connection, topic: str, max_events: int) -> None:
-        self._connection, self._topic, self._max_events = connection, topic, max_events
+    def __init__(self, connection: Connection, topic: str, max_events: int, max_bytes: float = math.inf) -> None:
+        self._connection, self._topic = connection, topic
+        self._max_events, self._max_bytes = max_events, max_bytes
         self._closed = False
         self._start_afresh()
         _open.add(self)
@@ -60,11 +69,20 @@ class Sender:
         self._thread: threading.Thread | None = None
         self._cluster: Cluster | None = None
         self._complained_at = -float("inf")
-        self.dropped = self._reported = 0
+        self._bytes_taken = self._bytes_confirmed = 0  # Two totals, so that only one thread changes each.
+        self.confirmed = self.dropped = self._reported = 0
+        self.denial: str | None = None  # What Kafka said when it last refused our login or our rights.
+
+    @property
+    def waiting(self) -> int:
+        return len(self._events)
 
     def send(self, event: bytes) -> None:
         with self._lock:
-            if taken := not self._closed and len(self._events) < self._max_events:
+            waiting_bytes = self._bytes_taken - self._bytes_confirmed
+            taken = not self._closed and len(self._events) < self._max_events and waiting_bytes < self._max_bytes
+            if taken:
+                self._bytes_taken += len(event)
                 self._events.append(event)
                 if not self._thread:
                     self._start()
@@ -120,15 +138,14 @@ class Sender:
                 with closing(connect(self._connection)) as self._cluster:
                     self._deliver(self._cluster, backoff)
             except Exception as error:  # Whatever it was, the ad server needs this thread to go on.
+                if isinstance(error, Denied):
+                    self.denial = str(error)
                 if not self._stopping.is_set():
                     log.warning("%s Keeping %d events for %s, and trying again.", error, len(self._events), self._topic)
                 self._stopping.wait(backoff.failed())
 
     def _deliver(self, cluster: Cluster, backoff: Backoff) -> None:
-        if not cluster.describe([self._topic]):
-            raise Unavailable(f"Topic {self._topic} does not exist.")
-        cluster.close()
-        with closing(cluster.writer()) as writer:
+        with closing(writer_for(cluster, self._topic)) as writer:
             _flush_first_at_exit()
             while not self._stopping.is_set():
                 events = self._events
@@ -141,6 +158,8 @@ class Sender:
                 writer.flush()
                 for _ in batch:
                     events.popleft()
+                self.confirmed += len(batch)
+                self._bytes_confirmed += sum(map(len, batch))
                 backoff.succeeded()
                 self._report_drops("the buffer was full")
 

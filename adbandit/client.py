@@ -1,6 +1,5 @@
 """Chooses ads from memory and queues their events, while threads talk to Kafka."""
 
-import os
 import time
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -99,7 +98,7 @@ class Client:
 
         `customer` is who saw it, by the id that their orders carry.
         """
-        impression_id = os.urandom(16).hex() if impression_id is None else impression_id
+        impression_id = _events.new_id() if impression_id is None else impression_id
         self._background.notice_fork()
         self._impressions.send(_events.impression(choice, impression_id, customer))
         return str(impression_id)

@@ -27,7 +27,7 @@ def serve(
     http_host: HttpHost = None,
     http_port: Annotated[int | None, Option(min=0, max=65535, help="Default: 9465. 0 takes any free port.")] = None,
 ) -> None:
-    """Give decisions over HTTP, to OpenFeature's OFREP providers. Changes nothing, so any number can run."""
+    """Give decisions and take events over HTTP, for ad servers in any language. Any number can run."""
     require_web("adbandit serve")
     from consumer.web.decisions import app as decisions
 

@@ -46,5 +46,16 @@ class ServeProcess(WorkerProcess):
             text, is_json = response.read(), response.getheader("Content-Type") == "application/json"
             return response.status, json.loads(text) if is_json else None, response.headers
 
+    def post(self, path, body, **headers):
+        """To a /v1 route. Gives the status and the JSON."""
+        usual = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.token}"} if self.token else {})
+        return self.request(path, body, usual | headers)[:2]
+
+    def decide(self, campaign="summer", **more):
+        return self.post("/v1/decisions", {"campaign": campaign, **more})
+
+    def send(self, **lists):
+        return self.post("/v1/events", lists)
+
     def evaluate(self, campaign, **context):
         return self.request(f"{FLAGS}/{quote(campaign, safe='')}", {"context": context})[:2]

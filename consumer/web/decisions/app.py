@@ -2,42 +2,63 @@
 
 import asyncio
 import logging
+from contextlib import closing
 from time import perf_counter
 
 from msgspec.json import encode
 from prometheus_client import CollectorRegistry, ProcessCollector, make_asgi_app
-from starlette.responses import PlainTextResponse
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 from xxhash import xxh3_128_hexdigest
 
 from consumer.config.settings import Settings
 from consumer.ports.access import Gate, read_token
+from consumer.web.decisions.api import DECISIONS, PREFIX, Api, openapi_document
 from consumer.web.decisions.bulk import Chooser, evaluate_each
 from consumer.web.decisions.metrics import ServeCollector
-from consumer.web.decisions.ofrep import ALL_FLAGS, ONE_FLAG, Failure, Question, evaluate, read_question, require_ready
+from consumer.web.decisions.ofrep import (
+    ALL_FLAGS,
+    MAX_BODY_BYTES,
+    ONE_FLAG,
+    Failure,
+    Question,
+    evaluate,
+    read_question,
+    require_ready,
+)
 from consumer.web.decisions.providers import campaign_with_plus, for_ruby, is_ruby
+from consumer.web.decisions.reading import read_body
 from consumer.web.http import server
+from consumer.web.http.errors import ApiError
+from consumer.web.http.openapi import DOCUMENT_PATH
 
 log = logging.getLogger(__name__)
 
-OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
-MAX_BODY_BYTES = 256 * 1024
+OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics", DOCUMENT_PATH})
 TURN_SECONDS = 0.001  # After this long, a bulk evaluation lets other requests in.
 HttpHeader = tuple[bytes, bytes]
 JSON = (b"content-type", b"application/json")
-EXPLAINING_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 405: [(b"allow", b"POST")]}
+EXPLAINING_HEADERS = {
+    401: [(b"www-authenticate", b"Bearer")],
+    405: [(b"allow", b"POST")],
+    503: [(b"retry-after", b"1")],
+}
 
 
 class Decisions:
-    def __init__(self, client: Chooser, token: str | None) -> None:
-        self._client, self._gate = client, Gate(token, OPEN_PATHS)
-        registry, collector = CollectorRegistry(), ServeCollector(client)
+    def __init__(self, client: Chooser, api: Api, token: str | None) -> None:
+        self._client, self._api, self._gate = client, api, Gate(token, OPEN_PATHS)
+        self._document = openapi_document(needs_token=token is not None)
+        registry, collector = CollectorRegistry(), ServeCollector(client, api)
         registry.register(collector)
         ProcessCollector(registry=registry)
         self._metrics, self._requests = make_asgi_app(registry), collector.requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, headers = scope["path"], dict(scope["headers"])
+        if path.startswith(PREFIX):
+            status, body = await self._api.answer(scope, headers, receive, self._gate.refusal(path, headers))
+            return await _respond(send, status, body, *EXPLAINING_HEADERS.get(status, ()))
         campaign = path[len(ONE_FLAG) :] if path.startswith(ONE_FLAG) else None
         try:
             if refusal := self._gate.refusal(path, headers):
@@ -46,7 +67,7 @@ class Decisions:
                 return await self._operate(scope, receive, send)
             if scope["method"] != "POST":
                 raise Failure(405, "GENERAL", "invalid", "An evaluation is a POST.")
-            question = read_question(await _read_body(headers, receive))
+            question = await _read_question(headers, receive)
             require_ready(self._client)
             if campaign is None:
                 return await self._evaluate_all(question, headers.get(b"if-none-match", b""), send)
@@ -84,6 +105,8 @@ class Decisions:
         await send({"type": "http.response.body"})
 
     async def _operate(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == DOCUMENT_PATH:
+            return await Response(self._document, media_type="application/json")(scope, receive, send)
         match scope["path"]:
             case "/metrics":
                 return await self._metrics(scope, receive, send)
@@ -92,23 +115,16 @@ class Decisions:
             case "/readyz":
                 status, text = (200, "ready") if self._client.ready else (503, "not ready")
             case _:
-                status, text = 404, f"See POST {ONE_FLAG}CAMPAIGN, /metrics, /healthz and /readyz."
+                status, text = 404, f"See {DOCUMENT_PATH}, POST {ONE_FLAG}CAMPAIGN, /metrics, /healthz and /readyz."
         await PlainTextResponse(f"{text}\n", status)(scope, receive, send)
 
 
-async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
-    """A stated length past the limit is refused unread, and a chunked body as soon as it gets there."""
-    body, stated = b"", int(headers.get(b"content-length", 0))
-    while stated <= MAX_BODY_BYTES and len(body) <= MAX_BODY_BYTES:
-        message = await receive()
-        body += message.get("body", b"")
-        if not message.get("more_body") and len(body) <= MAX_BODY_BYTES:
-            # A lost body must not pass for an empty one, which allows every ad. parsers.py says how it gets lost.
-            lost = not body and b"upgrade" in headers and (stated or b"transfer-encoding" in headers)
-            if lost or message["type"] == "http.disconnect":
-                raise Failure(400, "PARSE_ERROR", "invalid", "The body was lost. Send it without an Upgrade header.")
-            return body
-    raise Failure(413, "GENERAL", "too_large", f"The body is over the limit of {MAX_BODY_BYTES:,} bytes.")
+async def _read_question(headers: dict[bytes, bytes], receive: Receive) -> Question:
+    try:
+        return read_question(await read_body(headers, receive, MAX_BODY_BYTES))
+    except ApiError as error:
+        code = "PARSE_ERROR" if error.status == 400 else "GENERAL"
+        raise Failure(error.status, code, error.code, error.message) from None
 
 
 async def _respond(send: Send, status: int, body: bytes, *more: HttpHeader) -> None:
@@ -128,6 +144,7 @@ def serve(settings: Settings) -> None:
     with (
         server.listen(settings.http_host, settings.serve_http_port, token) as listener,
         open_client(settings) as client,
+        closing(Api(client, settings)) as api,
     ):
-        log.info("Serving decisions at %s%sCAMPAIGN", server.url_of(listener), ONE_FLAG)
-        server.run(Decisions(client, token), listener)
+        log.info("Serving decisions at %s%s and %sCAMPAIGN", server.url_of(listener), DECISIONS, ONE_FLAG)
+        server.run(Decisions(client, api, token), listener)

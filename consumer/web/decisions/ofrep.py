@@ -15,6 +15,8 @@ ID_TYPES = frozenset({str, int})
 # A bulk evaluation hashes the key and copies the attributes once for each campaign.
 MAX_KEY_LENGTH = 4096
 MAX_ATTRIBUTES = 1000
+MAX_BODY_BYTES = 256 * 1024
+NOT_READY = "The server has not read the recommendations from Kafka yet."
 
 
 class Failure(Exception):
@@ -75,7 +77,7 @@ def draw(client: Client, campaign: str, question: Question) -> Choice | None:
 def require_ready(client: Client) -> None:
     """Until then, the client knows no campaign, and each would be reported as not found."""
     if not client.ready:
-        raise Failure(500, "GENERAL", "not_ready", "The server has not read the recommendations from Kafka yet.")
+        raise Failure(500, "GENERAL", "not_ready", NOT_READY)
 
 
 def evaluate(client: Client, campaign: str, question: Question) -> Evaluation:

@@ -75,7 +75,9 @@ class Allowance:
         self._deadline = self._now() + REQUEST_SECONDS
         if self._transport.is_closing():
             return
-        body = encode({"errorCode": "GENERAL", "errorDetails": cause})
+        # The route is not known here, so the body has the form of a /v1 error as well as OFREP's.
+        code = "too_slow" if status == HTTPStatus.REQUEST_TIMEOUT else "too_large"
+        body = encode({"error": code, "message": cause, "errorCode": "GENERAL", "errorDetails": cause})
         head = (
             f"HTTP/1.1 {status.value} {status.phrase}\r\n"
             f"content-type: application/json\r\ncontent-length: {len(body)}\r\nconnection: close\r\n\r\n"

@@ -7,6 +7,7 @@ import pytest
 
 from adbandit._draw import Menu
 from adbandit._kafka.api import TopicPlan
+from consumer.config.settings import Settings
 from consumer.web.decisions import app as decisions
 from tests.support.rigs import KafkaApp, wait_for
 from tests.support.serving import FLAGS, publish
@@ -37,7 +38,7 @@ async def ask(client, path, **context):
         sent.append(message)
 
     scope = {"type": "http", "method": "POST", "path": path, "raw_path": path.encode(), "headers": []}
-    await decisions.Decisions(client, None)(scope, receive, send)
+    await decisions.Decisions(client, decisions.Api(client, Settings()), None)(scope, receive, send)
     return json.loads(sent[1]["body"])
 
 

@@ -1,0 +1,66 @@
+"""Reads a request's body, and says where and why it does not fit its type."""
+
+import re
+from typing import Generic, TypeVar
+
+import msgspec
+from starlette.types import Receive
+
+from consumer.config.files import suggest
+from consumer.web.decisions.messages import EVENT_TYPES
+from consumer.web.http.errors import ApiError
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+# msgspec gives these only as text.
+AT_PLACE = re.compile(r"(?P<cause>.*?)(?: - at `\$\.?(?P<place>[^`]*)`)?", re.DOTALL)
+ABOUT_A_KEY = re.compile(r"Object (?:missing required|contains (?P<unknown>unknown)) field `(?P<key>.*)`", re.DOTALL)
+LONGEST_QUOTED_KEY = 64
+
+
+async def read_body(headers: dict[bytes, bytes], receive: Receive, max_bytes: int) -> bytes:
+    """A stated length past the limit is refused unread, and a chunked body as soon as it gets there."""
+    pieces, size, stated = [], 0, int(headers.get(b"content-length", 0))
+    while stated <= max_bytes and size <= max_bytes:
+        message = await receive()
+        pieces.append(message.get("body", b""))
+        size += len(pieces[-1])
+        if not message.get("more_body") and size <= max_bytes:
+            # A lost body must not pass for an empty one, which allows every ad. parsers.py says how it gets lost.
+            lost = not size and b"upgrade" in headers and (stated or b"transfer-encoding" in headers)
+            if lost or message["type"] == "http.disconnect":
+                raise ApiError(400, "invalid", "The body was lost. Send it without an Upgrade header.")
+            return b"".join(pieces)
+    raise ApiError(413, "too_large", f"The body is over the limit of {max_bytes:,} bytes.")
+
+
+def invalid(place: str, cause: str) -> ApiError:
+    message = f"{place or 'The body'}: {cause}"
+    return ApiError(400, "invalid", message if message.endswith((".", "?")) else f"{message}.", place)
+
+
+class BodyReader(Generic[T]):
+    def __init__(self, type_: type[T]) -> None:
+        self._type, self._decode = type_, msgspec.json.Decoder(type_).decode
+
+    def read(self, body: bytes) -> T:
+        try:
+            return self._decode(body)
+        except msgspec.ValidationError as error:
+            raise self._explained(str(error)) from None
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise invalid("", f"Not JSON that can be read ({error})") from None
+
+    def _explained(self, text: str) -> ApiError:
+        parts = AT_PLACE.fullmatch(text)
+        assert parts
+        place, cause = parts["place"] or "", parts["cause"]
+        about = ABOUT_A_KEY.fullmatch(cause)
+        if not about:
+            return invalid(place, cause)
+        key = about["key"][:LONGEST_QUOTED_KEY]
+        cause = "Field required"
+        if about["unknown"]:
+            holder = EVENT_TYPES.get(place.partition("[")[0], self._type)
+            cause = f"Unknown key. {suggest(key, list(holder.__struct_fields__))}".strip()
+        return invalid(f"{place}.{key}" if place else key, cause)
