@@ -23,7 +23,7 @@ from adbandit._retry import Backoff
 log = logging.getLogger("adbandit")
 
 BATCH_EVENTS = 2_000
-GATHER_SECONDS = 0.02
+GATHER_SECONDS = 0.05
 MAX_BACKOFF_SECONDS = 5
 COMPLAIN_SECONDS = 10
 FLUSH_SECONDS = 10
@@ -149,12 +149,13 @@ class Sender:
             _flush_first_at_exit()
             while not self._stopping.is_set():
                 events = self._events
-                if not (batch := [events[at] for at in range(min(len(events), BATCH_EVENTS))]):
+                if not events:
                     self._wake.get()
-                    self._stopping.wait(GATHER_SECONDS)
                     continue
-                for event in batch:
-                    writer.send(self._topic, event)
+                if len(events) < BATCH_EVENTS:  # A round trip costs as much as hundreds of events.
+                    self._stopping.wait(GATHER_SECONDS)
+                batch = [events[at] for at in range(min(len(events), BATCH_EVENTS))]
+                writer.send_all(self._topic, batch)
                 writer.flush()
                 for _ in batch:
                     events.popleft()

@@ -106,6 +106,9 @@ class Member(Reader, Protocol):
 class Writer(Protocol):
     def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None: ...
 
+    def send_all(self, topic: str, values: Sequence[bytes]) -> None:
+        """Sends records that have no key, to any partitions."""
+
     def flush(self) -> dict[Partition, int]:
         """Waits until all in-sync replicas hold everything sent. After a failure the writer is spent.
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager, suppress
 from itertools import filterfalse, groupby
@@ -258,6 +258,10 @@ class ConfluentWriter:
     def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None:
         with translated(f"write to {topic}"):
             self._producer.produce(topic, value, key, -1 if partition is None else partition)
+
+    def send_all(self, topic: str, values: Sequence[bytes]) -> None:
+        for value in values:
+            self.send(topic, value)
 
     def flush(self) -> dict[Partition, int]:
         unconfirmed = len(self._producer)

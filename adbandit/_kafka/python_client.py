@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
@@ -28,6 +28,7 @@ from adbandit._kafka.connection import (
 )
 from adbandit._kafka.creation import create_and_wait
 from adbandit._kafka.oauth import Token
+from adbandit._kafka.python_bundles import send_bundled
 from adbandit._retry import retry
 
 REQUEST_MS = int(REQUEST_SECONDS * 1000)
@@ -243,6 +244,11 @@ class PythonWriter:
     def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None:
         with translated(f"write to {topic}"):
             self._unconfirmed.append((topic, self._producer.send(topic, value, key, partition=partition)))
+
+    def send_all(self, topic: str, values: Sequence[bytes]) -> None:
+        unconfirmed = self._unconfirmed
+        with translated(f"write to {topic}"):
+            send_bundled(self._producer, topic, values, lambda future: unconfirmed.append((topic, future)))
 
     def flush(self) -> dict[Partition, int]:
         # The producer's own flush only logs a failed batch.

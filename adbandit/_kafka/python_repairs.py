@@ -1,4 +1,4 @@
-"""What kafka-python gets wrong, mended for our own clients only. This module alone uses its private names.
+"""What kafka-python gets wrong, mended for our own clients only. It uses private names, as python_bundles.py does.
 
 Each repair has a test in tests/kafka/, which shows when a new release
 breaks it or makes it needless.

@@ -3,7 +3,7 @@
 import uuid
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -222,6 +222,10 @@ class MemoryWriter:
 
     def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None:
         self._offsets |= self._cluster.append(topic, value, key, partition)
+
+    def send_all(self, topic: str, values: Sequence[bytes]) -> None:
+        for value in values:
+            self.send(topic, value)
 
     def flush(self) -> dict[Partition, int]:
         offsets, self._offsets = self._offsets, {}

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from adbandit._errors import TooFewBrokers
+from adbandit._errors import AdbanditError, TooFewBrokers
 from adbandit._kafka.api import Commit, OffsetGone, Partition, TopicPlan
 from adbandit._kafka.scan import scan
 from consumer.clock import Clock
@@ -151,3 +151,33 @@ def test_members_share_partitions_and_take_over_from_one_that_leaves(cluster, to
             assert owned[first] != owned[second]
             assert cluster.client_ids(topic) == ["adbandit"] * 2
         assert len(assignment(first)) == 2
+
+
+def values_in(cluster, topic):
+    partitions = cluster.describe([topic])[topic].partitions
+    polls = scan(cluster, cluster.start_offsets(partitions), cluster.end_offsets(partitions))
+    return sorted(value for batches in polls for batch in batches for value in batch.values)
+
+
+def test_records_sent_together_all_arrive_among_single_ones(cluster, topic):
+    values = [b"%0300d" % number for number in range(3000)]  # Several batches.
+    with closing(cluster.writer()) as writer:
+        writer.send_all(topic, [])
+        writer.send_all(topic, values[:-2])
+        for partition, value in enumerate(values[-2:]):
+            writer.send(topic, value, partition=partition)
+        last_offsets = writer.flush()
+    assert sum(offset + 1 for offset in last_offsets.values()) == len(values)
+    assert values_in(cluster, topic) == values
+
+
+def test_kafka_python_confirms_each_part_of_a_batch_that_it_has_to_split(app):
+    topic, values = app.settings.clicks_topic, [b"%0300d" % number for number in range(40)]
+    app.cluster.create(TopicPlan(topic, 1, 1, {"max.message.bytes": "2000"}))
+    with closing(app.cluster.writer()) as writer:
+        writer.send_all(topic, values)
+        assert writer.flush() == {Partition(topic, 0): len(values) - 1}
+        assert values_in(app.cluster, topic) == values
+        writer.send_all(topic, [b"too large" * 300, b"small"])
+        with pytest.raises(AdbanditError):
+            writer.flush()

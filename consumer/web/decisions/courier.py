@@ -95,9 +95,7 @@ class Courier:
         self._take(self._waiting.get())
         self._busy_since = time.monotonic()
         self._take_the_rest()
-        for parcel in self._in_hand:
-            for event in parcel.events:
-                writer.send(self._topic, event)
+        writer.send_all(self._topic, [event for parcel in self._in_hand for event in parcel.events])
         writer.flush()
         if self._in_hand:
             self._logged = None
