@@ -68,6 +68,7 @@ services:
       ADBANDIT_UI_TOKEN_FILE: /tmp/token
       GIVEN_TOKEN: ${ADBANDIT_UI_TOKEN:-}
       ADBANDIT_HTTP_TOKEN: ${ADBANDIT_HTTP_TOKEN:-}  # Only so that it can refuse the same value as its password.
+      ADBANDIT_ADMIN_TOKEN: ${ADBANDIT_ADMIN_TOKEN:-}  # Without it, the campaigns API changes nothing.
     ports: ["127.0.0.1:9466:9466"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9466/healthz', timeout=4)"]
@@ -87,6 +88,7 @@ services:
       ADBANDIT_BOOTSTRAP_SERVERS: kafka:29092
       ADBANDIT_HTTP_TOKEN: ${ADBANDIT_HTTP_TOKEN:-}
     ports: ["127.0.0.1:9465:9465"]
+    stop_grace_period: 20s  # It first sends the impressions that it has recorded.
     depends_on:
       worker: {condition: service_healthy}
     healthcheck:

@@ -19,6 +19,8 @@ app = Typer()
 def topics(
     principal: Annotated[str, Option(help="Who the workers log in as.")] = "User:adbandit",
     ad_server_principal: Annotated[str, Option(help="Who the ad servers log in as.")] = "User:ad-server",
+    serve_principal: Annotated[str, Option(help="Who `serve` logs in as.")] = "User:adbandit-serve",
+    ui_principal: Annotated[str, Option(help="Who `ui` logs in as.")] = "User:adbandit-ui",
     brokers: Annotated[int, Option(min=1, help="The cluster's size, for the number of replicas.")] = 3,
     *,
     connection: ConnectionFlags,
@@ -30,7 +32,8 @@ def topics(
     if as_json:
         print_json(wanted)
     else:
-        print(acls.as_script(wanted, settings, principal, ad_server_principal))
+        principals = acls.Principals(principal, ad_server_principal, serve_principal, ui_principal)
+        print(acls.as_script(wanted, settings, principals))
 
 
 @app.command()

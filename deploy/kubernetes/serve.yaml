@@ -19,7 +19,8 @@ spec:
     spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 25
+      # For the hook below, 5 s of open requests, and 10 s of sending the impressions that it has recorded.
+      terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

@@ -35,6 +35,10 @@ spec:
             - {name: ADBANDIT_UI_TOKEN_FILE, value: /etc/adbandit/ui/token}
             # Only so that it can refuse the ad servers' token as its password.
             - {name: ADBANDIT_HTTP_TOKEN_FILE, value: /etc/adbandit/http/token}
+            # Without this Secret, the campaigns API changes nothing.
+            - name: ADBANDIT_ADMIN_TOKEN
+              valueFrom:
+                secretKeyRef: {name: adbandit-admin, key: token, optional: true}
           ports:
             - {name: http, containerPort: 9466}
           startupProbe:

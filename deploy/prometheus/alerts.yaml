@@ -147,6 +147,31 @@ groups:
             and the other campaigns are not affected.
           runbook_url: docs/runbook.md#adbanditcampaignfault
 
+      - alert: AdbanditImpressionsWaiting
+        expr: |
+          adbandit_serve_waiting_impressions > 0
+          and ignoring (outcome) increase(adbandit_serve_recorded_impressions_total{outcome="sent"}[2m]) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A server cannot send the impressions that it records.
+          description: >-
+            {{ $labels.instance }} of {{ $labels.job }} holds {{ $value }} impressions that Kafka has not taken.
+            They are lost if it stops.
+          runbook_url: docs/runbook.md#adbanditimpressionswaiting
+
+      - alert: AdbanditImpressionsLost
+        expr: sum by (job) (increase(adbandit_serve_recorded_impressions_total{outcome="lost"}[15m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Recorded impressions are being lost.
+          description: >-
+            {{ $labels.job }} has dropped about {{ $value | humanize }} impressions in 15 minutes, because its buffer
+            was full. Their clicks will not count.
+          runbook_url: docs/runbook.md#adbanditimpressionslost
+
       - alert: AdbanditEvictingIds
         expr: increase(job_shard:adbandit_evicted_ids:total[10m]) > 0
         for: 15m

@@ -56,6 +56,15 @@ def series(name, values, instance="a", **labels):
     return {f"adbandit_{name}{{{pairs}}}": values}
 
 
+def recorded(sent, lost, waiting):
+    total = "serve_recorded_impressions_total"
+    return (
+        series(total, sent, job="serve", outcome="sent")
+        | series(total, lost, job="serve", outcome="lost")
+        | series("serve_waiting_impressions", waiting, job="serve")
+    )
+
+
 def unit_test(folder, inputs, interval, at, expected, rules=RULES):
     """`expected` maps each query to its result at the time `at`, as {labels: value}."""
     checks = [
@@ -207,6 +216,10 @@ CASES = {
     ),
     "invalid records": (HEALTHY | outcome("invalid", "0+20x90"), "InvalidRecords"),
     "undeclared records": (HEALTHY | outcome("undeclared", "0+100x90"), "UndeclaredRecords"),
+    "recorded impressions are lost": (HEALTHY | recorded("0+600x90", "0+5x90", "9x90"), "ImpressionsLost"),
+    "recorded impressions wait": (HEALTHY | recorded("0+600x30 18000x59", "0x90", "9x90"), "ImpressionsWaiting"),
+    "recorded impressions flow": (HEALTHY | recorded("0+600x90", "0x90", "9x90"), None),
+    "nothing is recorded": (HEALTHY | recorded("0x90", "0x90", "0x90"), None),
     "evictions": (HEALTHY | of_shard("evicted_ids_total", "0+50x90"), "EvictingIds"),
     "one burst of evictions": (HEALTHY | of_shard("evicted_ids_total", "0x30 5000x59"), None),
 }

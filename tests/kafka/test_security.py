@@ -21,6 +21,7 @@ from tests.support.data import ROOT
 from tests.support.needs import unavailable
 from tests.support.rigs import KafkaApp, impression, wait_for
 from tests.support.secure_kafka import PASSWORD, secure_kafka, token, token_server
+from tests.support.serving import ServeProcess
 
 OTHER_WAYS = ("tls", "mutual tls", "plain", "oauth", "client credentials")
 
@@ -293,5 +294,28 @@ def test_the_printed_topics_and_acls_are_enough_and_check_finds_what_is_missing(
         with Client(**topics, **limited | {"sasl_username": "server"}) as server:
             server.click("summer", server.impression(server.choose("summer")))
         app.wait_until_read(33)
+
+        def start(command, name):
+            login = SimpleNamespace(
+                folder=tmp_path, workers=app.workers, env=app.env | {"ADBANDIT_SASL_USERNAME": name}
+            )
+            return ServeProcess(login, command=[sys.executable, "-m", "consumer", command]).wait_until_ready()
+
+        allow([acl for acl in wanted["serve_acls"] if acl["operations"] == ["Read"]], "User:serve")
+        serve, clicks = start("serve", "serve"), [{"impression_id": 1, "campaign": "summer"}]
+        assert serve.evaluate("summer")[1]["value"] == serve.decide()[1]["choices"][0]["ad"] == "A"
+        assert "allowed" not in serve.log
+        wait_for(lambda: "`adbandit topics`" in serve.send(clicks=clicks)[1]["message"])
+        wait_for(lambda: serve.decide(record=True)[0] == 409)
+        allow(wanted["serve_acls"], "User:serve")
+        wait_for(lambda: serve.send(clicks=clicks)[0] == 200)
+        wait_for(lambda: serve.decide(record=True)[0] == 200)
+        assert serve.stop() == 0
+        assert "Dropped" not in serve.log
+
+        allow(wanted["ui_acls"], "User:ui")
+        ui = start("ui", "ui")
+        wait_for(lambda: "summer" in ui.get("/")[1])
+        assert "allowed" not in ui.log
         assert worker.stop() == 0
         assert "allowed" not in worker.log

@@ -92,7 +92,8 @@ def secure_kafka(folder):
         "listener.name.mtls.ssl.truststore.location": folder / "admin.pem",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
         "listener.name.sasl.plain.sasl.jaas.config": login(
-            "plain.Plain", " ".join(f'user_{name}="{PASSWORD}"' for name in ("admin", "limited", "server"))
+            "plain.Plain",
+            " ".join(f'user_{name}="{PASSWORD}"' for name in ("admin", "limited", "server", "serve", "ui")),
         ),
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": login("scram.Scram", ""),
         "listener.name.sasl.oauthbearer.sasl.jaas.config": login(

@@ -21,6 +21,15 @@ class Acl(NamedTuple):
     operations: list[str]
 
 
+class Principals(NamedTuple):
+    """Who each program logs in as."""
+
+    worker: str
+    ad_server: str
+    serve: str
+    ui: str
+
+
 def worker_acls(settings: Settings) -> list[Acl]:
     return [
         *(Acl("topic", name, ["Read"]) for name in settings.input_topics),
@@ -29,18 +38,34 @@ def worker_acls(settings: Settings) -> list[Acl]:
     ]
 
 
+def ui_acls(settings: Settings) -> list[Acl]:
+    """The group tells it whether any worker runs."""
+    return [
+        *(Acl("topic", settings.topic(role), ["Read"]) for role in ("journal", "snapshots")),
+        Acl("group", settings.app_id, ["Describe"]),
+    ]
+
+
 def request(settings: Settings, brokers: int) -> dict[str, Any]:
     wanted = plans(settings, settings.shards or DEFAULT_SHARDS, settings.replicas or min(brokers, SAFE_REPLICAS))
+    choosing = [Acl("topic", settings.topic("recommendations"), ["Read"])]
+    sending = [Acl("topic", name, ["Write"]) for name in settings.input_topics]
+    acls = {
+        "worker_acls": worker_acls(settings),
+        "ad_server_acls": choosing,
+        "event_sender_acls": sending,
+        "serve_acls": choosing + sending,
+        "ui_acls": ui_acls(settings),
+        "ui_admin_acls": worker_acls(settings),
+    }
     return {
         "topics": [plan._asdict() for name, plan in wanted.items() if name not in settings.input_topics],
         "optional_configs": {settings.topic(role): list(configs) for role, configs in TUNING.items()},
-        "worker_acls": [acl._asdict() for acl in worker_acls(settings)],
-        "ad_server_acls": [Acl("topic", settings.topic("recommendations"), ["Read"])._asdict()],
-        "event_sender_acls": [Acl("topic", name, ["Write"])._asdict() for name in settings.input_topics],
+        **{key: [acl._asdict() for acl in listed] for key, listed in acls.items()},
     }
 
 
-def as_script(wanted: dict[str, Any], settings: Settings, worker: str, ad_server: str) -> str:
+def as_script(wanted: dict[str, Any], settings: Settings, principals: Principals) -> str:
     server = ["--bootstrap-server", settings.bootstrap_servers]
     lines = ["# Topics. adbandit only reads the inputs, and needs nothing changed there."]
     for topic in wanted["topics"]:
@@ -50,9 +75,12 @@ def as_script(wanted: dict[str, Any], settings: Settings, worker: str, ad_server
         lines.append(f"# Leave out any of these that your cluster refuses: {optional}.")
         lines.append(shlex.join(["kafka-topics.sh", *server, "--create", "--topic", topic["name"], *shape, *configs]))
     for title, principal, key in (
-        ("workers and the adbandit command", worker, "worker_acls"),
-        ("ad servers", ad_server, "ad_server_acls"),
-        ("ad servers that also send their events through the client", ad_server, "event_sender_acls"),
+        ("workers and the adbandit command", principals.worker, "worker_acls"),
+        ("ad servers", principals.ad_server, "ad_server_acls"),
+        ("ad servers that also send their events through the client", principals.ad_server, "event_sender_acls"),
+        ("adbandit serve. It needs Write only for `record` and /v1/events", principals.serve, "serve_acls"),
+        ("adbandit ui", principals.ui, "ui_acls"),
+        ("adbandit ui, only if it has an admin_token. They are the commands' own", principals.ui, "ui_admin_acls"),
     ):
         lines.append(f"\n# ACLs for {title}.")
         for acl in wanted[key]:
