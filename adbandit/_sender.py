@@ -157,10 +157,10 @@ class Sender:
                 batch = [events[at] for at in range(min(len(events), BATCH_EVENTS))]
                 writer.send_all(self._topic, batch)
                 writer.flush()
+                self._bytes_confirmed += sum(map(len, batch))
+                self.confirmed += len(batch)
                 for _ in batch:
                     events.popleft()
-                self.confirmed += len(batch)
-                self._bytes_confirmed += sum(map(len, batch))
                 backoff.succeeded()
                 self._report_drops("the buffer was full")
 

@@ -61,6 +61,20 @@ def test_a_stuck_kafka_blocks_no_call_and_drops_are_counted_and_logged(connected
     assert server.dropped_events == 31
 
 
+def test_a_buffer_may_be_bounded_in_bytes_and_has_room_again_once_they_are_confirmed(connected, monkeypatch):
+    back = threading.Event()
+    monkeypatch.setattr(_sender, "connect", lambda connection: back.wait(60) and connected.cluster)
+    sender = _sender.Sender(connected.settings.connection(), "clicks", max_events=100, max_bytes=30)
+    for _ in range(5):
+        sender.send(b'"12345678"')
+    assert (sender.waiting, sender.dropped) == (3, 2)
+    back.set()
+    wait_for(lambda: sender.confirmed == 3)
+    sender.send(b'"12345678"')
+    sender.close(time.monotonic() + 60)
+    assert (len(connected.records("clicks")), sender.dropped) == (4, 2)
+
+
 def test_an_unconfirmed_batch_is_sent_again_and_counts_once(connected, server, monkeypatch):
     flush, failures = MemoryWriter.flush, iter([True])
 

@@ -1,5 +1,6 @@
 """Reads a request's body, and says where and why it does not fit its type."""
 
+import math
 import re
 from typing import Generic, TypeVar
 
@@ -16,6 +17,7 @@ T = TypeVar("T", bound=msgspec.Struct)
 AT_PLACE = re.compile(r"(?P<cause>.*?)(?: - at `\$\.?(?P<place>[^`]*)`)?", re.DOTALL)
 ABOUT_A_KEY = re.compile(r"Object (?:missing required|contains (?P<unknown>unknown)) field `(?P<key>.*)`", re.DOTALL)
 LONGEST_QUOTED_KEY = 64
+LARGEST_EXACT = 2**53  # Beyond it, an id that was written as a float has lost digits.
 
 
 async def read_body(headers: dict[bytes, bytes], receive: Receive, max_bytes: int) -> bytes:
@@ -39,17 +41,36 @@ def invalid(place: str, cause: str) -> ApiError:
     return ApiError(400, "invalid", message if message.endswith((".", "?")) else f"{message}.", place)
 
 
+def _number(text: str) -> int | float:
+    number = float(text)
+    if math.isinf(number):
+        raise ValueError("Number out of range")
+    return int(number) if number.is_integer() and abs(number) <= LARGEST_EXACT else number
+
+
+_with_whole_numbers = msgspec.json.Decoder(float_hook=_number).decode
+
+
 class BodyReader(Generic[T]):
     def __init__(self, type_: type[T]) -> None:
         self._type, self._decode = type_, msgspec.json.Decoder(type_).decode
 
     def read(self, body: bytes) -> T:
         try:
-            return self._decode(body)
+            return self._decode_whole_numbers_too(body)
         except msgspec.ValidationError as error:
             raise self._explained(str(error)) from None
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise invalid("", f"Not JSON that can be read ({error})") from None
+
+    def _decode_whole_numbers_too(self, body: bytes) -> T:
+        """To JSON Schema, and so to the OpenAPI document, 2.0 is an integer."""
+        try:
+            return self._decode(body)
+        except msgspec.ValidationError as error:
+            if "got `float`" not in str(error):
+                raise
+        return self._decode(msgspec.json.encode(_with_whole_numbers(body)))
 
     def _explained(self, text: str) -> ApiError:
         parts = AT_PLACE.fullmatch(text)

@@ -48,11 +48,11 @@ def test_a_key_gets_what_the_client_draws(server):
     for key in range(20):
         for more, drawn in (
             ({}, [menu.one(key)]),
-            ({"count": 5, "eligible": ["B", 7]}, menu.among(["B", 7]).many(5, key)),
+            ({"count": 5.0, "eligible": ["B", 7]}, menu.among(["B", 7]).many(5, key)),
         ):
             choices = server.decide(key=key, **more)[1]["choices"]
             assert [(each["ad"], each["probability"], each["holdout"], each.get("page_slot")) for each in choices] == [
-                (each.ad, each.probability, each.holdout, each.slot) for each in drawn
+                (each.ad, min(each.probability, 1), each.holdout, each.slot) for each in drawn
             ]
 
 
@@ -88,7 +88,7 @@ def test_a_recorded_impression_is_the_client_s_and_the_same_as_one_sent_by_hand(
 
     drawn = Serving({"campaign": "summer", "weights": WEIGHTS, "holdout": 0.25}).menu().among(["A", "B"])
     for choice, event in zip(drawn.many(2, "v"), stored(recorded), strict=True):
-        choice.context, choice.eligible = asked["context"], drawn.ads
+        choice.context, choice.eligible, choice.probability = asked["context"], drawn.ads, min(choice.probability, 1)
         assert json.loads(_events.impression(choice, "id", "c-17")) | {"timestamp": 0} == event | {
             "impression_id": "id"
         }
@@ -134,6 +134,8 @@ def test_an_invalid_batch_is_refused_whole_with_the_place_and_the_cause(publishe
         (DECISIONS, {}, 400, "campaign: Field required"),
         (DECISIONS, {"campaign": "summer", "recrod": True}, 400, "Did you mean 'record'?"),
         (DECISIONS, {"campaign": "summer", "eligible": None}, 400, "eligible"),
+        (DECISIONS, {"campaign": "summer", "count": 1.5}, 400, "count: Expected `int`"),
+        (DECISIONS, b'{"count": 2.0, "context": {"a": 1e999}}', 400, "out of range"),
         (DECISIONS, {"campaign": "summer", "count": 101}, 400, "<= 100"),
         (DECISIONS, {"campaign": "summer", "context": dict.fromkeys(range(41))}, 400, "<= 40"),
         pytest.param(DECISIONS, b'{"context":{"a":' + b"[" * 100_000, 400, "JSON", id="deep"),
