@@ -1,6 +1,5 @@
 """Chooses ads from memory and queues their events, while threads talk to Kafka."""
 
-import os
 import time
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -88,6 +87,7 @@ class Client:
         menu = self._menu(campaign, eligible, context)
         page = menu.many(count, key) if menu else []
         for choice in page:
+            choice.probability = min(choice.probability, 1.0)  # Rounding may lift the last ad's above what is valid.
             choice.context = dict(context) if context else None
             choice.eligible = menu.ads if menu and menu.is_narrowed else None
         return page
@@ -99,7 +99,7 @@ class Client:
 
         `customer` is who saw it, by the id that their orders carry.
         """
-        impression_id = os.urandom(16).hex() if impression_id is None else impression_id
+        impression_id = _events.new_id() if impression_id is None else impression_id
         self._background.notice_fork()
         self._impressions.send(_events.impression(choice, impression_id, customer))
         return str(impression_id)
