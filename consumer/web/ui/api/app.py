@@ -65,7 +65,7 @@ class CampaignsApi:
         is_reading = request.method in READING
         refusal = self._gate.api_refusal(dict(request.scope["headers"]), is_reading)
         if refusal:
-            raise ApiError(refusal.status, "unauthorized" if refusal.status == 401 else "forbidden", refusal.text)
+            raise ApiError(refusal.status, "denied", refusal.text)
         route = requests.route_of(request.scope["raw_path"])
         by_method = self._handlers.get(route.path)
         if not by_method:
