@@ -24,13 +24,16 @@ class Brief(NamedTuple):
     reward: Reward = DEFAULT_REWARD
     currency: str | None = None
     faults: tuple[str, ...] = ()
+    chance_best: float | None = None
+    expected_loss: float | None = None
 
     @classmethod
     def of(cls, result: Result) -> "Brief":
         finding, gain, campaign = result.answers.finding, result.answers.gain, result.campaign
         leader = None if too_early(finding) else finding.leader
         badge = verdicts.FAILED if result.answers_fault else verdicts.badge(finding)
-        return cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
+        brief = cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
+        return brief._replace(chance_best=finding.chance_best, expected_loss=finding.expected_loss)
 
 
 class Listed(NamedTuple):

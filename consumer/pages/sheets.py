@@ -83,10 +83,12 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
             *(brief.gain or [None] * 3),
         ]
         counts = [own.impressions, own.clicks, own.conversions, own.revenue]
-        return [own.name, *counts, brief.currency, *answer, " ".join([*own.troubles, *brief.faults])]
+        attention = " ".join([*own.troubles, *brief.faults])
+        return [own.name, *counts, brief.currency, *answer, attention, brief.chance_best, brief.expected_loss]
 
     answer = ["verdict", "leader", "gain_in", "gain", "gain_low", "gain_high"]
-    return _sheet(["campaign", *Counted._fields, "currency", *answer, "attention"], map(cells, rows))
+    headers = ["campaign", *Counted._fields, "currency", *answer, "attention", "chance_best", "expected_loss"]
+    return _sheet(headers, map(cells, rows))
 
 
 def _sheet(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from policies.answers.choice_wording import lead_in_words
 from policies.answers.finding import Finding
-from policies.answers.wording import Role, awaited, could_be_chance, headline, verdict_sentences
+from policies.answers.wording import Role, headline, no_winner, verdict_sentences
 from policies.counts.zone import Zone
 from policies.rewards import REWARDS
 
@@ -27,7 +28,8 @@ def badge(finding: Finding) -> Badge:
         return Badge("depends", "Depends on audience")
     if finding.also_leads is not None:
         return Badge("depends", "Depends on time")
-    return Badge(finding.verdict, {"winner": "Winner", "tie": "Tie", "open": "No winner yet"}[finding.verdict])
+    undecided = "No winner yet" if finding.more_to_come else "No winner"
+    return Badge(finding.verdict, {"winner": "Winner", "tie": "Tie", "open": undecided}[finding.verdict])
 
 
 def sentence(finding: Finding) -> str:
@@ -44,14 +46,10 @@ def sentence(finding: Finding) -> str:
         return f"There is no single winner: {headline(finding)}."
     if finding.only_running is not None:
         return f"There is nothing to choose between: {headline(finding)}."
-    if finding.only_waits:
-        return f"There is no clear winner yet: {finding.leader} leads, but {awaited(finding)}."
-    if not could_be_chance(finding):
-        return "There is no clear winner yet."
-    return f"There is no clear winner yet: {finding.leader} leads, but that could still be chance."
+    return f"There is {no_winner(finding)}." if finding.chance_best is None else lead_in_words(finding)
 
 
 def reasons(finding: Finding, proving: bool, of_range: bool, zone: Zone) -> str:
     """The full verdict, less what the page's heading says. A range has no forecast, and not for want of events."""
-    left_out = {Role.HEADLINE, Role.NO_FORECAST} if of_range else {Role.HEADLINE}
+    left_out = {Role.HEADLINE, Role.FIGURES, Role.NO_FORECAST} if of_range else {Role.HEADLINE, Role.FIGURES}
     return " ".join(each.text for each in verdict_sentences(finding, proving, zone=zone) if each.role not in left_out)

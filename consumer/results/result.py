@@ -11,6 +11,7 @@ from consumer.learner.shard import Shard
 from consumer.results.after_view import AfterViewOverTime
 from consumer.results.apart import Apart
 from consumer.results.counted import Counted, by_ad
+from consumer.results.future import future_of
 from consumer.results.one_leader import has_one_leader
 from consumer.results.recommendation import FALLING_BACK, Decision
 from consumer.results.report import AdTotals, CampaignReport, report_campaign
@@ -122,6 +123,7 @@ class Case:
             span,
             campaign.quiet_until_ms,
             find_mismatches(self.used, self.has_one_leader),
+            future_of(self.campaign),
         )
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
         answers.require_finite()

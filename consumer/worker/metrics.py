@@ -61,6 +61,8 @@ GAUGES = {
     "clicked_ids": ("Clicked impressions held for their conversions.", SHARD),
     "clicked_ids_limit": ("The cap on clicked ids.", SHARD),
     "verdict": ("1, with the verdict and the leading ad as labels.", ("campaign", "verdict", "leader")),
+    "chance_best": ("The chance that the leading ad is the best.", CAMPAIGN),
+    "expected_loss": ("From keeping the leading ad, as a share of its rate.", CAMPAIGN),
     "waiting_clicks": ("Clicks whose impression has not arrived.", SHARD),
     "remembered_ids": ("Impressions and early clicks held in memory.", SHARD),
     "remembered_ids_limit": ("The cap on remembered ids.", SHARD),
@@ -156,7 +158,7 @@ class WorkerCollector(Collector):
         for overview, each in sorted(served, key=lambda pair: pair[0].busiest_first):
             assert each.shard
             campaign = each.shard.catalog.campaigns[overview.name]
-            per_ad, answers = (6, 7) if overview.with_sales else (4, 4)
+            per_ad, answers = (6, 9) if overview.with_sales else (4, 6)
             series = per_ad * len(campaign.spec.ads) + answers
             if series > room:
                 continue
@@ -220,6 +222,9 @@ def _view_window_samples(served: list[tuple[Overview, Owned]]) -> Iterator[Sampl
 def _campaign_samples(name: str, campaign: CampaignReport, answers: Answers | None) -> Iterator[Sample]:
     if answers:
         yield "verdict", (name, answers.finding.verdict, answers.finding.leader or ""), 1
+        if answers.finding.chance_best is not None and answers.finding.expected_loss is not None:
+            yield "chance_best", (name,), answers.finding.chance_best
+            yield "expected_loss", (name,), answers.finding.expected_loss
         yield from _gain_samples("clicks_gained", (name,), answers.clicks_gained)
         if campaign.reward.needs_conversions:
             yield from _gain_samples("reward_gained", (name, campaign.reward.name), answers.gain)

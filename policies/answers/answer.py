@@ -9,6 +9,7 @@ import numpy as np
 
 from policies.answers.estimate import Estimate
 from policies.answers.finding import Finding, SilentHours
+from policies.answers.future import OPEN_ENDED, Future
 from policies.answers.gain import Gain, NoGain, gain
 from policies.answers.over_time import find_for_campaign
 from policies.answers.question import Question
@@ -62,7 +63,8 @@ class Answers:
 
     def require_finite(self) -> None:
         finding, gains = self.finding, [each.estimate for each in (self.gain, self.clicks_gained) if each]
-        rows = [(finding.lift,), finding.lift_interval or (), *gains, *self.rates.values(), *self.intervals.values()]
+        figures = finding.lift, finding.chance_best, finding.expected_loss
+        rows = [figures, finding.lift_interval or (), *gains, *self.rates.values(), *self.intervals.values()]
         if not all(math.isfinite(number) for row in rows for number in row if number is not None):
             raise ArithmeticError("an answer is not a finite number")
 
@@ -77,10 +79,11 @@ def answer(
     span: Span | None = None,
     quiet_until_ms: int = 0,
     mismatches: Sequence[Mismatch] = (),
+    future: Future = OPEN_ENDED,
 ) -> Answers:
     """For a span of days, every ad that ran in it is judged, and the segments stay those of the whole life."""
     has_refunds = bool(timeline.funnel and timeline.funnel.has_refunds)
-    question = Question(reward, span, quiet_until_ms, wear_misleads(timeline, span), has_refunds)
+    question = Question(reward, span, quiet_until_ms, wear_misleads(timeline, span), has_refunds, future)
     sample = totals_within(timeline, span)
     silences = Silences.of(timeline)
     timeline = with_void(timeline, [*silences.void, *void_of(mismatches)])
@@ -98,6 +101,7 @@ def answer(
         finding = by_segment
     if mismatches and timeline.calendar:
         finding = with_wrong_splits(finding, ads, mismatches, timeline.calendar.days.zone, span)
+    finding = replace(finding, more_to_come=not future.is_over(question.now_ms(timeline)))
 
     of_clicks = (
         _Study.of(timeline, sample, question._replace(reward=clicks.REWARD)) if reward.needs_conversions else study
@@ -184,7 +188,7 @@ def with_absences(finding: Finding, ads: Sequence[str], timeline: Timeline, span
     cells = np.ix_(periods, absences.ads[finding.judged_among(ads)])
     if absences.unlisted[cells].sum() <= MOST_UNLISTED * absences.totals[:, IMPRESSIONS][cells].sum():
         return replace(finding, among_eligible=bool(np.isin(periods, absences.shown.periods).any()))
-    return replace(finding.withheld(), too_many_restricted=True, waits_for=None, only_waits=False, settles_on=None)
+    return replace(finding.distrusted(), too_many_restricted=True)
 
 
 def with_silences(
@@ -202,7 +206,7 @@ def with_silences(
             hours.append(SilentHours(ads[ad], start, end))
     finding = replace(finding, silent_hours=hours)
     if finding.leader in finding.silent_now:
-        return replace(finding.withheld(), favoured_now=None, waits_for=None, only_waits=False, settles_on=None)
+        return replace(finding.distrusted(), favoured_now=None)
     return finding.without_forecast() if finding.runner_up in finding.silent_now else finding
 
 

@@ -1,11 +1,11 @@
 """Which ads a verdict is about, and its finding by their names."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from policies.answers.chances import chance_in, with_chance
 from policies.answers.finding import Finding, Lack
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
 from policies.inference.change_points import stretches
@@ -15,7 +15,6 @@ from policies.inference.rates import ALPHA
 from policies.inference.verdict import Verdict, judge
 from policies.inference.visitors import visitors_are_known
 
-MOST_IMPRESSIONS = 1e13  # A need for more is reported as no number.
 # An ad is left out with so few impressions beside other ads, if two of those have had many times as many.
 FEW_IMPRESSIONS, MANY_TIMES = 30, 20
 
@@ -34,7 +33,7 @@ def contenders(finding: Finding, ads: Sequence[str], shown: Floats) -> tuple[Fin
     return finding, np.flatnonzero((totals > 0) & ~aside)
 
 
-def named(finding: Finding, ads: Sequence[str], verdict: Verdict, shares: Floats) -> Finding:
+def named(finding: Finding, ads: Sequence[str], verdict: Verdict) -> Finding:
     """The runner-up is the best rival that stands in the way, or else the best of all.
 
     One that can be compared comes first. So does one that is behind, since a lucky ad with few impressions need not be.
@@ -58,7 +57,6 @@ def named(finding: Finding, ads: Sequence[str], verdict: Verdict, shares: Floats
         tied=names(ads, verdict.rivals[verdict.tied]),
         never_beside=names(ads, verdict.rivals[pairs.shared == 0]),
         changed=verdict.since > 0,
-        impressions_needed=needed(verdict, shares),
     )
 
 
@@ -73,18 +71,11 @@ def _lack(pair: Pairs) -> Lack | None:
     return "misses" if min(float(pair.own_rate), float(pair.rival_rate)) > 0.5 else "events"
 
 
-def shares_of(impressions: Floats) -> Floats:
-    return impressions.sum(axis=0) / max(impressions.sum(), 1)
-
-
-def needed(verdict: Verdict, shares: Floats) -> int | None:
-    """To two digits, which is more than it deserves."""
-    impressions = verdict.impressions_needed(shares)
-    return math.ceil(float(f"{impressions:.2g}")) if 0 < impressions < MOST_IMPRESSIONS else None
-
-
 def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None = None) -> Finding:
-    """Which ad was best over the whole file. If the lead changed hands on the way, none was."""
+    """Which ad was best over the whole file. If the lead changed hands on the way, none was.
+
+    A file gets no more impressions, so it has no forecast.
+    """
     finding = Finding(left_out=names(ads, timeline.impressions.sum(axis=0) == 0))
     finding, contest = contenders(finding, ads, timeline.impressions)
     ads, own = names(ads, contest), timeline.of_ads(contest)
@@ -92,12 +83,12 @@ def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None
     if not (verdict := judge(observed)):
         return finding
     finding = replace(finding, visitors_known=visitors_are_known(timeline.impressions, timeline.draws.by_visitor))
-    finding = named(finding, ads, verdict, shares_of(observed.impressions))
+    finding = with_chance(named(finding, ads, verdict), chance_in(verdict, verdict.leader, len(verdict.rivals)))
     if periods is None:
         return finding
     latest = judge(observed := replace(observed, periods=periods))
     if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
-        return replace(finding, verdict="open", winner=None, favoured_now=ads[latest.leader])
+        return replace(finding.without_chance(), verdict="open", winner=None, favoured_now=ads[latest.leader])
     parts = stretches(observed)
     for part in parts if len(parts) > 1 else ():
         pairs = compare_pairs(observed.strata(part), verdict.leader, verdict.rivals, ALPHA / len(ads) / len(parts))

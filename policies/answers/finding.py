@@ -14,6 +14,9 @@ from policies.rewards import DEFAULT_REWARD
 # impressions without a click.
 Lack = Literal["company", "impressions", "events", "misses", "earnings"]
 Wait = Literal["clicks", "orders", "week"]
+# Why a campaign will not get the impressions that would settle it: its end, an ad's caps, the pace of its traffic, or
+# their number beside those that it has had.
+Obstacle = Literal["end", "caps", "pace", "size"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class Finding:
     verdict: Outcome = "open"
     leader: str | None = None  # None unless two ads can be compared.
     winner: str | None = None
+    chance_best: float | None = None  # The leader's. None if nothing can be compared, or the counts cannot be trusted.
+    expected_loss: float | None = None  # From keeping the leader, as a share of its rate.
+    took_turns: bool = False  # The ads hardly ran side by side, so those two compare them within the same hour.
     runner_up: str | None = None
     lift: float | None = None  # The leader's rate over the runner-up's, less 1.
     lift_interval: tuple[float, float | None] | None = None  # None for no upper end.
@@ -71,6 +77,8 @@ class Finding:
     settles_on: str | None = None  # The day on which that wait is over.
     impressions_needed: int | None = None  # To settle an open verdict, at the present split.
     impressions_needed_with_prove: int | None = None
+    out_of_reach: Obstacle | None = None  # Why the first of those is not given.
+    more_to_come: bool = True  # False once the campaign has ended.
 
     visitors_known: bool = False
     first_views_only: bool = False  # Visitors tire of the ads, so only each one's first view is compared.
@@ -95,11 +103,18 @@ class Finding:
         return np.flatnonzero([ad not in left_out for ad in ads])
 
     def without_forecast(self) -> Self:
-        return replace(self, impressions_needed=None, impressions_needed_with_prove=None)
+        return replace(self, impressions_needed=None, impressions_needed_with_prove=None, out_of_reach=None)
+
+    def without_chance(self) -> Self:
+        return replace(self, chance_best=None, expected_loss=None, took_turns=False)
 
     def withheld(self) -> Self:
         """For when more impressions are not what it takes."""
         return replace(self.without_forecast(), verdict="open", winner=None, beaten=[], tied=[])
+
+    def distrusted(self) -> Self:
+        """For when the counts may mislead, however long one waits."""
+        return replace(self.withheld().without_chance(), waits_for=None, only_waits=False, settles_on=None)
 
     def in_units(self, unit: float) -> Self:
         """Takes the reward that one of the clicks which it was worked out from stands for."""

@@ -1,13 +1,15 @@
 """Which of a campaign's ads is best, on a real calendar."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from policies.answers.contest import contenders, named, names, needed, shares_of
-from policies.answers.finding import Finding
+from policies.answers.chances import Chance, chance_over_time, with_chance
+from policies.answers.contest import contenders, named, names
+from policies.answers.finding import Finding, Obstacle
 from policies.answers.question import PLAIN, Question
 from policies.bandits import adaptive, prove
 from policies.bandits.adaptive.click_delay import delay_factors
@@ -15,13 +17,15 @@ from policies.bandits.adaptive.parameters import DEFAULTS
 from policies.counts.evidence import TINY, Flags, Floats, PolicyFault, Timeline
 from policies.counts.zone import DAY_MS, HOUR_MS, UTC
 from policies.inference.observations import Observations
-from policies.inference.strata import Strata, for_verdict, shown_within
+from policies.inference.strata import Span, Strata, for_verdict, shown_within
 from policies.inference.turns import find_turn
 from policies.inference.verdict import Verdict, judge
 
 WEEK_MS = 7 * DAY_MS - HOUR_MS  # The week in which the clocks go forward.
 SHORT_LIFE_MS = 6 * HOUR_MS  # In less, a change of leader cannot be put down to the time of day.
 MOMENTS_TRIED = 14  # For the earliest at which a verdict can be settled.
+# How far the leader's chance rests on counts that the verdict waits for: as a rule, and if they are seen to mislead.
+USUAL_TRUST, DOUBTFUL_TRUST = 0.85, 0.5
 
 
 def find_for_campaign(
@@ -43,7 +47,8 @@ def find_for_campaign(
         places = places[kept]
         strata = for_verdict(own := timeline.of_ads(places), span, first_views=question.worn)
     finding = replace(finding, not_running=names(ads, places[~running[places]]), first_views_only=question.worn)
-    shares = shares_of(own.impressions[-8:]) if weights is None else weights[places]
+    latest = own.impressions[-8:]
+    shares = latest.sum(axis=0) / max(latest.sum(), 1) if weights is None else weights[places]
     try:
         found = _Trial(names(ads, places), own, strata, question, shares).finding(finding)
     except PolicyFault:  # Without a view of the latest clicks, no winner can be vouched for.
@@ -92,25 +97,29 @@ class _Trial:
         )
 
     def finding(self, finding: Finding) -> Finding:
-        closed = self._judge(self._closed)
+        closed = old_enough = self._judge(self._closed)
         if closed and len(closed.rivals) < self._all.timeline.impressions.any(axis=0).sum() - 1:
             closed = None  # One of the ads has only impressions that still wait.
         if self._closed is self._all or (closed and closed.outcome != "open"):
-            return self._described(finding, closed, self._closed) if closed else finding
+            return with_chance(*self._described(finding, closed, self._closed)) if closed else finding
         # Clicks that are still to come would pass for a change, or for a bad weekday.
         if not (so_far := self._judge(strata := self._so_far(), look_for_changes=not self._misleads)):
             return finding
         if closed and 2 * closed.pairs.shared.sum() >= so_far.pairs.shared.sum():
-            finding = self._described(finding, closed, self._closed)
+            finding, chance = self._described(finding, closed, self._closed)
         else:
-            finding = replace(
-                self._described(finding, so_far, strata, not self._misleads), verdict="open", winner=None, tied=[]
-            )
+            finding, chance = self._described(finding, so_far, strata, not self._misleads)
+            finding = replace(finding, verdict="open", winner=None, tied=[])
+            without_them = self._chance(old_enough, self._closed, self._ads.index(str(finding.leader)))
+            chance = chance.hedged(without_them, DOUBTFUL_TRUST if self._misleads else USUAL_TRUST)
             is_same = closed and closed.leader == so_far.leader
             finding = replace(
                 finding, beaten=names(self._ads, closed.rivals[closed.beaten]) if closed and is_same else []
             )
-        return self._waiting(finding, so_far, strata)
+        return self._waiting(with_chance(finding, chance), so_far, strata)
+
+    def _chance(self, verdict: Verdict | None, strata: Strata, ad: int) -> Chance:
+        return chance_over_time(verdict, strata, ad, rivals=int(self._all.timeline.impressions.any(axis=0).sum()) - 1)
 
     def _waiting(self, finding: Finding, so_far: Verdict, strata: Strata) -> Finding:
         """Says for how long. An open verdict on clicks usually lacks impressions, and not their clicks."""
@@ -132,7 +141,9 @@ class _Trial:
         finding = replace(finding, waits_for="orders" if for_orders else "clicks", settles_on=day)
         return replace(finding.without_forecast(), only_waits=True) if only_waits else finding
 
-    def _described(self, finding: Finding, verdict: Verdict, strata: Strata, look_for_turns: bool = True) -> Finding:
+    def _described(
+        self, finding: Finding, verdict: Verdict, strata: Strata, look_for_turns: bool = True
+    ) -> tuple[Finding, Chance]:
         """A lead that is less than a week old may be that of an hour or a weekday."""
         overall = verdict.overall or verdict
         (start_ms, end_ms), (born_ms, _) = _bounds_ms(strata, verdict), _bounds_ms(strata, overall)
@@ -146,22 +157,40 @@ class _Trial:
         if turn or not is_new:
             verdict = judged
 
-        finding = self._with_days(named(finding, self._ads, verdict, self._shares), strata, verdict)
+        finding = self._with_days(named(finding, self._ads, verdict), strata, verdict)
+        chance = self._chance(verdict, strata, verdict.leader)
+        if is_new and not turn:
+            chance = chance.hedged(self._chance(overall, strata, verdict.leader), USUAL_TRUST)
         if turn:
-            return replace(finding.withheld(), also_leads=self._ads[turn.ad], also_leads_when=turn.when)
+            return replace(finding.withheld(), also_leads=self._ads[turn.ad], also_leads_when=turn.when), chance
         if verdict.doubted:
-            return replace(finding, favoured_now=self._ads[int(self._earning.argmax())])
+            return replace(finding, favoured_now=self._ads[int(self._earning.argmax())]), chance
         if is_new and verdict.outcome != "open":
-            return replace(
-                finding.withheld(), waits_for="week", only_waits=True, settles_on=self._a_week_after(start_ms)
-            )
-        return replace(finding, impressions_needed_with_prove=needed(verdict, prove.split(verdict, self._earning)))
+            day = self._a_week_after(start_ms)
+            return replace(finding.withheld(), waits_for="week", only_waits=True, settles_on=day), chance
+        needed, obstacle = self._forecast(verdict, self._shares)
+        with_prove, _ = self._forecast(verdict, prove.split(verdict, self._earning))
+        finding = replace(finding, impressions_needed=needed, impressions_needed_with_prove=with_prove)
+        return replace(finding, out_of_reach=obstacle), chance
+
+    def _forecast(self, verdict: Verdict, shares: Floats) -> tuple[int | None, Obstacle | None]:
+        """The impressions that would settle it under this split, or else why they will not come."""
+        needed, timeline, question = verdict.impressions_needed(shares), self._timeline, self._question
+        if not needed > 0:  # It is settled, or has no clicks to go by.
+            return None, None
+        needed = float(f"{needed:.2g}")  # Two digits are more than it deserves.
+        concerned = np.append(verdict.leader, verdict.rivals[verdict.unsettled])
+        so_far = timeline.calendar.shown.sum() if timeline.calendar else timeline.impressions.sum()
+        ads, now_ms = names(self._ads, concerned), question.now_ms(timeline)
+        obstacle = question.future.obstacle(needed, ads, shares[concerned], so_far, timeline.calendar, now_ms)
+        return (None, obstacle) if obstacle else (math.ceil(needed), None)
 
     def _a_week_after(self, start_ms: int) -> str | None:
-        """None if the campaign, or the span, has stopped short of that."""
+        """None if the campaign, or the span, stops short of that."""
         question, end_ms = self._question, start_ms + WEEK_MS
         settled_ms = end_ms + int(question.waits_ms(self._timeline).max())
-        is_too_late = settled_ms < question.now_ms(self._timeline) or (question.span and question.span.end_ms < end_ms)
+        stops_ms = min(question.future.end_ms, (question.span or Span()).end_ms)
+        is_too_late = settled_ms < question.now_ms(self._timeline) or stops_ms < end_ms or question.future.has_ended
         return None if is_too_late else self._day(settled_ms)
 
     def _with_days(self, finding: Finding, strata: Strata, verdict: Verdict) -> Finding:

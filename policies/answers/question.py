@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policies.answers.future import OPEN_ENDED, Future
 from policies.counts.evidence import Counts, Flags, Timeline
 from policies.inference.ad_delays import OwnDelays
 from policies.inference.strata import Span, Strata
@@ -21,6 +22,7 @@ class Question(NamedTuple):
     quiet_until_ms: int = 0  # No further event had come by this time.
     worn: bool = False  # Visitors tire of the ads, and that has favoured some.
     has_refunds: bool = False
+    future: Future = OPEN_ENDED
 
     def now_ms(self, timeline: Timeline) -> int:
         return max(timeline.calendar.now_ms if timeline.calendar else 0, self.quiet_until_ms)

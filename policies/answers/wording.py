@@ -6,7 +6,8 @@ from datetime import date, datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
-from policies.answers.finding import Finding, SilentHours, WrongSplit
+from policies.answers.choice_wording import chance_text, figures_in_words, lead_in_words, loss_in_words
+from policies.answers.finding import Finding, Obstacle, SilentHours, WrongSplit
 from policies.answers.gain import Gain, NoGain
 from policies.answers.segment_rows import FeatureFinding
 from policies.counts.zone import UTC, Zone
@@ -16,7 +17,13 @@ from policies.rewards import DEFAULT_REWARD, REWARDS
 from policies.rewards.reward import Reward
 
 MOST_NAMES = 6
-LEVEL = 0.0005  # A smaller lift is printed as zero.
+OUT_OF_REACH: dict[Obstacle, str] = {
+    "end": "At its present traffic, the campaign will probably end before this is settled.",
+    "caps": "The ads' caps probably leave too few impressions to settle it.",
+    "pace": "At its present traffic, settling it would take months or more.",
+    "size": "Settling it would take many times the impressions so far.",
+}
+NO_CHANCE = "So no chance of being the best is given."
 HOW = {
     "holdout": "measured against the holdout",
     "model": "estimated",
@@ -28,6 +35,7 @@ class Role(Enum):
     HEADLINE = auto()  # It only says who won or leads, which a page has in its heading.
     REASON = auto()
     NO_FORECAST = auto()  # It stands in for the number of impressions that would settle the verdict.
+    FIGURES = auto()  # The chance and the loss of a settled verdict, which a page has among its figures.
 
 
 class Sentence(NamedTuple):
@@ -46,31 +54,26 @@ def headline(finding: Finding) -> str:
         return "the lead comes and goes"
     if finding.only_running is not None:
         return f"only {finding.only_running} is still running"
-    return "it is a tie" if finding.verdict == "tie" else "no clear winner yet"
+    if finding.verdict == "tie":
+        return "it is a tie"
+    if finding.chance_best is None:
+        return no_winner(finding)
+    return f"{finding.leader} leads ({chance_text(finding.chance_best)} likely to be best), {no_winner(finding)}"
 
 
-def is_level(finding: Finding) -> bool:
-    return finding.lift is not None and abs(finding.lift) < LEVEL
+def no_winner(finding: Finding) -> str:
+    return "no clear winner yet" if finding.more_to_come else "no clear winner"
 
 
 def too_early(finding: Finding) -> bool:
     """Whether the leader is only a name, because it has no events beside the runner-up."""
-    return finding.lift is None and finding.lift_interval == (-1, None)
+    return finding.chance_best is None and finding.lift is None and finding.lift_interval == (-1, None)
 
 
-def could_be_chance(finding: Finding) -> bool:
-    """Whether that is all that keeps an open verdict's leader from winning."""
-    other_reasons = finding.favoured_now is not None or finding.only_waits or finding.too_many_restricted
-    is_silent = finding.leader in finding.silent_now
-    return finding.leader is not None and not (
-        other_reasons or is_silent or finding.never_beside or is_level(finding) or too_early(finding)
-    )
-
-
-def awaited(finding: Finding) -> str:
+def _awaited(finding: Finding) -> str:
     """What a verdict that only waits is waiting for."""
     if finding.waits_for == "week":
-        return "it has not led for a whole week"
+        return "it has not led for a whole week" if finding.more_to_come else "it took the lead too close to the end"
     return "orders and refunds may still come" if finding.waits_for == "orders" else "some ads' clicks may come later"
 
 
@@ -148,10 +151,13 @@ def context_in_words(context: Mapping[str, FeatureFinding]) -> str:
 
 def _outcome(finding: Finding, proving: bool, lift: Sentence, zone: Zone) -> Iterator[Sentence]:
     leader, reward = finding.leader, REWARDS[finding.reward]
+    undecided = Sentence(f"There is {no_winner(finding)}.", Role.HEADLINE)
     if split := finding.wrong_split_now:
         yield Sentence(f"No winner can be named: {headline(finding)}.", Role.HEADLINE)
         yield Sentence(wrong_split_in_words(split, zone))
-        yield Sentence("Lost impressions or a cache cause that. Once it is mended, the time since then can be judged.")
+        yield Sentence("Lost impressions or a cache cause that.")
+        if finding.more_to_come:
+            yield Sentence("Once it is mended, the time since then can be judged.")
         return
     if (last := finding.only_running) is not None:
         yield Sentence(f"There is nothing to choose between: {headline(finding)}.", Role.HEADLINE)
@@ -160,20 +166,16 @@ def _outcome(finding: Finding, proving: bool, lift: Sentence, zone: Zone) -> Ite
         return
     if leader is None:
         had = "had a first view from a visitor" if finding.first_views_only else "impressions that can be compared"
-        yield from (
-            Sentence("There is no clear winner yet.", Role.HEADLINE),
-            Sentence(f"Fewer than two ads have {had}."),
-        )
+        yield from (undecided, Sentence(f"Fewer than two ads have {had}."))
     elif finding.also_leads is not None and not finding.depends_on:
+        yield from _lead(finding, "Over the whole time, ", Role.REASON)
         yield Sentence(f"There is no single winner: {headline(finding)}.", Role.HEADLINE)
-        yield Sentence(
-            f"{leader} leads over the whole time, but {finding.also_leads} does better {finding.also_leads_when}."
-        )
+        yield Sentence(f"{finding.also_leads} does better {finding.also_leads_when}.")
         yield lift
         return
     elif finding.depends_on:
+        yield from _lead(finding, "For the audience as a whole, ", Role.REASON)
         yield Sentence(f"There is no single winner: {headline(finding)}.", Role.HEADLINE)
-        yield Sentence(f"For the audience as a whole, {leader} leads.")
         return
     elif finding.verdict == "winner":
         yield Sentence(f"{headline(finding)}.", Role.HEADLINE)
@@ -186,22 +188,33 @@ def _outcome(finding: Finding, proving: bool, lift: Sentence, zone: Zone) -> Ite
         )
     elif finding.favoured_now is not None:
         latest = f"the latest {reward.events}"
-        yield Sentence("There is no clear winner yet.", Role.HEADLINE)
-        yield Sentence(f"{leader} was ahead, but {latest} favour {finding.favoured_now}.")
+        yield undecided
+        yield Sentence(f"{leader} was ahead, but {latest} favour {finding.favoured_now}. {NO_CHANCE}")
         return
+    elif too_early(finding):
+        yield undecided
+        if finding.runner_up not in finding.never_beside:
+            yield Sentence(_lack(finding))
     else:
-        yield Sentence("There is no clear winner yet.", Role.HEADLINE)
-        if too_early(finding):
-            if finding.runner_up not in finding.never_beside:
-                yield Sentence(_lack(finding))
-        elif is_level(finding):
-            yield from (Sentence(f"{leader} is level with {finding.runner_up}."), lift)
-        else:
-            yield from (Sentence(f"{leader} leads.", Role.HEADLINE), lift)
+        yield from _lead(finding, "", Role.REASON if finding.chance_best is None else Role.HEADLINE)
+        yield undecided
+        if finding.runner_up not in finding.never_beside:
+            yield lift
+    if finding.verdict != "open" and (figures := figures_in_words(finding)):
+        yield Sentence(figures, Role.FIGURES)
     if finding.beaten and finding.verdict != "winner":
         yield Sentence(f"{leader} has already beaten {_listed(finding.beaten)}.")
     if finding.verdict == "open" and leader is not None:
-        yield _what_would_settle_it(finding, proving)
+        if hindrance := _hindrance(finding):
+            yield Sentence(hindrance)
+        elif finding.more_to_come:
+            yield from _what_would_settle_it(finding, proving)
+
+
+def _lead(finding: Finding, opening: str, role: Role) -> Iterator[Sentence]:
+    yield Sentence(f"{opening}{lead_in_words(finding)}", role)
+    if loss := loss_in_words(finding):
+        yield Sentence(loss)
 
 
 def _lack(finding: Finding) -> str:
@@ -235,29 +248,45 @@ def _lift(finding: Finding) -> str:
     return f"Its lift in {rate} over {finding.runner_up} is {_signed(finding.lift)} ({span})."
 
 
-def _what_would_settle_it(finding: Finding, proving: bool) -> Sentence:
-    now, with_prove = finding.impressions_needed, finding.impressions_needed_with_prove
+def _hindrance(finding: Finding) -> str | None:
+    """What keeps a verdict open, if that is not a want of impressions."""
     if finding.too_many_restricted:
         unknown = "Many lists of eligible ads could not be used, so it is not known whether an ad had a better audience"
-        return Sentence(f"{unknown}. `adbandit check` says what is wrong with them, and `reset` starts again.")
+        return f"{unknown}. {NO_CHANCE} `adbandit check` says what is wrong with the lists, and `reset` starts again."
     if silent := [ad for ad in finding.silent_now if ad in (finding.leader, finding.runner_up)]:
-        return Sentence(f"It cannot be settled while the clicks of {_listed(silent)} have stopped.")
+        stopped = f"It cannot be settled while the clicks of {_listed(silent)} have stopped."
+        return f"{stopped} {NO_CHANCE}" if finding.leader in silent else stopped
+    if finding.took_turns:
+        return (
+            "The ads took turns, so the chance compares them within each hour. Only ads that run side by side can win."
+        )
     if finding.never_beside:
         how = "been eligible for the same visitors as" if finding.among_eligible else "run side by side with"
-        return Sentence(f"{finding.leader} has not {how} {_listed(finding.never_beside)}, so they cannot be compared.")
+        return f"{finding.leader} has not {how} {_listed(finding.never_beside)}, so they cannot be compared."
     if finding.only_waits:
-        return Sentence(f"The counts so far would settle it, but {awaited(finding)}.{_when_settled(finding)}")
+        return f"The counts so far would settle it, but {_awaited(finding)}.{_when_settled(finding)}"
+    return None
+
+
+def _what_would_settle_it(finding: Finding, proving: bool) -> Iterator[Sentence]:
+    now, with_prove = finding.impressions_needed, finding.impressions_needed_with_prove
     if not proving and with_prove and (not now or with_prove < 0.7 * now):
-        present = f"It would take about {now:,} more impressions" if now else "It will not be settled"
-        sooner = f'about {with_prove:,} would settle it with policy = "prove"'
-        return Sentence(f"{present} at the present split, but {sooner}.")
-    if finding.seen_by_few:
+        if now:
+            sooner = f'about {with_prove:,} would settle it with policy = "prove"'
+            yield Sentence(f"It would take about {now:,} more impressions at the present split, but {sooner}.")
+        else:
+            sooner = f'about {with_prove:,} more impressions would settle it with policy = "prove"'
+            yield Sentence(f"It is unlikely to be settled at the present split, but {sooner}.")
+    elif finding.seen_by_few:
         few = f"fewer than about {FEWEST_GROUPS} visitors have seen {_listed(finding.seen_by_few)}"
-        return Sentence(f"To settle it, more people must see the ads: {few}.", Role.NO_FORECAST)
-    if now:
-        return Sentence(f"If the rates hold, about {now:,} more impressions would settle it.")
-    events = "impressions" if finding.lacks in ("impressions", "misses") else REWARDS[finding.reward].events
-    return Sentence(f"To settle it, the ads need {events} while they run side by side.", Role.NO_FORECAST)
+        yield Sentence(f"To settle it, more people must see the ads: {few}.", Role.NO_FORECAST)
+    elif now:
+        yield Sentence(f"If the rates hold, about {now:,} more impressions would settle it.")
+    elif finding.lacks:
+        events = "impressions" if finding.lacks in ("impressions", "misses") else REWARDS[finding.reward].events
+        yield Sentence(f"To settle it, the ads need {events} while they run side by side.", Role.NO_FORECAST)
+    elif finding.out_of_reach:
+        yield Sentence(OUT_OF_REACH[finding.out_of_reach])
 
 
 def _when_settled(finding: Finding) -> str:
@@ -280,13 +309,16 @@ def _conditions(finding: Finding, zone: Zone) -> Iterator[str]:
             for each in over
         ]
         yield f"Left out, because the split did not match the probabilities: the time {_listed(times)}."
+    if finding.waits_for in ("orders", "clicks") and finding.chance_best is not None:
+        yield f"The chance allows for {finding.waits_for} that may still come."
     if finding.changed:
         yield "The ads' rates have changed against each other, so only the time since then is counted."
     if finding.first_day and finding.last_day:
         first, last = _day(finding.first_day), _day(finding.last_day)
         days = f"of {last}" if first == last else f"from {first} to {last}"
         is_long = (date.fromisoformat(finding.last_day) - date.fromisoformat(finding.first_day)).days > 7
-        short = ", which do not cover every day of the week" if is_long else ", which is not yet a whole week"
+        too_few_days = ", which is not yet a whole week" if finding.more_to_come else ", which is less than a week"
+        short = ", which do not cover every day of the week" if is_long else too_few_days
         yield f"This rests on the impressions {days}{'' if finding.whole_week else short}."
         if finding.verdict != "open" and REWARDS[finding.reward].needs_conversions:
             yield "Impressions whose orders may still come are not used."

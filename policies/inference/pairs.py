@@ -37,6 +37,8 @@ class Pairs(NamedTuple):
     both_eligible: Floats  # About what share of the traffic may see either.
     own_rate: Floats  # The two rates that the lift compares: each ad's, over the strata that they share.
     rival_rate: Floats
+    own_share: Floats  # The first ad's part of the two's impressions, weighted as in `shared`.
+    dispersion: Floats  # With what repeat visitors and the spread over time add.
 
 
 def compare_pairs(observed: Observations, first: int, rivals: Counts, alpha: float) -> Pairs:
@@ -82,7 +84,7 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
     apart = (shared == 0) & (observed.impressions[:, first] @ observed.impressions[:, rivals] > 0)
     # Where the strata's rates lie far apart, one odds ratio does not give quite the ratio of the rates.
     low, high = np.fmin(_as_lift(low, share, rate), lift), np.fmax(_as_lift(high, share, rate), lift)
-    return Pairs(lift, low, high, shared, variance, apart, both_eligible, own_rate, rival_rate)
+    return Pairs(lift, low, high, shared, variance, apart, both_eligible, own_rate, rival_rate, share, dispersion)
 
 
 def _pooled(sides: Floats) -> tuple[Floats, Floats, Floats, Floats]:

@@ -1,6 +1,5 @@
 """One test from a user's file, and what can be said about it."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -65,9 +64,8 @@ class FileCounts:
             shown = self.impressions.sum(axis=0) > 0
             first, second, *_ = [self.ads[at] for at in np.argsort(-self._earned, kind="stable").tolist() if shown[at]]
             return Finding(leader=first, runner_up=second, left_out=finding.left_out, reward="revenue")
-        needed = finding.impressions_needed and math.ceil(float(f"{finding.impressions_needed / self._room:.2g}"))
         finding = finding.in_units(self.revenue.unit * self._room)
-        return replace(finding, reward="revenue", visitors_known=known, impressions_needed=needed)
+        return replace(finding, reward="revenue", visitors_known=known)
 
     @property
     def lacks_spread(self) -> bool:
