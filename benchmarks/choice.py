@@ -3,10 +3,8 @@
 ADBANDIT_TEST_DATA=FOLDER python -m benchmarks.choice [headlines] [sizes] [equal] [weeks]
 """
 
-import os
 from functools import partial
 from multiprocessing.pool import Pool
-from pathlib import Path
 
 import numpy as np
 
@@ -23,7 +21,7 @@ SWINGS = {"steady": STEADY, "rising threefold": np.linspace(0.5, 1.5, choices.BA
 
 
 def unused_tests(scale: float) -> list[Floats]:
-    tests = choices.headline_tests(Path(os.environ["ADBANDIT_TEST_DATA"]) / "upworthy_tests.csv")[USED_TESTS:]
+    tests = choices.headline_tests()[USED_TESTS:]
     return tests[: round(scale * len(tests))]
 
 
@@ -49,7 +47,7 @@ def sizes(pool: Pool, scale: float) -> None:
     row(2, "15,000", *calibration(pool, [rates[:2] for rates in tests], DEFAULT_POLICY, 15_000))
     ratios = np.concatenate([rates / rates.mean() for rates in tests])
     for ads, impressions in ((30, 150_000), (2000, 6_000_000)):
-        crowds = [0.012 * luck.choice(ratios, ads, replace=ads > len(ratios)) for _ in range(len(tests) // 5)]
+        crowds = [0.012 * luck.choice(ratios, ads) for _ in range(len(tests) // 5)]
         row(f"{ads:,}", f"{impressions:,}", *calibration(pool, crowds, DEFAULT_POLICY, impressions))
 
 

@@ -1,7 +1,5 @@
 """The worlds that the policies are measured in. Each takes a run's number, and is the same for every policy."""
 
-import csv
-from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,6 +10,7 @@ from producer_sim.compare.reading.matrix import read_rounds
 from producer_sim.worlds import drifting as worlds
 from producer_sim.worlds.arena import World
 from tests.support.data import DATA
+from tests.worlds.choices import headline_tests
 
 
 @cache
@@ -19,22 +18,12 @@ def _classic(data: Path) -> World:
     return World(read_rounds(data / "Ads_CTR_Optimisation.csv").cells, 1, per_visitor=True)
 
 
-@cache
-def _headline_rates(data: Path) -> list[list[float]]:
-    tests = defaultdict(list)
-    with (data / "upworthy_tests.csv").open() as file:
-        for row in csv.DictReader(file):
-            tests[row["test"]].append(int(row["clicks"]) / int(row["impressions"]))
-    rates = list(tests.values())
-    return [rates[at] for at in np.random.default_rng(0).permutation(len(rates))]
-
-
 def classic(run: int, data: Path = DATA) -> World:
     return _classic(data)
 
 
 def headlines(run: int, data: Path = DATA) -> World:
-    rates = _headline_rates(data)
+    rates = headline_tests(data)
     return World(np.tile(rates[run % len(rates)], (200, 1)), 500)
 
 

@@ -7,9 +7,10 @@ from policies.answers.finding import Finding
 from policies.inference.by_hour import by_hour
 from policies.inference.choice import Choice, choose
 from policies.inference.observations import Observations
+from policies.inference.pairs import compare_pairs
 from policies.inference.rates import ALPHA
 from policies.inference.strata import Strata
-from policies.inference.verdict import Verdict, judge
+from policies.inference.verdict import Verdict
 
 PLACES = 6
 SUREST = 0.9999  # No counts make it certain.
@@ -38,12 +39,12 @@ def chance_over_time(verdict: Verdict | None, strata: Strata, ad: int, rivals: i
         return by_stratum
     used = slice(verdict.since, None)
     hours = by_hour(Observations.of(strata.timeline).strata(used), strata.starts_ms[used])
-    if not hours or not (hourly := judge(hours.observed)):
+    if not hours:
         return by_stratum
-    within_hours = chance_in(hourly, ad, rivals)
+    hourly = replace(verdict, pairs=compare_pairs(hours.observed, verdict.leader, verdict.rivals, ALPHA))
     if verdict.pairs.shared.sum() < TURNS_SHARE * hourly.pairs.shared.sum():
-        return within_hours._replace(took_turns=True)
-    return by_stratum.hedged(within_hours, 1 - STEADY_TRUST) if hours.is_steady else by_stratum
+        return chance_in(hourly, ad, rivals)._replace(took_turns=True)
+    return by_stratum.hedged(chance_in(hourly, ad, rivals), 1 - STEADY_TRUST) if hours.is_steady else by_stratum
 
 
 def with_chance(finding: Finding, chance: Chance) -> Finding:

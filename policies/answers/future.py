@@ -41,17 +41,19 @@ class Future(NamedTuple):
         """Why the campaign will not get that many more impressions, of which these ads must have these shares."""
         has_end = self.end_ms < FOREVER
         left_ms = self.end_ms - now_ms if has_end else HORIZON_MS
-        if self.is_over(now_ms) or (has_end and needed > _pace(calendar, now_ms) * left_ms):
+        if self.is_over(now_ms):
+            return "end"
+        for ad, share in zip(ads, shares.tolist(), strict=True):
+            cap = self.caps.get(ad, Cap())
+            room = min(cap.in_all, cap.per_day * math.ceil(left_ms / DAY_MS))
+            if room < math.inf and (not share or needed * share > room):
+                return "caps"
+        is_too_slow = needed > _pace(calendar, now_ms) * left_ms
+        if is_too_slow and has_end:
             return "end"
         if needed > so_far * (MOST_TIMES_WITH_END if has_end else MOST_TIMES):
             return "size"
-        if needed > _pace(calendar, now_ms) * left_ms:
-            return "pace"
-        for ad, share in zip(ads, shares.tolist(), strict=True):
-            cap = self.caps.get(ad, Cap())
-            if needed * share > min(cap.in_all, cap.per_day * math.ceil(left_ms / DAY_MS)):
-                return "caps"
-        return None
+        return "pace" if is_too_slow else None
 
 
 def _pace(calendar: Calendar | None, now_ms: int) -> float:

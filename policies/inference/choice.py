@@ -13,20 +13,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, softmax
 
-from policies.counts.evidence import TINY, Floats
+from policies.counts.evidence import TINY, Counts, Floats
 from policies.inference.gamma_poisson import log_evidence
 from policies.inference.verdict import Verdict
 
 # The prior's worth in clicks, and the odds on each. The ads differ by about 1 / sqrt of it.
 STRENGTHS = np.array([3, 6, 12, 25, 50, 200, 2000])
 STRENGTH_ODDS = np.array([0.2, 0.3, 0.28, 0.13, 0.05, 0.03, 0.01])
-# They may also not differ at all. If that were ruled out, one of two such ads would be given 95% in a tenth of all large
-# campaigns. The odds are those for two ads, and fall with the square of the number of rivals.
+# They may also not differ at all. If that were ruled out, one of two such ads would be given 95% in a tenth of all
+# large campaigns. The odds are those for two ads, and fall with the square of the number of rivals.
 SAME_STRENGTH, SAME_ODDS = 1e9, 0.25
 # However alike the rest are, one ad may be unlike them. Otherwise a crowd of equal ads would explain away a winner.
 ODD_STRENGTH, ODD_ADS = 3.0, 0.03  # The second is how many a campaign is expected to have.
-STEPS = np.linspace(-4.8, 4.8, 33)  # Of the grid, in standard deviations.
+STEPS = np.linspace(-4.8, 4.8, 25)  # Of the grid, in standard deviations.
 MEAN_ROUNDS = 3
+ADS_AT_ONCE = 100
 NEGLIGIBLE = 1e-4  # A strength with a smaller chance is not worked out.
 LEAST_CLICKS = 0.5  # For a leader that has none beside some rival.
 
@@ -85,6 +86,14 @@ class _Beliefs(NamedTuple):
     centres: Floats
     widths: Floats
 
+    def all_below(self, ads: Counts, grid: Floats) -> Floats:
+        """By strength and point of the grid: the chance that all these ads lie below it."""
+        chances = np.ones_like(grid)
+        for first in range(0, len(ads), ADS_AT_ONCE):
+            weights, centres, widths = (each[..., ads[first : first + ADS_AT_ONCE], None] for each in self)
+            chances *= (weights * ndtr((grid[:, None] - centres) / widths)).sum(axis=0).prod(axis=1)
+        return chances
+
 
 def _posterior(clicks: Floats, exposure: Floats) -> tuple[Floats, _Beliefs]:
     """The chance of each strength that matters, and what it makes of the ads."""
@@ -116,8 +125,8 @@ def _integrals(beliefs: _Beliefs, ad: int) -> Floats:
     """A row each, by strength: the ad's chance of being the best, its mean shortfall, and its mean rate."""
     weights, centres, widths = beliefs
     grid = _grid(beliefs, ad)
-    below = (weights[..., None] * ndtr((grid[:, None] - centres[..., None]) / widths[..., None])).sum(axis=0)
-    own_below, rivals_below = below[:, ad], np.delete(below, ad, axis=1).prod(axis=1)
+    own_below = beliefs.all_below(np.array([ad]), grid)
+    rivals_below = beliefs.all_below(np.delete(np.arange(centres.shape[2]), ad), grid)
     chance = np.trapezoid(rivals_below, own_below)
     # The shortfall is the length of the stretch of rates that lie above the ad's own and below the best rival's.
     shortfall = np.trapezoid(own_below * (1 - rivals_below), grid**3)

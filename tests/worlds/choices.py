@@ -1,16 +1,19 @@
 """Tests that must end, and how what was said of their leaders compares with the truth."""
 
+import csv
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from policies.answers.answer import answer
 from policies.answers.finding import Finding
 from policies.counts.evidence import Floats
 from producer_sim.worlds.arena import World, steps
+from tests.support.data import DATA
 from tests.worlds import weeks
 
 BATCHES = 30
@@ -42,9 +45,14 @@ class Band(NamedTuple):
     true: float
 
 
-def headline_tests(path: Path) -> list[Floats]:
+@cache
+def headline_tests(data: Path = DATA) -> list[Floats]:
     """Each test's click rates, in a fixed random order."""
-    tests = [(rows.clicks / rows.impressions).to_numpy() for _, rows in pd.read_csv(path).groupby("test")]
+    by_test = defaultdict(list)
+    with (data / "upworthy_tests.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            by_test[row["test"]].append(int(row["clicks"]) / int(row["impressions"]))
+    tests = list(map(np.array, by_test.values()))
     return [tests[at] for at in np.random.default_rng(0).permutation(len(tests))]
 
 

@@ -1,5 +1,6 @@
 """The verdict and the gain, from events to `status` and the metrics."""
 
+import csv
 import json
 import re
 
@@ -224,3 +225,43 @@ def test_a_holdout_goes_from_the_campaigns_file_to_a_measured_gain(app, tmp_path
     assert (found["winner"], found["clicks_gained_method"], found["holdout"]) == ("B", "holdout", 0.2)
     assert found["clicks_gained"] == pytest.approx(truth, rel=0.5)
     assert "measured against the holdout" in app.run("status").stdout
+
+
+def test_the_chance_and_the_loss_are_the_same_wherever_they_are_shown(memory, capsys):
+    memory.apply()
+    memory.step()
+    collector = WorkerCollector(memory.workers[0], memory.clock)
+    assert (summer(memory)["chance_best"], scraped(collector, "adbandit_chance_best")) == (None, [])
+    memory.feed(
+        [impression(n, "AB"[n % 2]) for n in range(1000)], [click(n) for n in [*range(100), *range(101, 120, 2)]]
+    )
+    found = summer(memory)
+    chance, loss = found["chance_best"], found["expected_loss"]
+    assert (found["verdict"], found["leader"]) == ("open", "B")
+    assert 0.6 < chance < 0.9
+    assert scraped(collector, "adbandit_chance_best") == [({"campaign": "summer"}, chance)]
+    assert scraped(collector, "adbandit_expected_loss") == [({"campaign": "summer"}, loss)]
+    lead = f"B leads, and its chance of being the best ad is {chance:.0%}."
+    assert found["summary"].startswith(f"{lead} If you keep it, you can expect to give up {loss:.1%} in clicks")
+    print_status(read_status(memory.cluster, memory.settings, memory.clock))
+    assert lead in " ".join(capsys.readouterr().out.split())
+    pages = Pages(memory).settle()
+    assert f"<h2>{lead}</h2>" in pages.get("/campaigns/summer")
+    assert f"{chance:.0%} likely to be best" in pages.get()
+    [row] = csv.DictReader(pages.get(format="csv").splitlines())
+    assert (float(row["chance_best"]), float(row["expected_loss"])) == (chance, loss)
+
+
+def test_an_email_sent_in_one_burst_has_a_leader_while_its_clicks_come_over_hours():
+    app, luck = MemoryApp(), np.random.default_rng(0)
+    app.apply({"summer": {"ads": ["A", "B"], "policy": "uniform", "window_seconds": 86_400}})
+    sent_ms = app.clock.now_ms()
+    app.feed([impression(n, "AB"[n % 2], timestamp=sent_ms) for n in range(4000)], [])
+    clicked = np.flatnonzero(luck.random(4000) < np.tile([0.05, 0.1], 2000))
+    hours = luck.exponential(2, len(clicked)).astype(int)
+    for hour in range(6):
+        app.clock.sleep(3600)
+        app.feed([], [click(int(n), timestamp=app.clock.now_ms()) for n in clicked[hours == hour]])
+        found = summer(app)
+        assert (found["leader"], found["chance_best"] > 0.8) == ("B", True)
+    assert found["winner"] == "B"

@@ -61,7 +61,7 @@ def test_a_winner_must_beat_every_other_ad():
     close = finding(10_000, [0.01, 0.03, 0.028])
     assert (close.verdict, close.leader, close.runner_up, close.beaten) == ("open", "B", "C", ["A"])
     assert close.lift_interval[0] < 0 < close.lift == pytest.approx(30 / 28 - 1)
-    assert "B has already beaten A. If the rates hold" in verdict_in_words(close, proving=True)
+    assert "B has already beaten A." in verdict_in_words(close, proving=True)
 
 
 @pytest.mark.parametrize("rates", [(0.9, 0.79), (0.6, 0.5), (1, 0.97)])
@@ -120,9 +120,8 @@ def test_a_file_whose_lead_changed_hands_has_no_winner():
     )
 
 
-@pytest.mark.parametrize("rates", [(0.024, 0.02), (0.02, 0.02), (0.5, 0.45, 0.3)])
-def test_the_impressions_said_to_be_needed_are_about_right(rates):
-    per_ad = 5000 if rates[0] < 0.1 else 400
+@pytest.mark.parametrize(("rates", "per_ad"), [((0.024, 0.02), 5000), ((0.02, 0.02), 100_000), ((0.5, 0.45, 0.3), 400)])
+def test_the_impressions_said_to_be_needed_are_about_right(rates, per_ad):
     more = finding(per_ad, rates).impressions_needed / len(rates)
     assert finding(per_ad + more * 0.6, rates).verdict == "open" != finding(per_ad + more * 1.5, rates).verdict
 

@@ -1,0 +1,107 @@
+"""The leader's chance and its expected loss, against a known truth. `python -m benchmarks.choice` plays many more."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from policies.answers.choice_wording import chance_text, loss_text
+from policies.answers.wording import verdict_in_words
+from policies.serving.registry import POLICIES
+from tests.policies.answers.test_agreement import both, counts, of_campaign, of_file
+from tests.support.data import DATA
+from tests.support.needs import unavailable
+from tests.support.seeds import seeds
+from tests.worlds import choices, weeks
+
+
+@both
+def test_the_figures_agree_with_the_verdict_and_are_never_certain(find, seed):
+    finding = find(*counts(seed))
+    said = verdict_in_words(finding)
+    assert find(*counts(seed)) == finding
+    if finding.chance_best is None:
+        assert (finding.verdict, finding.expected_loss) == ("open", None)
+        assert re.search("too few|cannot be compared|Fewer than two|no chance of being the best|Nearly every", said)
+        return
+    assert (0.95 if finding.winner else 0) <= finding.chance_best < 1
+    assert 0 < finding.expected_loss < (np.inf if finding.verdict == "open" else 0.05)
+    assert f"chance of being the best ad is {chance_text(finding.chance_best)}" in said
+    if finding.verdict == "open":
+        assert "chance of being the best" in said.split(". ")[0]
+        assert "is the winner" not in said
+
+
+def test_nothing_uncertain_is_printed_as_certain():
+    assert [chance_text(each) for each in (0.0001, 0.01, 0.724, 0.996)] == ["under 1%", "1%", "72%", "over 99%"]
+    assert [loss_text(each) for each in (1e-6, 0.0184, 0.36)] == ["under 0.1%", "1.8%", "36%"]
+
+
+def test_a_file_has_the_figures_and_asks_for_no_impressions():
+    shown, clicks = np.array([[20_000, 20_000]]), np.array([[460, 400]])
+    in_file, live = of_file(shown, clicks), of_campaign(shown, clicks)
+    assert (in_file.chance_best, in_file.expected_loss) == pytest.approx((live.chance_best, live.expected_loss))
+    assert (in_file.impressions_needed, in_file.impressions_needed_with_prove) == (None, None)
+    assert "settle" not in verdict_in_words(in_file)
+
+
+def test_ads_that_ran_on_different_days_get_no_chance():
+    finding = of_campaign(np.array([[9000, 0], [0, 9000]]), np.array([[470, 0], [0, 90]]))
+    assert (finding.leader, finding.chance_best, finding.expected_loss) == ("A", None, None)
+
+
+def test_ads_that_take_turns_within_an_hour_get_a_chance_and_no_win():
+    finding = choices.last_finding(np.tile([0.01, 0.03], (30, 1)), "ucb", 0, 500)
+    assert (finding.verdict, finding.leader, finding.took_turns) == ("open", "1", True)
+    assert finding.chance_best > 0.95
+    assert "The ads took turns" in verdict_in_words(finding)
+
+
+def test_a_silent_leader_gets_no_chance():
+    run = weeks.Run(replace(weeks.tracker(24), days=3.5), "uniform", 0)
+    list(run.play())
+    finding = run.answers().finding
+    assert (finding.silent_now, finding.leader, finding.chance_best) == (["0"], "0", None)
+    assert "no chance of being the best is given" in verdict_in_words(finding)
+
+
+def test_a_lead_that_refunds_will_undo_is_not_trusted():
+    run = weeks.Run(replace(weeks.WORLDS["late refunds"], days=3), "uniform", 0)
+    list(run.play())
+    finding = run.answers().finding
+    assert (finding.leader, finding.only_waits) == ("0", True)
+    assert 0.9 < finding.chance_best < 0.95
+    assert "The chance allows for orders that may still come." in verdict_in_words(finding)
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize(
+    "policy", [pytest.param(name, marks=pytest.mark.slow) if name == "prove" else name for name in POLICIES]
+)
+def test_on_real_headlines_the_chance_and_the_loss_are_about_right(policy):
+    if not (DATA / "upworthy_tests.csv").exists():
+        unavailable("The Upworthy files are missing")
+    found = choices.endings(zip(choices.headline_tests()[-200:], seeds(200), strict=True), policy)
+    assert len(found) == 200
+    for band in choices.bands(found):
+        assert abs(band.said - band.true) < 0.05 + 3 * np.sqrt(band.said * (1 - band.said) / band.tests)
+    expected, true = choices.mean_losses(found)
+    assert 1 / 1.7 < expected / true < 1.7
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize(("policy", "batch", "rise"), [("thompson", 50_000, 1), ("thompson", 500, 3), ("ucb", 500, 3)])
+def test_one_of_two_equal_ads_is_seldom_given_95_percent(policy, batch, rise):
+    table = np.outer(np.linspace(1, rise, 30), [0.02, 0.02])
+    chances = [choices.last_finding(table, policy, each, batch).chance_best for each in seeds(100)]
+    assert sum(chance >= choices.SURE for chance in chances) <= 8
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("runs", [2, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["daily cycle", "revenue", "slow orders", "late refunds"])
+def test_nor_over_weeks(name, runs):
+    looks = np.array([choices.sure_looks(choices.EQUAL_WORLDS[name], "adaptive", each) for each in seeds(runs)])
+    assert looks[:, -1].sum() <= 1 + runs // 10
+    assert looks.mean() <= 0.05 + 1 / runs
