@@ -20,9 +20,11 @@ from policies.inference.verdict import Verdict
 # The prior's worth in clicks, and the odds on each. The ads differ by about 1 / sqrt of it.
 STRENGTHS = np.array([3, 6, 12, 25, 50, 200, 2000])
 STRENGTH_ODDS = np.array([0.2, 0.3, 0.28, 0.13, 0.05, 0.03, 0.01])
-# They may also not differ at all. If that were ruled out, one of two such ads would be given 95% in a tenth of all
-# large campaigns. The odds are those for two ads, and fall with the square of the number of rivals.
-SAME_STRENGTH, SAME_ODDS = 1e9, 0.25
+# The ads may also not differ at all. If that were ruled out, one of two such ads would be given 95% in a tenth of all
+# large campaigns. So a chance passes SURE only as far as it does with this strength among the others. Below that, and
+# for the loss, it is left out: real ads do differ, and it would understate both.
+SURE, SAME_STRENGTH = 0.9, 1e9
+SAME_ODDS = 0.3  # For two ads. They fall with the square of the number of rivals.
 # However alike the rest are, one ad may be unlike them. Otherwise a crowd of equal ads would explain away a winner.
 ODD_STRENGTH, ODD_ADS = 3.0, 0.03  # The second is how many a campaign is expected to have.
 STEPS = np.linspace(-4.8, 4.8, 25)  # Of the grid, in standard deviations.
@@ -50,7 +52,9 @@ def choose(verdict: Verdict | None, ad: int, rivals: int) -> Choice:
         clicks[: len(columns)], exposure[: len(columns)] = _plain_counts(verdict)
         place = columns.index(ad) if ad in columns else rivals
     chances, beliefs = _posterior(clicks, exposure)
-    chance_best, shortfall, rate = _integrals(beliefs, place) @ chances
+    (chance_best, cautious_chance), (shortfall, _), (rate, _) = _integrals(beliefs, place) @ chances.T
+    if chance_best > SURE:
+        chance_best = max(SURE, cautious_chance)
     return Choice(float(chance_best), float(shortfall / rate))
 
 
@@ -96,7 +100,10 @@ class _Beliefs(NamedTuple):
 
 
 def _posterior(clicks: Floats, exposure: Floats) -> tuple[Floats, _Beliefs]:
-    """The chance of each strength that matters, and what it makes of the ads."""
+    """The chance of each strength that matters, and what it makes of the ads.
+
+    The chances have two rows: if the ads are known to differ, and if they may be the same.
+    """
     strengths = np.append(STRENGTHS, SAME_STRENGTH)[:, None]
     odds = np.append(STRENGTH_ODDS, SAME_ODDS / (len(clicks) - 1) ** 2)
     means = np.full_like(strengths, (clicks.sum() + TINY) / (exposure.sum() + TINY))
@@ -113,12 +120,13 @@ def _posterior(clicks: Floats, exposure: Floats) -> tuple[Floats, _Beliefs]:
     # The mean was fitted, which flatters a strong prior. Laplace's method integrates it out.
     precision = (strengths * expected / (strengths + expected)).sum(axis=1) + 1
     evidence = by_ad.sum(axis=1) + clicks.sum() * np.log(means[:, 0]) - np.log(precision) / 2
-    chances = softmax(evidence + np.log(odds))
+    scores = evidence + np.log(odds)
+    chances = softmax([np.append(scores[:-1], -np.inf), scores], axis=1)
 
-    kept = chances > NEGLIGIBLE
+    kept = chances.max(axis=0) > NEGLIGIBLE
     roots = np.cbrt(means * shapes / sizes)
     beliefs = np.exp(by_kind - by_ad), roots * (1 - 1 / (9 * shapes)), roots / (3 * np.sqrt(shapes))
-    return chances[kept] / chances[kept].sum(), _Beliefs(*(each[:, kept] for each in beliefs))
+    return chances[:, kept], _Beliefs(*(each[:, kept] for each in beliefs))
 
 
 def _integrals(beliefs: _Beliefs, ad: int) -> Floats:

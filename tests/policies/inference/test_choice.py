@@ -30,7 +30,7 @@ COUNTS = [
 
 @pytest.mark.parametrize(("shown", "clicks"), COUNTS)
 def test_the_ads_chances_add_up_to_one(shown, clicks):
-    assert sum(each.chance_best for each in choices(shown, clicks)) == pytest.approx(1, abs=0.05)
+    assert sum(each.chance_best for each in choices(shown, clicks)) == pytest.approx(1, abs=0.08)
 
 
 @pytest.mark.parametrize(("shown", "clicks"), [([10**6] * 4, [60, 52, 50, 31]), ([10**5, 10**8], [14, 10_000])])
@@ -50,7 +50,7 @@ def test_the_sums_over_the_grid_agree_with_drawing(shown, clicks, monkeypatch):
 @pytest.mark.parametrize("ads", [2, 7, 300])
 def test_ads_with_the_same_counts_have_the_same_chance(ads):
     verdict = verdict_of([8000] * ads, [100] * ads)
-    assert choice.choose(verdict, 0, ads - 1).chance_best == pytest.approx(1 / ads, abs=0.003)
+    assert choice.choose(verdict, 0, ads - 1).chance_best == pytest.approx(1 / ads, abs=0.005)
 
 
 def test_with_nothing_to_go_by_every_ad_has_the_same_chance():
