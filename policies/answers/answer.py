@@ -101,7 +101,8 @@ def answer(
         finding = by_segment
     if mismatches and timeline.calendar:
         finding = with_wrong_splits(finding, ads, mismatches, timeline.calendar.days.zone, span)
-    finding = replace(finding, more_to_come=not future.is_over(question.now_ms(timeline)))
+    if future.is_over(question.now_ms(timeline)):
+        finding = finding.after_the_end()
 
     of_clicks = (
         _Study.of(timeline, sample, question._replace(reward=clicks.REWARD)) if reward.needs_conversions else study

@@ -116,6 +116,13 @@ class Finding:
         """For when the counts may mislead, however long one waits."""
         return replace(self.withheld().without_chance(), waits_for=None, only_waits=False, settles_on=None)
 
+    def after_the_end(self) -> Self:
+        """Clicks and orders may still come, but no further week will."""
+        finding = replace(self, more_to_come=False)
+        return (
+            replace(finding, waits_for=None, only_waits=False, settles_on=None) if self.waits_for == "week" else finding
+        )
+
     def in_units(self, unit: float) -> Self:
         """Takes the reward that one of the clicks which it was worked out from stands for."""
         rates = self.compared_rates

@@ -190,7 +190,7 @@ class _Trial:
         question, end_ms = self._question, start_ms + WEEK_MS
         settled_ms = end_ms + int(question.waits_ms(self._timeline).max())
         stops_ms = min(question.future.end_ms, (question.span or Span()).end_ms)
-        is_too_late = settled_ms < question.now_ms(self._timeline) or stops_ms < end_ms or question.future.has_ended
+        is_too_late = settled_ms < question.now_ms(self._timeline) or stops_ms < end_ms
         return None if is_too_late else self._day(settled_ms)
 
     def _with_days(self, finding: Finding, strata: Strata, verdict: Verdict) -> Finding:

@@ -73,7 +73,7 @@ def too_early(finding: Finding) -> bool:
 def _awaited(finding: Finding) -> str:
     """What a verdict that only waits is waiting for."""
     if finding.waits_for == "week":
-        return "it has not led for a whole week" if finding.more_to_come else "it took the lead too close to the end"
+        return "it has not led for a whole week"
     return "orders and refunds may still come" if finding.waits_for == "orders" else "some ads' clicks may come later"
 
 

@@ -6,14 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from policies.answers.answer import answer
 from policies.answers.choice_wording import chance_text, loss_text
+from policies.answers.future import Future
 from policies.answers.wording import verdict_in_words
+from policies.counts.zone import DAY_MS
 from policies.serving.registry import POLICIES
+from producer_sim.worlds.arena import World
 from tests.policies.answers.test_agreement import both, counts, of_campaign, of_file
 from tests.support.data import DATA
 from tests.support.needs import unavailable
 from tests.support.seeds import seeds
 from tests.worlds import choices, weeks
+from tests.worlds.trials import Audience, looks
 
 
 @both
@@ -66,6 +71,20 @@ def test_a_silent_leader_gets_no_chance():
     assert "no chance of being the best is given" in verdict_in_words(finding)
 
 
+@pytest.mark.parametrize(
+    ("end_day", "waits_for", "has_a_day"), [(40, "week", True), (25, "week", False), (23, None, False)]
+)
+def test_a_new_leader_is_promised_no_week_that_the_campaign_will_not_have(end_day, waits_for, has_a_day):
+    world = weeks.Weeks(lambda hour, _: np.array([0.02, 0.03 if hour < 480 else 0.01]), 23, 100_000, 4, 999)
+    run = weeks.Run(world, "uniform", 0)
+    list(run.play())
+    future = Future(weeks.MONDAY_MS + end_day * DAY_MS, has_ended=end_day == 23)
+    finding = answer(run.ads, run.history.timeline(slice(None)), np.ones(2, np.bool_), None, {}, future=future).finding
+    assert (finding.leader, finding.waits_for, bool(finding.settles_on)) == ("0", waits_for, has_a_day)
+    assert 0.8 < finding.chance_best < 0.95
+    assert ("whole week" in verdict_in_words(finding)) == bool(waits_for)
+
+
 def test_a_lead_that_refunds_will_undo_is_not_trusted():
     run = weeks.Run(replace(weeks.WORLDS["late refunds"], days=3), "uniform", 0)
     list(run.play())
@@ -99,9 +118,16 @@ def test_one_of_two_equal_ads_is_seldom_given_95_percent(policy, batch, rise):
 
 
 @pytest.mark.statistical
+def test_nor_when_a_few_people_make_most_of_the_clicks():
+    world = World(np.full((20, 2), 0.05), 2000)
+    ends = [list(looks(world, "uniform", each, audience=Audience(people=2000)))[-1] for each in seeds(60)]
+    assert sum(look.finding().chance_best >= choices.SURE for look in ends) <= 6
+
+
+@pytest.mark.statistical
 @pytest.mark.parametrize("runs", [2, pytest.param(20, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", ["daily cycle", "revenue", "slow orders", "late refunds"])
 def test_nor_over_weeks(name, runs):
-    looks = np.array([choices.sure_looks(choices.EQUAL_WORLDS[name], "adaptive", each) for each in seeds(runs)])
-    assert looks[:, -1].sum() <= 1 + runs // 10
-    assert looks.mean() <= 0.05 + 1 / runs
+    sure = np.array([choices.sure_looks(choices.EQUAL_WORLDS[name], "adaptive", each) for each in seeds(runs)])
+    assert sure[:, -1].sum() <= 1 + runs // 10
+    assert sure.mean() <= 0.05 + 1 / runs
