@@ -10,7 +10,7 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 from markupsafe import Markup
 
 from consumer.pages import formats, links
-from policies.answers.choice_wording import chance_text, loss_text
+from policies.answers.choice_wording import chance_text
 
 
 def environment(*own: BaseLoader) -> Environment:
@@ -27,7 +27,7 @@ def environment(*own: BaseLoader) -> Environment:
     templates.globals.update(
         fmt=formats, url=links.url, campaign_url=links.campaign_url, asset=_asset, policy=content_policy, live=None
     )
-    templates.globals.update(chance_text=chance_text, loss_text=loss_text)
+    templates.globals.update(chance_text=chance_text)
     return templates
 
 

@@ -51,5 +51,5 @@ def sentence(finding: Finding) -> str:
 
 def reasons(finding: Finding, proving: bool, of_range: bool, zone: Zone) -> str:
     """The full verdict, less what the page's heading says. A range has no forecast, and not for want of events."""
-    left_out = {Role.HEADLINE, Role.FIGURES, Role.NO_FORECAST} if of_range else {Role.HEADLINE, Role.FIGURES}
+    left_out = {Role.HEADLINE, Role.NO_FORECAST} if of_range else {Role.HEADLINE}
     return " ".join(each.text for each in verdict_sentences(finding, proving, zone=zone) if each.role not in left_out)

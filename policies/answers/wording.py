@@ -20,8 +20,8 @@ MOST_NAMES = 6
 OUT_OF_REACH: dict[Obstacle, str] = {
     "end": "At its present traffic, the campaign will probably end before this is settled.",
     "caps": "The ads' caps probably leave too few impressions to settle it.",
-    "pace": "At its present traffic, settling it would take months or more.",
-    "size": "Settling it would take many times the impressions so far.",
+    "pace": "At its present traffic, it would take months or more to settle it.",
+    "size": "It would take many times the impressions so far to settle it.",
 }
 NO_CHANCE = "So no chance of being the best is given."
 HOW = {
@@ -35,7 +35,6 @@ class Role(Enum):
     HEADLINE = auto()  # It only says who won or leads, which a page has in its heading.
     REASON = auto()
     NO_FORECAST = auto()  # It stands in for the number of impressions that would settle the verdict.
-    FIGURES = auto()  # The chance and the loss of a settled verdict, which a page has among its figures.
 
 
 class Sentence(NamedTuple):
@@ -201,7 +200,7 @@ def _outcome(finding: Finding, proving: bool, lift: Sentence, zone: Zone) -> Ite
         if finding.runner_up not in finding.never_beside:
             yield lift
     if finding.verdict != "open" and (figures := figures_in_words(finding)):
-        yield Sentence(figures, Role.FIGURES)
+        yield Sentence(figures)
     if finding.beaten and finding.verdict != "winner":
         yield Sentence(f"{leader} has already beaten {_listed(finding.beaten)}.")
     if finding.verdict == "open" and leader is not None:
