@@ -15,7 +15,7 @@ from policies.inference.verdict import Verdict
 PLACES = 6
 SUREST = 0.9999  # No counts make it certain.
 STEADY_TRUST = 0.5  # That rates which were not seen to move within an hour did not.
-TURNS_SHARE = 0.2  # Ads took turns if their strata hold less than this of the evidence that their hours do.
+TURNS_SHARE = 0.02  # Ads took turns if their strata hold less than this of the evidence that their hours do.
 
 
 class Chance(NamedTuple):
@@ -33,9 +33,9 @@ def chance_in(verdict: Verdict | None, ad: int, rivals: int) -> Chance:
 
 
 def chance_over_time(verdict: Verdict | None, strata: Strata, ad: int, rivals: int) -> Chance:
-    """From a verdict on these strata, and from their hours if they are shorter than that."""
+    """From a verdict on these strata. If they are shorter than hours and leave it open, the hours count as well."""
     by_stratum = chance_in(verdict, ad, rivals)
-    if not verdict:
+    if not verdict or verdict.outcome != "open":
         return by_stratum
     used = slice(verdict.since, None)
     hours = by_hour(Observations.of(strata.timeline).strata(used), strata.starts_ms[used])
