@@ -2,7 +2,6 @@
 
 import math
 
-from consumer.results.allowances import Hold
 from consumer.results.report import CampaignReport, LimitsUsed
 from policies.answers.future import Cap, Future
 
@@ -11,8 +10,7 @@ def future_of(campaign: CampaignReport) -> Future:
     caps = {ad: _cap(row.limits) for ad, row in campaign.ads.items() if row.limits}
     if campaign.ends is None:
         return Future(caps=caps)
-    has_ended = {row.not_shown for row in campaign.ads.values()} - {Hold.PAUSED} == {Hold.ENDED}
-    return Future(round(1000 * campaign.ends.timestamp()), has_ended, caps)
+    return Future(round(1000 * campaign.ends.timestamp()), campaign.end is not None, caps)
 
 
 def _cap(limits: LimitsUsed) -> Cap:

@@ -1,6 +1,6 @@
 """A connection to Kafka that stays open between requests, and that knows how long Kafka has been silent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, cast
 
@@ -84,6 +84,10 @@ class _LentWriter:
     def send(self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None) -> None:
         self._all_confirmed = False
         self._writer.send(topic, value, key, partition)
+
+    def send_all(self, topic: str, values: Sequence[bytes]) -> None:
+        self._all_confirmed = False
+        self._writer.send_all(topic, values)
 
     def flush(self) -> dict[Partition, int]:
         offsets = self._writer.flush()
