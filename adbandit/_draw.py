@@ -19,6 +19,7 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest as xxh3
 
+from adbandit._control import ControlHoldout
 from adbandit._rule import NOTHING, Rule, Weights
 
 HOLDOUT_SEED, VISITOR_SEED = 1, 2  # Neither may depend on the hash that ranks a key's ads.
@@ -32,7 +33,7 @@ class Choice:
 
     ad: str
     probability: float  # With which this call chose it, in the holdout or not.
-    holdout: bool = False  # Whether it was drawn from the even split that the gain is measured against.
+    holdout: bool = False  # Whether the holdout chose it: as the control, or else from an even split.
     campaign: str | None = None
     _key: bytes | None = field(default=None, repr=False, compare=False)
     slot: int | None = None  # Its place on a page, from 1.
@@ -55,12 +56,19 @@ class Menu:
     _lists: "tuple[frozenset[str], dict[tuple[str, ...], Menu]] | None" = None  # Its ads, and the menus among them.
 
     def __init__(
-        self, campaign: str, rule: Rule, holdout: float, ads: tuple[str, ...], weights: Weights | None = None
+        self,
+        campaign: str,
+        rule: Rule,
+        holdout: float,
+        ads: tuple[str, ...],
+        weights: Weights | None = None,
+        control: ControlHoldout | None = None,
     ) -> None:
-        """Without `weights`, they follow from the rule."""
+        """`holdout` is the share that is split evenly. The `weights` are those outside it, by default the rule's."""
         self.campaign, self.rule, self.holdout = campaign, rule, holdout
         self.ads = ads
-        self.weights = weights or rule.weights(ads)
+        self.control = control if control and control.ad in ads else None  # Where it cannot be shown, none is held out.
+        self.weights = weights or (self.control.rule_outside(rule) if self.control else rule).weights(ads)
         self._total = sum(weights.values()) if weights else 1.0
 
     def among(self, eligible: Iterable[str | int]) -> "Menu":
@@ -73,7 +81,7 @@ class Menu:
             if len(known.intersection(listed)) < len(listed):
                 ads = tuple({ad: None for ad in listed if ad in known})
             is_whole = len(ads) == len(known)
-            menu = Menu(self.campaign, self.rule, self.holdout, ads, self.weights if is_whole else None)
+            menu = Menu(self.campaign, self.rule, self.holdout, ads, self.weights if is_whole else None, self.control)
             menu.is_narrowed = not is_whole or len(ads) <= LONGEST_KEPT_LIST
             if len(menus) < MOST_LISTS and len(listed) <= LONGEST_KEPT_LIST:
                 menus[listed] = menu
@@ -83,7 +91,9 @@ class Menu:
         if not self.ads:
             return None
         text, holdout = None if key is None else self._text_of(key), self.holdout
-        held_out = holdout > 0 and self._holds_out(text)
+        if self.control:
+            return self._one_with_control(self.control, text)
+        held_out = holdout > 0 and _holds_out(text, holdout)
         ad = (self._evenly() if held_out else self)._draw(text)
         if ad == NOTHING:
             return None
@@ -93,10 +103,20 @@ class Menu:
             probability = (1 - holdout) * probability + holdout * even
         return Choice(ad, probability, held_out, self.campaign, text)
 
+    def _one_with_control(self, control: ControlHoldout, text: bytes | None) -> Choice | None:
+        held_out = _holds_out(text, control.share)
+        ad = control.ad if held_out else self._draw(text)
+        if ad == NOTHING:
+            return None
+        return Choice(ad, control.overall(ad, self.weights[ad] / self._total), held_out, self.campaign, text)
+
     def many(self, count: int, key: str | int | None) -> list[Choice]:
         text = self._text_of(key)
-        held_out = self.holdout > 0 and self._holds_out(text)
-        slots = self._slots(getrandbits(64) if text is None else xxh3(text), held_out)
+        seed = getrandbits(64) if text is None else xxh3(text)
+        if self.control:
+            return self._many_with_control(self.control, count, text, seed)
+        held_out = self.holdout > 0 and _holds_out(text, self.holdout)
+        slots = self._slots(seed, held_out)
         page, evenly = [], self.holdout  # The chance that the page is in the holdout, given its ads so far.
         for slot, (ad, weighted, even) in zip(range(1, count + 1), slots, strict=False):
             probability = (1 - evenly) * weighted + evenly * even
@@ -104,14 +124,30 @@ class Menu:
             evenly = evenly and evenly * even / probability
         return page
 
-    def _slots(self, seed: int, held_out: bool) -> Iterator[tuple[str, float, float]]:
-        """Each slot's ad, with its chance of that slot outside the holdout and within it."""
+    def _many_with_control(self, control: ControlHoldout, count: int, text: bytes | None, seed: int) -> list[Choice]:
+        """The holdout decides only the first slot. The page then goes on as any does that starts with the control."""
+        held_out = _holds_out(text, control.share)
+        slots = self._slots(seed, held_out=False, first=control.ad if held_out else None)
+        page = [
+            Choice(ad, chance, False, self.campaign, text, slot)
+            for slot, (ad, chance, _) in zip(range(1, count + 1), slots, strict=False)
+        ]
+        if page:
+            page[0].probability = control.overall(page[0].ad, page[0].probability)
+            page[0].holdout = held_out
+        return page
+
+    def _slots(self, seed: int, held_out: bool, first: str | None = None) -> Iterator[tuple[str, float, float]]:
+        """Each slot's ad, with its chance of that slot outside an even holdout and within it."""
         ads, rule, weights = self.ads, self.rule, self.weights
         clocks = {ad: -log2(xxh3(ad.encode(), seed) * STEP + LEAST) for ad in (*ads, NOTHING)}
         while ads:
             evens = rule.even_weights(ads) if self.holdout else weights
             speeds = evens if held_out else weights
-            race = sorted([(clocks[ad] / speed, ad) for ad, speed in speeds.items() if speed])
+            race = sorted([(clocks[ad] / speed, ad) for ad, speed in speeds.items() if speed and ad != first])
+            if first is not None:
+                race.insert(0, (0.0, first))
+                first = None
             total = left = sum(weights.values())
             even_left = 1.0
             for elapsed, ad in race:  # noqa: B007
@@ -147,5 +183,6 @@ class Menu:
     def _text_of(self, key: str | int | None) -> bytes | None:
         return f"{self.campaign}\0{key}".encode("utf-8", "surrogatepass") if key or key == 0 else None
 
-    def _holds_out(self, text: bytes | None) -> bool:
-        return (random() if text is None else (xxh3(text, HOLDOUT_SEED) >> 11) / 2**53) < self.holdout
+
+def _holds_out(text: bytes | None, share: float) -> bool:
+    return (random() if text is None else (xxh3(text, HOLDOUT_SEED) >> 11) / 2**53) < share

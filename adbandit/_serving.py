@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from adbandit._context import Segments, Values
+from adbandit._control import ControlHoldout
 from adbandit._draw import Menu
 from adbandit._rule import NOTHING, read_rule, require_shares
 
@@ -37,6 +38,9 @@ class Serving:
         require_shares([self._holdout])
         if min(self._weights.values(), default=0) < 0 or not sum(self._weights.values()) < math.inf:
             raise ValueError
+        self._control = ControlHoldout.read(message["control"]) if message.get("control") else None
+        if self._control:
+            self._holdout, self._weights = 0, self._control.taken_from(self._weights)
         self.rule = read_rule(published, self.ads, self._weights)
         context = message.get("context") or published.get("context")
         self._segments = Segments(context, self.rule) if context else None
@@ -61,7 +65,7 @@ class Serving:
             rule = self._segments.rule_for(values)
             if rule is None:
                 return stretch.overall
-            menu = Menu(self.campaign, rule, self._holdout, stretch.overall.ads)
+            menu = Menu(self.campaign, rule, self._holdout, stretch.overall.ads, control=self._control)
             if len(stretch.by_segment) < MOST_SEGMENTS:
                 stretch.by_segment[values] = menu
         return menu
@@ -74,7 +78,8 @@ class Serving:
         if self._has_dates:
             ads = [ad for ad in ads if holds(self._dates.get(ad, ALWAYS))] if holds(self._campaign_dates) else []
         as_published = not self.rule.caps and self._weights.keys() == set(ads) and any(self._weights.values())
-        menu = Menu(self.campaign, self.rule, self._holdout, tuple(ads), self._weights if as_published else None)
+        weights = self._weights if as_published else None
+        menu = Menu(self.campaign, self.rule, self._holdout, tuple(ads), weights, self._control)
         following = bisect_right(self._moments, now_ms)
         return Stretch(self._moments[following - 1], self._moments[following], menu, {})
 

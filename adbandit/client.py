@@ -59,8 +59,9 @@ class Client:
         """Draws an ad, or returns None if there is nothing to show or it is not `ready`. It never waits for Kafka.
 
         A `key` keeps its ad unless a change of the weights needs it to move. With `eligible`, only those ads
-        are drawn, and the share of the others goes to the likely best of them. A campaign's holdout is drawn evenly,
-        and a key is always in it or always out of it. `context` has the visitor's value of each feature.
+        are drawn, and the share of the others goes to the likely best of them. A campaign's holdout is shown its
+        control, or else drawn evenly, and a key is always in it or always out of it. `context` has the visitor's value
+        of each feature.
         """
         menu = self._menu(campaign, eligible, context)
         if menu is None or (choice := menu.one(key)) is None:

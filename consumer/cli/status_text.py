@@ -7,8 +7,9 @@ from consumer.admin.status.undeclared import Undeclared
 from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import some_of
 from consumer.learner.campaigns.imports import INCOMPLETE
-from consumer.results.ads_table import ads_table, dates_text, limits_table, orders_table
+from consumer.results.ads_table import ads_table, dates_text, lifts_table, limits_table, orders_table
 from consumer.results.result import Result
+from policies.answers.control_wording import lift_in_words
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import (
     context_in_words,
@@ -165,6 +166,9 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
     if answers.unheard:
         say(unheard_in_words(answers.unheard))
     order_headers, order_rows = orders_table(campaign)
+    if answers.lifts and len(answers.lifts.by_ad) > 1:
+        say("")
+        print_table(*lifts_table(campaign, answers.lifts))
     if order_rows:
         say("")
         print_table(order_headers, order_rows)
@@ -175,7 +179,9 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
         say("The weights are for visitors in no known segment.")
     if not result.answers_fault:
         say(verdict_in_words(answers.finding, proving=campaign.policy.seeks_verdict, zone=campaign.zone))
-        say(gain_in_words(answers.gain, campaign.reward, answers.why_no_gain))
+        if answers.lifts:
+            say(lift_in_words(answers.lifts, answers.finding))
+        say(gain_in_words(answers.gain, campaign.reward, answers.why_no_gain, campaign.control))
     if text := context_in_words(answers.context):
         say(text)
     if troubles:

@@ -21,7 +21,7 @@ from consumer.results.after_view import Sold, total_sold
 from consumer.results.breakdown import By, undated_impressions
 from consumer.results.counted import Counted, total
 from consumer.results.holdout import holdout_groups
-from policies.answers import wording
+from policies.answers import control_wording, wording
 from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.rewards import clicks
 
@@ -45,6 +45,7 @@ class CampaignView:
         self.subject, self.span, self.name = subject, span, subject.case.name
         self.result = result = subject.case.result(*span)
         self.campaign, self.finding, self.gain = result.campaign, result.answers.finding, result.answers.gain
+        self.lifts = result.answers.lifts
         self.ads = ad_rows(subject.case, result)
         self.total = total(row.counts for row in self.ads)
         self.panels = Panels(subject.case, span, by, self.finding.leader)
@@ -75,6 +76,7 @@ class CampaignView:
             page=Page.of(self.ads, page),
             presets=presets(formats.day_of(now_ms, self.campaign.zone)),
             wording=wording,
+            control_wording=control_wording,
             verdicts=verdicts,
             outcomes=OUTCOMES,
             least_impressions=LEAST_IMPRESSIONS,

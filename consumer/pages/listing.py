@@ -24,13 +24,15 @@ class Brief(NamedTuple):
     reward: Reward = DEFAULT_REWARD
     currency: str | None = None
     faults: tuple[str, ...] = ()
+    control: str | None = None  # What the gain is against, if not an even split.
 
     @classmethod
     def of(cls, result: Result) -> "Brief":
         finding, gain, campaign = result.answers.finding, result.answers.gain, result.campaign
         leader = None if too_early(finding) else finding.leader
         badge = verdicts.FAILED if result.answers_fault else verdicts.badge(finding)
-        return cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
+        estimate, faults = gain and gain.estimate, tuple(result.faults)
+        return cls(badge, leader, estimate, campaign.reward, campaign.currency, faults, control=campaign.control)
 
 
 class Listed(NamedTuple):

@@ -19,6 +19,7 @@ HEADERS = {
     By.DAY: ["day", "ad", *Counted._fields, "currency"],
     By.HOUR: ["day", "hour", "hour_utc", "ad", *Counted._fields, "currency", "share", "reward", "reward_rate"],
 }
+LIFT = ["control", "lift_over_control", "lift_over_control_low", "lift_over_control_high"]
 AFTER_VIEW = [f"{name}_after_view" for name in Sold._fields]  # They come last, and only if a campaign has that part.
 
 
@@ -66,11 +67,15 @@ def by_ad(case: Case, span: Span) -> bytes:
 
     def cells(row: AdRow) -> list[object]:
         answer = [campaign.reward.name, *(row.rate or [None] * 3), row.weight, row.standing, row.state]
+        if campaign.control is not None:
+            answer += [campaign.control, *(row.lift or [None] * 3)]
         return [row.name, *row.counts, campaign.currency, *answer, *_after_view_cells(case, row.after_view)]
 
     rates = ["reward", "reward_rate", "reward_low", "reward_high"]
-    headers = ["ad", *Counted._fields, "currency", *rates, "weight", "standing", "state", *_after_view_headers(case)]
-    return _sheet(headers, map(cells, ad_rows(case, case.result(*span))))
+    headers = ["ad", *Counted._fields, "currency", *rates, "weight", "standing", "state"]
+    if campaign.control is not None:
+        headers += LIFT
+    return _sheet([*headers, *_after_view_headers(case)], map(cells, ad_rows(case, case.result(*span))))
 
 
 def by_campaign(rows: Iterable[ListRow]) -> bytes:
@@ -83,10 +88,10 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
             *(brief.gain or [None] * 3),
         ]
         counts = [own.impressions, own.clicks, own.conversions, own.revenue]
-        return [own.name, *counts, brief.currency, *answer, " ".join([*own.troubles, *brief.faults])]
+        return [own.name, *counts, brief.currency, *answer, " ".join([*own.troubles, *brief.faults]), brief.control]
 
     answer = ["verdict", "leader", "gain_in", "gain", "gain_low", "gain_high"]
-    return _sheet(["campaign", *Counted._fields, "currency", *answer, "attention"], map(cells, rows))
+    return _sheet(["campaign", *Counted._fields, "currency", *answer, "attention", "control"], map(cells, rows))
 
 
 def _sheet(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -7,6 +7,7 @@ from consumer.results.after_view import Sold
 from consumer.results.counted import Counted
 from consumer.results.result import Case, Result
 from policies.answers.answer import Rate
+from policies.answers.lift import Lift
 from policies.answers.wording import too_early
 
 FEW_ADS = 12
@@ -20,6 +21,7 @@ class AdRow(NamedTuple):
     standing: str
     state: str  # Why it is not being shown, if it is not.
     after_view: Sold | None  # As in `AdTotals`.
+    lift: Lift | None  # Over the control.
 
 
 def ad_rows(case: Case, result: Result) -> list[AdRow]:
@@ -39,6 +41,7 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
             standings.get(ad, ""),
             "removed" if ad not in now else HOLDS[hold] if (hold := now[ad].not_shown) else "",
             after_view.get(ad),
+            result.answers.lifts.by_ad.get(ad) if result.answers.lifts else None,
         )
         for ad, own in counts.items()
     ]

@@ -7,6 +7,8 @@ from consumer.results.allowances import Hold
 from consumer.results.apart import Apart
 from consumer.results.report import CampaignReport
 from policies.answers.answer import Answers
+from policies.answers.control_wording import lift_cells
+from policies.answers.lift import Lifts
 from policies.answers.wording import decimals
 
 HOLDS = {
@@ -43,6 +45,12 @@ def ads_table(campaign: CampaignReport, answers: Answers, apart: Apart) -> tuple
             ]
         )
     return ["ad", "impressions", "clicks", *sales, campaign.reward.rate_column, "95% interval", "weight"], rows
+
+
+def lifts_table(campaign: CampaignReport, lifts: Lifts) -> tuple[list[str], list[list[str]]]:
+    cells = {ad: lift_cells(lifts, ad) for ad in campaign.ads if ad != lifts.control}
+    rows = [[ad, lift, interval or "-"] for ad, (lift, interval) in cells.items()]
+    return [f"against {lifts.control}", "lift", "95% interval"], rows
 
 
 def orders_table(campaign: CampaignReport) -> tuple[list[str], list[list[str]]]:

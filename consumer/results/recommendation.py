@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adbandit._control import ControlHoldout
 from adbandit._rule import NOTHING, read_rule
+from consumer.config.campaigns_file import CampaignSpec
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.counts.totals import ShardCounts
 from consumer.results.allowances import Allowances, Hold, Moment
@@ -31,6 +33,7 @@ class Split(NamedTuple):
     context: dict[str, Any] | None = None  # For segments, while a feature matters.
     filled: float = 1  # The share of the traffic for which caps leave an ad. The weights divide that.
     lease_ends_ms: dict[str, int] = {}
+    control: ControlHoldout | None = None  # The weights include its share.
 
 
 class Decision(NamedTuple):
@@ -39,7 +42,7 @@ class Decision(NamedTuple):
     policy: str
     impressions: int
     clicks: int
-    holdout: float
+    holdout: float  # The share that is split evenly.
     allowances: Allowances | None = None  # None if the campaign has no dates and no caps.
     fault: Exception | None = None  # Why `policy` is not the campaign's own.
 
@@ -51,7 +54,9 @@ class Decision(NamedTuple):
         weights, rule, context, *_ = self.split
         message: dict[str, Any] = {"ad": self.ad, "weights": weights, "policy": self.policy}
         message |= {"impressions": self.impressions, "clicks": self.clicks, "holdout": self.holdout}
-        return message | {key: part for key, part in (("rule", rule), ("context", context)) if part}
+        control = self.split.control and self.split.control.published()
+        parts = {"control": control, "rule": rule, "context": context}
+        return message | {key: part for key, part in parts.items() if part}
 
 
 def decide(
@@ -67,34 +72,55 @@ def decide(
         advice = advice_for(counts.evidence(campaign, ads), policy, reward)
         require_finite(advice.weights, f"{policy.name}'s weight")
         floors = np.array(spec.floors(ads), float)
-        split = _within_limits(advice, ads, floors, allowances) if allowances else _unlimited(advice, ads, floors)
+        control = _control_holdout(spec, ads, allowances)
+        if allowances:
+            split = _within_limits(advice, ads, floors, control, allowances)
+        else:
+            split = _unlimited(advice, ads, floors, control)
         if advice.departures:
             taken_bytes = published.size_of(split.rule) if allowances else 0
             split = _with_context(split, published.context(advice, ads, floors, counts.features(campaign), taken_bytes))
     if split.weights:
         weights = np.array(list(split.weights.values()))
         drawn = list(split.weights)[recommend(weights, campaign.seed, impressions, clicks)]
-    return Decision(drawn, split, policy.name, impressions, clicks, spec.holdout, allowances)
+    even_holdout = spec.holdout if spec.control is None else 0.0
+    return Decision(drawn, split, policy.name, impressions, clicks, even_holdout, allowances)
 
 
-def _unlimited(advice: Advice, ads: list[str], floors: Floats) -> Split:
-    weights = with_floors(advice.weights, floors)
+def _control_holdout(spec: CampaignSpec, ads: list[str], allowances: Allowances | None) -> ControlHoldout | None:
+    """There is none while the control may not be shown, and it is no larger than the control's cap."""
+    if spec.control is None or not spec.holdout or spec.control not in ads:
+        return None
+    caps = allowances.max_weights([spec.control]) if allowances else {}
+    return ControlHoldout(spec.control, min(spec.holdout, caps.get(spec.control, 1)))
+
+
+def _unlimited(advice: Advice, ads: list[str], floors: Floats, control: ControlHoldout | None) -> Split:
+    weights = dict(zip(ads, with_floors(advice.weights, floors).tolist(), strict=True))
     rule = published.rule(advice, ads, floors, with_shares=bool(floors.any()))
-    return Split(dict(zip(ads, weights.tolist(), strict=True)), rule)
+    return Split(control.added_to(weights) if control else weights, rule, control=control)
 
 
-def _within_limits(advice: Advice, ads: list[str], floors: Floats, allowances: Allowances) -> Split:
+def _within_limits(
+    advice: Advice, ads: list[str], floors: Floats, control: ControlHoldout | None, allowances: Allowances
+) -> Split:
     """The weights are what the client's own rule gives for a visitor who may see every ad now."""
     later = {ad for ad in ads if allowances.hold(ad) == Hold.NOT_STARTED}
     if later or allowances.max_weights(ads):
         rule = published.rule(advice, ads, floors, with_shares=True)
         now = [ad for ad in ads if ad not in later]
-        shares = read_rule(rule | allowances.published(ads, {}), sorted(ads), {}).weights(now)
+        as_read = read_rule(rule | allowances.published(ads, {}), sorted(ads), {})
+        if control and control.ad in now:
+            shares = control.added_to(control.rule_outside(as_read).weights(now))
+        else:
+            shares = as_read.weights(now)
         filled = sum(shares[ad] for ad in now) if NOTHING in shares else 1
-        split = Split({ad: round(shares[ad] / filled, 9) for ad in now}, rule, filled=filled)
+        split = Split({ad: round(shares[ad] / filled, 9) for ad in now}, rule, filled=filled, control=control)
     else:
-        split = _unlimited(advice, ads, floors)
+        split = _unlimited(advice, ads, floors, control)
     shown = {ad: split.filled * split.weights[ad] if ad in split.weights else 1 / len(ads) for ad in ads}
+    if control and control.ad in later:
+        shown[control.ad] = control.overall(control.ad, shown[control.ad])
     lease_ends_ms = allowances.lease_ends_ms(shown)
     rule = (split.rule or {}) | allowances.published(ads, lease_ends_ms) | ({"later": sorted(later)} if later else {})
     return split._replace(rule=rule, lease_ends_ms=lease_ends_ms)

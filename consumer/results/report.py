@@ -74,6 +74,7 @@ class CampaignReport:
     ends: datetime | None
     quiet_until_ms: int  # As from the function of that name.
     after_view: dict[str, Sold] | None = None  # As from `after_view_by_ad`, and for all time.
+    control: str | None = None
 
     @property
     def with_views(self) -> bool:
@@ -182,6 +183,7 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
         *dates,
         quiet_until_ms(shard, campaign, shard.watermarks.complete_until()),
         after_view,
+        control=spec.control,
     )
 
 

@@ -46,7 +46,7 @@ COUNTERS = {
 GAUGES = {
     "click_rate": ("An ad's estimated clicks per impression, over its whole life.", AD),
     "weight": ("The share of traffic that the latest recommendation gives an ad.", AD),
-    "clicks_gained": ("Estimated clicks gained over an even split.", ("campaign",)),
+    "clicks_gained": ("Estimated clicks gained over the control, or else over an even split.", ("campaign",)),
     "clicks_gained_low": ("The lower end of its interval.", ("campaign",)),
     "clicks_gained_high": ("The upper end of its interval.", ("campaign",)),
     "revenue": ("The value of an ad's conversions, less refunds.", AD),

@@ -10,6 +10,8 @@ import numpy as np
 from policies.answers.estimate import Estimate
 from policies.answers.finding import Finding, SilentHours
 from policies.answers.gain import Gain, NoGain, gain
+from policies.answers.holdout_sample import Control, with_holdout_of
+from policies.answers.lift import Lifts, lifts_over
 from policies.answers.over_time import find_for_campaign
 from policies.answers.question import Question
 from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
@@ -54,6 +56,7 @@ class Answers:
     why_no_gain: NoGain | None = None
     # By ad, the impressions that its rate leaves out, since no conversions were being reported at the time.
     unheard: dict[str, int] = field(default_factory=dict)
+    lifts: Lifts | None = None  # Over the control, if there is one. The gain is then against always showing it.
 
     @classmethod
     def none(cls, reward: Reward) -> "Answers":
@@ -77,8 +80,16 @@ def answer(
     span: Span | None = None,
     quiet_until_ms: int = 0,
     mismatches: Sequence[Mismatch] = (),
+    control: str | None = None,
+    holdout: float = 0,
 ) -> Answers:
-    """For a span of days, every ad that ran in it is judged, and the segments stay those of the whole life."""
+    """For a span of days, every ad that ran in it is judged, and the segments stay those of the whole life.
+
+    `control` must be one of the ads. `holdout` is the share of the traffic that is meant to be held out for it.
+    """
+    against = None if control is None else Control(ads.index(control), holdout)
+    if against:
+        timeline = with_holdout_of(timeline, against.place)
     has_refunds = bool(timeline.funnel and timeline.funnel.has_refunds)
     question = Question(reward, span, quiet_until_ms, wear_misleads(timeline, span), has_refunds)
     sample = totals_within(timeline, span)
@@ -102,8 +113,9 @@ def answer(
     of_clicks = (
         _Study.of(timeline, sample, question._replace(reward=clicks.REWARD)) if reward.needs_conversions else study
     )
-    gained, rates = study.gain(running), study.rates()
-    clicks_gained, click_rates = (gained, rates) if of_clicks is study else (of_clicks.gain(running), of_clicks.rates())
+    gained, rates = study.gain(running, against), study.rates()
+    clicks_gained = gained if of_clicks is study else of_clicks.gain(running, against)
+    click_rates = rates if of_clicks is study else of_clicks.rates()
     if finding.wrong_split_now:
         gained = clicks_gained = "split"
     unheard = np.rint(of_clicks.shown - study.shown).astype(np.int64).tolist()
@@ -116,6 +128,7 @@ def answer(
         context=context,
         why_no_gain=None if isinstance(gained, Gain) else gained,
         unheard={ad: count for ad, count in zip(ads, unheard, strict=True) if count},
+        lifts=None if control is None else lifts_over(control, ads, study.fair, question, finding),
     )
 
 
@@ -146,8 +159,9 @@ class _Study(NamedTuple):
             question, plain, audience.timeline if audience else among_eligible(plain), unit, audience, shown, net
         )
 
-    def gain(self, running: Flags) -> Gain | NoGain:
-        found = gain(self.plain, running, self.fair, self.audience.earned() if self.audience else None, self.question)
+    def gain(self, running: Flags, control: Control | None) -> Gain | NoGain:
+        earned = self.audience.earned() if self.audience else None
+        found = gain(self.plain, running, self.fair, earned, self.question, control)
         if not isinstance(found, Gain):
             return found
         return found._replace(estimate=Estimate(*(self.unit * each for each in found.estimate)))

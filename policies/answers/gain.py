@@ -1,4 +1,7 @@
-"""The clicks gained over an even split of the same impressions between the ads that were running and eligible.
+"""The clicks gained over a baseline for the same impressions.
+
+That is to show the control wherever it was eligible, or without one, to split the traffic evenly between the ads that
+were running and eligible.
 
 Periods with a holdout measure it. For the others it is modelled, and if the impressions carry their probabilities,
 the model is checked against an estimate that needs none.
@@ -9,7 +12,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from policies.answers import holdout_sample
 from policies.answers.estimate import Estimate
+from policies.answers.holdout_sample import Control, Sample
 from policies.answers.modelled_gain import Served, modelled
 from policies.answers.question import PLAIN, Question
 from policies.answers.taking_part import even_shares, less_void
@@ -32,7 +37,7 @@ LEAST_MEASURED = 0.9  # Of the traffic, for a gain while visitors tire of the ad
 LEVEL_ERROR = 0.1  # In taking the rates of closed periods for those that are still open.
 
 Method = Literal["holdout", "model", "probabilities"]
-NoGain = Literal["too_few", "wear", "late", "split"]  # Why the data cannot say.
+NoGain = Literal["too_few", "wear", "late", "split", "control"]  # Why the data cannot say.
 
 
 class Gain(NamedTuple):
@@ -46,6 +51,7 @@ def gain(
     adjusted: Timeline | None = None,
     earned: Earned | None = None,
     question: Question = PLAIN,
+    control: Control | None = None,
 ) -> Gain | NoGain:
     """The timeline has every ad that the campaign ever had.
 
@@ -62,27 +68,42 @@ def gain(
     known = strata.only(~unfit) if unfit.any() else strata
     if known.timeline.clicks.sum() < LEAST_CLICKS:
         return "late"
+    if control and not known.timeline.impressions[:, control.place].any():
+        return "late" if own.impressions[:, control.place].any() else "control"
 
     fair, dispersion = Observations.of(known.timeline), Observations.of(timeline).dispersion
     if fair.overlap:
         more = inflation(fair.overlap, fair.clicks.sum(axis=0) / fair.dispersion)
         fair = replace(fair, dispersion=fair.dispersion * more)
     observed, traffic = Observations(own.impressions, own.clicks, dispersion, fair.periods), own.impressions.sum(axis=1)
-    by_holdout, measured = _measured(known, observed.usual_dispersion)
+    if control:
+        baseline = np.zeros(own.impressions.shape)
+        baseline[:, control.place] = 1
+        kept_impressions, kept_clicks = holdout_sample.where_eligible(own, control.place)
+        sample = holdout_sample.of_control(timeline, known, control, question.worn)
+        sample_dispersion = float(observed.dispersion[control.place])
+    else:
+        taking_part = less_void(even_shares(timeline, strata, running, question.span), timeline, strata)
+        baseline = even_split(taking_part, fair.overlap)
+        kept_impressions = kept_clicks = np.ones(own.impressions.shape)
+        sample = holdout_sample.of_even_split(timeline, known, baseline)
+        sample_dispersion = observed.usual_dispersion
+    by_holdout, measured = _measured(known, sample, sample_dispersion, observed.usual_dispersion)
     if question.worn:
         is_enough = traffic[measured].sum() >= LEAST_MEASURED * known.timeline.impressions.sum()
         return Gain(by_holdout, "holdout") if is_enough else "wear"
 
     rates = known.timeline.clicks.sum(axis=0) / np.maximum(known.timeline.impressions.sum(axis=0), 1)
-    clicks = np.where(unfit, own.impressions @ rates, own.clicks.sum(axis=1)) * ~measured
-    even = even_split(less_void(even_shares(timeline, strata, running, question.span), timeline, strata), fair.overlap)
-    shares = own.exposure / (own.exposure.sum(axis=1, keepdims=True) + TINY)
-    estimate = modelled(Served(fair, clicks * (traffic > 0), shares, even, own.by_slot))
+    expected, counted = (own.impressions * kept_impressions) @ rates, (own.clicks * kept_clicks).sum(axis=1)
+    clicks, exposure = np.where(unfit, expected, counted) * ~measured, own.exposure * kept_impressions
+    shares = exposure / (exposure.sum(axis=1, keepdims=True) + TINY)
+    served = Served(fair, clicks * exposure.any(axis=1), shares, baseline, own.by_slot, has_control=control is not None)
+    estimate = modelled(served)
     if earned and clicks.any():
         estimate = _with_context(estimate, clicks, earned.of_periods(strata.periods))
     level = Estimate.around(0, (LEVEL_ERROR * estimate.amount * traffic[unfit].sum() / traffic.sum()) ** 2)
     estimate = Estimate.total(
-        [estimate, by_holdout, level, _luck_of_the_draw(shares, even, rates, traffic * ~measured)]
+        [estimate, by_holdout, level, _luck_of_the_draw(shares, baseline, rates, traffic * ~measured)]
     )
 
     method: Method = "holdout" if traffic[measured].sum() > traffic.sum() / 2 else "model"
@@ -90,8 +111,10 @@ def gain(
     # would then not stand for all the traffic.
     on_pages = timeline.segments is not None and (PAGE_SLOT,) in timeline.segments.tables
     is_partial = question.span or unfit.any() or (timeline.calendar and timeline.calendar.void)
-    by_probability = None if is_partial or on_pages or fair.overlap else timeline.draws.by_probability
-    weighed = _weighed(observed, even, by_probability) if method == "model" and by_probability is not None else None
+    switches = timeline.calendar and timeline.calendar.switches
+    was_off = control and switches and control.place in switches.switched_ads()
+    by_probability = None if is_partial or on_pages or was_off or fair.overlap else timeline.draws.by_probability
+    weighed = _weighed(observed, baseline, by_probability) if method == "model" and by_probability is not None else None
     if weighed and (weighed.low > estimate.high or weighed.high < estimate.low):
         estimate, method = weighed, "probabilities"
     if timeline.delays and not unfit.any():  # The clicks that are still on their way will add to it, or take from it.
@@ -110,19 +133,21 @@ def _luck_of_the_draw(shares: Floats, even: Floats, rates: Floats, traffic: Floa
     return Estimate.around(0, float(traffic @ np.maximum(even @ rates**2 - (even @ rates) ** 2, 0)))
 
 
-def _measured(strata: Strata, dispersion: float) -> tuple[Estimate, Flags]:
+def _measured(
+    strata: Strata, sample: Sample | None, sample_dispersion: float, dispersion: float
+) -> tuple[Estimate, Flags]:
     """In each period, the other traffic's clicks less what it would have had at the holdout's rate.
 
     Also returns the strata that this covers.
     """
-    timeline, groups = strata.timeline, np.arange(len(strata.periods))
-    if (held_out := timeline.draws.held_out) is None or not held_out[:, 0].any():
+    groups = np.arange(len(strata.periods))
+    if sample is None or not (held_out := sample.shown * sample.is_fair).any():
         return Estimate(0, 0, 0), groups < 0
-    first, last = np.flatnonzero(held_out[:, 0])[[0, -1]]
-    if held_out[:, 0].sum() < THIN_HOLDOUT * (last - first + 1):
+    first, last = np.flatnonzero(held_out)[[0, -1]]
+    if held_out.sum() < THIN_HOLDOUT * (last - first + 1):
         groups = np.unique(strata.starts_ms // DAY_MS * 3 + (groups >= first) + (groups > last), return_inverse=True)[1]
-    columns = *held_out.T, timeline.impressions.sum(axis=1), timeline.clicks.sum(axis=1)
-    sums = np.array([np.bincount(groups, column) for column in columns])
+    columns = sample.shown, sample.clicked, sample.traffic, sample.clicks
+    sums = np.array([np.bincount(groups, column * sample.is_fair) for column in columns])
     is_measured = (sums[0] > 0) & (sums[2] > 0)
     shown, clicked, traffic, clicks = sums[:, is_measured]
     if not len(shown):
@@ -133,9 +158,9 @@ def _measured(strata: Strata, dispersion: float) -> tuple[Estimate, Flags]:
     holdout_rates = rates * (clicked.sum() + 2) / (shown @ rates)
     # Revenue is rounded in the holdout, and refunds can leave the other traffic with less than none.
     others_clicks = np.where(others > traffic * ROUNDING, clicks - clicked, 0)
-    variance = others**2 @ (holdout_rates / shown) + np.abs(others_clicks).sum()
+    variance = sample_dispersion * (others**2 @ (holdout_rates / shown)) + dispersion * np.abs(others_clicks).sum()
     gained = others_clicks.sum() - others @ (clicked / shown)
-    return Estimate.around(gained, variance * dispersion), is_measured[groups]
+    return Estimate.around(gained, variance), is_measured[groups] & sample.is_fair
 
 
 def _with_context(by_ads: Estimate, clicks: Floats, earned: Earned) -> Estimate:
@@ -147,20 +172,20 @@ def _with_context(by_ads: Estimate, clicks: Floats, earned: Earned) -> Estimate:
     return Estimate.total([by_ads, by_context._replace(high=by_context.high + max(without - least, 0))])
 
 
-def _weighed(observed: Observations, even: Floats, by_probability: Counts) -> Estimate | None:
+def _weighed(observed: Observations, baseline: Floats, by_probability: Counts) -> Estimate | None:
     """Weighing each impression by 1 / probability gives an ad's rate over all the traffic (Horvitz and Thompson, 1952).
 
     None unless each ad's weights add up to about the traffic that it could have had. They do not if probabilities
     are missing, or if an ad had next to no chance for a while.
     """
     traffic = observed.impressions.sum(axis=1)
-    took_part, offered = even.any(axis=0), traffic @ (even > 0)
+    took_part, offered = baseline.any(axis=0), traffic @ (baseline > 0)
     shown, clicked = by_probability[:, took_part, 1:]
     weights = 1 / BAND_PROBABILITIES
     total = shown @ weights
     if (np.abs(total / offered[took_part] - 1) > 1 / 3).any():
         return None
     rates, worth = clicked @ weights / total, total**2 / (shown @ weights**2) / observed.dispersion[took_part]
-    slices, clicks = (traffic @ even)[took_part], observed.clicks.sum()
+    slices, clicks = (traffic @ baseline)[took_part], observed.clicks.sum()
     variance = slices**2 @ ((rates + 2 / worth) / worth) + clicks * observed.usual_dispersion
     return Estimate.around(float(clicks - slices @ rates), float(variance))

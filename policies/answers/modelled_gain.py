@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from policies.answers.estimate import Estimate
+from policies.answers.estimate import Estimate, Z
 from policies.counts.evidence import TINY, BySlot, Counts, Floats
 from policies.inference.change_points import stretches
 from policies.inference.drifting_fit import fit_drifting
@@ -23,6 +23,7 @@ SPREAD, JUMP = 0.7, 0.4  # Of the ads' log rates, and of a sudden change in one.
 # How far a log rate may wander over the campaign's life, and how much it may differ in one stage.
 NO_DRIFT, MILD_DRIFT, STRONG_DRIFT = (0.0, 0.01), (0.15, 0.03), (0.8, 0.05)
 SUSPECT_ODDS = 1.5  # On some drift against none.
+MOST_LOG_FACTOR = 5  # Keeps the interval finite where nothing is known of the control.
 
 
 class Served(NamedTuple):
@@ -31,14 +32,14 @@ class Served(NamedTuple):
     observed: Observations  # What the model is fitted to.
     clicks: Floats  # Those that the split brought. 0 where the gain is measured.
     shares: Floats  # Of each ad,
-    even: Floats  # and under an even split.
+    baseline: Floats  # and under what the gain is against: an even split, or always showing the control.
     by_slot: BySlot | None = None
+    has_control: bool = False
 
     def strata(self, chosen: slice) -> "Served":
         by_slot = self.by_slot and self.by_slot._replace(shares=self.by_slot.shares[:, chosen])
-        return Served(
-            self.observed.strata(chosen), self.clicks[chosen], self.shares[chosen], self.even[chosen], by_slot
-        )
+        tables = self.clicks[chosen], self.shares[chosen], self.baseline[chosen]
+        return Served(self.observed.strata(chosen), *tables, by_slot, self.has_control)
 
     def within_slots(self) -> "Served":
         """Makes a stratum of each slot in each period.
@@ -60,8 +61,18 @@ class Served(NamedTuple):
             Observations(*counts, dispersion, observed.periods.repeat(slots)),
             (self.clicks[:, None] * by_slot * served.any(axis=2)).ravel(),
             (served / (served.sum(axis=2, keepdims=True) + TINY)).reshape(-1, ads),
-            self.even.repeat(slots, axis=0),
+            self.baseline.repeat(slots, axis=0),
+            has_control=self.has_control,
         )
+
+    def estimate(self, amount: float, variance: float) -> Estimate:
+        """A starved control's clicks rest on a few of its own, so their error is a factor, and not an amount."""
+        clicks = float(self.clicks.sum())
+        of_control = clicks - amount
+        if not self.has_control or of_control <= 0:
+            return Estimate.around(amount, variance)
+        factor = float(np.exp(min(Z * variance**0.5 / of_control, MOST_LOG_FACTOR)))
+        return Estimate(amount, clicks - of_control * factor, clicks - of_control / factor)
 
 
 def modelled(served: Served) -> Estimate:
@@ -95,7 +106,7 @@ def _with_drifts(served: Served, changes: Counts) -> Iterator[tuple[Estimate, fl
         model = fit_drifting(observed, stages, covariance, start)
         amount, gradient = _gain_at(np.exp(start := model.logs)[stages], served)
         variance = model.variance(np.add.reduceat(gradient, firsts)) + _own_variance(amount, served)
-        yield Estimate.around(amount, variance), model.log_evidence
+        yield served.estimate(amount, variance), model.log_evidence
 
 
 def _steady(served: Served) -> Estimate:
@@ -116,8 +127,8 @@ def _steady(served: Served) -> Estimate:
     log_evidence = np.array([each.log_evidence for each in fits])
     belief = softmax(log_evidence)
     mean = float(belief @ means)
-    averaged = Estimate.around(mean, belief @ (variances + (means - mean) ** 2))
-    loosest = Estimate.around(means[0], variances[0])
+    averaged = served.estimate(mean, belief @ (variances + (means - mean) ** 2))
+    loosest = served.estimate(means[0], variances[0])
     low, high = min(averaged.low, loosest.low), max(averaged.high, loosest.high)
     odds = np.exp(min(logsumexp(log_evidence) - np.log(len(fits)), 100))  # That the ads differ at all.
     if odds < 1 / ALPHA:
@@ -132,15 +143,15 @@ def _gain_under(model: Fit, served: Served) -> tuple[float, float]:
 
 
 def _gain_at(qualities: Floats, served: Served) -> tuple[float, Floats]:
-    """An even split would have had a stratum's clicks times its ratio of mean qualities.
+    """What the gain is against would have had a stratum's clicks times its ratio of mean qualities.
 
     Also returns the gradient in the log qualities, by stratum and ad.
     """
-    as_served, evenly = served.shares * qualities, served.even * qualities
+    as_served, otherwise = served.shares * qualities, served.baseline * qualities
     totals = as_served.sum(axis=1, keepdims=True) + TINY
-    ratios = evenly.sum(axis=1, keepdims=True) / totals
-    gained = served.clicks @ ((as_served - evenly).sum(axis=1) / totals[:, 0])
-    return float(gained), served.clicks[:, None] * (ratios * as_served - evenly) / totals
+    ratios = otherwise.sum(axis=1, keepdims=True) / totals
+    gained = served.clicks @ ((as_served - otherwise).sum(axis=1) / totals[:, 0])
+    return float(gained), served.clicks[:, None] * (ratios * as_served - otherwise) / totals
 
 
 def _own_variance(amount: float, served: Served) -> float:

@@ -79,17 +79,7 @@ class _Trial:
 
     def _so_far(self) -> Strata:
         """All the strata, with what is known of each ad's delays allowed for."""
-        timeline, own = self._timeline, self._all.timeline
-        if not (timeline.delays and self._misleads):
-            return self._all
-        shown = timeline.exposure + TINY
-        kept, due = (
-            each[self._all.periods] for each in delay_factors(timeline.clicks, shown, timeline.delays, DEFAULTS)
-        )
-        kept, due = (np.where(self._is_closed, 1, each) for each in (kept, due))
-        return self._all._replace(
-            timeline=own._replace(impressions=own.impressions * kept * due, clicks=own.clicks * kept)
-        )
+        return allowing_for_delays(self._timeline, self._all, self._is_closed) if self._misleads else self._all
 
     def finding(self, finding: Finding) -> Finding:
         closed = self._judge(self._closed)
@@ -178,6 +168,16 @@ class _Trial:
 
     def _day(self, time_ms: int) -> str:
         return self._zone.time_of(time_ms).date().isoformat()
+
+
+def allowing_for_delays(timeline: Timeline, strata: Strata, is_closed: Flags) -> Strata:
+    """Those that are still open count for as much as each ad's delays have let them show."""
+    if not timeline.delays:
+        return strata
+    own, shown = strata.timeline, timeline.exposure + TINY
+    kept, due = (each[strata.periods] for each in delay_factors(timeline.clicks, shown, timeline.delays, DEFAULTS))
+    kept, due = (np.where(is_closed, 1, each) for each in (kept, due))
+    return strata._replace(timeline=own._replace(impressions=own.impressions * kept * due, clicks=own.clicks * kept))
 
 
 def _used(strata: Strata, verdict: Verdict) -> Flags:

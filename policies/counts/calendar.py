@@ -73,6 +73,7 @@ class Calendar(NamedTuple):
     wins: tuple[int, float] = (CLICKS, 1.0)  # The kind of count that stands for its clicks, and how much of it is one.
     heard: Floats | None = None  # The share of each period for which that was being read, if not all of it.
     void: tuple[Void, ...] = ()  # An hour or a period that reaches into one of these is left out of the comparisons.
+    held_out_ad: int | None = None  # If given, only the impressions of the ad in this place count as the holdout.
 
     @property
     def all_ads(self) -> int:
@@ -90,6 +91,12 @@ class Calendar(NamedTuple):
         columns = column_of[dated.ads]
         rows = Rows(dated.times, columns, dated.counts[:, 0].astype(np.float64), self.wins_in(dated.counts))
         return rows if len(self.ads) == self.all_ads else Rows._make(column[columns >= 0] for column in rows)
+
+    def held_out_hours(self) -> Dated:
+        hours = self.days.hourly(table=self.days.held_out)
+        if self.held_out_ad is None:
+            return hours
+        return Dated._make(column[hours.ads == self.held_out_ad] for column in hours)
 
     def is_void(self, starts_ms: Counts, ends_ms: Counts) -> Flags:
         """By stretch of time, and by the timeline's ad. Counts without a date never are."""

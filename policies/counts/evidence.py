@@ -54,10 +54,13 @@ class Draws(NamedTuple):
     held_out: NDArray[Any] | None = None  # By period, then impressions or clicks, of all ads together.
     by_visitor: Counts | None = None  # Impressions or clicks, then by ad, then by group of visitors.
     by_probability: Counts | None = None  # The same, by band of probability.
+    held_out_by_ad: Counts | None = None  # `held_out` with a last axis for the ads. Format 2 did not keep it.
 
     def of_ads(self, ads: Counts | slice) -> "Draws":
         tables = (None if table is None else table[:, ads] for table in (self.by_visitor, self.by_probability))
-        return Draws(self.held_out, *tables)
+        by_visitor, by_probability = tables
+        held_out_by_ad = None if self.held_out_by_ad is None else self.held_out_by_ad[..., ads]
+        return Draws(self.held_out, by_visitor, by_probability, held_out_by_ad)
 
 
 class Segmented(NamedTuple):
@@ -157,6 +160,7 @@ class Funnel(NamedTuple):
     delays: Delays | None
     has_refunds: bool = False
     views: Views | None = None  # None if every conversion needs a click.
+    held_out_by_ad: Floats | None = None  # None until the holdout has had a conversion.
 
     @property
     def tries(self) -> Floats:
@@ -167,7 +171,9 @@ class Funnel(NamedTuple):
         clicks, conversions, revenue, by_group, by_size = (table[..., ads] for table in self[:5])
         delays = self.delays and self.delays.of_ads(ads)
         views = self.views and self.views.of_ads(ads)
-        return Funnel(clicks, conversions, revenue, by_group, by_size, self.held_out, delays, self.has_refunds, views)
+        held_out_by_ad = None if self.held_out_by_ad is None else self.held_out_by_ad[..., ads]
+        tables = clicks, conversions, revenue, by_group, by_size, self.held_out
+        return Funnel(*tables, delays, self.has_refunds, views, held_out_by_ad)
 
 
 class Timeline(NamedTuple):

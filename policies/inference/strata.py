@@ -180,7 +180,7 @@ def _from_rows(
     heard = np.ones(len(times_ms)) if calendar.heard is None else calendar.heard[periods]
     held_out = np.zeros((count, 2))
     if with_holdout and calendar.days.held_out and count:
-        held_ms, _, counts = calendar.days.hourly(table=calendar.days.held_out).between(times_ms[0], times_ms[-1])
+        held_ms, _, counts = calendar.held_out_hours().between(times_ms[0], times_ms[-1])
         at = times_ms.searchsorted(held_ms)
         by_hour = np.column_stack([counts[:, 0] * heard[at], calendar.wins_in(counts)])
         np.add.at(held_out, joined[at], by_hour)

@@ -57,8 +57,8 @@ class Player(ABC):
 class Chooser:
     """Draws from one recommendation by the client's own rule."""
 
-    def __init__(self, recommendation: Published, holdout: float = 0) -> None:
-        self._serving = Serving(recommendation | {"holdout": holdout})
+    def __init__(self, recommendation: Published) -> None:
+        self._serving = Serving(recommendation)
 
     def choose(self, context: Mapping[str, str], key: str | None = None) -> Choice:
         menu = self._serving.menu(context)

@@ -29,7 +29,7 @@ WORLDS: dict[str, tuple[dict[str, Offer], dict[str, Any]]] = {
     "home-banner": (dict(zip(ADS, map(Offer, RATES.T.tolist()), strict=True)), {"context": ["device"]}),
     "checkout-offer": (
         {"Premium range": Offer([0.1] * 3, 60), "Bargain bin": Offer([0.15] * 3, 15)},
-        {"reward": "revenue", "holdout": 0.2},
+        {"reward": "revenue", "holdout": 0.2, "control": "Bargain bin"},
     ),
 }
 
@@ -46,7 +46,7 @@ class Storefront(Player):
         if not (to_go := max(0, PAST_BATCHES - self._batches)):
             self._clock.sleep(LIVE_PAUSE_SECONDS)
         luck, time_ms = self._luck, self._clock.now_ms() - to_go * DAY_MS // BATCHES_A_DAY
-        chooser = Chooser(recommendation, self.spec.holdout)
+        chooser = Chooser(recommendation)
 
         def send(topic: str, **fields: Any) -> None:
             outbox.send(topic, self.campaign, self.served, timestamp=time_ms, **fields)

@@ -1,5 +1,6 @@
 """The code of an earlier release, to run beside today's."""
 
+import runpy
 import subprocess
 
 from tests.support.data import ROOT
@@ -16,3 +17,9 @@ def unpack_release(folder, commit):
         unavailable(f"this checkout lacks commit {commit}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
+
+
+def old_menus(folder):
+    """A function from a recommendation to the menu that the last release's client draws from."""
+    menu = runpy.run_path(str(unpack_release(folder, LAST_RELEASE) / "adbandit/_draw.py"))["Menu"]
+    return lambda message: menu(message["campaign"], message["weights"], message["holdout"])

@@ -58,6 +58,7 @@ class Weeks:
     reward: str = "clicks"
     people: int = 0  # If any, they come back, keep their ad, tire of it, and click it at most once.
     holdout: float = 0
+    control: int | None = None  # The holdout is shown it, and the gain is against it.
     logs_probabilities: bool = False
     outage: Outage | None = None
     clicks_each: float = 1  # The mean for a visitor who clicks at all. Nothing says that they are one visitor's.
@@ -174,13 +175,17 @@ class Run:
         self._random, self._reward = np.random.default_rng([5, seed]), REWARDS[world.reward]
         self.ads = [str(ad) for ad in range(len(world.rates(0, seed)))]
         self.history, self.regret, self.gain = History(), 0.0, 0.0
+        self.worth = np.zeros(len(self.ads))  # The true reward of an impression of each ad, in the last step.
         self.history.widen(len(self.ads))
         self._clicks, self._orders = np.zeros((4, 0), np.int64), np.zeros((6, 0), np.int64)  # Those on their way.
         self._people = _People(world.people, len(self.ads), self._random) if world.people else None
 
     def answers(self, span: Span | None = None) -> Answers:
         timeline, running = self.history.timeline(slice(None)), np.ones(len(self.ads), np.bool_)
-        return answer(self.ads, timeline, running, None, {}, self._reward, span)
+        control = None if self.world.control is None else self.ads[self.world.control]
+        return answer(
+            self.ads, timeline, running, None, {}, self._reward, span, control=control, holdout=self.world.holdout
+        )
 
     def silences(self) -> list[Silence]:
         silences = Silences.of(self.history.timeline(slice(None)))
@@ -201,10 +206,11 @@ class Run:
         may_run = np.array(world.may_run(hour) if world.may_run else [True] * len(weights))
         weights = (weights + 1e-12) * may_run / ((weights + 1e-12) @ may_run)
         rates, count = world.rates(hour, self._seed), round(world.per_day * world.step_hours / 24)
+        holdout = world.holdout if world.control is None or may_run[world.control] else 0
         visits = (
-            self._people.visit(count, weights, rates, world.holdout)
+            self._people.visit(count, weights, rates, holdout, world.control)
             if self._people
-            else self._visit(count, weights, rates)
+            else self._visit(count, weights, rates, holdout)
         )
         clicks = random.binomial(visits.shown, visits.chances)
         if self._people:
@@ -221,19 +227,23 @@ class Run:
             worth = rates * world.sales.per_click * np.subtract(1, world.sales.refunded)
             worth *= ORDER_VALUE if self._reward.is_money else 1
         self.regret += visits.shown @ (worth.max() - worth[visits.ads])
-        self.gain += visits.shown @ (worth[visits.ads] - worth.mean())
+        if world.control is None:
+            self.gain += visits.shown @ (worth[visits.ads] - worth.mean())
+        elif self._people:
+            self.gain += visits.chances.sum() - self._people.clicks_if_always(rates[world.control])
+        else:
+            self.gain += visits.shown @ (worth[visits.ads] - worth[world.control])
+        self.worth = worth
 
         now_ms, end_ms = (MONDAY_MS + round(each * HOUR_MS) for each in (hour, hour + world.step_hours))
         self._count(visits, clicks, now_ms, end_ms)
         if world.sales:
             self._sell(world.sales, visits, clicks, now_ms, end_ms)
 
-    def _visit(self, count: int, weights: Floats, rates: Floats) -> Visits:
-        holdout, places = self.world.holdout, np.arange(len(weights))
-        chances, ads = (
-            np.append((1 - holdout) * weights, np.full(len(weights), holdout / len(weights))),
-            np.tile(places, 2),
-        )
+    def _visit(self, count: int, weights: Floats, rates: Floats, holdout: float) -> Visits:
+        control, places = self.world.control, np.arange(len(weights))
+        held = np.full(len(weights), holdout / len(weights)) if control is None else holdout * (places == control)
+        chances, ads = np.append((1 - holdout) * weights, held), np.tile(places, 2)
         logged = chances.reshape(2, -1).sum(axis=0)[ads] * self.world.logs_probabilities
         tags = tag(0 * ads, logged, np.arange(len(ads)) >= len(places)).astype(np.int64)
         return Visits(ads, tags, self._random.multinomial(count, chances), rates[ads])
@@ -280,14 +290,25 @@ class _People:
         self._draws, self._sides = np.log(random.random((count, ads))), random.random(count)
         self._hashes, self._freshness = random.integers(1, 2**16, count), np.ones((count, ads))
         self._seen, self._last = np.zeros(count, np.bool_), (np.zeros(0, np.intp),) * 2
+        self._visits, self._freshness_if_always = np.zeros(count), np.ones(count)
 
-    def visit(self, count: int, weights: Floats, rates: Floats, holdout: float) -> Visits:
+    def visit(self, count: int, weights: Floats, rates: Floats, holdout: float, control: int | None) -> Visits:
         who = np.unique(self._edges.searchsorted(self._random.random(count) * self._edges[-1]))
         held_out = self._sides[who] < holdout
         ads = (self._draws[who] / np.where(held_out[:, None], 1, weights)).argmax(axis=1)
+        if control is not None:
+            ads[held_out] = control
         tags = tag(self._hashes[who], 0 * who, held_out) | FIRST_VIEW * ~self._seen[who]
         self._seen[who], self._last = True, (who, ads)
         return Visits(ads, tags, np.ones(len(who), np.int64), rates[ads] * self._freshness[who, ads])
+
+    def clicks_if_always(self, rate: float) -> float:
+        """Those to expect of the last visitors, had they only ever been shown one ad with this rate."""
+        who, _ = self._last
+        clicks = rate * self._freshness_if_always[who].sum()
+        self._freshness_if_always[who] *= TIRING * (1 - rate * TIRING ** self._visits[who])
+        self._visits[who] += 1
+        return clicks
 
     def note(self, clicked: np.ndarray) -> None:
         self._freshness[self._last] *= TIRING * ~clicked

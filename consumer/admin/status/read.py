@@ -34,6 +34,7 @@ from consumer.storage import fault_notes
 from consumer.storage.restore import StartingPoint
 from consumer.storage.state import read_shards
 from consumer.storage.topics import all_topics, existing_layout, find_topics, leaderless_in
+from policies.answers.control_wording import lift_in_words
 from policies.answers.gain import Gain
 from policies.answers.wording import verdict_in_words
 
@@ -95,6 +96,9 @@ def _as_json(result: Result) -> dict[str, Any]:
         row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
         row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
         row["impressions_left_out"] = answers.unheard.get(ad, 0)
+        lift = answers.lifts.by_ad.get(ad) if answers.lifts else None
+        row["lift_over_control"] = lift.estimate if lift else None
+        row["lift_over_control_interval"] = [lift.low, lift.high] if lift else None
         for key, apart in (("excluded", result.apart.excluded), ("surplus", result.apart.surplus)):
             counts = apart.get(ad, Counted())
             row[key] = counts._asdict() | {"revenue": float(counts.revenue)}
@@ -109,6 +113,7 @@ def _as_json(result: Result) -> dict[str, Any]:
         {"from": report.zone.time_of(start_ms).isoformat(), "to": report.zone.time_of(end_ms).isoformat()}
         for start_ms, end_ms in result.apart.stretches
     ]
+    campaign["control_summary"] = lift_in_words(answers.lifts, answers.finding) if answers.lifts else None
     if answers.context:
         campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
     del campaign["with_sales"], campaign["quiet_until_ms"], campaign["after_view"]

@@ -1,4 +1,4 @@
-"""Whether an impression's ad was drawn from an even split."""
+"""Whether an impression's ad was chosen by the holdout: as the control, or from an even split."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -45,7 +45,7 @@ class Days(Part):
         self.by_hour = KeyedCounts()  # A key is the quarter hour at which the hour starts, above an ad.
         self.by_day = KeyedCounts()  # A day above an ad. It has only what is not in the hours.
         self.first_views = KeyedCounts()  # The part of the hours that was each visitor's first in the campaign.
-        self.held_out = KeyedCounts()  # The part that was in the holdout, with all the ads as ad 0.
+        self.held_out = KeyedCounts()  # The part that was in the holdout.
         self.after_view = KeyedCounts()  # The part of their conversions and revenue that followed no click.
         self.by_group = KeyedCounts()  # A day above an ad. The columns are by kind of count, and then by group.
 
@@ -90,7 +90,7 @@ class Days(Part):
         if tags is not None:
             first, held = np.flatnonzero(is_first_view(tags)), np.flatnonzero(is_held_out(tags))
             self.first_views.add(keys[first], kinds[first], amounts[first])
-            self.held_out.add(keys[held] & ~AD_MASK, kinds[held], amounts[held])
+            self.held_out.add(keys[held], kinds[held], amounts[held])
 
     def _add_groups(self, hour_keys: Counts, kinds: Counts, groups: Counts, amounts: Counts) -> None:
         self.by_group.add(self._day_keys(hour_keys), kinds * GROUPS + groups.astype(np.int64) % GROUPS, amounts)
@@ -144,7 +144,7 @@ class Days(Part):
         for name, table in part._tables.items():
             if name in saved:
                 columns = GROUP_COLUMNS if table is part.by_group else KINDS
-                taken = KeyedCounts.from_table(saved.pop(name), columns, None if table is part.held_out else places)
+                taken = KeyedCounts.from_table(saved.pop(name), columns, places)
                 table.keys, table.counts = taken.keys, taken.counts
         if "zone" in saved:
             part.zone = Zone(bytes(saved.pop("zone").tolist()).decode())

@@ -11,6 +11,7 @@ class DrawCounts(TablePart):
     NAME = "draws"
     TABLES = {  # The axis of two is impressions and clicks.
         "held_out": TableShape((Axis.PERIODS, 2)),
+        "held_out_by_ad": TableShape((Axis.PERIODS, 2, Axis.ADS)),
         "by_visitor": TableShape((2, Axis.ADS, SLOTS)),
         "by_probability": TableShape((2, Axis.ADS, SLOTS)),
     }
@@ -22,7 +23,9 @@ class DrawCounts(TablePart):
     def add(self, events: CountedEvents, periods: Periods) -> None:
         assert events.tags is not None
         groups, bands = group_of(events.tags), band_of(events.tags)
-        self._add_where(is_held_out(events.tags), "held_out", (events.periods, events.kinds), events)
+        held_out = is_held_out(events.tags)
+        self._add_where(held_out, "held_out", (events.periods, events.kinds), events)
+        self._add_where(held_out, "held_out_by_ad", (events.periods, events.kinds, events.ads), events)
         self._add_where(groups > 0, "by_visitor", (events.kinds, events.ads, groups), events)
         self._add_where(bands > 0, "by_probability", (events.kinds, events.ads, bands), events)
 

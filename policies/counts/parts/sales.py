@@ -29,6 +29,7 @@ class Sales(TablePart):
         "by_period": TableShape((Axis.PERIODS, 4, Axis.ADS)),
         "after_view": TableShape((Axis.PERIODS, 3, Axis.ADS)),  # The part of those sales that followed no click.
         "held_out": TableShape((Axis.PERIODS, 2)),
+        "held_out_by_ad": TableShape((Axis.PERIODS, 2, Axis.ADS)),
         "delays": TableShape((DELAY_BINS,)),  # From impression to conversion.
         "by_group": TableShape((2, SLOTS, Axis.ADS)),  # Of visitors.
         "by_size": TableShape((2, Axis.GROWING, Axis.ADS)),  # Its conversions are less the refunds.
@@ -72,6 +73,9 @@ class Sales(TablePart):
             after_view = self.to_write("after_view", width).swapaxes(1, 2)
             np.add.at(after_view, (conversions.periods[viewed], ads[viewed]), orders.exact.T[viewed])
         np.add.at(self.to_write("held_out"), conversions.periods[held_out], rough.T[held_out])
+        if held_out.any():
+            held_out_by_ad = self.to_write("held_out_by_ad", width).swapaxes(1, 2)
+            np.add.at(held_out_by_ad, (conversions.periods[held_out], ads[held_out]), rough.T[held_out])
         np.add.at(self.to_write("by_group", width).T, (ads, orders.groups), rough.T)
 
         is_refund, signs, thousandths = orders.micros < 0, orders.signs, rough[1]
@@ -114,6 +118,7 @@ class Sales(TablePart):
             views = Views(shown.astype(np.float64) * were_read[:, None], after_view.astype(np.float64))
             tries_and_wins = np.stack([views.shown, conversions], axis=1).astype(np.int64)
         late = delay_counts[1:].any() and tries_and_wins[:, 0].any()
+        has_holdout = "held_out_by_ad" in self.tables
         return Funnel(
             clicks=clicks,
             conversions=conversions,
@@ -123,4 +128,5 @@ class Sales(TablePart):
             held_out=self.to_read("held_out") / scale,
             delays=Delays(delay_counts, ages_ms, dated, tries_and_wins) if late else None,
             views=views,
+            held_out_by_ad=self.to_read("held_out_by_ad", ads) / scale[:, None] if has_holdout else None,
         )
