@@ -38,7 +38,13 @@ def random_message(seed):
     ]
     rule = {"shares": shares} | {key: value for part in parts if luck.random() < 0.6 for key, value in part.items()}
     weights = {ad: share / sum(shares) for ad, share in zip(ads, shares, strict=True)}
-    return {"campaign": "summer", "weights": weights, "holdout": luck.choice([0, 0.3]), "rule": rule}
+    message = {"campaign": "summer", "weights": weights, "holdout": luck.choice([0, 0.3]), "rule": rule}
+    if luck.random() < 0.6:
+        return message
+    control = luck.choice(ads)
+    held = min(luck.choice([0.1, 0.4, 1]), limits.get(control, {}).get("max_weight", 1))
+    weights = {ad: (1 - held) * weight + held * (ad == control) for ad, weight in weights.items()}
+    return message | {"weights": weights, "holdout": 0, "control": {"ad": control, "holdout": held}}
 
 
 @given(st.integers(0, 2**32))
@@ -51,7 +57,9 @@ def test_the_client_follows_the_docs_and_keeps_every_limit(seed):
     assert sum(menu.weights.values()) == pytest.approx(1)
     for key in range(5):
         page, (held_out, ads) = menu.many(9, key), reader.page(key, eligible)
-        assert [(choice.ad, choice.holdout) for choice in page] == [(ad, held_out) for ad in ads]
+        marked = [held_out and not (reader.control and slot) for slot in range(len(ads))]
+        assert [(choice.ad, choice.holdout) for choice in page] == list(zip(ads, marked, strict=True))
+        assert not (reader.control and held_out) or ads[0] == reader.control["ad"]
         assert all(0 < choice.probability <= reader.caps.get(choice.ad, 1) + 1e-9 for choice in page)
         single = menu.one(key)
         assert [(c.ad, pytest.approx(c.probability)) for c in page[:1]] == [
@@ -59,7 +67,7 @@ def test_the_client_follows_the_docs_and_keeps_every_limit(seed):
         ]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("keyed", [False, True])
 def test_probabilities_are_exact_for_single_ads_and_for_pages(seed, keyed):
     menu = Serving(random_message(seed)).menu()

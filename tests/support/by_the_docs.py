@@ -7,6 +7,9 @@ from xxhash import xxh3_64_intdigest
 
 class Reader:
     def __init__(self, message, now_ms, context):
+        self.control = message.get("control")
+        if self.control and self.control["ad"] in message["weights"]:
+            message = message | {"weights": self._less_holdout(message["weights"])}
         self.message, self.rule = message, (rule := message.get("rule", {}))
         names = sorted([*message["weights"], *rule.get("later", [])], key=str.encode)
 
@@ -28,6 +31,13 @@ class Reader:
         self.even_share, self.believes, self.in_segment = rule.get("even_share", 0), "means" in rule, False
         if segments := message.get("context") or rule.get("context"):
             self._enter_segment(segments, context)
+
+    def _less_holdout(self, shares):
+        control, held = self.control["ad"], self.control["holdout"]
+        return {ad: max(own - held * (ad == control), 0) / (1 - held) if held < 1 else 0 for ad, own in shares.items()}
+
+    def _has_control(self, ads):
+        return self.control and self.control["ad"] in ads
 
     def _enter_segment(self, segments, context):
         wanted = [(term, [context.get(feature) for feature in term["features"]]) for term in segments["terms"]]
@@ -58,14 +68,16 @@ class Reader:
             return {ad: self.shares[ad] + more for ad, more in self._by_belief(ads, amount - own).items()}
         return {ad: amount * (self.shares[ad] / own if own else 1 / len(ads)) for ad in ads}
 
-    def weights(self, ads):
-        if set(ads) == set(self.message["weights"]) and not self.caps and not self.in_segment:
-            return self.message["weights"]
-        caps = dict(self.caps)
+    def weights(self, ads, is_first_slot=True):
+        published = self.message["weights"]
+        if set(ads) == set(published) and any(published.values()) and not self.caps and not self.in_segment:
+            return published
+        max_weights = self._less_holdout(self.caps) if is_first_slot and self._has_control(ads) else self.caps
+        caps = dict(max_weights)
         if any(ad not in self.on_trial and ad not in caps for ad in ads):
             caps |= {ad: min(caps.get(ad, 1), max(self.shares[ad], 1 / len(ads))) for ad in self.on_trial}
         weights, at_cap = _capped(ads, caps, self._divide)
-        floors = {ad: min(self.floors[ad], self.caps.get(ad, 1)) for ad in ads}
+        floors = {ad: min(self.floors[ad], max_weights.get(ad, 1)) for ad in ads}
         for spared in ({*at_cap, *self.fixed} & set(ads), set()):
             result = {ad: max(weights[ad], floors[ad]) for ad in spared}
             while sum(result.values()) <= 1 + 1e-9:
@@ -84,12 +96,15 @@ class Reader:
         """Whether the key is in the holdout, and all the ads that it would be shown."""
         ads, page = [ad for ad in self.ads if eligible is None or ad in eligible], []
         text = f"{self.message['campaign']}\0{key}".encode()
-        held_out = (xxh3_64_intdigest(text, seed=1) >> 11) / 2**53 < self.message.get("holdout", 0)
+        holdout = self.control["holdout"] if self._has_control(ads) else self.message.get("holdout", 0)
+        held_out = (xxh3_64_intdigest(text, seed=1) >> 11) / 2**53 < holdout
         seed = xxh3_64_intdigest(text)
         clocks = {ad: -math.log((xxh3_64_intdigest(ad.encode(), seed=seed) + 0.5) / 2**64) for ad in [*ads, ""]}
         while ads:
-            weights, taken = self.weights(ads), 0
-            speeds = self.holdout_weights(ads) if held_out else weights
+            weights, taken = self.weights(ads, is_first_slot=not page), 0
+            speeds = self.holdout_weights(ads) if held_out and not self.control else weights
+            if held_out and self.control and not page:
+                clocks[self.control["ad"]], speeds = 0, speeds | {self.control["ad"]: 1}
             for ad in sorted(filter(speeds.get, speeds), key=lambda ad: clocks[ad] / speeds[ad]):
                 if not ad:
                     return held_out, page

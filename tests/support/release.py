@@ -21,5 +21,5 @@ def unpack_release(folder, commit):
 
 def old_menus(folder):
     """A function from a recommendation to the menu that the last release's client draws from."""
-    menu = runpy.run_path(str(unpack_release(folder, LAST_RELEASE) / "adbandit/_draw.py"))["Menu"]
+    menu = runpy.run_path(f"{unpack_release(folder, LAST_RELEASE)}/adbandit/_draw.py")["Menu"]
     return lambda message: menu(message["campaign"], message["weights"], message["holdout"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from adbandit._serving import Serving
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.learner.commands.declare import Declare
 from consumer.learner.commands.pause import Pause
+from consumer.results.attention.trouble import Cause
 from tests.worlds.dirty import ADS, NAME, Site, visitor_hashes
 from tests.worlds.weeks import daily
 
@@ -17,6 +18,8 @@ RATES = {"A": 0.1, "B": 0.16, "C": 0.1, "D": 0.07}
 SPEC = {"ads": ADS, "control": "A", "holdout": 0.15}
 OTHER_AUDIENCE = 3  # The factor on the rates of every second visitor, where a world has two audiences.
 LATER_SLOT = 0.4
+
+OldMenu = Callable[[dict[str, Any]], Any]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ WORLDS = {
 }
 
 
-def play(world: Fleet, seed: int, old_menu: Callable[[dict[str, Any]], Any] | None = None) -> tuple[Site, float, bool]:
+def play(world: Fleet, seed: int, old_menu: OldMenu | None = None) -> tuple[Site, float, bool]:
     """Returns the campaign, its true gain, and whether its split was ever taken to be wrong."""
     spec = SPEC | world.spec
     site, gain, was_flagged = Site(seed, **spec), 0.0, False
@@ -89,5 +92,23 @@ def play(world: Fleet, seed: int, old_menu: Callable[[dict[str, Any]], Any] | No
             fields["page_slot"] = [choice.slot for choice in choices]
         ads, clicked = [ADS.index(choice.ad) for choice in choices], site.random.random(len(choices)) < chances
         site.count(world.step_hours, ads, clicked, lists, visitor=visitor_hashes(people), **fields)
-        was_flagged |= any(trouble.cause.value == "wrong_split" for trouble in site.troubles())
+        was_flagged |= any(trouble.cause is Cause.SPLIT for trouble in site.troubles())
     return site, gain, was_flagged
+
+
+class Judged(NamedTuple):
+    lifts_held: bool
+    gain_held: bool
+    was_flagged: bool
+    error: float  # Of the gain, as a share of the clicks.
+
+
+def judged(world: Fleet, seed: int, old_menu: OldMenu | None = None) -> Judged:
+    site, gain, was_flagged = play(world, seed, old_menu)
+    result, lifts_held = site.result(), True
+    if lifts := result.answers.lifts:
+        for ad, (_, low, high) in lifts.by_ad.items():
+            lifts_held &= low <= world.rates[ad] / world.rates[lifts.control] - 1 <= (np.inf if high is None else high)
+    amount, low, high = result.answers.gain.estimate
+    clicks = sum(row.clicks for row in result.campaign.ads.values())
+    return Judged(lifts_held, bool(low <= gain <= high), was_flagged, (amount - gain) / clicks)
