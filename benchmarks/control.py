@@ -1,10 +1,11 @@
 """Lifts over a control and the gain against it, in campaigns whose truth is known. Needs no broker.
 
-python -m benchmarks.control [steady] [moving] [fleets]
+python -m benchmarks.control [steady] [moving] [fleets] [flags]
 """
 
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from multiprocessing.pool import Pool
 from tempfile import TemporaryDirectory
 
@@ -12,10 +13,10 @@ import numpy as np
 
 from benchmarks.tables import print_tables, row
 from tests.support.release import old_menus
-from tests.worlds import controlled, fleets
+from tests.worlds import controlled, dirty, fleets
 
 FIRST_SEED, RUNS = 1000, 100  # Lower seeds were used to choose the methods.
-HOLDOUTS = (0, 0.1)
+HOLDOUTS, MOST_DAYS = (0, 0.1), 21
 
 
 def seeds(scale: float) -> range:
@@ -27,6 +28,7 @@ def judged(name: str, policy: str, holdout: float, control: int, seed: int) -> c
         world = replace(controlled.MOVING[name], look_hours=24 * controlled.MOVING[name].days)
     else:
         world = controlled.STEADY[name]
+        world = replace(world, days=min(world.days, MOST_DAYS), look_hours=2 * world.look_hours)
     return controlled.judged(world, policy, holdout, seed, control)
 
 
@@ -44,11 +46,10 @@ def steady(pool: Pool, scale: float) -> None:
 
 
 def moving(pool: Pool, scale: float) -> None:
-    row("the ranking moves", "policy", "control", "holdout", "the gain holds", "it leaves out 0")
+    row("the ranking moves, under adaptive", "control", "holdout", "the gain holds", "it leaves out 0")
     for name in controlled.MOVING:
-        for policy, holdout in (("adaptive", 0), ("adaptive", 0.1), ("prove", 0)):
-            for control in (0, 1):
-                row(name, policy, control, holdout, *shares(pool, scale, name, policy, holdout, control)[1:])
+        for holdout, control in product(HOLDOUTS, (0, 1)):
+            row(name, control, holdout, *shares(pool, scale, name, "adaptive", holdout, control)[1:])
 
 
 @cache
@@ -68,5 +69,12 @@ def by_fleet(pool: Pool, scale: float) -> None:
         row(name, *(f"{share:.0%}" for share in results))
 
 
+def flags(pool: Pool, scale: float) -> None:
+    row("healthy, with returning visitors", "runs", "ever flagged for a wrong split")
+    for name, world in fleets.HEALTHY.items():
+        results = pool.map(partial(dirty.flags, world), seeds(scale / 2))
+        row(name, len(results), sum("split" in causes for causes, _ in results))
+
+
 if __name__ == "__main__":
-    print_tables({"steady": steady, "moving": moving, "fleets": by_fleet})
+    print_tables({"steady": steady, "moving": moving, "fleets": by_fleet, "flags": flags})

@@ -125,8 +125,11 @@ class ExportedHistory(Strict):
         if segments := history.part(Segments):
             segments.check([len(feature.values) for feature in self.features], totals)
         draws = history.with_part(DrawCounts).draws(totals.shape[1])
-        if any(table is not None and np.any(table.sum(axis=2) > totals) for table in draws[1:]):
+        by_draw = draws.by_visitor, draws.by_probability
+        if any(table is not None and np.any(table.sum(axis=2) > totals) for table in by_draw):
             raise ValueError("more counts by visitor or probability than in all")
+        if draws.held_out_by_ad is not None and np.any(draws.held_out_by_ad.sum(axis=0) > totals):
+            raise ValueError("more counts in the holdout than in all")
         _, ad_of_row, by_day = history.days.daily()
         for kind, by_ad in enumerate(totals):
             if np.any(np.bincount(ad_of_row, by_day[:, kind], len(by_ad)) > by_ad):

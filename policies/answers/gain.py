@@ -144,7 +144,7 @@ def _measured(
     if sample is None or not (held_out := sample.shown * sample.is_fair).any():
         return Estimate(0, 0, 0), groups < 0
     first, last = np.flatnonzero(held_out)[[0, -1]]
-    if held_out.sum() < THIN_HOLDOUT * (last - first + 1):
+    if held_out.sum() < THIN_HOLDOUT * sample.is_fair[first : last + 1].sum():
         groups = np.unique(strata.starts_ms // DAY_MS * 3 + (groups >= first) + (groups > last), return_inverse=True)[1]
     columns = sample.shown, sample.clicked, sample.traffic, sample.clicks
     sums = np.array([np.bincount(groups, column * sample.is_fair) for column in columns])

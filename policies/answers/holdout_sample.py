@@ -15,6 +15,7 @@ from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.inference.strata import Strata
 
 SHORTFALL_Z = 3
+SURELY_DUE = 5  # Where so many held-out impressions were due and none came, the control could not be shown.
 UNEVEN_LOG_ODDS = 20  # Against an even split giving one ad so long a run of the holdout.
 
 
@@ -84,7 +85,8 @@ def of_control(timeline: Timeline, strata: Strata, control: Control, worn: bool)
         lacks_marks = _falls_short(strata, shown, control.holdout * traffic)
         shown = np.where(lacks_marks, own.impressions[:, control.place], shown)
         clicked = np.where(lacks_marks, own.clicks[:, control.place], clicked)
-    return Sample(shown, clicked, traffic, clicks, ~_has_later_slots(timeline, strata))
+    was_off = (shown == 0) & (control.holdout * traffic >= SURELY_DUE)
+    return Sample(shown, clicked, traffic, clicks, ~was_off & ~_has_later_slots(timeline, strata))
 
 
 def _falls_short(strata: Strata, marked: Floats, due: Floats) -> Flags:

@@ -1,6 +1,6 @@
 """Each ad's lift over the control, with intervals that hold for all of them at once and at every look.
 
-The pairs and the strata are those of the verdict. Each pair gets an equal part of alpha.
+The pairs, the strata and each pair's part of alpha are those of the verdict, so that the two agree where they overlap.
 """
 
 from collections.abc import Sequence
@@ -79,7 +79,7 @@ def lifts_over(control: str, ads: Sequence[str], timeline: Timeline, question: Q
 
 
 def _compare(observed: Observations, place: int, rivals: Counts, since: int) -> Pairs:
-    return compare_pairs(observed.strata(slice(since, None)), place, rivals, ALPHA / len(rivals))
+    return compare_pairs(observed.strata(slice(since, None)), place, rivals, ALPHA / (len(rivals) + 1))
 
 
 def _finite(number: float) -> float | None:

@@ -11,7 +11,7 @@ from consumer.config.campaigns_file import CampaignSpec
 from consumer.learner.commands.declare import Declare
 from consumer.learner.commands.pause import Pause
 from consumer.results.attention.trouble import Cause
-from tests.worlds.dirty import ADS, NAME, Site, visitor_hashes
+from tests.worlds.dirty import ADS, CAPS, NAME, Served, Site, visitor_hashes
 from tests.worlds.weeks import daily
 
 RATES = {"A": 0.1, "B": 0.16, "C": 0.1, "D": 0.07}
@@ -56,6 +56,12 @@ WORLDS = {
     "control changed": Fleet(at_first={"control": "D"}),
     "control added": Fleet(at_first={"control": None, "ads": ADS[1:]}),
     "control taken away": Fleet({"control": None}, at_first={"control": "D"}),
+}
+# With returning visitors, for the tests of a wrong split and of a cache.
+HEALTHY = {
+    "keys": Served({"control": "D", "holdout": 0.1}, keys=True),
+    "nearly all held out": Served({"control": "D", "holdout": 0.92}, keys=True, eligible=True),
+    "all of these": Served(CAPS | {"control": "B", "holdout": 0.1}, keys=True, eligible=True, page=2, pauses=True),
 }
 
 

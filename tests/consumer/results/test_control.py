@@ -121,7 +121,7 @@ def test_nobody_is_held_out_while_the_control_may_not_be_shown(memory):
     assert (held_out(menu(memory)), held_out(menu(memory, later_ms=2**38))) == (set(), {CONTROL})
     declare(memory)
     assert (held_out(menu(memory).among(["New", "Poor"])), held_out(menu(memory).among(RATES))) == (set(), {CONTROL})
-    memory.command("pause", "summer", CONTROL)
+    memory.command("pause", "summer", CONTROL, True)
     memory.step()
     assert (held_out(menu(memory)), memory.recommendation()["holdout"]) == (set(), 0)
 
@@ -145,7 +145,7 @@ def test_the_holdout_by_ad_survives_an_export_into_another_order_of_ads(memory):
     memory.feed(shown, [click(n) for n in range(2000) if n % 40 == 0 or n % 4 == 1])
     other = MemoryApp()
     declare(other, ads=list(RATES)[::-1], holdout=0.25)
-    other.import_(memory.export())
+    other.import_(memory.export(), overwrite=True)
     other.step()
     for app in (memory, other):
         campaign = app.status()["campaigns"]["summer"]

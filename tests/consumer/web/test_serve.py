@@ -40,6 +40,15 @@ def server(published):
     return ServeProcess(published).wait_until_ready()
 
 
+def test_the_holdout_is_shown_the_control(broker, tmp_path):
+    with KafkaApp(broker, tmp_path) as app:
+        app.cluster.create(TopicPlan(app.settings.topic("recommendations"), 1, 1, {}))
+        publish(app, "hero", {"Current": 0.5, "New": 0.5}, control={"ad": "Current", "holdout": 0.5})
+        server = ServeProcess(app).wait_until_ready()
+        answers = [server.evaluate("hero", targetingKey=key)[1] for key in range(20)]
+    assert {(each["value"], each["metadata"]["holdout"]) for each in answers} == {("Current", True), ("New", False)}
+
+
 def test_a_key_gets_what_the_client_draws(server):
     menu, holdouts = Serving({"campaign": "summer", "weights": WEIGHTS, "holdout": 0.25}).menu(), set()
     for key in [*range(20), *"abcdefghijklmnopqrsé"]:

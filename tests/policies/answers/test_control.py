@@ -12,7 +12,7 @@ from policies.counts.zone import DAY_MS
 from policies.inference.strata import Span
 from tests.support.release import old_menus
 from tests.support.seeds import seed, seeds
-from tests.worlds import controlled, fleets, weeks
+from tests.worlds import controlled, dirty, fleets, weeks
 
 
 def of_totals(impressions, clicks):
@@ -74,6 +74,21 @@ def test_old_clients_with_a_better_audience_make_no_winner_and_no_gain(tmp_path)
     answers = [fleets.play(world, each, old_menu)[0].result().answers for each in seeds(3)]
     assert sum(each.finding.winner is not None or each.gain.estimate.low > 0 for each in answers) <= 1
     assert {each.gain.method for each in answers} == {"holdout"}
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("name", fleets.HEALTHY)
+def test_a_controls_holdout_raises_no_flag(name):
+    assert dirty.flags(replace(fleets.HEALTHY[name], days=2), seed()) == (set(), 0)
+
+
+@pytest.mark.statistical
+def test_a_thin_holdout_of_the_good_hours_does_not_stand_for_the_whole_day():
+    rates = weeks.times([0.1, 0.1], lambda hour: 3 if hour % 24 < 6 else 1)
+    world = weeks.Weeks(rates, 10, 2400, 2, 999, may_run=lambda hour: [hour % 24 < 6, True], control=0, holdout=0.06)
+    run = weeks.Run(world, "uniform", seed())
+    list(run.play())
+    assert abs(run.answers().gain.estimate.amount) < 900  # The morning's rate would give -3,600.
 
 
 @pytest.mark.statistical
