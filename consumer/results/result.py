@@ -122,8 +122,8 @@ class Case:
             span,
             campaign.quiet_until_ms,
             find_mismatches(self.used, self.has_one_leader),
-            control=campaign.control,
-            holdout=campaign.holdout,
+            campaign.control,
+            campaign.holdout,
         )
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
         answers.require_finite()
