@@ -26,6 +26,7 @@ class Brief(NamedTuple):
     faults: tuple[str, ...] = ()
     chance_best: float | None = None
     expected_loss: float | None = None
+    control: str | None = None  # What the gain is against, if not an even split.
 
     @classmethod
     def of(cls, result: Result) -> "Brief":
@@ -33,7 +34,9 @@ class Brief(NamedTuple):
         leader = None if too_early(finding) else finding.leader
         badge = verdicts.FAILED if result.answers_fault else verdicts.badge(finding)
         brief = cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
-        return brief._replace(chance_best=finding.chance_best, expected_loss=finding.expected_loss)
+        return brief._replace(
+            chance_best=finding.chance_best, expected_loss=finding.expected_loss, control=campaign.control
+        )
 
 
 class Listed(NamedTuple):

@@ -19,7 +19,7 @@ def ended_case(shard: Shard, campaign: Campaign, moment: Moment, final: bool) ->
     return replace(case, campaign=replace(case.campaign, quiet_until_ms=all_closed_ms(shard, campaign)))
 
 
-def ending_of(case: Case, end_ms: int, control: str | None, final: bool) -> Ending:
+def ending_of(case: Case, end_ms: int, final: bool) -> Ending:
     """The ads behind the leader go by the low end of their intervals, so that luck does not rank them.
 
     Without a leader, nothing speaks against the control.
@@ -27,7 +27,7 @@ def ending_of(case: Case, end_ms: int, control: str | None, final: bool) -> Endi
     answers = case.result().answers
     finding = answers.finding
     leader = finding.only_running if finding.leader is None else finding.leader
-    first = control if leader is None else leader
+    first = case.campaign.control if leader is None else leader
 
     def rank(ad: str) -> tuple[bool, float]:
         return ad != first, -answers.rates[ad].low if ad in answers.rates else 0

@@ -76,6 +76,7 @@ class CampaignReport:
     quiet_until_ms: int  # As from the function of that name.
     after_view: dict[str, Sold] | None = None  # As from `after_view_by_ad`, and for all time.
     end: End | None = None  # None until it has ended.
+    control: str | None = None
 
     @property
     def with_views(self) -> bool:
@@ -185,6 +186,7 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
         quiet_until_ms(shard, campaign, shard.watermarks.complete_until()),
         after_view,
         End.of(shard, campaign) if (allowances.has_ended if allowances else campaign.ending) else None,
+        control=spec.control,
     )
 
 

@@ -143,6 +143,8 @@ class Case:
             campaign.quiet_until_ms,
             find_mismatches(self.used, self.has_one_leader),
             future_of(self.campaign),
+            campaign.control,
+            campaign.holdout,
         )
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
         answers.require_finite()

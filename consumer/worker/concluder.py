@@ -123,7 +123,7 @@ class Concluder:
             return None
         with self._lock:
             case = ended_case(shard, campaign, moment, is_final)
-        ending = ending_of(case, campaign.end_ms, campaign.spec.control, is_final)
+        ending = ending_of(case, campaign.end_ms, is_final)
         if campaign.ending and campaign.ending.leader == ending.leader and not is_final:
             return None
         return Conclude(campaign=campaign.name, ending=ending, by=AUTHOR)
