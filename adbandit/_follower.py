@@ -7,13 +7,14 @@ from contextlib import closing
 
 from adbandit._errors import AdbanditError, Unavailable
 from adbandit._kafka import Connection, connect
-from adbandit._kafka.api import Cluster, Partition, Topic
+from adbandit._kafka.api import Batch, Cluster, Partition, Topic
 from adbandit._recommendations import Recommendations
 from adbandit._retry import Backoff
 
 log = logging.getLogger("adbandit")
 
 LOOK_AROUND_SECONDS = 10
+LONGEST_PAUSE_SECONDS = 600  # After a longer one, Kafka may have dropped tombstones that it has yet to read.
 MAX_BACKOFF_SECONDS = 5
 STOP_SECONDS = 10  # Only a name lookup or a token request cannot be interrupted.
 
@@ -75,22 +76,32 @@ class Follower:
             raise Unavailable(f"A partition of {self._topic} has no leader.")
         self._recommendations.begin_reading(topic.id)
         behind: dict[Partition, int] | None = cluster.end_offsets(topic.led)
-        looked_at = time.monotonic()
+        looked_at, polled_at = time.monotonic(), time.time()
         with closing(cluster.reader(cluster.start_offsets(topic.led))) as reader:
             while not self._stopping.is_set():
                 if behind is not None and all(reader.position(partition) >= end for partition, end in behind.items()):
                     behind = None
                     self._backoff.succeeded()
-                    self._recommendations.reach_end()
+                    self._recommendations.reach_end(of_all_partitions=not topic.leaderless)
                     self.settled.set()
                 for batch in reader.poll(0.5):
-                    for value in filter(None, batch.values):
-                        self._recommendations.accept(value)
+                    self._take(batch)
+                if time.time() - polled_at > LONGEST_PAUSE_SECONDS:  # That clock runs on while a machine is suspended.
+                    raise Unavailable(f"This process was paused, so it reads {self._topic} again.")
+                polled_at = time.time()
                 if time.monotonic() - looked_at > LOOK_AROUND_SECONDS:
                     looked_at = time.monotonic()
                     self._look_around(cluster, topic)
 
+    def _take(self, batch: Batch) -> None:
+        for key, value in zip(batch.keys, batch.values, strict=True):
+            if value:
+                self._recommendations.accept(value)
+            elif key and value is None:
+                self._recommendations.remove(key.decode(errors="replace"))
+
     def _look_around(self, cluster: Cluster, topic: Topic) -> None:
+        self._recommendations.shrink()
         self._recommendations.warn_if_stale()
         if cluster.describe([self._topic]).get(self._topic) != topic:
             raise Unavailable(f"Topic {self._topic} was re-created, or its partitions have changed.")

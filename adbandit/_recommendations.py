@@ -13,6 +13,7 @@ log = logging.getLogger("adbandit")
 
 STALE_SECONDS = 120  # Workers repeat every recommendation each 30 s.
 ROLLBACK_SECONDS = 60
+MOST_DELETED = 200  # So many of the latest deletes are remembered, against a stalled worker's last word.
 
 
 class Recommendation(NamedTuple):
@@ -20,12 +21,15 @@ class Recommendation(NamedTuple):
     sequence: int
     published: float
     serving: Serving
+    retired: bool = False
+    deleted: bool = False
 
     @classmethod
     def parse(cls, value: bytes, topic_id: str) -> "Recommendation":
         message = json.loads(value)
         published = datetime.fromisoformat(message["timestamp"]).timestamp()
-        return cls(topic_id, int(message["sequence"]), published, Serving(message))
+        retired, deleted = message.get("retired") is True, message.get("deleted") is True
+        return cls(topic_id, int(message["sequence"]), published, Serving(message), retired, deleted)
 
     def replaces(self, held: "Recommendation | None") -> bool:
         """A lower sequence is a stalled worker's last word, unless the higher one has stopped being repeated."""
@@ -53,6 +57,9 @@ class Recommendations:
     def begin_reading(self, topic_id: str) -> None:
         self._topic_id = topic_id
         self._read: dict[str, Recommendation] = {}
+        self._deleted: dict[str, Recommendation] = {}  # The last of each, the earliest first.
+        self._outdated: set[str] = set()  # Those served that it has seen deleted, before it reached the end.
+        self._removals = 0
         self._at_end = False
         self._first_published = math.inf
 
@@ -63,12 +70,36 @@ class Recommendations:
             log.warning("Skipping a record that is not a recommendation.")
             return
         self._first_published = min(self._first_published, new.published)
-        _offer(self._read, new)
+        campaign = new.serving.campaign
+        if not new.replaces(self._read.get(campaign) or self._deleted.get(campaign)):
+            return
+        self._deleted.pop(campaign, None)
+        if new.deleted:
+            self.remove(campaign)
+            self._deleted[campaign] = new
+            if len(self._deleted) > MOST_DELETED:
+                del self._deleted[next(iter(self._deleted))]
+            return
+        self._read[campaign] = new
         if self._at_end:
             _offer(self.served, new)
 
-    def reach_end(self) -> None:
-        served = dict(self.served)
+    def remove(self, campaign: str) -> None:
+        """For a tombstone."""
+        self._removals += 1
+        self._read.pop(campaign, None)
+        if self._at_end:
+            self.served.pop(campaign, None)
+        elif campaign in self.served:
+            self._outdated.add(campaign)
+
+    def reach_end(self, of_all_partitions: bool) -> None:
+        """A campaign that the same topic no longer has was deleted, and Kafka has since dropped its tombstone."""
+        served = {}
+        for campaign, held in self.served.items():
+            would_be_read = of_all_partitions and self._topic_id and held.topic_id == self._topic_id
+            if campaign not in self._outdated and (campaign in self._read or not would_be_read):
+                served[campaign] = held
         for recommendation in self._read.values():
             _offer(served, recommendation)
         self.served = served
@@ -80,6 +111,11 @@ class Recommendations:
         last_published = max((each.published for each in self._read.values()), default=-math.inf)
         if self._at_end and last_published - self._first_published > STALE_SECONDS:
             self.served = {campaign: held for campaign, held in self.served.items() if campaign in self._read}
+
+    def shrink(self) -> None:
+        """A dictionary keeps the room of the keys that it has lost."""
+        if self._removals > len(self._read):
+            self._read, self.served, self._removals = dict(self._read.items()), dict(self.served.items()), 0
 
     def warn_if_stale(self) -> None:
         oldest = time.time() - STALE_SECONDS

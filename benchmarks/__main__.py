@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import latency, pages, scale, serving, state, throughput
+from benchmarks import deleted, latency, pages, scale, serving, state, throughput
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
@@ -24,6 +24,7 @@ PARTS = {
     "choose": latency.choose,
     "serve": serving.against_empty,
     "campaigns": scale.many_campaigns,
+    "deleted": deleted.after_many_deletes,
     "pages": pages.page_speed,
     "idle": state.idle,
     "large": state.large,

@@ -51,7 +51,7 @@ def probe(app: KafkaApp, linger_ms: int) -> Iterator[tuple[Producer, Reader]]:
 
 
 def messages(reader: Reader, timeout_seconds: float) -> Iterator[dict[str, Any]]:
-    return (json.loads(value) for batch in reader.poll(timeout_seconds) for value in batch.values)
+    return (json.loads(value) for batch in reader.poll(timeout_seconds) for value in batch.values if value)
 
 
 def round_trips(app: KafkaApp, campaign: str, impressions: int = 0) -> list[float]:

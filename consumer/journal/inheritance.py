@@ -20,9 +20,18 @@ class Retired(Stored):
     ends: Cut
 
 
+class Deleted(Stored):
+    """Campaigns that were deleted. Their events below `ends` do not count for later ones of the same names."""
+
+    names: list[str]
+    ends: Cut
+
+
 class Inheritance(Stored):
     read: list[list[Cut]] = []  # For each earlier set of shards, how far each of them had come.
     retired: list[Retired] = []
+    deleted: list[Deleted] = []
+    last_deletes: list[tuple[str, Note]] = []
     notes: dict[str, list[Note]] = {}  # By campaign.
     outcomes: dict[str, dict[str, int]] = {}  # The ledger of each campaign.
     # One shard takes over the app's totals. The ledger leaves out waiting clicks, which arrive as ids.

@@ -10,6 +10,7 @@ from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.campaigns.changes import Changes
 from consumer.learner.campaigns.imports import Imports
 from consumer.learner.progress.watermarks import Watermarks
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 
 
@@ -76,6 +77,9 @@ class Outline(StatePart):
     def read_from(self) -> int:
         """The next journal offset that it needs."""
         return self.offset
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """It holds nothing of any campaign."""
 
     def save(self) -> Saved:
         return Saved(OutlineFacts(**{name: getattr(self, name) for name in OutlineFacts.model_fields}))

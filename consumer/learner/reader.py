@@ -10,7 +10,7 @@ from consumer.journal.entry import Entry, Events
 from consumer.journal.header import ANY_JOURNAL
 from consumer.journal.piece import Piece
 from consumer.journal.stored import Damaged, TooNew
-from consumer.learner import commands
+from consumer.learner import commands, erasure
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
@@ -78,6 +78,7 @@ def _apply(outline: Outline, shard: Shard | None, offset: int, entry: Entry) -> 
             outline.watermarks.advance(body, entry.stamp)
         elif not shard.skims:
             shard.learn(offset, entry.stamp, body)
+        erasure.sweep_if_due(outline, shard)
     elif isinstance(body, Carried):
         if shard and not shard.skims:
             shard.take_carried(offset, entry.stamp, body)

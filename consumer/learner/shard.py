@@ -77,9 +77,7 @@ class Shard:
             self.strays.note(events, undeclared, stamp)
         if events.listing:
             self.join.expire(watermarks.steadily_complete_until())
-            pending = [each for each in catalog.retired if not watermarks.has_passed(each.ends)]
-            if len(pending) < len(catalog.retired):
-                catalog.set_retired(pending)
+            catalog.forget_passed(watermarks.has_passed)
 
     def take_carried(self, offset: int, stamp: int, carried: Carried) -> None:
         origin = Origin(offset, stamp, self.watermarks.clock.latest)

@@ -22,10 +22,11 @@ INSISTED = {("retention.ms", "-1"), ("cleanup.policy", "compact")}
 # These only save time or disk. Segments are short because only closed ones are compacted, and every restore reads
 # what is left.
 SHORT_SEGMENTS = {"segment.ms": "600000", "min.cleanable.dirty.ratio": "0.1"}
+SHORT_TOMBSTONES = {"delete.retention.ms": "3600000"}  # Every reader starts from the beginning, and so needs none.
 TUNING = {
     "journal": {"segment.bytes": "134217728"},
-    "snapshots": SHORT_SEGMENTS | {"delete.retention.ms": "3600000"},
-    "recommendations": SHORT_SEGMENTS | {"segment.bytes": "16777216"},
+    "snapshots": SHORT_SEGMENTS | SHORT_TOMBSTONES,
+    "recommendations": SHORT_SEGMENTS | SHORT_TOMBSTONES | {"segment.bytes": "16777216"},
     "dead-letters": {"retention.ms": "604800000", "retention.bytes": "1073741824"},
 }
 SECOND_CHOICES = {"segment.bytes": "52428800", "segment.ms": "14400000"}  # For services that set a minimum.

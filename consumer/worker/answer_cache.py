@@ -23,12 +23,16 @@ class AnswerCache:
         self._cache = ResultCache[Answers | None]()
         self._lock = threading.Lock()
 
-    def renewed(self, reports: Mapping[str, CampaignReport], case: Callable[[str], Case]) -> dict[str, Answers]:
+    def renewed(
+        self, reports: Mapping[str, CampaignReport], case_of: Callable[[str], Case | None]
+    ) -> dict[str, Answers]:
         with self._lock:
             self._cache.keep_only(reports)
             deadline = self._clock.monotonic() + RENEW_SECONDS
             for name in self._cache.due(reports):
-                result = case(name).result()
+                if not (case := case_of(name)):  # It has just been deleted.
+                    continue
+                result = case.result()
                 self._faults.note(name, "answers", result.answers_fault)
                 self._cache.put(name, reports[name], None if result.answers_fault else result.answers)
                 if self._clock.monotonic() > deadline:

@@ -29,5 +29,9 @@ class Faults:
             self._failing[part].add(campaign)
             log.error(COMPLAINTS[part], campaign, exc_info=error)
 
+    def forget(self, campaign: str) -> None:
+        for failing in self._failing.values():
+            failing.discard(campaign)
+
     def failing(self, part: Work) -> set[str]:
         return self._failing[part].copy()

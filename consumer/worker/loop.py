@@ -90,6 +90,7 @@ class Worker:
     def disconnect(self) -> None:
         link, self._link, self.intake = self._link, None, None
         self.shards.suspend()
+        self.publisher.tombstones.stop_looking()
         if link:
             link.writer.close()
             link.member.close()
@@ -138,6 +139,8 @@ class Worker:
         # 3. Publish, and save what spares the next owner time.
         if link.layout.recommendations and not link.layout.recommendations.leaderless:
             self.publisher.publish(self.shards.live, link.writer, schedule.seconds_for_weights())
+            if self.shards.ready:
+                self.publisher.tombstones.look_for_leftovers(link, self.shards.live)
         if schedule.commit.due():
             self._commit_offsets(link, intake)
         self.shards.snapshot(link)

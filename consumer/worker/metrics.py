@@ -155,12 +155,15 @@ class WorkerCollector(Collector):
         reports = {}
         for overview, each in sorted(served, key=lambda pair: pair[0].busiest_first):
             assert each.shard
-            campaign = each.shard.catalog.campaigns[overview.name]
+            if not (campaign := each.shard.catalog.existing(overview.name)):  # It has just been deleted.
+                continue
             per_ad, answers = (6, 7) if overview.with_sales else (4, 4)
             series = per_ad * len(campaign.spec.ads) + answers
             if series > room:
                 continue
             with self._worker.shards.lock:
+                if campaign.deleted_at is not None:
+                    continue
                 report = report_campaign(each.shard, campaign, self._worker.publisher.latest.get(overview.name))
             if report.with_views:
                 series += 2 * len(report.ads)
@@ -169,9 +172,11 @@ class WorkerCollector(Collector):
                 reports[overview.name] = report
         return reports
 
-    def _case(self, each: Owned, name: str) -> Case:
+    def _case(self, each: Owned, name: str) -> Case | None:
         assert each.shard
         with self._worker.shards.lock:
+            if not each.shard.catalog.existing(name):
+                return None
             return Case.of(each.shard, name, self._worker.publisher.latest.get(name))
 
     def _progress_samples(self, each: Owned, shard: ShardReport) -> Iterator[Sample]:
@@ -213,7 +218,8 @@ def _total_samples(campaign: Overview) -> Iterator[Sample]:
 def _view_window_samples(served: list[tuple[Overview, Owned]]) -> Iterator[Sample]:
     for overview, each in served:
         assert each.shard
-        if seconds := each.shard.catalog.campaigns[overview.name].spec.view_window_seconds:
+        campaign = each.shard.catalog.existing(overview.name)
+        if campaign and (seconds := campaign.spec.view_window_seconds):
             yield "campaign_view_window_seconds", (overview.name,), seconds
 
 

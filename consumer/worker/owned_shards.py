@@ -109,6 +109,7 @@ class OwnedShards:
             origins = yield from find_origins(link.cluster, link.layout, numbers)
         for origin in origins:
             each, shard = self.owned[origin.number], origin.shard()
+            shard.catalog.gone = set(shard.catalog.erased)
             with self.lock:
                 each.shard, each.keeper = shard, origin.keeper
             self._follow(link, each, shard, origin.end)

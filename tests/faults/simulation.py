@@ -4,12 +4,12 @@
     python -m tests.faults.simulation --seed 1234        # one history again
 
 Every call that a worker makes to the broker is a point where it may crash, get an error, or stall while the
-others go on. Meanwhile an operator makes mistakes and takes them back, and changes the shard count.
+others go on. Meanwhile an operator makes mistakes and takes them back, deletes campaigns and uses their names
+again, and changes the shard count.
 """
 
 import argparse
 import heapq
-import json
 import logging
 import random
 import sys
@@ -48,6 +48,9 @@ CAMPAIGNS = {"c0": ["a", "b"], "c1": ["a", "b", "c"], "c2": ["z"]}
 # Its events come after their ids may have been forgotten. The oracle cannot know those counts, but they must
 # still be the same function of the journal on every worker.
 STRAGGLERS = "stragglers"
+# These come and go, and the first is older than the lasting ones, whose numbers change when it goes. A name counts
+# only what was sent in its present life.
+FLEETING = ["f0", "f1", "f2"]
 CAP = 8
 LIMITS = {"a": {"max_impressions": CAP}, "b": {"max_daily_impressions": CAP}}  # Of c1. Its day has hours to run.
 
@@ -198,6 +201,9 @@ class World:
         windows = {"window_seconds": WINDOW_MS // 1000} | oracle.selling(WINDOW_MS)
         self.shoppers = oracle.Shoppers(draw, CAMPAIGNS, WINDOW_MS) if self.buying and draw.random() < 0.7 else None
         self.faults["customers"] += bool(self.shoppers)
+        self.lives, self.fleeting_events, self.ended = {}, 0, []  # By name: its ads, and the events of this life.
+        self.fleeting = ({"context": ["device"]} if self.with_context else {"policy": "ucb"}) | windows
+        self.begin_life(FLEETING[0])
         self.app.apply(
             {
                 name: {"ads": ads, "policy": "ucb"} | windows | learning.get(name, {})
@@ -227,7 +233,43 @@ class World:
             self.schedule(self.random.randint(35_000, 70_000), False, shown)
             self.schedule(self.random.randint(35_000, 70_000), True, click(-self.visitors, STRAGGLERS, timestamp=now))
             self.stragglers += 3
+        self.produce_fleeting()
         self.pass_time(0)
+
+    def produce_fleeting(self):
+        """A life's events are all sent before it ends, but the clicks and orders among them may come once more."""
+        for name, (ads, sent) in self.lives.items():
+            self.visitors += 1
+            visit = oracle.visit(self.random, self.visitors, {name: ads}, self.clock.ms, WINDOW_MS, self.buying)
+            for kind, value in visit:
+                if value not in oracle.GARBAGE and b'"unknown"' not in value:
+                    sent[kind].append(value)
+                    self.schedule(0, kind, value)
+                    self.fleeting_events += 1
+        if self.ended:
+            self.schedule(0, *self.ended.pop(self.random.randrange(len(self.ended))))
+            self.fleeting_events += 1
+
+    def begin_life(self, name):
+        ads = self.random.choice([["a", "b"], ["b", "x"], ["y"]])
+        self.app.apply({name: {"ads": ads} | self.fleeting})
+        self.lives[name] = ads, [[], [], []]
+
+    def come_or_go(self):
+        name = self.random.choice(FLEETING)
+        if any(topic.leaderless for topic in self.broker.topics.values()) or self.holding_input:
+            return
+        if name not in self.lives:
+            self.begin_life(name)
+            return
+        self.app.apply({n: c.definition for n, c in self.app.export().campaigns.items() if n != name}, prune=True)
+        self.app.command("delete", name)
+        _, sent = self.lives.pop(name)
+        self.ended += [(kind, value) for kind in (1, 2) for value in sent[kind]]
+        self.faults["delete"] += 1
+        if self.chance(0.5):
+            self.faults["name used again"] += 1
+            self.begin_life(name)
 
     def schedule(self, delay_ms, kind, value):
         heapq.heappush(self.due, (self.clock.ms + delay_ms, self.random.random(), kind, value))
@@ -393,7 +435,8 @@ class World:
         recovery = [6_000] * PATIENCE if self.faults["wrong clock"] else []
         recovery += [LONGEST_STEP_MS // 2] * 2  # The ids in a record that landed late are kept this much longer.
         self.name_every_value()
-        waits = [80_000, *recovery, 6_000, 6_000, WINDOW_MS + GRACE_MS + 6_000]
+        tombstones = [31_000] * 4  # For a leftover to be found, fall quiet, and go.
+        waits = [80_000, *recovery, *tombstones, 6_000, 6_000, WINDOW_MS + GRACE_MS + 6_000]
         for number, wait_ms in enumerate(waits):
             self.pass_time(wait_ms)
             for _ in range(8 if number in (0, 1, len(waits) - 1) else 2):
@@ -414,23 +457,30 @@ class World:
         counts, ledger = oracle.expected(
             *self.sent[:2], CAMPAIGNS, WINDOW_MS, self.nameless, self.sent[2], segments, sales, absences
         )
+        for name, (ads, sent) in self.lives.items():
+            counts |= oracle.expected(*sent[:2], {name: ads}, WINDOW_MS, self.nameless, sent[2], sales=sales)[0]
         assert oracle.sales_in(status, self.app.after_view) == sales, "the sales differ from the oracle's"
         actual = oracle.counts_in(status)
         del actual[STRAGGLERS, "A"]
         assert actual == counts, "the counts differ from the oracle's"
         segments = {key: own for key, own in segments.items() if key[0] == "c0" and self.with_context}
-        assert oracle.segments_in(status) == segments, "the segments differ from the oracle's"
+        assert {key: own for key, own in oracle.segments_in(status).items() if key[0] == "c0"} == segments, (
+            "the segments differ from the oracle's"
+        )
         found = {(name, *key): n for name in CAMPAIGNS for key, n in oracle.absences_in(self.app.case(name)).items()}
         assert found == absences, "the counts by missing ad differ from the oracle's"
         self.check_caps(status["campaigns"]["c1"]["ads"], counts)
         extra = {
             outcome: count - ledger[outcome] for outcome, count in (dict.fromkeys(ledger, 0) | status["ledger"]).items()
         }
-        assert extra.pop("read") == self.stragglers == sum(extra.values()), "the ledger does not balance"
+        assert extra.pop("read") == self.stragglers + self.fleeting_events == sum(extra.values()), (
+            "the ledger does not balance"
+        )
         if self.rolled_back:  # A second click on an impression from before a reset is late, and stays so.
             extra["late"] += extra.pop("duplicate") + extra.pop("other_currency", 0)
         assert min(extra.values()) >= 0, "the ledger differs from the oracle's"
-        assert extra["invalid"] == extra["undeclared"] == extra["waiting"] == 0, "the ledger differs"
+        assert extra["invalid"] == extra["waiting"] == 0, "the ledger differs"
+        assert extra["undeclared"] <= self.fleeting_events * bool(self.faults["delete"]), "the ledger differs"
         letters = {(each["topic"], each["partition"], each["offset"]) for each in self.app.records("dead-letters")}
         # Letters that waited for their topic to get a leader are not written after a reshard.
         excused = self.faults["reshard"] and self.faults["lost leader"]
@@ -447,11 +497,12 @@ class World:
             assert ads["b"]["limits"]["impressions_today"] == counts["c1", "b"][0], "a daily cap is not exact"
 
     def check_recommendations(self, status):
-        published = [json.loads(r[3]) for r in self.broker.logs[Partition("adbandit.recommendations", 0)].records]
+        published = self.app.records("recommendations")
+        assert self.app.published() == status["campaigns"].keys(), "the topic's campaigns are not those that exist"
         for name, campaign in status["campaigns"].items():
             own = [each for each in published if each["campaign"] == name]
             totals = [(r["impressions"], r["clicks"]) for r in sorted(own, key=lambda r: r["sequence"])]
-            excused = name in self.rolled_back or (self.faults["reshard"] and self.faults["wrong clock"])
+            excused = name in {*self.rolled_back, *FLEETING} or (self.faults["reshard"] and self.faults["wrong clock"])
             assert excused or totals == sorted(totals), "a higher sequence carries older state"
             rows = campaign["ads"].values()
             final = sum(row["impressions"] for row in rows), sum(row["clicks"] for row in rows)
@@ -511,6 +562,8 @@ def run_history(seed):
             world.act()
             if world.chance(0.015):
                 world.operate()
+            if world.chance(0.02):
+                world.come_or_go()
         world.settle()
         world.check()
     except Exception as error:

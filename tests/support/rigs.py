@@ -203,7 +203,15 @@ class App:
     def records(self, role):
         partitions = self.partitions(self.settings.topic(role))
         polls = scan(self.cluster, self.cluster.start_offsets(partitions), self.cluster.end_offsets(partitions))
-        return [json.loads(value) for batches in polls for batch in batches for value in batch.values]
+        return [json.loads(value) for batches in polls for batch in batches for value in batch.values if value]
+
+    def published(self):
+        """The campaigns that compaction would leave on the recommendations topic."""
+        partitions, latest = self.partitions(self.settings.topic("recommendations")), {}
+        for batches in scan(self.cluster, self.cluster.start_offsets(partitions), self.cluster.end_offsets(partitions)):
+            for batch in batches:
+                latest.update(zip(batch.keys, batch.values, strict=True))
+        return {key.decode() for key, value in latest.items() if value}
 
     def recommendation(self, campaign="summer"):
         return next((r for r in reversed(self.records("recommendations")) if r["campaign"] == campaign), None)

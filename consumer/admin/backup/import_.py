@@ -49,7 +49,7 @@ class Overwritten(NamedTuple):
         totals: dict[str, tuple[int, int]] = {}
         for shard in shards:
             impressions, clicks, *_ = (column.tolist() for column in shard.counts.sums_by_campaign())
-            totals |= dict(zip(shard.catalog.campaigns, zip(impressions, clicks, strict=True), strict=True))
+            totals |= {name: (impressions[c.number], clicks[c.number]) for name, c in shard.catalog.campaigns.items()}
         is_new = _is_new([shard.outline for shard in shards])
         return cls(totals, departing([shard.join for shard in shards if is_new]))
 

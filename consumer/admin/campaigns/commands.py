@@ -164,8 +164,10 @@ def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent
 
 
 def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str, clock: Clock) -> Sent:
-    layout, outline, campaign = find_campaign(cluster, settings, name)
+    layout, outline, _ = find_campaign(cluster, settings, name)
     [shard] = read_shards(cluster, layout, lambda origin: origin.shard().skim(), [outline.number])
+    if not (campaign := shard.catalog.existing(name)):  # Its number may differ from that in the outline.
+        raise AdbanditError(f"{name} has just been deleted.")
     stored = shard.counts.stored_features(campaign)
     if feature not in stored:
         raise AdbanditError(f"{name} holds nothing of a feature {feature!r}. {suggest(feature, stored)}".strip())
@@ -230,7 +232,9 @@ def changes(cluster: Cluster, settings: Settings, name: str | None) -> list[tupl
     """By campaign, oldest first."""
     shards = read_outlines(cluster, existing_layout(cluster, settings))
     notes = {each: own for shard in reversed(shards) for each, own in shard.changes.notes.items()}
-    if name is not None and not any(name in shard.catalog.campaigns for shard in shards):
+    for deleted, note in (each for shard in shards for each in reversed(shard.changes.last_deletes)):
+        notes[deleted] = [note, *notes.get(deleted, [])]
+    if name is not None and name not in notes and not any(name in shard.catalog.campaigns for shard in shards):
         raise AdbanditError(f"There is no campaign {name!r}. {suggest(name, list(filter(None, notes)))}")
     chosen = [(each, note) for each in sorted(notes) if name in (None, each) for note in notes[each]]
     return [

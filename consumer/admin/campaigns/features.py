@@ -18,7 +18,7 @@ Planned = Mapping[str, CampaignSpec]
 
 def needed(shards: Sequence[Outline], planned: Planned) -> Features | None:
     """None if these shards all know them already. A pruned campaign's stay, since its events may yet count."""
-    specs = {campaign.name: campaign.spec for shard in shards for campaign in shard.catalog.by_number} | dict(planned)
+    specs = {name: each.spec for shard in shards for name, each in shard.catalog.campaigns.items()} | dict(planned)
     names = {name for spec in specs.values() for name in spec.context}
     newest = max((shard.features for shard in shards), key=lambda each: each.number, default=FeatureList())
     if not shards or len(shards) < shards[0].shards:  # The others' campaigns are not known.

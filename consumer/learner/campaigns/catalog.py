@@ -1,10 +1,10 @@
 """A shard's campaigns as the commands have defined them. It holds no counts.
 
 Every ad ever declared has a slot, a number that it keeps when it is removed, so that what was learned of it is
-there if it comes back.
+there if it comes back. Campaigns and slots are numbered anew when deleted campaigns are swept out.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from consumer.config.campaigns_file import CampaignSpec, Counting
 from consumer.journal.entry import Events
 from consumer.journal.hashing import ad_target, campaign_target
-from consumer.journal.inheritance import Inheritance, Retired
+from consumer.journal.inheritance import Cut, Deleted, Inheritance, Retired
 from consumer.journal.rows import offsets_of
 from consumer.journal.stored import Stored
 from consumer.learner.tables.columns import Columns, Indices, Keys, Values
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.bandits.policy import Policy
 from policies.counts.calendar import Windows
@@ -38,7 +39,7 @@ class Campaign(Stored):
     spec: CampaignSpec
     slots: dict[str, int] = {}
     declared: bool = True  # False once pruned.
-    deleted_at: int | None = None  # By the shard's clock. Its names stay, since remembered ids may refer to them.
+    deleted_at: int | None = None  # By the shard's clock. It then waits to be swept out, and no name finds it.
     discarded_ms: int | None = None  # The stamp of a retirement after which a worker is to delete it.
     paused: bool = False
     paused_ads: list[str] = []
@@ -93,6 +94,7 @@ class CatalogFacts(Stored):
     counting: Counting
     campaigns: list[Campaign]
     retired: list[Retired] = []
+    deleted: list[Deleted] = []
 
 
 class Lookup:
@@ -115,7 +117,10 @@ class Lookup:
 
 
 class Index:
-    """The catalog as arrays, for looking up whole columns of rows. A change to the catalog makes a new one."""
+    """The catalog as arrays, for looking up whole columns of rows. A change to the catalog makes a new one.
+
+    A delete only sets `deleted`. So whoever finds a campaign here must go by that, and not by its being declared.
+    """
 
     def __init__(self, catalog: "Catalog") -> None:
         declared, targets = [c for c in catalog.by_number if c.declared], catalog.slots["target"]
@@ -133,31 +138,47 @@ class Index:
         self.window_ms = np.array([c.spec.window_seconds * 1000 for c in catalog.by_number], np.int64)
         self.deleted = np.array([c.deleted_at is not None for c in catalog.by_number], np.bool_)
         self.retention_ms = self.window_ms + catalog.counting.grace_seconds * 1000
-        self.longest_retention_ms = int(self.retention_ms[~self.deleted].max(initial=0))
+        self.longest_retention_ms = int(self.retention_ms.max(initial=0))
         self.shortest_retention_ms = int(self.retention_ms.min(initial=self.longest_retention_ms))
         self.conversion_window_ms, self.view_window_ms, self.refund_window_ms = windows = [
             np.array([1000 * getattr(c.spec, name) for c in catalog.by_number], np.int64)
             for name in ("conversion_window_seconds", "view_window_seconds", "refund_window_seconds")
         ]
         self.conversion_retention_ms, self.view_retention_ms, self.refund_retention_ms = (
-            int(each[~self.deleted].max(initial=0)) + catalog.counting.grace_seconds * 1000 for each in windows
+            int(each.max(initial=0)) + catalog.counting.grace_seconds * 1000 for each in windows
         )
         self.campaign_targets = campaign_targets
         self.has_caps = np.array([any(own.has_cap for own in c.spec.limits.values()) for c in catalog.by_number], bool)
-        self.retired = [
-            (Lookup(np.array(each.targets, np.uint64), np.arange(len(each.targets))), each.ends)
-            for each in catalog.retired
-        ]
+        self.retired = [(_lookup_of(each.targets), each.ends) for each in catalog.retired]
+        used_again = [(catalog.targets_of(each.names), each.ends) for each in catalog.deleted]
+        self.used_again = [(_lookup_of(targets), ends) for targets, ends in used_again if targets]
+
+
+def _lookup_of(targets: Collection[int]) -> Lookup:
+    return Lookup(np.array(list(targets), np.uint64), np.arange(len(targets)))
+
+
+def _before_ends(events: Events, listed: list[tuple[Lookup, Cut]]) -> NDArray[np.bool_]:
+    """Which rows have a listed target, and lie before its cut."""
+    before = np.zeros(len(events.rows), np.bool_)
+    for lookup, ends in listed:
+        for section, part in events.runs():
+            known, _ = lookup.find(events.rows["target"][part])
+            before[part][known] |= offsets_of(events.rows[part], section.end)[known] < ends.get(section.source, 0)
+    return before
 
 
 class Catalog(StatePart):
     def __init__(self) -> None:
         self.counting = Counting()
         self.campaigns: dict[str, Campaign] = {}
-        self.by_number: list[Campaign] = []
+        self.erased: dict[str, Campaign] = {}  # Deleted and not yet swept out, the earliest first.
+        self.by_number: list[Campaign] = []  # Both of those.
         self.slots = Columns(0, **SLOT_COLUMNS)
         self.retired: list[Retired] = []
+        self.deleted: list[Deleted] = []  # Until the shard has read the input that came before.
         self.edited: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
+        self.gone: set[str] | None = None  # The same for the names of deleted ones, once a worker has asked for them.
 
     @cached_property
     def index(self) -> Index:
@@ -168,8 +189,7 @@ class Catalog(StatePart):
         return [campaign for campaign in self.by_number if campaign.declared]
 
     def existing(self, name: str) -> Campaign | None:
-        campaign = self.campaigns.get(name)
-        return campaign if campaign and campaign.deleted_at is None else None
+        return self.campaigns.get(name)
 
     def targets_of(self, names: Iterable[str]) -> set[int]:
         return {target for name in names if name in self.campaigns for target in self.campaigns[name].targets}
@@ -184,12 +204,25 @@ class Catalog(StatePart):
 
     def still_declared(self, events: Events) -> NDArray[np.bool_]:
         """Which rows are about something that was removed only after they had reached Kafka."""
-        still = np.zeros(len(events.rows), np.bool_)
-        for lookup, ends in self.index.retired:
-            for section, part in events.runs():
-                known, _ = lookup.find(events.rows["target"][part])
-                still[part][known] |= offsets_of(events.rows[part], section.end)[known] < ends.get(section.source, 0)
-        return still
+        return _before_ends(events, self.index.retired)
+
+    def of_deleted(self, events: Events) -> NDArray[np.bool_] | None:
+        """Which rows are about a deleted campaign that could be taken for a present one. None if there is none."""
+        if not (self.erased or self.index.used_again):
+            return None
+        flags = _before_ends(events, self.index.used_again)
+        known, numbers = self.index.campaign.find(events.rows["target"])
+        flags[known[self.index.deleted[numbers]]] = True
+        return flags
+
+    def forget_passed(self, has_passed: Callable[[Cut], bool]) -> None:
+        """What is kept only for the events before a cut."""
+        retired = [each for each in self.retired if not has_passed(each.ends)]
+        deleted = [each for each in self.deleted if not has_passed(each.ends)]
+        is_outdated = len(retired) < len(self.retired) or (len(deleted) < len(self.deleted) and self.index.used_again)
+        self.deleted = deleted
+        if is_outdated:
+            self.set_retired(retired)
 
     def declare(
         self, specs: Mapping[str, CampaignSpec], prune: Sequence[str] = (), counting: Counting | None = None
@@ -199,20 +232,38 @@ class Catalog(StatePart):
             if name not in self.campaigns:
                 self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
             campaign = self.campaigns[name]
-            campaign.spec, campaign.declared, campaign.deleted_at = spec, True, None
+            campaign.spec, campaign.declared = spec, True
             self.give_slots(campaign, spec.ads)
         for name in self.campaigns.keys() & prune:
             self.campaigns[name].declared = False
         self.__dict__.pop("index", None)
 
-    def delete(self, campaign: Campaign, now: int) -> None:
-        own = {campaign_target(campaign.name), *(ad_target(campaign.name, ad) for ad in campaign.slots)}
-        campaign.spec, campaign.deleted_at, campaign.paused, campaign.paused_ads = CampaignSpec(ads=[]), now, False, []
-        campaign.excluded = []
-        self.set_retired([Retired(targets=sorted(set(each.targets) - own), ends=each.ends) for each in self.retired])
+    def erase(self, names: list[str], now: int, ends: Cut | None) -> None:
+        for name in names:
+            campaign = self.erased[name] = self.campaigns.pop(name)
+            campaign.declared, campaign.deleted_at = False, now
+            if "index" in self.__dict__:
+                self.index.deleted[campaign.number] = True
+        if self.gone is not None:
+            self.gone.update(names)
+        if names and ends:
+            self.deleted.append(Deleted(names=names, ends=ends))
+
+    def without_erased(self) -> Renumbering:
+        kept = np.array([campaign.deleted_at is None for campaign in self.by_number], np.bool_)
+        return Renumbering(kept, kept[self.slots["campaign"]], set(self.erased), self._erased_targets())
+
+    def _erased_targets(self) -> set[int]:
+        slots = [slot for campaign in self.erased.values() for slot in campaign.slots.values()]
+        return {*map(campaign_target, self.erased), *self.slots["target"][slots].tolist()}
+
+    def _retired_without(self, targets: set[int]) -> list[Retired]:
+        left = ([target for target in each.targets if target not in targets] for each in self.retired)
+        return [Retired(targets=own, ends=each.ends) for own, each in zip(left, self.retired, strict=True) if own]
 
     def _enter(self, campaign: Campaign) -> None:
-        self.campaigns[campaign.name] = campaign
+        by_name = self.campaigns if campaign.deleted_at is None else self.erased
+        by_name[campaign.name] = campaign
         self.by_number.append(campaign)
 
     def give_slots(self, campaign: Campaign, ads: Iterable[str]) -> None:
@@ -222,21 +273,41 @@ class Catalog(StatePart):
         targets = np.array([ad_target(campaign.name, ad) for ad in new], np.uint64)
         self.slots.append(len(new), target=targets, campaign=campaign.number, place=places)
 
+    def renumber(self, renumbering: Renumbering) -> None:
+        kept, new_slots = list(self.campaigns.values()), renumbering.slots.tolist()
+        for number, campaign in enumerate(kept):
+            campaign.number = number
+            campaign.slots = {ad: new_slots[slot] for ad, slot in campaign.slots.items()}
+        self.campaigns, self.erased, self.by_number = dict(self.campaigns.items()), {}, kept
+        self.slots.keep(renumbering.kept_slots)
+        self.slots["campaign"][:] = renumbering.campaigns[self.slots["campaign"]]
+        self.edited = renumbering.of_set(self.edited)
+        self.set_retired(self._retired_without(renumbering.gone_targets))
+
     def save(self) -> Saved:
-        facts = CatalogFacts(counting=self.counting, campaigns=self.by_number, retired=self.retired)
+        facts = CatalogFacts(
+            counting=self.counting, campaigns=self.by_number, retired=self.retired, deleted=self.deleted
+        )
         return Saved(facts, {name: self.slots[name] for name in SLOT_COLUMNS})
 
     def load(self, saved: Saved) -> None:
-        self.counting, self.retired = saved.facts.counting, saved.facts.retired
+        self.counting, self.retired, self.deleted = saved.facts.counting, saved.facts.retired, saved.facts.deleted
         for campaign in saved.facts.campaigns:
             self._enter(campaign)
+        self.erased = dict(sorted(self.erased.items(), key=lambda each: each[1].deleted_at or 0))
         self.slots.append(len(saved.arrays["target"]), **saved.arrays)
 
     @classmethod
     def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
-        for retired in (retired for catalog in parts for retired in catalog.retired):
+        for retired in (
+            retired for catalog in parts for retired in catalog._retired_without(catalog._erased_targets())
+        ):
             if retired not in inheritance.retired:
                 inheritance.retired.append(retired)
+        for deleted in (deleted for catalog in parts for deleted in catalog.deleted):
+            if deleted not in inheritance.deleted:
+                inheritance.deleted.append(deleted)
 
     def inherit(self, inheritance: Inheritance) -> None:
+        self.deleted = inheritance.deleted
         self.set_retired(inheritance.retired)

@@ -11,10 +11,12 @@ from consumer.journal.inheritance import Inheritance, Note
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.tables.columns import Flags, Indices, Values
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import FactsPart, Heir
 from policies.counts.sifted import Stretch
 
 MOST_NOTES, MOST_UNDOS = 20, 5  # For each campaign.
+MOST_DELETES = 20  # For each shard.
 LONGEST_NOTE = 300
 COUNTING = ""  # Stands for the `[counting]` table, since no campaign has this name.
 
@@ -49,6 +51,7 @@ class Changes(FactsPart):
     made: int = 0
     notes: dict[str, list[Note]] = {}  # By campaign, oldest first.
     undoable: dict[str, list[Undoable]] = {}
+    last_deletes: list[tuple[str, Note]] = []  # Oldest first, each with its campaign's name.
 
     def last(self, name: str) -> Undoable | None:
         return next(reversed(self.undoable.get(name, [])), None)
@@ -84,9 +87,18 @@ class Changes(FactsPart):
             )
             self.undoable[name] = [*self.undoable.get(name, []), undoable][-MOST_UNDOS:]
 
-    def keep_only_last_note(self, name: str) -> None:
-        self.notes[name] = self.notes.pop(name)[-1:]
+    def erase(self, name: str, note: Note) -> None:
+        self.notes.pop(name, None)
         self.undoable.pop(name, None)
+        self.last_deletes = [*self.last_deletes, (name, note)][-MOST_DELETES:]
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """Format 2 kept a delete among its campaign's notes."""
+        gone = renumbering.gone_names
+        if left := [(name, notes[-1]) for name, notes in self.notes.items() if name in gone]:
+            self.last_deletes = _latest([*self.last_deletes, *left])
+        self.notes = {name: notes for name, notes in self.notes.items() if name not in gone}
+        self.undoable = {name: changes for name, changes in self.undoable.items() if name not in gone}
 
     @classmethod
     def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
@@ -94,9 +106,15 @@ class Changes(FactsPart):
         for changes in parts:
             inheritance.notes |= {name: notes for name, notes in changes.notes.items() if name in heir.campaigns}
         inheritance.notes[COUNTING] = parts[0].notes.get(COUNTING, [])
+        if heir.takes_totals:
+            inheritance.last_deletes = _latest([each for changes in parts for each in changes.last_deletes])
 
     def inherit(self, inheritance: Inheritance) -> None:
-        self.notes = inheritance.notes
+        self.notes, self.last_deletes = inheritance.notes, inheritance.last_deletes
+
+
+def _latest(deletes: list[tuple[str, Note]]) -> list[tuple[str, Note]]:
+    return sorted(deletes, key=lambda each: (each[1].time_ms, each[0]))[-MOST_DELETES:]
 
 
 def describe_counting(before: Counting, after: Counting | None) -> list[Description]:

@@ -10,6 +10,7 @@ from consumer.journal.entry import Events
 from consumer.journal.inheritance import Cut
 from consumer.journal.rows import offsets_of
 from consumer.learner.campaigns.catalog import Campaign, Catalog
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import FactsPart
 
 INCOMPLETE = "An import is incomplete. If it is not running, run it again with --overwrite."
@@ -44,3 +45,6 @@ class Imports(FactsPart):
                 known, campaigns = catalog.index.campaign.find(rows["target"])
                 counted[part][known] = offsets_of(rows, section.end)[known] < limits[campaigns]
         return counted
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        self.cut_of = renumbering.of_keys(self.cut_of)

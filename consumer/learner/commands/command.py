@@ -11,6 +11,7 @@ from consumer.journal.inheritance import Cut, Retired
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.campaigns.changes import Description
+from consumer.learner.erasure import sweep
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
@@ -52,6 +53,8 @@ class Change(Command):
 
     def apply(self, outline: Outline, shard: Shard | None, stamp: int) -> None:
         catalog, names = outline.catalog, self.campaign_names(outline)
+        if any(name in catalog.erased for name in names):  # A name that is used again starts from nothing.
+            sweep(outline, shard)
         for description in self.describe(outline):
             before = catalog.existing(description.campaign)
             cut = outline.imports.cut_of.get(before.number) if before else None

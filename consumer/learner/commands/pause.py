@@ -27,7 +27,7 @@ class PauseEverywhere(Change):
     paused: bool
 
     def campaign_names(self, outline: Outline) -> list[str]:
-        return [each.name for each in outline.catalog.by_number if self.ad in each.slots and each.deleted_at is None]
+        return [each.name for each in outline.catalog.campaigns.values() if self.ad in each.slots]
 
     def describe(self, outline: Outline) -> list[Description]:
         return [_description(name, self.ad, self.paused) for name in self.campaign_names(outline)]

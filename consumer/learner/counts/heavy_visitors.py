@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from consumer.journal.exported_campaign import BUCKETS, VISITOR_TABLES, Packed
 from consumer.learner.tables.columns import Columns, Flags, Indices, Keys, Values
 from consumer.learner.tables.key_index import earlier_repeats
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Floats
 from policies.counts.kinds import CLICKS, IMPRESSIONS
@@ -156,16 +157,11 @@ class HeavyVisitors(StatePart):
             for name, values in zip(COLUMNS, packed.unpack(), strict=True):
                 self._cells[name][self._own(number)] = values
 
-    def forget(self, number: int) -> None:
-        """The last campaign's cells take its place."""
-        if own := self._own(number):
-            kept, last = {name: self._cells[name].copy() for name in COLUMNS}, self._ends.argmax()
-            for column in kept.values():
-                column[own] = column[-CELLS:]
-            self._ends[last] = own.stop
-            self._ends[number] = 0
-            self._cells = Columns(0, **COLUMNS)
-            self._cells.append(len(kept["votes"]) - CELLS, **{name: each[:-CELLS] for name, each in kept.items()})
+    def renumber(self, renumbering: Renumbering) -> None:
+        ends = self._ends[renumbering.kept_campaigns[: len(self._ends)]]
+        kept_blocks = np.isin(np.arange(CELLS, len(self._cells) + 1, CELLS), ends)
+        self._cells.keep(kept_blocks.repeat(CELLS))
+        self._ends = np.append(0, kept_blocks.cumsum())[ends // CELLS] * CELLS
 
     def save(self) -> Saved:
         return Saved(arrays={name: self._cells[name] for name in COLUMNS} | {"ends": self._ends})

@@ -17,6 +17,7 @@ from consumer.journal.rows import Rows
 from consumer.journal.stored import TooNew
 from consumer.learner.counts.restricted import RestrictedAds
 from consumer.learner.tables.columns import Flags, Indices, Keys
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts, Floats
@@ -140,6 +141,11 @@ class Histories(StatePart):
         """A negative number holds the counts that a change set aside. Those of other changes go."""
         for number in [number for number in self._histories if number < 0 and -number not in changes]:
             del self._histories[number]
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        self._histories = defaultdict(SiftedHistory, renumbering.of_keys(self._histories))
+        for kind, queued in self._queued.items():
+            self._queued[kind] = defaultdict(bytearray, renumbering.of_keys(queued))
 
     def save(self) -> Saved:
         histories, none = self._histories.values(), np.zeros(0, np.int64)

@@ -9,6 +9,7 @@ import numpy as np
 
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.tables.columns import Indices, Values
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Floats
 
@@ -58,6 +59,10 @@ class RecentShares(StatePart):
         """In place of its own."""
         self._fit()
         self._set(campaign, np.array([min(by_ad.get(ad, 0), MOST) for ad in campaign.slots], np.int64))
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        self._by_slot = self._by_slot[renumbering.kept_slots[: len(self._by_slot)]]
+        self._by_campaign = self._by_campaign[renumbering.kept_campaigns[: len(self._by_campaign)]]
 
     def save(self) -> Saved:
         self._fit()

@@ -14,6 +14,7 @@ from consumer.journal.rows import Rows
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.tables.columns import Flags, Indices, Keys, Values
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Missing
 
@@ -37,6 +38,9 @@ class RestrictedAds(StatePart):
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self.bits: dict[int, list[Bit]] = {}  # By campaign number. A campaign has an entry once any ad was missing.
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        self.bits = renumbering.of_keys(self.bits)
 
     def save(self) -> Saved:
         return Saved(RestrictedFacts.model_construct(bits=self.bits))

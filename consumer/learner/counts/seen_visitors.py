@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from consumer.journal.exported_campaign import FILTER_WORDS, Packed, SeenFilters
 from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.tables.columns import Columns, Flags, Indices, Keys, Values
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 
 WORDS = np.array(FILTER_WORDS)
@@ -94,14 +95,17 @@ class SeenVisitors(StatePart):
             for level, packed in seen.filters.items():
                 self._filter(number, level)[:] |= packed.unpack().view(np.uint64)
 
-    def forget(self, number: int) -> None:
-        for level in self._levels(number):
-            end, words = int(self._ends[number, level]), self._filters["word"]
-            kept = np.delete(words, slice(end - FILTER_WORDS[level], end))
-            self._filters = Columns(0, word=np.uint64)
-            self._filters.append(len(kept), word=kept)
-            self._ends[number, level], self._visitors[number] = 0, 0
-            self._ends[self._ends > end] -= FILTER_WORDS[level]
+    def renumber(self, renumbering: Renumbering) -> None:
+        kept = renumbering.kept_campaigns[: len(self._visitors)]
+        words, ends = self._filters["word"], self._ends[kept]
+        self._filters, self._ends, self._visitors = (
+            Columns(0, word=np.uint64),
+            np.zeros_like(ends),
+            self._visitors[kept],
+        )
+        for number, level in np.argwhere(ends).tolist():
+            end = ends[number, level]
+            self._filter(number, level)[:] = words[end - FILTER_WORDS[level] : end]
 
     def save(self) -> Saved:
         return Saved(arrays={"words": self._filters["word"], "ends": self._ends.ravel(), "visitors": self._visitors})

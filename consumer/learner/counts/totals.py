@@ -19,6 +19,7 @@ from consumer.learner.counts.restricted import RestrictedAds
 from consumer.learner.counts.seen_visitors import LEAST_FULL_HASH, SeenVisitors
 from consumer.learner.counts.vocabulary import Vocabulary
 from consumer.learner.tables.columns import Columns, Indices, Values
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Evidence, Floats, Timeline
 from policies.counts.history import NO_CLICK
@@ -328,6 +329,12 @@ class ShardCounts(StatePart):
         state["heavy"] = self.heavy.for_export(campaign.number)
         state["recent_shares"] = self.shares.for_export(campaign)
         return exported.model_copy(update=state)
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        self._by_slot.keep(renumbering.kept_slots)
+        self.by_campaign.keep(renumbering.kept_campaigns)
+        self.changed = renumbering.of_set(self.changed)
+        self.drop_what_cannot_be_undone()
 
     def save(self) -> Saved:
         by_slot = {name: self._by_slot[name] for name in TOTALS}

@@ -20,6 +20,7 @@ from consumer.journal.rows import Rows, Value, ValueNames, feature_fields
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Lookup
 from consumer.learner.tables.columns import Flags, Indices, Keys, Values
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import MAX_FEATURES, MAX_VALUES, PAGE_SLOT, PLACES, Names
@@ -57,6 +58,13 @@ class Vocabulary(StatePart):
         self.features: dict[int, list[Feature]] = {}  # By campaign number, and then by place.
         self._known: dict[int, int] = {}  # A place and a code, for each campaign's values.
         self._without_text: dict[int, set[int]] = defaultdict(set)  # By hash, the campaigns that lack its text.
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        kept = renumbering.of_keys(self.features)
+        self.features, self._known, self._without_text = {}, {}, defaultdict(set)
+        self.__dict__.pop("_index", None)
+        for number, features in kept.items():
+            self.set(number, features)
 
     def save(self) -> Saved:
         return Saved(VocabularyFacts.model_construct(features=self.features))

@@ -1,7 +1,7 @@
 """Picks the ids to write to the journal again.
 
 Ids leave a store from the front, so one with a long window holds up all that came after it. Carrying it to the back
-lets those go, and with them the journal records that they came from.
+lets those go, and with them the journal records that they came from. The ids of deleted campaigns are held up likewise.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from consumer.learner.join.clicks import Join
 from consumer.learner.join.ledger import waiting_sales
 from consumer.learner.join.nameless import still_offered
 from consumer.learner.tables.columns import Indices
+from consumer.learner.tables.id_store import ERASED
 from policies.counts.evidence import Flags
 
 FREED_PER_CARRIED = 2  # At least, so carrying adds at most half to the ids that are journaled.
@@ -25,7 +26,8 @@ DEPARTING_AT_ONCE = 100_000
 def due(join: Join) -> Iterator[Carried]:
     complete = join.watermarks.steadily_complete_until()
     for kind, store in join.stores.items():
-        if not (old := store.count_older_than(complete - join.catalog.index.shortest_retention_ms)):
+        expired = store.count_older_than(complete - join.catalog.index.shortest_retention_ms)
+        if not (old := max(expired, store.count_to_last_erased(stride=len(store) // SAMPLES + 1))):
             continue
         sample = np.arange(0, old, stride := old // SAMPLES + 1)
         gains = np.where(_wanted(join, kind, sample, complete), -FREED_PER_CARRIED, 1).cumsum()
@@ -88,4 +90,5 @@ def arriving(rows: Rows) -> Iterator[Carried]:
 def _wanted(join: Join, kind: Kind, at: Indices, complete: int) -> Flags:
     store, index, campaigns = join.stores[kind], join.catalog.index, join.campaigns_of(kind, at)
     wanted = (store.origin("steady", at) >= complete - index.retention_ms[campaigns]) & ~index.deleted[campaigns]
+    wanted &= store.ids["value"][at] != ERASED
     return wanted if kind == Kind.IMPRESSION else wanted & ~store.ids["flag"][at]

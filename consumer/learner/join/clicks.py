@@ -25,15 +25,17 @@ from consumer.learner.join.nameless import Offers
 from consumer.learner.join.signs import Signs
 from consumer.learner.progress.watermarks import Watermarks
 from consumer.learner.tables.columns import Arrays, Indices, Keys, Values
-from consumer.learner.tables.id_store import FIRSTS, IdStore, Origin, extras_of
+from consumer.learner.tables.id_store import ERASED, FIRSTS, IdStore, Origin, extras_of
 from consumer.learner.tables.key_index import earlier_repeats
 from consumer.learner.tables.memo import MOST_PER_KEY
+from consumer.learner.tables.renumbering import GONE, Renumbering
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.counts.evidence import Flags
 from policies.counts.parts.part import Codes
 from policies.counts.tags import TRACKED
 
 LEAST_OFFER_MS = 10_000  # In a shard without campaigns too, since a reshard may need it.
+RENUMBERED_AT_ONCE = 1 << 16
 MAX_WAITING_SHARE = 0.9  # Of the cap. Clicks that never join must leave room for impressions.
 
 
@@ -115,7 +117,9 @@ class Join(StatePart):
         return pack(rows["time"], self.catalog.index.campaign.find(rows["target"])[1])
 
     def campaigns_of(self, kind: Kind, at: Indices | slice) -> Indices:
-        _, owners = unpack(self.stores[kind].ids["value"][at])
+        """An erased id gets 0."""
+        values = self.stores[kind].ids["value"][at]
+        owners = (values & MAX_SLOTS) * (values != ERASED)
         return self.catalog.slots["campaign"][owners] if kind == Kind.IMPRESSION else owners
 
     def waiting_clicks(self) -> Values:
@@ -147,6 +151,9 @@ class Join(StatePart):
         self.ledger.invalid += kinds[Kind.INVALID]
         self.ledger.ignored += kinds[Kind.IGNORED]
         index, undeclared = self.catalog.index, np.empty(0, np.intp)
+        if (of_deleted := self.catalog.of_deleted(events)) is not None:
+            self.ledger.undeclared += int((unseen & of_deleted).sum())
+            unseen = unseen & ~of_deleted
         for kind, lookup, take in (
             (Kind.IMPRESSION, index.declared_slot, self._take_impressions),
             (Kind.CLICK, index.declared_campaign, self._take_clicks),
@@ -258,6 +265,26 @@ class Join(StatePart):
         self.ledger.waiting += len(new)
         self.clicks.add_carried(origin.offset, rows, new, self.click_values(rows[new]), rows["flag"][new] > 0)
 
+    def give_up_on(self, erased: Flags) -> None:
+        """Settles the events that wait in these campaigns, before their rows go."""
+        [waiting] = (~self.clicks.ids["flag"]).nonzero()
+        campaigns = self.campaigns_of(Kind.CLICK, waiting)
+        orphans = erased[campaigns]
+        self.clicks.ids["flag"][waiting[orphans]] = True
+        self.ledger.waiting -= int(orphans.sum())
+        self.accounts.enter("orphan", campaigns[orphans])
+        self.conversions.give_up_on(erased)
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        for store, new_owners in ((self.impressions, renumbering.slots), (self.clicks, renumbering.campaigns)):
+            values = store.ids["value"]
+            for start in range(0, len(values), RENUMBERED_AT_ONCE):
+                at = start + np.flatnonzero(values[start : start + RENUMBERED_AT_ONCE] != ERASED)
+                times, owners = unpack(values[at])
+                values[at] = pack(times, new_owners[owners])
+                store.erase(at[new_owners[owners] == GONE])
+            store.forget_erased_at_front()
+
     def save(self) -> Saved:
         return Saved(JoinFacts(delays=self.delays, evicted=self.evicted))
 
@@ -351,7 +378,7 @@ class Join(StatePart):
                 continue
             campaigns, exists = np.full(len(at), EVERY_CAMPAIGN), rows["kind"][at] == shared
             known, numbers = index.campaign.find(rows["target"][at])
-            campaigns[known], exists[known] = numbers, ~index.deleted[numbers]
+            campaigns[known], exists[known] = numbers, True
             take(origin, rows[at[exists]], campaigns[exists])
             undeclared = np.append(undeclared, at[~exists])
         return undeclared

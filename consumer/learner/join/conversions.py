@@ -22,7 +22,7 @@ from consumer.learner.join.order_book import Entry, OrderBook, refund_keys
 from consumer.learner.join.refunds import Refunds
 from consumer.learner.join.sales_ledger import ConversionFacts, SalesLedger
 from consumer.learner.join.signs import Signs
-from consumer.learner.tables.columns import Arrays, Indices, Keys, Values
+from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
 from consumer.learner.tables.id_store import Origin
 from consumer.learner.tables.memo import Memo
 from consumer.learner.tables.state_part import StatePart
@@ -131,11 +131,12 @@ class Conversions:
                 self._forget(memo, excess)
                 self.facts.evicted += excess
 
-    def forget_campaign(self, campaign: int) -> None:
-        """Its orders, and who saw or clicked it."""
-        self.book.rows.remove(np.flatnonzero(self.book.rows["campaign"] == campaign))
-        for memo in (self.customers.clicks, self.customers.views):
-            memo.remove(np.flatnonzero(self._catalog.slots["campaign"][memo["slot"]] == campaign))
+    def give_up_on(self, erased: Flags) -> None:
+        """The events that wait in these campaigns, whose rows are about to go."""
+        waiting = self.waiting["campaign"][~self.waiting["flag"]]
+        self.ledger.give_up("unclicked", waiting[erased[waiting]])
+        self.refunds.held.give_up_on(erased)
+        self.customers.held.give_up_on(erased)
 
     def departing(self, now: int) -> Iterator[Rows]:
         keeper = self.book.keeper

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from consumer.journal.rows import Kind, Rows, is_of
 from consumer.learner.join.keepsakes import EVERY_CAMPAIGN, Fields, Keeper, not_held
 from consumer.learner.join.sales_ledger import SalesLedger
-from consumer.learner.tables.columns import Arrays, Indices
+from consumer.learner.tables.columns import Arrays, Flags, Indices
 from consumer.learner.tables.id_store import Origin
 from consumer.learner.tables.memo import Memo
 
@@ -37,6 +37,10 @@ class Held(Memo):
         if count > 0:
             self._ledger.give_up(self._in_vain, self.waiting(count))
             super().forget(count)
+
+    def give_up_on(self, erased: Flags) -> None:
+        waiting = self.waiting()
+        self._ledger.give_up(self._in_vain, waiting[erased[waiting]])
 
     def departing(self, keeper: Keeper, fields: Fields, now: int) -> Iterator[Rows]:
         named, shared = self.kinds

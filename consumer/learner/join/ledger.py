@@ -11,6 +11,7 @@ from consumer.journal.rows import Kind, Rows, is_of
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.tables.columns import Arrays, Columns, Indices
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.counts.evidence import Counts
 
@@ -81,6 +82,10 @@ class Accounts(StatePart):
     def by_outcome(self) -> Arrays:
         """Each has an entry for every campaign."""
         return {outcome: self._by_campaign[outcome] for outcome in BY_CAMPAIGN}
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """The shard's ledger keeps the records of the deleted campaigns."""
+        self._by_campaign.keep(renumbering.kept_campaigns)
 
     def save(self) -> Saved:
         return Saved(self.ledger, self.by_outcome())

@@ -18,6 +18,7 @@ from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import Kind, Rows
 from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
 from consumer.learner.tables.memo import MOST_PER_KEY, Memo
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 
 
@@ -89,6 +90,9 @@ class Offers(StatePart):
             rows[name] = self.held[name]
         rows["kind"], rows["steady"] = self.kind, rows["steady"] - now
         return rows
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """It holds nothing of any campaign."""
 
     def save(self) -> Saved:
         own = {"tally": np.array(astuple(self.tally), np.int64), "last_forgotten": self.last_forgotten}

@@ -11,6 +11,7 @@ from consumer.journal.inheritance import Inheritance
 from consumer.journal.stored import Stored
 from consumer.learner.join.ledger import Accounts, waiting_sales
 from consumer.learner.tables.columns import Indices
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 
 
@@ -55,6 +56,9 @@ class SalesLedger(StatePart):
         """On some that were waiting."""
         self.wait(-len(campaigns))
         self._accounts.enter(outcome, campaigns)
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """It holds nothing of any campaign."""
 
     def save(self) -> Saved:
         return Saved(self.facts)

@@ -10,6 +10,7 @@ import numpy as np
 from consumer.journal.stored import Stored
 from consumer.learner.join.spell import Spell
 from consumer.learner.tables.columns import Arrays, Columns, Indices, Values
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 
 SHORTEST_SPAN_MS, LONGEST_SPAN_MS = 600_000, 86_400_000
@@ -86,6 +87,10 @@ class Signs(StatePart):
             return None
         since_ms = own[f"{name}_since_ms"] or own["present_start_ms"]
         return Loss(lost, lost / (lost + max(joined, 0)), since_ms, own["last_start_ms"] or since_ms)
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        self.by_campaign.keep(renumbering.kept_campaigns)
+        self.other_currency = renumbering.of_keys(self.other_currency)
 
     def save(self) -> Saved:
         return Saved(SignsFacts(other_currency=self.other_currency), {name: self.by_campaign[name] for name in COLUMNS})

@@ -9,6 +9,7 @@ from consumer.journal.entry import Events
 from consumer.journal.rows import offsets_of
 from consumer.learner.join.spell import Spell
 from consumer.learner.tables.columns import Indices
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import FactsPart
 
 MOST = 40  # The commonest are kept, and as many of the most recent, which may yet become common.
@@ -56,3 +57,8 @@ class Strays(FactsPart):
     def name(self, names: Mapping[int, Names]) -> None:
         for target in names.keys() & self.by_target.keys():
             self.by_target[target] = self.by_target[target]._replace(names=names[target])
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        for target, stray in list(self.by_target.items()):
+            if target in renumbering.gone_targets or (stray.names and stray.names[0] in renumbering.gone_names):
+                del self.by_target[target]

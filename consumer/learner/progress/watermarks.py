@@ -12,6 +12,7 @@ from consumer.journal.hashing import ROUTE_MASK
 from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import NAMELESS, is_of, offsets_of
 from consumer.learner.progress.steady_clock import SteadyClock
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import FactsPart, Heir
 
 NEVER = -(2**62)
@@ -67,6 +68,9 @@ class Watermarks(FactsPart):
         self.positions |= positions
         for cut in (cut for cuts in self.read_before for cut in cuts):
             cut |= {source: min(at, cut.get(source, 0)) for source, at in positions.items()}
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """It holds nothing of any campaign."""
 
     @classmethod
     def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:

@@ -64,6 +64,13 @@ class Columns:
         elif self._start > len(self) // 16 + 256:
             self._move(self._capacity)
 
+    def keep(self, chosen: Flags) -> None:
+        """The other rows go, and these close ranks."""
+        for name in self._arrays:
+            self._arrays[name] = self[name][chosen]
+        self._start, self._stop = 0, int(chosen.sum())
+        self._capacity = self._stop
+
     def reserve(self, count: int) -> None:
         """Spare capacity takes no memory until it is written to."""
         if self._stop + count > self._capacity:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from consumer.journal.rows import Rows
 from consumer.learner.tables.columns import Arrays, Columns, Indices, Keys, Values
 from consumer.learner.tables.key_index import KeyIndex
+from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
@@ -16,6 +17,7 @@ from policies.counts.tags import FIRST_VIEW, SURPLUS, Tags, tag
 RECORD_COLUMNS = ("offset", "stamp", "steady", "ids_end", "bits_end")
 FIRSTS = ("stamp", "steady", "number")  # What a carried id keeps from its first record.
 LEARNED_BITS = {"first_views": FIRST_VIEW, "surplus": SURPLUS}  # Of a tag. No row says them, so they are saved.
+ERASED = -1  # The value of an id whose campaign was deleted. It only keeps the ids behind it at their numbers.
 
 
 class Origin(NamedTuple):
@@ -171,6 +173,23 @@ class IdStore(StatePart):
         for index in self._indexes.values():
             index.dropped()
 
+    def erase(self, at: Indices) -> None:
+        """Each is left under a key that no event has. Zeros would all share a chain in the index."""
+        for name in ("key", *self._extras):
+            self.ids[name][at] = ~self.ids[name][at] if name in self._indexes else 0
+        self.ids["value"][at] = ERASED
+
+    def count_to_last_erased(self, stride: int) -> int:
+        """It looks at one id in so many."""
+        [erased] = (self.ids["value"][::stride] == ERASED).nonzero()
+        return int(erased[-1]) * stride + 1 if len(erased) else 0
+
+    def forget_erased_at_front(self) -> None:
+        self.forget(int(np.argmin(np.append(self.ids["value"] == ERASED, False))))
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """The join does it, since it knows what the values mean."""
+
     def save(self) -> Saved:
         """Says which journal rows are remembered and flagged. The ids themselves stay in the journal."""
         arrays = {name: np.diff(self.records[name], prepend=0) for name in RECORD_COLUMNS}
@@ -178,6 +197,8 @@ class IdStore(StatePart):
         for name, bit in LEARNED_BITS.items():
             is_set = self.ids["tag"] & bit > 0 if "tag" in self.ids else np.zeros(0, np.bool_)
             arrays[name] = np.packbits(is_set if is_set.any() else is_set[:0])
+        is_erased = self.ids["value"] == ERASED
+        arrays["erased"] = np.packbits(is_erased if is_erased.any() else is_erased[:0])
         return Saved(arrays=arrays | {"bits": self.bits["byte"], "flags": np.packbits(self.ids["flag"])})
 
     def load(self, saved: Saved) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from consumer.learner.tables.columns import Arrays, Columns, Flags, Indices, Keys
 from consumer.learner.tables.key_index import KeyIndex, earlier_repeats
+from consumer.learner.tables.renumbering import GONE, Renumbering
 from consumer.learner.tables.sorted_index import SortedIndex
 from consumer.learner.tables.state_part import Saved, StatePart
 
@@ -79,6 +80,18 @@ class Memo(StatePart):
             self._rows = Columns(0, **{name: column.dtype for name, column in kept.items()})
             self._indexes, self._sorted = {}, {}
             self.add(**kept)
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """A row belongs to its `campaign`, which is negative for none, or else to its `slot`."""
+        if "campaign" in self.names:
+            named = np.flatnonzero(self["campaign"] >= 0)
+            self["campaign"][named] = numbers = renumbering.campaigns[self["campaign"][named]]
+            self.remove(named[numbers == GONE])
+            if "slot" in self.names:  # A row without one has 0 there.
+                self["slot"][:] = np.maximum(renumbering.slots[self["slot"]], 0)
+        elif "slot" in self.names:
+            self["slot"][:] = renumbering.slots[self["slot"]]
+            self.remove(np.flatnonzero(self["slot"] == GONE))
 
     def save(self) -> Saved:
         return Saved(arrays={name: self[name] for name in self.names})

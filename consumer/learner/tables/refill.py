@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from consumer.journal.carried import CARRIED
 from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.rows import ROW, Rows, joined
-from consumer.learner.tables.columns import Arrays, Keys, Values
-from consumer.learner.tables.id_store import IdStore, extras_of
+from consumer.learner.tables.columns import Arrays, Flags, Keys, Values
+from consumer.learner.tables.id_store import ERASED, IdStore, extras_of
 from policies.counts.parts.part import Codes
+from policies.counts.parts.segments import PLACES
 
 
 class Refill:
@@ -27,6 +28,7 @@ class Refill:
         self._offsets: list[int] = store.records["offset"].tolist()
         self._edges: list[int] = [0, *(store.records["bits_end"] - store.bits.first).tolist()]
         self._taken = 0
+        self._erased = np.unpackbits(saved["erased"]).view(np.bool_)  # Empty if none is.
         self._pending: list[tuple[NDArray[np.uint8], Rows, Keys | None]] = []
 
     @property
@@ -47,7 +49,10 @@ class Refill:
         bits, masks = np.unpackbits(packed, count=len(rows)), None
         if lists and self._missing_of:
             masks = np.zeros(len(rows), np.uint64)
-            masks[bits > 0] = self._missing_of(rows[bits > 0], lists)
+            end = int(self._store.records["ids_end"][self._taken]) - self._store.ids.first
+            chosen = np.flatnonzero(bits)[-end:]
+            chosen = chosen[self._with_campaign(end - len(chosen), end)]
+            masks[chosen] = self._missing_of(rows[chosen], lists)
         self._pending.append((bits, rows, masks))
         self._taken += 1
 
@@ -61,7 +66,7 @@ class Refill:
         wanted = int(store.records["ids_end"][self._taken - 1]) - store.ids.end
         chosen = np.flatnonzero(np.concatenate(bits))[-wanted:]
         rows, missing = joined(runs).take(chosen), None
-        codes = self._codes_of(rows) if self._codes_of and rows.dtype != CARRIED else None
+        values, codes = self._values_and_codes(rows, self._with_campaign(len(store), len(store) + len(rows)))
         if rows.dtype == CARRIED:
             codes, missing = rows["codes"], rows["missing"]
         if any(each is not None for each in masks):
@@ -69,8 +74,24 @@ class Refill:
                 np.zeros(len(run), np.uint64) if each is None else each for run, each in zip(runs, masks, strict=True)
             )
             missing = np.concatenate(list(filled))[chosen]
-        store.append_ids(rows["key"], self._values_of(rows), extras_of(rows, codes, missing))
+        store.append_ids(rows["key"], values, extras_of(rows, codes, missing))
         if rows.dtype == CARRIED:
             store.note_carried(rows)
         if self.wants is None:
             store.take_flags(self._saved)
+            store.erase(np.flatnonzero(self._erased))
+
+    def _with_campaign(self, start: int, stop: int) -> Flags:
+        """Of these places in the store. The target of an erased id is unknown, or another campaign's by now."""
+        return ~self._erased[start:stop] if len(self._erased) else np.ones(stop - start, np.bool_)
+
+    def _values_and_codes(self, rows: Rows, with_campaign: Flags) -> tuple[Values, Codes | None]:
+        own = rows if with_campaign.all() else rows[with_campaign]
+        own_values = self._values_of(own)
+        own_codes = self._codes_of(own) if self._codes_of and rows.dtype != CARRIED else None
+        if own is rows:
+            return own_values, own_codes
+        values, codes = np.full(len(rows), ERASED), np.zeros((len(rows), PLACES), np.uint8)
+        values[with_campaign] = own_values
+        codes[with_campaign] = 0 if own_codes is None else own_codes
+        return values, codes

@@ -1,4 +1,4 @@
-"""A part of a shard's state: it saves itself, loads itself, and hands itself over in a reshard.
+"""A part of a shard's state: it saves and loads itself, hands itself over in a reshard, and forgets deleted campaigns.
 
 `Outline.parts` and `Shard.parts` list them. tests/consumer/learner/test_state.py finds whatever a part leaves out.
 """
@@ -10,6 +10,7 @@ from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import Rows
 from consumer.journal.stored import Stored
 from consumer.learner.tables.columns import Arrays
+from consumer.learner.tables.renumbering import Renumbering
 
 
 class Saved(NamedTuple):
@@ -34,6 +35,10 @@ class StatePart:
 
     def load(self, saved: Saved) -> None:
         """Into a part that is empty."""
+        raise NotImplementedError
+
+    def renumber(self, renumbering: Renumbering) -> None:
+        """Drops all that it has of the deleted campaigns, and gives the others and their slots their new numbers."""
         raise NotImplementedError
 
     @classmethod

@@ -27,7 +27,8 @@ class Lookout:
         self.strays = strays.lasting_by_campaign(shard, self._now_ms)
 
     def troubles(self, overview: Overview) -> list[Trouble]:
-        campaign = self._shard.catalog.campaigns[overview.name]
+        if not (campaign := self._shard.catalog.existing(overview.name)):  # It has just been deleted.
+            return []
         spells, shown_now = self.strays.get(campaign.name, {}), self._shown_now(campaign)
         found = list(strays.undeclared_ads(campaign, spells, partial(self._shown_since, campaign)))
         if shown_now and not found:  # Traffic that names the wrong ads is not lost.

@@ -1,4 +1,4 @@
-"""Evaluates every campaign for one question, at a cost that does not multiply the campaigns by the eligible ads."""
+"""Evaluates every campaign that is not retired for one question, without multiplying them by the eligible ads."""
 
 from collections.abc import Collection, Iterator
 
@@ -7,7 +7,13 @@ from consumer.web.decisions.ofrep import Evaluation, Failure, Question, evaluate
 
 
 class Chooser(Client):
-    """A client that also tells a campaign's ads."""
+    """A client that also tells a campaign's ads, and which campaigns are retired."""
+
+    @property
+    def unretired_campaigns(self) -> list[str]:
+        self._background.notice_fork()
+        served = self._recommendations.served.copy()  # Another thread changes it.
+        return [campaign for campaign, held in served.items() if not held.retired]
 
     def ads(self, campaign: str) -> Collection[str]:
         held = self._recommendations.served.get(campaign)
@@ -18,7 +24,7 @@ def evaluate_each(chooser: Chooser, question: Question) -> Iterator[Evaluation]:
     """Each answer is the one that a single evaluation would give."""
     eligible = dict.fromkeys(map(str, question.eligible or ()))
     places = {ad: place for place, ad in enumerate(eligible)}
-    for campaign in sorted(chooser.campaigns):
+    for campaign in sorted(chooser.unretired_campaigns):
         narrowed = question
         if question.eligible is not None:
             shared = [ad for ad in chooser.ads(campaign) if ad in places]

@@ -45,9 +45,9 @@ class Briefs:
 
     def _plan(self) -> None:
         board = self._follower.board
-        if board.loaded:
-            self._cache.keep_only(board.entries)
         shown = {name: entry.revision for name, entry in board.entries.items() if entry.overview.impressions}
+        if board.loaded:
+            self._cache.keep_only(shown)
         self._round.extend(self._cache.due(shown))
 
     def _is_due(self, name: str) -> bool:

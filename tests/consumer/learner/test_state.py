@@ -23,7 +23,7 @@ SHOP |= {"view_window_seconds": 3600}
 
 # Each table has the start of a place, as a pattern, with the reason.
 NOT_SAVED = {
-    r"\.outline\.catalog\.edited|\.counts\.changed": "The publisher starts with every campaign.",
+    r"\.outline\.catalog\.(edited|gone)|\.counts\.changed": "The publisher starts with every campaign.",
 }
 NOT_HANDED_OVER = NOT_SAVED | {
     r"\.outline\.(address|born_ms|offset|revision|sequence|steps)": "They describe the old journal.",
@@ -45,6 +45,7 @@ NOT_TRIED = {
     r".*\.(names\[|_fields|_most_per_key|kind|_extras|_in_vain)": "They never change.",
     r"\.outline\.(number|shards)|\.skims": "Neither do these.",
     r"\._refills|\.counts\.(changed|histories\._queued)|\.outline\.catalog\.(by_number|edited)": "They hold no facts.",
+    r"\.outline\.(catalog\.(deleted|erased|gone)|changes\.last_deletes)": "test_erasure.py tries them.",
     r".*\.(_indexes|_sorted)$": "An index follows from its table.",
     r"\.outline\.(imports|lock|pieces|steps)": "They are set in the middle of a command, or by an import.",
     r"\.join\.(clicks|conversions\.offers|impressions\._carried)": "Of the same class as a store that is tried.",
@@ -99,7 +100,9 @@ def shard_of(app):
 def state(shard):
     """Events that are queued for a history are first added to it, and caches are dropped."""
     for campaign in shard.catalog.by_number:
-        vars(shard.counts.history(campaign)).pop("lengths", None)
+        history = shard.counts.history(campaign)
+        for each in (history, *history.apart.values()):
+            vars(each).pop("lengths", None)
     vars(shard.catalog).pop("index", None)
     for memo in shard.join.conversions.memos.values():
         memo._sorted.clear()
