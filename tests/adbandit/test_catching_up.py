@@ -3,14 +3,16 @@
 import os
 import sys
 import threading
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from adbandit import AdbanditError, Client, _background, _follower
 from adbandit._errors import Unavailable
 from adbandit._kafka import python_repairs
-from adbandit._kafka.api import TopicPlan
+from adbandit._kafka.api import Partition, TopicPlan
 from producer_sim.brokers.local import free_ports
 from producer_sim.brokers.memory import MemoryReader
 from tests.support.rigs import recommendation, wait_for
@@ -165,3 +167,42 @@ def test_an_error_that_is_no_outage_is_raised(nowhere, monkeypatch):
 def test_a_missing_file_or_function_is_raised_even_without_waiting(nowhere, settings, cause):
     with pytest.raises(AdbanditError, match=cause):
         Client(nowhere, wait_seconds=0, **settings)
+
+
+def tombstone(gate, campaign):
+    gate.cluster.append(TOPIC, None, campaign.encode(), 0)
+
+
+def test_a_deleted_campaign_goes_despite_a_stalled_worker_and_its_name_can_be_used_again(gate):
+    gate.publish(recommendation({"A": 1}, 1), recommendation({"X": 1}, campaign="winter"))
+    with Client() as client:
+        gate.publish(recommendation({}, 3, deleted=True))
+        wait_for(lambda: client.campaigns == ["winter"])
+        tombstone(gate, "summer")
+        gate.publish(recommendation({"A": 1}, 2))
+        tombstone(gate, "winter")
+        wait_for(lambda: client.campaigns == [])
+        gate.publish(recommendation({"new": 1}, 4))
+        assert wait_for(lambda: client.choose("summer")).ad == "new"
+
+
+@pytest.mark.parametrize("left", ["a tombstone", "nothing"])
+def test_a_campaign_that_was_deleted_and_compacted_during_an_outage_goes(gate, left):
+    gate.publish(recommendation({"A": 1}), recommendation({"X": 1}, campaign="winter"))
+    with Client() as client:
+        gate.down = True
+        assert gate.failed.wait(60)
+        del gate.cluster.logs[Partition(TOPIC, 0)].records[0]
+        if left == "a tombstone":
+            tombstone(gate, "summer")
+        gate.down = False
+        wait_for(lambda: client.campaigns == ["winter"])
+
+
+def test_a_process_that_was_paused_reads_the_topic_again(gate, monkeypatch):
+    gate.publish(recommendation({"A": 1}))
+    with Client() as client:
+        gate.cluster.logs[Partition(TOPIC, 0)].records.clear()
+        now = time.time
+        monkeypatch.setattr(_follower, "time", SimpleNamespace(time=lambda: now() + 3600, monotonic=time.monotonic))
+        wait_for(lambda: client.campaigns == [])

@@ -77,7 +77,7 @@ def test_a_lower_sequence_is_followed_once_the_higher_is_no_longer_repeated(read
 
 
 def test_an_older_sequence_and_garbage_are_skipped(reading):
-    garbage = [None, b"[]", b"\xff", recommendation({"B": float("nan")}, 9)]
+    garbage = [b"", b"[]", b"\xff", recommendation({"B": float("nan")}, 9)]
     assert reading(recommendation({"A": 1}, 5), recommendation({"B": 1}, 4), *garbage).choose("summer").ad == "A"
     assert reading(recommendation({"C": 1}, 5)).choose("summer").ad == "C"
 

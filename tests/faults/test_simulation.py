@@ -39,6 +39,8 @@ def test_histories_match_the_oracle(seeds):
         "conversions",
         "customers",
         "cap reached",
+        "delete",
+        "name used again",
     )
     assert min(faults[kind] for kind in rarer) >= len(seeds) / 30
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from consumer.journal.entry import Events
+from consumer.journal.hashing import ROUTE_MASK
 from consumer.journal.rows import offsets_of
 from consumer.learner.join.spell import Spell
 from consumer.learner.tables.columns import Indices
@@ -59,6 +60,9 @@ class Strays(FactsPart):
             self.by_target[target] = self.by_target[target]._replace(names=names[target])
 
     def renumber(self, renumbering: Renumbering) -> None:
+        """One without a name may be an ad of a deleted campaign if it has that one's route."""
+        routes = {target & ROUTE_MASK for target in renumbering.gone_targets}
         for target, stray in list(self.by_target.items()):
-            if target in renumbering.gone_targets or (stray.names and stray.names[0] in renumbering.gone_names):
+            is_gone = stray.names[0] in renumbering.gone_names if stray.names else target & ROUTE_MASK in routes
+            if is_gone:
                 del self.by_target[target]

@@ -80,7 +80,7 @@ def test_with_every_campaign_deleted_a_shard_holds_only_what_is_the_apps():
     erasure.sweep(shard.outline, shard)
     left = differences(state(Shard(Outline(0, 1))), state(shard))
     left = [place for place in left if not re.match(rf"{FOR_THE_APP}|.*\.(_extras|gone)$|.*notes\[\]", place)]
-    assert unexcused(left, MAY_DIFFER) == [], unexcused(left, MAY_DIFFER)
+    assert unexcused(left, MAY_DIFFER) == []
     conversions = shard.join.conversions
     assert {*conversions.customers.held["campaign"], *conversions.refunds.held["campaign"]} == {EVERY_CAMPAIGN}
     assert shard.join.remembered == shard.join.ledger.waiting == 0
