@@ -15,6 +15,7 @@ from consumer.cli.announce import DryRun, announce
 from consumer.cli.breakdown import breakdown_as_json, print_breakdown
 from consumer.cli.flags import ConnectionFlags, JsonFlag, connection_flags
 from consumer.cli.program import new_app, run_app
+from consumer.cli.spare_memory import keep_returning_memory
 from consumer.cli.status_text import print_status, print_summary
 from consumer.cli.terminal import print_json, print_table
 from consumer.clock import Clock, iso_time
@@ -49,6 +50,7 @@ def run(
         accept_gap=accept_gap or None,
     )
     logging.getLogger("consumer").setLevel(logging.INFO)
+    keep_returning_memory()
     serve(settings)
 
 

@@ -8,6 +8,7 @@ from typer import Option, Typer
 
 from adbandit._errors import AdbanditError
 from consumer.cli.flags import ConnectionFlags, connection_flags
+from consumer.cli.spare_memory import keep_returning_memory
 
 app = Typer()
 HttpHost = Annotated[
@@ -33,6 +34,7 @@ def serve(
 
     settings = connection.settings(http_host=http_host, serve_http_port=http_port)
     logging.getLogger("consumer").setLevel(logging.INFO)
+    keep_returning_memory()
     decisions.serve(settings)
 
 
@@ -51,4 +53,5 @@ def ui(
 
     settings = connection.settings(http_host=http_host, ui_http_port=http_port)
     logging.getLogger("consumer").setLevel(logging.INFO)
+    keep_returning_memory()
     pages.serve(settings)
