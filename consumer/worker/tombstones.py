@@ -29,7 +29,15 @@ TOMBSTONE_AFTER_SECONDS = 30
 LOOK_SECONDS = 30
 QUIET_MS = 60_000  # A campaign that has been published since then may have an owner who knows better.
 MOST_AT_ONCE = 1000
-NOTHING_TO_SHOW = {"ad": None, "weights": {}, "policy": "uniform", "impressions": 0, "clicks": 0, "holdout": 0.0}
+# It has every field that a reader may expect.
+NOTHING_TO_SHOW: dict[str, object] = {
+    "ad": None,
+    "weights": {},
+    "policy": "uniform",
+    "impressions": 0,
+    "clicks": 0,
+    "holdout": 0.0,
+}
 
 
 class Tombstones:
@@ -66,7 +74,8 @@ class Tombstones:
             if shard.catalog.gone:
                 self._say_deleted(shard, sorted(shard.catalog.gone - shard.catalog.campaigns.keys()), writer)
                 shard.catalog.gone = set()
-        now, due = self._clock.monotonic(), []
+        now = self._clock.monotonic()
+        due: list[str] = []
         while self._next_due() <= now and len(due) < MOST_AT_ONCE:
             name, (_, shard) = self._awaiting.popitem(last=False)
             if name not in shard.catalog.campaigns:
