@@ -150,7 +150,10 @@ class Index:
         self.campaign_targets = campaign_targets
         self.has_caps = np.array([any(own.has_cap for own in c.spec.limits.values()) for c in catalog.by_number], bool)
         self.retired = [(_lookup_of(each.targets), each.ends) for each in catalog.retired]
-        used_again = [(catalog.targets_of(each.names), each.ends) for each in catalog.deleted]
+        used_again = [
+            (catalog.every_target_of(filter(None, map(catalog.existing, each.names))), each.ends)
+            for each in catalog.deleted
+        ]
         self.used_again = [(_lookup_of(targets), ends) for targets, ends in used_again if targets]
 
 
@@ -253,9 +256,16 @@ class Catalog(StatePart):
         kept = np.array([campaign.deleted_at is None for campaign in self.by_number], np.bool_)
         return Renumbering(kept, kept[self.slots["campaign"]], set(self.erased), self._erased_targets())
 
+    def every_target_of(self, campaigns: Iterable[Campaign]) -> set[int]:
+        """Declared or not."""
+        targets: set[int] = set()
+        for campaign in campaigns:
+            targets.add(campaign_target(campaign.name))
+            targets.update(ad_target(campaign.name, ad) for ad in campaign.slots)
+        return targets
+
     def _erased_targets(self) -> set[int]:
-        slots = [slot for campaign in self.erased.values() for slot in campaign.slots.values()]
-        return {*map(campaign_target, self.erased), *self.slots["target"][slots].tolist()}
+        return self.every_target_of(self.erased.values())
 
     def _retired_without(self, targets: set[int]) -> list[Retired]:
         left = ([target for target in each.targets if target not in targets] for each in self.retired)
