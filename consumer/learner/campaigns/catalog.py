@@ -287,7 +287,8 @@ class Catalog(StatePart):
         kept, new_slots = list(self.campaigns.values()), renumbering.slots.tolist()
         for number, campaign in enumerate(kept):
             campaign.number = number
-            campaign.slots = {ad: new_slots[slot] for ad, slot in campaign.slots.items()}
+            for ad, slot in campaign.slots.items():  # A new object would keep memory in use that is about to be freed.
+                campaign.slots[ad] = new_slots[slot]
         self.campaigns, self.erased, self.by_number = dict(self.campaigns.items()), {}, kept
         self.slots.keep(renumbering.kept_slots)
         self.slots["campaign"][:] = renumbering.campaigns[self.slots["campaign"]]

@@ -177,6 +177,7 @@ def test_a_deleted_campaign_forgets_its_customers():
     app.apply({"other": {"ads": ["A"]}}, prune=True)
     app.command("delete", "summer")
     app.feed(conversions=[order("ann", "a", 5, campaign="summer")])
+    app.wait(15)
     assert kept(app, "customer_clicks") == kept(app, "customer_views") == 0
     assert app.ledger()["undeclared"] == 1
 
