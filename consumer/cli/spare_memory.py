@@ -22,7 +22,9 @@ def _run() -> None:
         blocks = sys.getallocatedblocks()
         most = max(most, blocks)
         if blocks < SHRUNK * most:
-            gc.collect()  # It also empties Python's free lists, whose objects each keep a whole arena in use.
+            # One object in Python's free lists or in its cache of attribute names keeps a whole arena in use.
+            getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+            gc.collect()
             most = blocks
         if trim:
             trim(0)

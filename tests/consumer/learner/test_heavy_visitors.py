@@ -5,6 +5,7 @@ import pytest
 
 from consumer.admin.reshard import reshard
 from consumer.learner.counts.heavy_visitors import HeavyVisitors, Traffic, Visits
+from consumer.learner.tables.renumbering import Renumbering
 from tests.support.rigs import MemoryApp, click, conversion, impression
 from tests.support.seeds import seed, seeds
 from tests.worlds import dirty
@@ -93,8 +94,9 @@ def test_nobody_is_ever_overcounted_and_a_heavy_one_is_found_in_a_crowd():
         assert (seen[campaigns, people][surplus] > 2).all()
         found += np.count_nonzero(surplus[people == 0])
     assert found > 1900
-    heavy.forget(0)
-    assert (heavy.for_export(0), heavy.for_export(1).unpack()[1].max()) == (None, 16)
+    kept = np.array([False, True])
+    heavy.renumber(Renumbering(kept, kept, set(), set()))
+    assert (heavy.for_export(1), heavy.for_export(0).unpack()[1].max()) == (None, 16)
 
 
 def settled(seed, share, **spec):

@@ -7,6 +7,7 @@ from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal.exported_campaign import SeenFilters
 from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.counts.seen_visitors import SeenVisitors
+from consumer.learner.tables.renumbering import Renumbering
 
 
 @pytest.fixture
@@ -43,9 +44,10 @@ def test_forgetting_one_campaign_frees_its_memory_and_keeps_the_others(seen):
         for campaign in range(3):
             learn(seen, people(size), campaign)
     size = seen.save().arrays["words"].nbytes
-    seen.forget(1)
+    kept = np.array([True, False, True])
+    seen.renumber(Renumbering(kept, kept, {"b"}, set()))
     assert seen.save().arrays["words"].nbytes == size * 2 / 3
-    assert [learn(seen, people(300), campaign).sum() for campaign in range(3)] == [0, pytest.approx(300, abs=5), 0]
+    assert [learn(seen, people(300), campaign).sum() for campaign in range(3)] == [0, 0, pytest.approx(300, abs=5)]
 
 
 def test_a_damaged_filter_in_an_export_is_refused(seen):
