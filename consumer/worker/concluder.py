@@ -74,9 +74,13 @@ class Concluder:
     def _collect(self, shards: list[Shard]) -> None:
         for shard in shards:
             catalog = shard.catalog
-            is_known = shard in self._known
-            self._known.add(shard)
-            for campaign in (catalog.by_number[number] for number in catalog.edited) if is_known else catalog.by_number:
+            for name in catalog.gone or ():
+                self._appointments.pop(name, None)
+            edited = [catalog.by_number[number] for number in catalog.edited]
+            if shard not in self._known:
+                self._known.add(shard)
+                edited = list(catalog.campaigns.values())
+            for campaign in edited:
                 if campaign.spec.ends or campaign.ending or campaign.discarded_ms:
                     own = self._appointments.setdefault(campaign.name, Appointment(shard))
                     own.shard, own.due_ms, self._next_ms = shard, 0, 0

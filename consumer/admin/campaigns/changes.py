@@ -14,7 +14,9 @@ def changes(cluster: Cluster, settings: Settings, name: str | None) -> list[tupl
     """By campaign, oldest first."""
     shards = read_outlines(cluster, existing_layout(cluster, settings))
     notes = {each: own for shard in reversed(shards) for each, own in shard.changes.notes.items()}
-    if name is not None and not any(name in shard.catalog.campaigns for shard in shards):
+    for deleted, note in (each for shard in shards for each in reversed(shard.changes.last_deletes)):
+        notes[deleted] = [note, *notes.get(deleted, [])]
+    if name is not None and name not in notes and not any(name in shard.catalog.campaigns for shard in shards):
         raise AdbanditError(f"There is no campaign {name!r}. {suggest(name, list(filter(None, notes)))}")
     chosen = [(each, note) for each in sorted(notes) if name in (None, each) for note in notes[each]]
     return [

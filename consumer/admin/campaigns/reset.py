@@ -24,8 +24,10 @@ def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent
 
 
 def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str, clock: Clock) -> Sent:
-    layout, outline, campaign = find_campaign(cluster, settings, name)
+    layout, outline, _ = find_campaign(cluster, settings, name)
     [shard] = read_shards(cluster, layout, lambda origin: origin.shard().skim(), [outline.number])
+    if not (campaign := shard.catalog.existing(name)):  # Its number may differ from that in the outline.
+        raise AdbanditError(f"{name} has just been deleted.")
     stored = shard.counts.stored_features(campaign)
     if feature not in stored:
         raise AdbanditError(f"{name} holds nothing of a feature {feature!r}. {suggest(feature, stored)}".strip())

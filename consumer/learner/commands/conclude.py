@@ -8,7 +8,7 @@ from typing import Literal
 from consumer.journal.ending import Ending
 from consumer.learner.campaigns.changes import Description
 from consumer.learner.commands.command import CampaignChange
-from consumer.learner.commands.delete import Delete
+from consumer.learner.erasure import erase
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
@@ -46,5 +46,4 @@ class Expire(CampaignChange):
         return super().has_effect(outline) and self.subject(outline).expiry_ms == self.due_ms
 
     def apply(self, outline: Outline, shard: Shard | None, stamp: int) -> None:
-        outline.catalog.declare({}, prune=[self.campaign])
-        Delete(campaigns=[self.campaign], by=self.by).apply(outline, shard, stamp)
+        erase(outline, shard, [self.campaign], stamp, self.by)

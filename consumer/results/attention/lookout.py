@@ -27,7 +27,8 @@ class Lookout:
         self.strays = strays.lasting_by_campaign(shard, self._now_ms)
 
     def troubles(self, overview: Overview) -> list[Trouble]:
-        campaign = self._shard.catalog.campaigns[overview.name]
+        if not (campaign := self._shard.catalog.existing(overview.name)):  # It has just been deleted.
+            return []
         if campaign.is_final and campaign.spec.after_end == "nothing":
             return []
         spells, shown_now = self.strays.get(campaign.name, {}), self._shown_now(campaign)
