@@ -23,6 +23,7 @@ import numpy as np
 from adbandit._errors import AdbanditError, Unavailable
 from adbandit._kafka.api import Batch, Partition, TopicPlan
 from consumer.admin.reshard import reshard
+from consumer.clock import iso_time
 from consumer.config.event_format import EventFormat
 from consumer.intake.common_values import LEAST_VISITORS
 from consumer.journal import record
@@ -212,7 +213,8 @@ class World:
             grace_seconds=GRACE_MS // 1000,
         )
         if draw.random() < 0.5:  # The other campaigns' ids are then carried past those of the stragglers.
-            self.app.apply({STRAGGLERS: {"ads": ["A"], "window_seconds": 1, "policy": "ucb"}})
+            end = {"ends": iso_time(self.clock.ms + 200_000), "after_end": "leader"}
+            self.app.apply({STRAGGLERS: {"ads": ["A"], "window_seconds": 1, "policy": "ucb"} | end})
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -463,12 +465,8 @@ class World:
         actual = oracle.counts_in(status)
         del actual[STRAGGLERS, "A"]
         assert actual == counts, "the counts differ from the oracle's"
-        segments = {key: own for key, own in segments.items() if key[0] == "c0" and self.with_context}
-        assert {key: own for key, own in oracle.segments_in(status).items() if key[0] == "c0"} == segments, (
-            "the segments differ from the oracle's"
-        )
-        found = {(name, *key): n for name in CAMPAIGNS for key, n in oracle.absences_in(self.app.case(name)).items()}
-        assert found == absences, "the counts by missing ad differ from the oracle's"
+        self.check_tables(status, segments if self.with_context else {}, absences)
+        self.check_end(status["campaigns"][STRAGGLERS])
         self.check_caps(status["campaigns"]["c1"]["ads"], counts)
         extra = {
             outcome: count - ledger[outcome] for outcome, count in (dict.fromkeys(ledger, 0) | status["ledger"]).items()
@@ -488,6 +486,23 @@ class World:
         self.check_recommendations(status)
         assert not any(len(shard.join.impressions) for shard in self.check_states()), "ids were not forgotten"
 
+    def check_tables(self, status, segments, absences):
+        """A heavy visitor's surplus is only in the totals, and the oracle does not know which events that is."""
+        found_segments = oracle.segments_in(status)
+        for name in CAMPAIGNS:
+            if any(any(row["surplus"].values()) for row in status["campaigns"][name]["ads"].values()):
+                continue
+            found = {(name, *key): n for key, n in oracle.absences_in(self.app.case(name)).items()}
+            assert found == of_campaign(name, absences), "the counts by missing ad differ from the oracle's"
+            if name == "c0":
+                assert of_campaign(name, found_segments) == of_campaign(name, segments), "the segments differ"
+
+    def check_end(self, campaign):
+        told = self.app.recommendation(STRAGGLERS)
+        assert told.get("ended", False) == campaign["ended"] == bool(campaign["ends"]), "an end was missed"
+        assert told.get("final", False) == campaign["final"], "a final result was not published"
+        self.faults["final result"] += campaign["final"]
+
     def check_caps(self, ads, counts):
         reached = counts["c1", "a"][0] >= CAP
         self.faults["cap reached"] += reached
@@ -504,7 +519,7 @@ class World:
             totals = [(r["impressions"], r["clicks"]) for r in sorted(own, key=lambda r: r["sequence"])]
             excused = name in {*self.rolled_back, *FLEETING} or (self.faults["reshard"] and self.faults["wrong clock"])
             assert excused or totals == sorted(totals), "a higher sequence carries older state"
-            rows = campaign["ads"].values()
+            rows = [*campaign["ads"].values(), *(row["after_end"] for row in campaign["ads"].values())]
             final = sum(row["impressions"] for row in rows), sum(row["clicks"] for row in rows)
             assert (own[-1]["impressions"], own[-1]["clicks"]) == final, "the last recommendation is stale"
 
@@ -525,6 +540,10 @@ class World:
             shards.append(shard)
             self.faults["carried ids"] += sum(Header.of(value).type == record.IDS for value in values)
         return shards
+
+
+def of_campaign(name, counts):
+    return {key: own for key, own in counts.items() if key[0] == name}
 
 
 def fingerprint(shard):

@@ -39,6 +39,7 @@ def test_histories_match_the_oracle(seeds):
         "conversions",
         "customers",
         "cap reached",
+        "final result",
         "delete",
         "name used again",
     )
