@@ -183,7 +183,7 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
         say(verdict_in_words(answers.finding, proving=campaign.policy.seeks_verdict, zone=campaign.zone))
         if answers.lifts:
             say(lift_in_words(answers.lifts, answers.finding))
-        say(gain_in_words(answers.gain, campaign.reward, answers.why_no_gain, campaign.control))
+        say(gain_in_words(answers.gain, campaign.reward, answers.why_no_gain, campaign.control, not campaign.end))
     if text := context_in_words(answers.context):
         say(text)
     if troubles:

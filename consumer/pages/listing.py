@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from adbandit._errors import AdbanditError
 from consumer.pages import verdicts
 from consumer.pages.links import url
+from consumer.results.counted import Counted
 from consumer.results.overview import Overview
 from consumer.results.result import Result
 from policies.answers.estimate import Estimate
-from policies.answers.wording import too_early
 from policies.rewards import DEFAULT_REWARD
 from policies.rewards.reward import Reward
 
@@ -27,11 +27,12 @@ class Brief(NamedTuple):
     chance_best: float | None = None
     expected_loss: float | None = None
     control: str | None = None  # What the gain is against, if not an even split.
+    counts: Counted | None = None  # Those of its result, if it has others from after its end.
 
     @classmethod
     def of(cls, result: Result) -> "Brief":
         finding, gain, campaign = result.answers.finding, result.answers.gain, result.campaign
-        leader = None if too_early(finding) else finding.leader
+        leader = None if finding.too_early else finding.leader
         badge = verdicts.FAILED if result.answers_fault else verdicts.badge(finding)
         brief = cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
         return brief._replace(
@@ -106,10 +107,15 @@ class Selection:
 
 
 def rows_of(entries: Mapping[str, Listed], briefs: Mapping[str, Brief]) -> list[ListRow]:
-    return [
-        ListRow(entry, briefs.get(name, UNKNOWN) if entry.overview.impressions else UNSEEN)
-        for name, entry in entries.items()
-    ]
+    return [_row(entry, briefs.get(name, UNKNOWN)) for name, entry in entries.items()]
+
+
+def _row(entry: Listed, brief: Brief) -> ListRow:
+    if not entry.overview.impressions:
+        return ListRow(entry, UNSEEN)
+    if brief.counts:
+        entry = entry._replace(overview=entry.overview._replace(**brief.counts._asdict()))
+    return ListRow(entry, brief)
 
 
 def tally(rows: list[ListRow]) -> dict[str, int]:

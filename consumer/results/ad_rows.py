@@ -8,7 +8,6 @@ from consumer.results.counted import Counted
 from consumer.results.result import Case, Result
 from policies.answers.answer import Rate
 from policies.answers.lift import Lift
-from policies.answers.wording import too_early
 
 FEW_ADS = 12
 
@@ -30,7 +29,7 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
     counts, after_view = _counts(case, result), _after_view(result)
     priced = not result.campaign.reward.is_money or any(each.revenue for each in counts.values())
     standings = dict.fromkeys(finding.beaten, "beaten") | dict.fromkeys(finding.tied, "tied")
-    if finding.leader is not None and not too_early(finding):
+    if finding.leader is not None and not finding.too_early:
         standings[finding.leader] = "winner" if finding.verdict == "winner" else "leads"
     rows = [
         AdRow(

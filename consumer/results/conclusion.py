@@ -22,12 +22,12 @@ def ended_case(shard: Shard, campaign: Campaign, moment: Moment, final: bool) ->
 def ending_of(case: Case, end_ms: int, final: bool) -> Ending:
     """The ads behind the leader go by the low end of their intervals, so that luck does not rank them.
 
-    Without a leader, nothing speaks against the control.
+    Without a leader the control is first, unless an ad has beaten it.
     """
     answers = case.result().answers
-    finding = answers.finding
-    leader = finding.only_running if finding.leader is None else finding.leader
-    first = case.campaign.control if leader is None else leader
+    leader = answers.finding.ad_to_keep
+    lifts = answers.lifts.by_ad.values() if answers.lifts else ()
+    first = case.campaign.control if leader is None and not any(lift.low > 0 for lift in lifts) else leader
 
     def rank(ad: str) -> tuple[bool, float]:
         return ad != first, -answers.rates[ad].low if ad in answers.rates else 0

@@ -103,11 +103,14 @@ class Case:
 
     @cached_property
     def running(self) -> list[str]:
-        """The ads that take part, or did at its end. Later pauses and caps change only what is served."""
+        """The ads that take part.
+
+        At the end they all stop, so one that its limits stopped sooner takes part too. A later pause changes nothing.
+        """
         end, ads = self.campaign.end, self.campaign.ads
         if end and end.ranking is not None:
             return [ad for ad in end.ranking if ad in ads]
-        return [ad for ad, row in ads.items() if row.is_running]
+        return [ad for ad, row in ads.items() if (not row.paused if end else row.is_running)]
 
     @cached_property
     def after_view(self) -> AfterViewOverTime | None:

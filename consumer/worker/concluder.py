@@ -20,7 +20,6 @@ from consumer.results.quiet import quiet_until_ms
 from consumer.storage.link import Link
 from consumer.worker.clock_watch import ClockWatch
 
-AUTHOR = "a worker"
 # An ended campaign is looked at again after this share of the time since its end.
 PAUSE_SHARE, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS = 0.1, 2000, 600_000
 
@@ -92,16 +91,14 @@ class Concluder:
         end_ms, expiry_ms, soon_ms = campaign.end_ms, campaign.expiry_ms, now_ms + SHORTEST_PAUSE_MS
         if now_ms >= expiry_ms:
             own.due_ms = soon_ms
-            return (
-                Expire(campaign=campaign.name, due_ms=expiry_ms, by=AUTHOR) if self._watch.vouches(expiry_ms) else None
-            )
+            return Expire(campaign=campaign.name, due_ms=expiry_ms) if self._watch.vouches(expiry_ms) else None
         if campaign.is_final or not campaign.declared:
             own.due_ms = expiry_ms
             return None
         if now_ms < end_ms:
             own.due_ms = min(end_ms, expiry_ms)
             is_far_off = end_ms - now_ms > 1000 * own.shard.catalog.counting.clock_tolerance_seconds
-            return Conclude(campaign=campaign.name, ending=None, by=AUTHOR) if campaign.ending and is_far_off else None
+            return Conclude(campaign=campaign.name, ending=None) if campaign.ending and is_far_off else None
         own.due_ms = soon_ms
         moment = Moment(now_ms, own.shard.watermarks.complete_until())
         if moment.complete_until_ms < min(end_ms, now_ms - USUAL_AGE_MS):  # A backlog may hold another leader.
@@ -130,4 +127,4 @@ class Concluder:
         ending = ending_of(case, campaign.end_ms, is_final)
         if campaign.ending and campaign.ending.leader == ending.leader and not is_final:
             return None
-        return Conclude(campaign=campaign.name, ending=ending, by=AUTHOR)
+        return Conclude(campaign=campaign.name, ending=ending)

@@ -125,7 +125,7 @@ def answer(
         gained = clicks_gained = "split"
     unheard = np.rint(of_clicks.shown - study.shown).astype(np.int64).tolist()
     return Answers(
-        finding,
+        with_left_out_ahead(finding, dict(zip(ads, rates, strict=True))),
         gain=gained if isinstance(gained, Gain) else None,
         rates=dict(zip(ads, rates, strict=True)),
         clicks_gained=clicks_gained if isinstance(clicks_gained, Gain) else None,
@@ -179,6 +179,14 @@ class _Study(NamedTuple):
         rates = np.array([means, low, np.maximum(high, means)])  # An impression may earn more than one unit.
         rates = less_losses(rates, shown / dispersion, losses / dispersion)
         return [Rate(*row) for row in (self.unit * rates.T).tolist()]
+
+
+def with_left_out_ahead(finding: Finding, rates: dict[str, Rate]) -> Finding:
+    if finding.leader is None:
+        return finding
+    return replace(
+        finding, left_out_ahead=[ad for ad in finding.not_judged if rates[ad].low > rates[finding.leader].high]
+    )
 
 
 def with_few_visitors(finding: Finding, ads: Sequence[str], impressions: Floats, by_visitor: Counts | None) -> Finding:

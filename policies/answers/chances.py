@@ -4,13 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from policies.answers.finding import Finding
-from policies.inference.by_hour import by_hour
+from policies.inference.by_hour import Hours, by_hour
 from policies.inference.choice import Choice, choose
 from policies.inference.observations import Observations
-from policies.inference.pairs import compare_pairs
 from policies.inference.rates import ALPHA
 from policies.inference.strata import Strata
-from policies.inference.verdict import Verdict
+from policies.inference.verdict import Verdict, judge
 
 PLACES = 6
 SUREST = 0.9999  # No counts make it certain.
@@ -35,16 +34,33 @@ def chance_in(verdict: Verdict | None, ad: int, rivals: int) -> Chance:
 def chance_over_time(verdict: Verdict | None, strata: Strata, ad: int, rivals: int) -> Chance:
     """From a verdict on these strata. If they are shorter than hours and leave it open, the hours count as well."""
     by_stratum = chance_in(verdict, ad, rivals)
-    if not verdict or verdict.outcome != "open":
+    if not verdict or not (hours := _hours(verdict, strata)):
         return by_stratum
-    used = slice(verdict.since, None)
-    hours = by_hour(Observations.of(strata.timeline).strata(used), strata.starts_ms[used])
-    if not hours:
-        return by_stratum
-    hourly = replace(verdict, pairs=compare_pairs(hours.observed, verdict.leader, verdict.rivals, ALPHA))
+    hourly = verdict.led_by(verdict.leader, hours.observed)
     if verdict.pairs.shared.sum() < TURNS_SHARE * hourly.pairs.shared.sum():
         return chance_in(hourly, ad, rivals)._replace(took_turns=True)
     return by_stratum.hedged(chance_in(hourly, ad, rivals), 1 - STEADY_TRUST) if hours.is_steady else by_stratum
+
+
+def with_likeliest_leader(verdict: Verdict, strata: Strata, rivals: int) -> tuple[Verdict, Chance]:
+    """Ads that are sent one after another overlap for a moment, whose luck must not pick the leader."""
+    chance = chance_over_time(verdict, strata, verdict.leader, rivals)
+    if chance.choice.chance_best >= 1 / 2 or verdict.doubted or not (hours := _hours(verdict, strata)):
+        return verdict, chance
+    hourly = judge(hours.observed.timeless())
+    if not hourly or hourly.leader not in verdict.rivals[~verdict.beaten]:
+        return verdict, chance
+    other = verdict.led_by(hourly.leader, Observations.of(strata.timeline).strata(slice(verdict.since, None)))
+    other_chance = chance_over_time(other, strata, other.leader, rivals)
+    is_likelier = other.outcome == "open" and other_chance.choice.chance_best > chance.choice.chance_best
+    return (other, other_chance) if is_likelier else (verdict, chance)
+
+
+def _hours(verdict: Verdict, strata: Strata) -> Hours | None:
+    if verdict.outcome != "open":
+        return None
+    used = slice(verdict.since, None)
+    return by_hour(Observations.of(strata.timeline).strata(used), strata.starts_ms[used])
 
 
 def with_chance(finding: Finding, chance: Chance) -> Finding:
@@ -54,6 +70,9 @@ def with_chance(finding: Finding, chance: Chance) -> Finding:
     least = 1 - ALPHA if finding.verdict == "winner" else 1 - SUREST
     chance_best = min(max(chance.choice.chance_best, least), SUREST)
     expected_loss = max(chance.choice.expected_loss, 10**-PLACES)
+    if chance.took_turns and finding.compared_rates:  # What little they shared gives no rates worth stating.
+        finding = replace(finding, lift=None, lift_interval=(-1, None), compared_rates=None, lacks="impressions")
+        finding = finding.without_forecast()
     return replace(
         finding,
         chance_best=round(chance_best, PLACES),

@@ -23,14 +23,15 @@ def lead_in_words(finding: Finding) -> str:
     lead = f"{finding.leader} is level with {finding.runner_up}" if is_level else f"{finding.leader} leads"
     if finding.chance_best is None:
         return f"{lead}."
-    return f"{lead}, and its chance of being the best ad is {chance_text(finding.chance_best)}."
+    return f"{lead}, and its chance of being {_the_best(finding)} is {chance_text(finding.chance_best)}."
 
 
 def loss_in_words(finding: Finding) -> str | None:
     if finding.expected_loss is None:
         return None
     amount = f"{loss_text(finding.expected_loss)} in {finding.reward}"
-    return f"If you keep it, you can expect to give up {amount}, against whichever ad is really the best."
+    rival = "whichever of them" if finding.not_judged else "whichever ad"
+    return f"If you keep it, you can expect to give up {amount}, against {rival} is really the best."
 
 
 def figures_in_words(finding: Finding) -> str | None:
@@ -38,6 +39,9 @@ def figures_in_words(finding: Finding) -> str | None:
     if finding.chance_best is None or finding.expected_loss is None:
         return None
     chance, loss = chance_text(finding.chance_best), loss_text(finding.expected_loss)
-    return (
-        f"{finding.leader}'s chance of being the best ad is {chance}, and the expected loss from keeping it is {loss}."
-    )
+    chance = f"{finding.leader}'s chance of being {_the_best(finding)} is {chance}"
+    return f"{chance}, and the expected loss from keeping it is {loss}."
+
+
+def _the_best(finding: Finding) -> str:
+    return "the best of the ads that are compared" if finding.not_judged else "the best ad"

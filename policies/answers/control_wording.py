@@ -9,6 +9,10 @@ NO_LIFT = {
     "restricted": "No ad can be compared with the control, {}, since many lists of eligible ads could not be used.",
     "not_shown": "The control, {}, has no impressions to compare the other ads with.",
 }
+STARVED = {
+    True: " The control is shown so rarely that it takes a holdout or a min_weight to tell.",
+    False: " The control was shown too rarely to tell.",
+}
 
 
 def baseline(control: str | None) -> str:
@@ -46,7 +50,7 @@ def lift_in_words(lifts: Lifts, finding: Finding) -> str:
     if lift.estimate is None:
         if lift.low > 0:
             return f"{ad} does better than {control}, which has no {reward} beside it: its lift is {interval}."
-        return f"It is too early to compare {ad} with {control}, which has no {reward} beside it."
+        return f"{ad} cannot be compared with {control}, which has no {reward} beside it."
 
     is_shown = lift.low > 0 or (lift.high is not None and lift.high < 0)
     size = percent(lift.estimate).lstrip("+-")
@@ -60,7 +64,7 @@ def lift_in_words(lifts: Lifts, finding: Finding) -> str:
         return f"{sentence}."
     if lifts.waits:
         return f"{sentence}, but {reward.events} that are still to come may change that."
-    advice = " The control is shown so rarely that it takes a holdout or a min_weight to tell." if lifts.starved else ""
+    advice = STARVED[finding.more_to_come] if lifts.starved else ""
     return f"{sentence}{', but that could still be chance' if size != '0%' else ''}.{advice}"
 
 

@@ -59,6 +59,7 @@ class Finding:
     left_out: list[str] = field(default_factory=list)  # Never shown, or no longer running.
     too_few_impressions: list[str] = field(default_factory=list)  # Left out for that.
     ran_alone: list[str] = field(default_factory=list)  # Left out, since they never ran beside the others.
+    left_out_ahead: list[str] = field(default_factory=list)  # Of those three kinds, with a higher rate than the leader.
     not_running: list[str] = field(default_factory=list)  # They are judged all the same.
     only_running: str | None = None  # The last ad left, if another was ahead of it.
     was_beaten_by: str | None = None  # The ad that had beaten that one.
@@ -98,8 +99,24 @@ class Finding:
     def wrong_split_now(self) -> WrongSplit | None:
         return next((each for each in self.wrong_splits if each.end is None), None)
 
+    @property
+    def not_judged(self) -> list[str]:
+        return [*self.left_out, *self.too_few_impressions, *self.ran_alone]
+
+    @property
+    def too_early(self) -> bool:
+        """Whether the leader is only a name, because it has no events beside the runner-up."""
+        return self.chance_best is None and self.lift is None and self.lift_interval == (-1, None)
+
+    @property
+    def ad_to_keep(self) -> str | None:
+        """For a campaign that has ended. None if nothing speaks for any."""
+        if self.leader is None:
+            return self.only_running
+        return None if self.too_early else self.leader
+
     def judged_among(self, ads: Sequence[str]) -> Counts:
-        left_out = {*self.left_out, *self.too_few_impressions, *self.ran_alone}
+        left_out = set(self.not_judged)
         return np.flatnonzero([ad not in left_out for ad in ads])
 
     def without_forecast(self) -> Self:

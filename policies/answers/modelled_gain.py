@@ -67,12 +67,14 @@ class Served(NamedTuple):
 
     def estimate(self, amount: float, variance: float) -> Estimate:
         """A starved control's clicks rest on a few of its own, so their error is a factor, and not an amount."""
-        clicks = float(self.clicks.sum())
+        clicks, own_variance = float(self.clicks.sum()), _own_variance(amount, self)
         of_control = clicks - amount
         if not self.has_control or of_control <= 0:
             return Estimate.around(amount, variance)
-        factor = float(np.exp(min(Z * variance**0.5 / of_control, MOST_LOG_FACTOR)))
-        return Estimate(amount, clicks - of_control * factor, clicks - of_control / factor)
+        factor = float(np.exp(min(Z * max(variance - own_variance, 0) ** 0.5 / of_control, MOST_LOG_FACTOR)))
+        by_control = Estimate(amount, clicks - of_control * factor, clicks - of_control / factor)
+        whole = Estimate.total([by_control, Estimate.around(0, own_variance)])
+        return whole._replace(high=min(whole.high, clicks))
 
 
 def modelled(served: Served) -> Estimate:

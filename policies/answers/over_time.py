@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from policies.answers.chances import Chance, chance_over_time, with_chance
+from policies.answers.chances import Chance, chance_over_time, with_chance, with_likeliest_leader
 from policies.answers.contest import contenders, named, names
 from policies.answers.finding import Finding, Obstacle
 from policies.answers.question import PLAIN, Question
@@ -69,6 +69,7 @@ class _Trial:
         self._is_closed = question.closed(timeline, strata) | (strata.timeline.impressions == 0)
         self._closed = strata if self._is_closed.all() else strata.only(self._is_closed)
         self._misleads = self._closed is not strata and question.open_counts_mislead(timeline)
+        self._rivals = int(strata.timeline.impressions.any(axis=0).sum()) - 1
         self._earning = adaptive.weights(self._latest().evidence())
 
     def _latest(self) -> Timeline:
@@ -88,7 +89,7 @@ class _Trial:
 
     def finding(self, finding: Finding) -> Finding:
         closed = old_enough = self._judge(self._closed)
-        if closed and len(closed.rivals) < self._all.timeline.impressions.any(axis=0).sum() - 1:
+        if closed and len(closed.rivals) < self._rivals:
             closed = None  # One of the ads has only impressions that still wait.
         if self._closed is self._all or (closed and closed.outcome != "open"):
             return with_chance(*self._described(finding, closed, self._closed)) if closed else finding
@@ -109,7 +110,7 @@ class _Trial:
         return self._waiting(with_chance(finding, chance), so_far, strata)
 
     def _chance(self, verdict: Verdict | None, strata: Strata, ad: int) -> Chance:
-        return chance_over_time(verdict, strata, ad, rivals=int(self._all.timeline.impressions.any(axis=0).sum()) - 1)
+        return chance_over_time(verdict, strata, ad, self._rivals)
 
     def _waiting(self, finding: Finding, so_far: Verdict, strata: Strata) -> Finding:
         """Says for how long. An open verdict on clicks usually lacks impressions, and not their clicks."""
@@ -147,8 +148,11 @@ class _Trial:
         if turn or not is_new:
             verdict = judged
 
+        if turn:  # That is told of this leader.
+            chance = self._chance(verdict, strata, verdict.leader)
+        else:
+            verdict, chance = with_likeliest_leader(verdict, strata, self._rivals)
         finding = self._with_days(named(finding, self._ads, verdict), strata, verdict)
-        chance = self._chance(verdict, strata, verdict.leader)
         if is_new and not turn:
             chance = chance.hedged(self._chance(overall, strata, verdict.leader), USUAL_TRUST)
         if turn:

@@ -65,11 +65,6 @@ def no_winner(finding: Finding) -> str:
     return "no clear winner yet" if finding.more_to_come else "no clear winner"
 
 
-def too_early(finding: Finding) -> bool:
-    """Whether the leader is only a name, because it has no events beside the runner-up."""
-    return finding.chance_best is None and finding.lift is None and finding.lift_interval == (-1, None)
-
-
 def _awaited(finding: Finding) -> str:
     """What a verdict that only waits is waiting for."""
     if finding.waits_for == "week":
@@ -99,7 +94,11 @@ def percents(rates: Sequence[float]) -> list[str]:
 
 
 def gain_in_words(
-    gain: Gain | None, reward: Reward = DEFAULT_REWARD, why_not: NoGain | None = None, control: str | None = None
+    gain: Gain | None,
+    reward: Reward = DEFAULT_REWARD,
+    why_not: NoGain | None = None,
+    control: str | None = None,
+    more_to_come: bool = True,
 ) -> str:
     against = baseline(control)
     if why_not == "wear":
@@ -122,7 +121,7 @@ def gain_in_words(
         served = "The traffic has been split evenly" if control is None else f"No ad has taken the place of {control}"
         return f"{served}, so nothing was gained or lost."
     if low <= 0 <= high:
-        return f"No gain over {against} is shown yet: it is {span} {unit}, {how}."
+        return f"No gain over {against} is shown{' yet' if more_to_come else ''}: it is {span} {unit}, {how}."
     return f"About {amount:+,.{places}f} {unit} against {against} ({span}), {how}."
 
 
@@ -197,7 +196,7 @@ def _outcome(finding: Finding, proving: bool, lift: Sentence, zone: Zone) -> Ite
         yield undecided
         yield Sentence(f"{leader} was ahead, but {latest} favour {finding.favoured_now}. {NO_CHANCE}")
         return
-    elif too_early(finding):
+    elif finding.too_early:
         yield undecided
         if finding.runner_up not in finding.never_beside:
             yield Sentence(_lack(finding))
@@ -336,6 +335,9 @@ def _conditions(finding: Finding, zone: Zone) -> Iterator[str]:
         ):
             if ads:
                 yield f"Left out, because {why}: {_listed(ads)}."
+        if ahead := finding.left_out_ahead:
+            rate = REWARDS[finding.reward].rate
+            yield f"Though left out, {_listed(ahead)} had a higher {rate} than {finding.leader}."
         if finding.silent_hours:
             hours = _listed([_silent_hours(each, zone) for each in finding.silent_hours])
             yield f"Left out, because next to no clicks came where many were due: {hours}."

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
+from policies.counts.after_end import NO_END, AfterEnd
 from policies.counts.batch import Batch
-from policies.counts.calendar import FOREVER
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.history import History
 from policies.counts.hour_log import HourLog
@@ -53,7 +53,7 @@ def within(stretches: Sequence[Stretch], hours_ms: Counts) -> Flags:
 @dataclass
 class SiftedHistory(History):
     stretches: list[Stretch] = field(default_factory=list)  # Those that are excluded, merged.
-    end_ms: int = FOREVER  # Impressions from then on are not used, and nor is what follows them.
+    end: AfterEnd = NO_END
     apart: dict[str, History] = field(default_factory=dict)  # By the reason, and with nothing but the counts.
     recent_log: HourLog = field(default_factory=HourLog)  # Of the hours that are used.
     excluded_log: HourLog = field(default_factory=HourLog)  # It never expires, so that an exclusion can be undone.
@@ -86,7 +86,7 @@ class SiftedHistory(History):
         self._sift(Batch.of(self.days.zone, missing, orders, **events, tags=tags, codes=codes))
 
     def _sift(self, batch: Batch) -> None:
-        if self.end_ms < FOREVER and (after_end := batch.columns["shown_ms"] >= self.end_ms).any():
+        if self.end != NO_END and (after_end := self.end.holds(batch.columns["shown_ms"])).any():
             self._set_apart(AFTER_END, batch.pick(after_end))
             batch = batch.pick(~after_end)
         if "tags" in batch.columns and (surplus := is_surplus(batch.columns["tags"])).any():
@@ -172,7 +172,7 @@ class SiftedHistory(History):
         other = deepcopy(other) if isinstance(other, SiftedHistory) else sifted(other)
         other.exclude(self.stretches)
         both = sifted(History.plus(self, other, sign))
-        both.stretches, both.end_ms = self.stretches, self.end_ms
+        both.stretches, both.end = self.stretches, self.end
         both.recent_log = self.recent_log.plus(other.recent_log, sign)
         both.excluded_log = self.excluded_log.plus(other.excluded_log, sign)
         for reason in self.apart | other.apart:
@@ -210,15 +210,15 @@ class SiftedHistory(History):
         tables = {f"{group}/{name}": table for group, own in groups.items() for name, table in own.items()}
         if self.stretches:
             tables["excluded_stretches"] = np.array(self.stretches, np.int64)
-        if self.end_ms < FOREVER:
-            tables["end_ms"] = np.array([self.end_ms], np.int64)
+        if self.end != NO_END:
+            tables["end"] = self.end.as_table()
         return super().tables() | tables
 
     def take_tables(self, tables: Mapping[str, Counts], places: Counts | None = None) -> None:
         left, ads = dict(tables), self.counts.shape[2]
         stretches = left.pop("excluded_stretches", np.zeros((0, 2), np.int64))
         self.stretches = merged([(start_ms, end_ms) for start_ms, end_ms in stretches.tolist()])
-        [self.end_ms] = left.pop("end_ms", np.array([FOREVER])).tolist()
+        self.end = AfterEnd.from_table(left.pop("end")) if "end" in left else NO_END
         for group in (*self._logs(), EXCLUDED, SURPLUS, AFTER_END):
             own = {name.partition("/")[2]: left.pop(name) for name in list(left) if name.startswith(f"{group}/")}
             if own and group in self._logs():

@@ -114,8 +114,11 @@ def fit_eligibility(
     exposure = all_tries * worth
     lost = exposure[shown.periods, shown.firsts] * np.where(by_wins, wins_missing, tries_missing)
     by_period = np.bincount(shown.periods * exposure.shape[1] + shown.seconds, lost, exposure.size)
+    # A stratum may have wins where the period that stands for it has none. They go as its tries do.
+    has_wins = absences.totals[shown.periods, absences.wins, shown.firsts] > 0
+    kept = 1 - np.column_stack([tries_missing, np.where(has_wins, wins_missing, tries_missing)])
     overlap = Overlap(
-        shown._replace(counts=1 - np.column_stack([tries_missing, wins_missing])),
+        shown._replace(counts=kept),
         absences.together,
         worth,
         telling,

@@ -48,6 +48,12 @@ class Verdict:
             return "open"
         return "tie" if self.tied.any() else "winner"
 
+    def led_by(self, ad: int, observed: Observations) -> "Verdict":
+        """The same ads, compared in these counts from the side of that one."""
+        ads = np.append(self.leader, self.rivals)
+        rivals = ads[ads != ad]
+        return replace(self, leader=ad, rivals=rivals, pairs=compare_pairs(observed, ad, rivals, ALPHA / len(ads)))
+
     def impressions_needed(self, shares: Floats) -> float:
         """About how many more would settle it under this split, if the rates seen so far are the true ones.
 

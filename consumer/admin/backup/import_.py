@@ -189,7 +189,8 @@ def _resume_in_other_topics(
 
 def _describe(shard: Outline, name: str, exported: ExportedCampaign, overwritten: Overwritten) -> str:
     if not (before := shard.catalog.existing(name)):
-        return f"+ {name}: {describe(None, exported.definition)}; {exported.in_words()}"
+        state = "" if exported.declared else "; retired, so it is not served"
+        return f"+ {name}: {describe(None, exported.definition)}; {exported.in_words()}{state}"
     impressions, clicks = overwritten.totals.get(name, (0, 0))
     parts = [f"{impressions:,} impressions and {clicks:,} clicks -> {exported.in_words()}"]
     if not exported.declared:

@@ -23,7 +23,10 @@ from consumer.storage.state import read_shards
 from consumer.storage.topics import Layout, existing_layout, prepare_topics
 from policies.rewards import REWARDS
 
-DISCARDING = "it is no longer served, and is deleted in an hour. Until then `adbandit undo` brings it back"
+DISCARDING = (
+    "its keep_days are over, so it is no longer served, and is deleted in an hour. "
+    "Until then, `adbandit undo` or a later `ends` brings it back"
+)
 
 
 class Plan(NamedTuple):
@@ -86,7 +89,7 @@ def _refuse_other_currencies(
         for outline in shards
         for name in planned.keys() & outline.catalog.campaigns.keys()
         if planned[name].currency not in (None, outline.catalog.campaigns[name].spec.currency)
-        and outline.catalog.campaigns[name].discarded_ms is None
+        and not outline.catalog.campaigns[name].is_given_up
     ]
     numbers = {number for number, _ in changing}
     for shard in read_shards(cluster, layout, StartingPoint.shard, numbers) if numbers else ():
@@ -105,9 +108,9 @@ def _plan(shards: Sequence[Outline], file: CampaignsFile, prune: bool, now_ms: i
         changed = {n: s for n, s in own.items() if n not in known or (known[n].spec, known[n].declared) != (s, True)}
         expired = [name for name, spec in changed.items() if spec.expiry_ms <= now_ms]
         discard = [each.name for each in map(shard.catalog.existing, expired) if each and each.discarded_ms is None]
-        for name in expired:
+        for name in set(expired).difference(discard):
             del changed[name]
-            lines.add(f"- {name}: its keep_days are over, so {DISCARDING if name in discard else 'it is passed over'}")
+            lines.add(f"- {name}: its keep_days are over, so it is passed over")
         absent = sorted(each.name for each in shard.catalog.declared if each.name not in own) if prune else []
         counting = file.counting if file.counting != shard.catalog.counting else None
         check_room(shard, {name: spec.ads for name, spec in changed.items()})
@@ -116,12 +119,15 @@ def _plan(shards: Sequence[Outline], file: CampaignsFile, prune: bool, now_ms: i
             commands[shard.number] = command
         for name, spec in changed.items():
             before = known.get(name)
-            remark = remark_on_end(None if before and before.discarded_ms else before, spec, now_ms)
+            remark = remark_on_end(None if before and before.is_given_up else before, spec, now_ms)
+            if name in discard:
+                lines.add(f"- {name}: {DISCARDING}")
+                continue
             if before and before.declared:
                 lines.add(f"~ {name}: {describe(before, spec)}{remark}")
                 continue
             added.add(name)
-            afresh = "; the discarded campaign of that name is deleted" if before and before.discarded_ms else ""
+            afresh = "; the discarded campaign of that name is deleted" if before and before.is_given_up else ""
             lines.add(f"+ {name}: {describe(before, spec)}{afresh}{remark}")
         lines.update(f"- {name}: no longer served; what it learned is kept" for name in command.prune)
         if counting:

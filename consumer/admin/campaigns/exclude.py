@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
-from consumer.admin.campaigns.ended import refuse_if_final
+from consumer.admin.campaigns.ended import refuse_if_final, refuse_if_too_late
 from consumer.admin.campaigns.finding import find_campaign
 from consumer.admin.campaigns.sending import Sent, send
 from consumer.clock import Clock, iso_time
@@ -51,6 +51,7 @@ def exclude(
         return Sent(lines, {})
     command = Exclude(campaign=name, start_ms=start_ms, end_ms=end_ms)
     ends = send(cluster, settings, layout, {outline.number: command}, clock)
+    refuse_if_too_late(cluster, layout, outline, name)
     return Sent([*lines, "The totals still count them. `adbandit undo` takes this back."], ends)
 
 

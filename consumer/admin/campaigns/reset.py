@@ -2,7 +2,7 @@
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
-from consumer.admin.campaigns.ended import refuse_if_final
+from consumer.admin.campaigns.ended import refuse_if_final, refuse_if_too_late
 from consumer.admin.campaigns.finding import find_campaign
 from consumer.admin.campaigns.sending import Sent, send
 from consumer.clock import Clock
@@ -17,6 +17,7 @@ def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent
     layout, shard, campaign = find_campaign(cluster, settings, name)
     refuse_if_final(campaign)
     ends = send(cluster, settings, layout, {shard.number: Reset(campaign=name)}, clock)
+    refuse_if_too_late(cluster, layout, shard, name)
     lines = [f"Reset {name}. Its counts start again from zero. `adbandit undo` takes that back."]
     if capped := [ad for ad, limits in campaign.spec.limits.items() if limits.counts_impressions]:
         lines.append(f"The caps of {some_of(capped)} start again too. Lower them if earlier impressions still count.")

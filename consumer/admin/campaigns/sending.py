@@ -17,6 +17,7 @@ from consumer.storage.state import append_commands
 from consumer.storage.topics import Layout, find_topics, refuse_if_resharded
 
 ACTED_SECONDS = 10
+NO_WORKER = "No worker is running. The change is saved, and takes effect when one starts."
 
 
 class Sent(NamedTuple):
@@ -61,7 +62,7 @@ def input_ends(cluster: Cluster, settings: Settings) -> Cut:
 
 def report_on_workers(cluster: Cluster, settings: Settings, change: Sent, clock: Clock) -> str:
     if not cluster.client_ids(settings.app_id):
-        return "No worker is running. The change is saved, and takes effect when one starts."
+        return NO_WORKER
     deadline = clock.monotonic() + ACTED_SECONDS
     while clock.monotonic() < deadline:
         committed = cluster.committed(settings.app_id, change.ends)

@@ -5,6 +5,7 @@ from adbandit._kafka.api import Cluster
 from adbandit._money import as_decimal
 from consumer.admin.campaigns import features
 from consumer.admin.campaigns.editor import Editor
+from consumer.admin.campaigns.ended import refuse_if_too_late
 from consumer.admin.campaigns.finding import find_campaign
 from consumer.admin.campaigns.lock import locked
 from consumer.admin.campaigns.sending import Sent, send
@@ -20,11 +21,13 @@ from consumer.storage.topics import Layout
 def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run: bool = False) -> Sent:
     layout, shard, campaign = find_campaign(cluster, settings, name)
     if not (last := shard.changes.last(name)):
-        kept = f"Its last {MOST_UNDOS} changes are kept, until a reshard or an import with ids."
+        kept = f"Its last {MOST_UNDOS} changes are kept, until a reshard, an import with ids or a final result."
         raise AdbanditError(f"{name} has nothing to undo. {kept}")
     lines = [f"Taking back from {name}: {last.text}."]
     if not last.declared:
         lines.append("It is no longer served.")
+    if last.spec and last.spec.ends != campaign.spec.ends and last.spec.bounds_ms(last.spec.zone)[1] <= clock.now_ms():
+        lines.append("That end has passed. What it has counted until now stays in its result.")
     if (
         last.replaces_counts
         or last.from_id is not None
@@ -39,6 +42,7 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
         with locked(editor):
             ends = features.tell_shards(cluster, layout, editor.shards, {name: spec}, clock)
     ends |= send(cluster, settings, layout, {shard.number: Undo(campaign=name, number=last.number)}, clock)
+    refuse_if_too_late(cluster, layout, shard, name)
     [shard] = read_outlines(cluster, layout, [shard.number])
     if last.number in (each.number for each in shard.changes.undoable.get(name, [])):
         raise AdbanditError(f"{name} was changed at the same moment, so nothing was undone. See `adbandit changes`.")

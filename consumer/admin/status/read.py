@@ -119,6 +119,8 @@ def _as_json(result: Result) -> dict[str, Any]:
     ]
     end = campaign.pop("end")
     campaign |= {"ended": end is not None, "final": bool(end and end.final)}
+    if end:
+        campaign["leader"] = answers.finding.ad_to_keep
     for key in ("final_at", "deleted_at"):
         when = end and getattr(end, key)
         campaign[key] = when and when.isoformat()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from consumer.config.campaigns_file import CampaignSpec, Counting
-from consumer.config.limits import ALWAYS, NEVER
+from consumer.config.limits import NEVER
 from consumer.journal.ending import Ending
 from consumer.journal.entry import Events
 from consumer.journal.hashing import ad_target, campaign_target
@@ -59,9 +59,9 @@ class Campaign(Stored):
         return bool(self.ending and self.ending.final)
 
     @property
-    def learns_until_ms(self) -> int:
-        """Events on impressions from then on are kept apart from its result."""
-        return ALWAYS if self.is_final else self.end_ms
+    def is_given_up(self) -> bool:
+        """Discarded by a user, and not by a definition that may have a typing error. Its name then starts afresh."""
+        return self.discarded_ms is not None and self.discarded_ms < self.spec.expiry_ms
 
     @property
     def expiry_ms(self) -> int:

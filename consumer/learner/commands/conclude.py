@@ -12,11 +12,14 @@ from consumer.learner.erasure import erase
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
+WORKER = "a worker"  # Their author, in the list of changes.
+
 
 class Conclude(CampaignChange):
     """Ends a campaign, names another leader while its windows are open, or makes its result final."""
 
     kind: Literal["conclude"] = "conclude"
+    by: str = WORKER
     ending: Ending | None  # None takes back an end that a wrong clock brought about.
 
     def has_effect(self, outline: Outline) -> bool:
@@ -40,6 +43,7 @@ class Expire(CampaignChange):
     """Deletes a campaign whose time to be kept has passed, even if it is being served."""
 
     kind: Literal["expire"] = "expire"
+    by: str = WORKER
     due_ms: int
 
     def has_effect(self, outline: Outline) -> bool:

@@ -21,6 +21,7 @@ from consumer.learner.counts.vocabulary import Vocabulary
 from consumer.learner.tables.columns import Columns, Indices, Values
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
+from policies.counts.after_end import NO_END
 from policies.counts.evidence import Evidence, Floats, Timeline
 from policies.counts.history import NO_CLICK
 from policies.counts.orders import Orders, exact_micros
@@ -79,7 +80,8 @@ class ShardCounts(StatePart):
 
     def has_apart(self, campaign: Campaign) -> bool:
         """Whether some of what it has counted may be left out of its weights and answers."""
-        return bool(campaign.excluded or campaign.spec.ends or self.by_campaign["has_surplus"][campaign.number])
+        has_end = self.histories.as_last_added(campaign.number).end != NO_END
+        return bool(campaign.excluded or has_end or self.by_campaign["has_surplus"][campaign.number])
 
     def used_totals(self, campaign: Campaign, ads: Collection[str]) -> tuple[Values, Values]:
         """The impressions and clicks that it learns from."""
@@ -142,7 +144,7 @@ class ShardCounts(StatePart):
         for place in self.vocabulary.fit(campaign.number, campaign.spec.context, next_id):
             self._pool(campaign.number, place, None)
 
-    def follow_definition(self, campaign: Campaign, next_id: int) -> None:
+    def follow_definition(self, campaign: Campaign, next_id: int, stamp: int) -> None:
         """Events that were read before a change of zone are first counted in the zone that they were read under."""
         self.restricted.fit(campaign, next_id)
         if self.histories.as_last_added(campaign.number).days.zone != campaign.spec.zone:
@@ -151,12 +153,16 @@ class ShardCounts(StatePart):
             self.history(campaign).exclude(campaign.excluded)
         if self.currency(campaign) != campaign.spec.currency and not self.has_revenue(campaign):
             self._take_currency(campaign, currency_code(campaign.spec.currency))
-        if self.histories.as_last_added(campaign.number).end_ms != campaign.learns_until_ms:
-            history = self.history(campaign)
-            history.end_ms = campaign.learns_until_ms
-            self.by_campaign["has_surplus"][campaign.number] = bool(history.apart)
+        self._follow_end(campaign, stamp)
         if campaign.declared and not campaign.ending:
             self._follow_plan(campaign)
+
+    def _follow_end(self, campaign: Campaign, stamp: int) -> None:
+        end = self.histories.as_last_added(campaign.number).end
+        if (end.end_ms, end.is_final) != (campaign.end_ms, campaign.is_final):
+            history = self.history(campaign)
+            history.end = end.moved(campaign.end_ms, campaign.is_final, stamp, int(history.latest[-1]))
+            self.by_campaign["has_surplus"][campaign.number] = bool(history.apart)
 
     def _follow_plan(self, campaign: Campaign) -> None:
         spec, history = campaign.spec, self.histories.as_last_added(campaign.number)

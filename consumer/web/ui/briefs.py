@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from consumer.pages.listing import Brief
 from consumer.results.cache import ResultCache
+from consumer.results.counted import Counted
 from consumer.web.ui.follower import JournalFollower
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,8 @@ class Briefs:
             return
         result = subject.case.result()
         brief, before = Brief.of(result), self.known.get(name)
+        if result.apart.after_end:
+            brief = brief._replace(counts=Counted.of(*subject.case.history.totals().sum(axis=1).tolist()))
         if not before or before.faults != brief.faults:
             for fault in filter(None, (result.weights_fault, result.answers_fault)):
                 log.error("Campaign %r cannot be worked out in full.", name, exc_info=fault)

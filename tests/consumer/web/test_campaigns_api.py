@@ -14,6 +14,7 @@ from schemathesis.specs.openapi import checks
 
 from adbandit._errors import AdbanditError, Unavailable
 from consumer.admin.campaigns import commands
+from consumer.admin.campaigns.sending import NO_WORKER
 from consumer.admin.reshard import reshard
 from consumer.config.settings import Settings
 from consumer.journal.hashing import shard_of
@@ -58,7 +59,7 @@ def test_a_campaigns_life(memory, api):
     assert api.call("PUT", "summer", definition).status == 200
     assert [(note.text, note.by[:4]) for note in notes(memory)] == [("2 ads, policy adaptive", "api@")]
 
-    assert api.call("POST", "summer", {"ad": "A"}, "/pause").body == {"message": "Paused A in summer."}
+    assert api.call("POST", "summer", {"ad": "A"}, "/pause").body == {"message": f"Paused A in summer. {NO_WORKER}"}
     memory.feed([impression(1, "B")])
     assert memory.recommendation()["weights"] == {"B": 1}
     api.call("POST", "summer", {"ad": "A"}, "/resume")

@@ -11,6 +11,7 @@ from adbandit._errors import AdbanditError
 from adbandit._serving import Serving
 from consumer.admin.campaigns.editor import Editor
 from consumer.admin.campaigns.retire import retire_with
+from consumer.admin.campaigns.sending import send
 from consumer.admin.reshard.run import reshard
 from consumer.admin.status.every_case import EveryCase
 from consumer.admin.status.subject import read_subject
@@ -19,6 +20,7 @@ from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
 from consumer.worker.loop import Worker
 from policies.serving.registry import POLICIES
+from tests.support.pages import Pages
 from tests.support.rigs import T0, MemoryApp, WrongClock, click, conversion, impression, refund, wait_for
 
 RATES = {"A": 0.05, "B": 0.3, "C": 0.15}
@@ -135,6 +137,34 @@ def test_without_any_traffic_the_control_is_served_and_no_leader_is_named(memory
     declare(memory, after_end="leader", control="C")
     until(memory, END_MS + 1000)
     assert (memory.recommendation()["ad"], told(memory)["leader"]) == ("C", None)
+
+
+@pytest.mark.parametrize("other_clicks", [0, 1])
+def test_ads_that_cannot_be_compared_do_not_replace_the_control(memory, other_clicks):
+    declare(memory, after_end="leader", control="C")
+    traffic(memory, {"C": 0.04 * other_clicks}, timestamp=T0 - 86_400_000)
+    traffic(memory, {"A": 0.2 * other_clicks}, each=5, timestamp=T0 - (not other_clicks) * 86_400_000)
+    until(memory, END_MS + 500_000)
+    assert (memory.recommendation()["ad"], told(memory)["leader"], entry(memory)["leader"]) == ("C", None, None)
+
+
+def test_an_ad_that_reached_its_cap_is_named_while_it_is_left_out_and_judged_at_the_end(memory):
+    declare(memory, after_end="leader", limits={"B": {"max_impressions": 1000}})
+    traffic(memory, each=1000)
+    memory.wait(320)
+    summary = entry(memory)["summary"]
+    assert "C's chance of being the best of the ads that are compared" in summary
+    assert "Though left out, B had a higher click rate than C." in summary
+    until(memory, END_MS + 500_000)
+    assert (entry(memory)["winner"], told(memory)["leader"], memory.recommendation()["ad"]) == ("B", "B", "C")
+    declare(memory, after_end="leader")
+    memory.step()
+    assert memory.recommendation()["ad"] == "B"
+
+
+def test_the_list_has_the_counts_of_the_result(memory):
+    traffic(finished(memory, after_end="leader"), {"B": 1})
+    assert Pages(memory).settle().get(format="csv").splitlines()[1].startswith('"summer",900,150,')
 
 
 def test_a_final_result_never_changes():
@@ -257,9 +287,14 @@ def test_what_would_change_a_final_result_is_refused(memory):
     assert (memory.recommendation()["ad"], result(memory)) == ("B", final)
 
 
-def test_a_later_end_opens_it_again_without_what_came_between(memory):
+@pytest.mark.parametrize("worker_is_behind", [False, True])
+def test_a_later_end_opens_it_again_without_what_came_between(memory, monkeypatch, worker_is_behind):
     finished(memory, after_end="leader")
+    if worker_is_behind:
+        monkeypatch.setattr(memory, "feed", memory.send)
     traffic(memory, {"B": 1})
+    monkeypatch.undo()
+    memory.clock.sleep(1)
     [line] = declare(memory, after_end="leader", ends=iso_time(END_MS + 86_400_000)).lines
     assert "no longer final" in line
     traffic(memory)
@@ -282,16 +317,45 @@ def test_keep_days_deletes_it_and_the_same_file_does_not_bring_it_back(memory):
     assert not memory.status()["campaigns"]
 
 
-def test_a_mistyped_year_does_not_delete_a_campaign_for_good(memory):
+def test_an_end_in_the_past_keeps_what_was_counted_with_its_clicks(memory):
+    declare(memory)
+    unclicked = traffic(memory)
+    [line] = declare(memory, ends=iso_time(T0 - 86_400_000)).lines
+    assert "stays in its result" in line
+    memory.feed(clicks=map(click, unclicked["A"][:5]))
+    memory.clock.sleep(1)
+    traffic(memory)
+    assert memory.counts()["A"] == (300, 20)
+
+
+@pytest.mark.parametrize("command", ["undo", "reset", "exclude"])
+def test_a_change_that_the_final_result_overtakes_is_reported(memory, monkeypatch, command):
+    declare(memory)
+    traffic(memory)
+    memory.command("reset", "summer")
+
+    def send_late(*arguments):
+        until(memory, END_MS + 500_000)
+        return send(*arguments)
+
+    monkeypatch.setattr(f"consumer.admin.campaigns.{command}.send", send_late)
+    with pytest.raises(AdbanditError, match="result of summer is final"):
+        memory.exclude("summer", "2026-05-28", "2026-05-28") if command == "exclude" else memory.command(
+            command, "summer"
+        )
+
+
+@pytest.mark.parametrize("remedy", [lambda app: app.command("undo", "summer"), lambda app: declare(app, keep_days=7)])
+def test_a_mistyped_year_does_not_delete_a_campaign_for_good(memory, remedy):
     declare(memory, keep_days=7)
     traffic(memory)
     [line] = declare(memory, keep_days=7, ends="2025-03-31").lines
     memory.wait(100)
     assert "undo" in line
     assert not memory.status()["campaigns"]
-    memory.command("undo", "summer")
-    memory.step()
-    assert memory.counts()["B"] == (300, 90)
+    remedy(memory)
+    traffic(memory)
+    assert memory.counts()["B"] == (600, 180)
     assert memory.recommendation()["ad"]
 
 

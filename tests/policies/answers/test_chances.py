@@ -1,5 +1,6 @@
 """The leader's chance and its expected loss, against a known truth. `python -m benchmarks.choice` plays many more."""
 
+import random
 import re
 from dataclasses import replace
 
@@ -10,12 +11,13 @@ from policies.answers.answer import answer
 from policies.answers.choice_wording import chance_text, loss_text
 from policies.answers.future import Future
 from policies.answers.wording import verdict_in_words
-from policies.counts.zone import DAY_MS
+from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.serving.registry import POLICIES
 from producer_sim.worlds.arena import World
 from tests.policies.answers.test_agreement import both, counts, of_campaign, of_file
 from tests.support.data import DATA
 from tests.support.needs import unavailable
+from tests.support.rigs import T0, MemoryApp, click, impression
 from tests.support.seeds import seeds
 from tests.worlds import choices, weeks
 from tests.worlds.trials import Audience, looks
@@ -32,7 +34,7 @@ def test_the_figures_agree_with_the_verdict_and_are_never_certain(find, seed):
         return
     assert (0.95 if finding.winner else 0) <= finding.chance_best < 1
     assert 0 < finding.expected_loss < (np.inf if finding.verdict == "open" else 0.05)
-    assert f"chance of being the best ad is {chance_text(finding.chance_best)}" in said
+    assert re.search(f"chance of being the best [a-z ]+ is {chance_text(finding.chance_best)}", said)
     if finding.verdict == "open":
         assert "chance of being the best" in said.split(". ")[0]
         assert "is the winner" not in said
@@ -131,3 +133,23 @@ def test_nor_over_weeks(name, runs):
     sure = np.array([choices.sure_looks(choices.EQUAL_WORLDS[name], "adaptive", each) for each in seeds(runs)])
     assert sure[:, -1].sum() <= 1 + runs // 10
     assert sure.mean() <= 0.05 + 1 / runs
+
+
+@pytest.mark.statistical
+def test_of_subjects_that_are_sent_one_after_another_the_best_leads():
+    app, rates, shown, clicked = MemoryApp(), {"A": 0.05, "B": 0.12, "C": 0.05}, [], []
+    names = list(map(str, seeds(30)))
+    app.apply({name: {"ads": list(rates), "policy": "uniform"} for name in names})
+    for name in names:
+        luck = random.Random(name)
+        start_ms, step_ms = T0 - 3 * HOUR_MS + luck.randrange(1_500_000), luck.choice([30, 85, 140, 430, 850])
+        ads = [ad for ad in luck.sample(sorted(rates), 3) for _ in range(700)]
+        for number, ad in enumerate(ads):
+            shown.append(impression(number, ad, name, timestamp=start_ms + number * step_ms))
+            if luck.random() < rates[ad]:
+                clicked.append(click(number, name, timestamp=start_ms + number * step_ms + 2000))
+    app.feed(shown, clicked)
+    told = [each for each in app.status()["campaigns"].values() if each["chance_best"] is not None]
+    assert len(told) > 20
+    assert sum(each["leader"] != "B" for each in told) <= 1
+    assert min(each["chance_best"] for each in told) > 0.3

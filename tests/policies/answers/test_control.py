@@ -11,6 +11,7 @@ from policies.counts.evidence import Timeline
 from policies.counts.zone import DAY_MS
 from policies.inference.strata import Span
 from tests.support.release import old_menus
+from tests.support.rigs import T0, MemoryApp, click, impression
 from tests.support.seeds import seed, seeds
 from tests.worlds import controlled, dirty, fleets, weeks
 
@@ -31,7 +32,7 @@ def of_totals(impressions, clicks):
         ([1000, 1000, 1000], [200, 20, 100], "C's click rate is about 50% lower than that of the control, A (-"),
         ([1000, 1000], [100, 100], "B's click rate is level with that of the control"),
         ([1000, 1000], [0, 100], "B does better than the control, A, which has no clicks"),
-        ([1000, 1000], [0, 0], "It is too early to compare B"),
+        ([1000, 1000], [0, 0], "B cannot be compared"),
         ([1000, 0], [100, 0], "No ad has run beside the control"),
         ([100, 10_000], [9, 1000], "it takes a holdout or a min_weight"),
     ],
@@ -116,3 +117,31 @@ def test_orders_that_may_still_come_give_an_estimate_and_no_interval():
     estimate, low, high = answers.lifts.by_ad["1"]
     assert (estimate is not None, low, high) == (True, -1, None)
     assert "still to come may change that" in lift_in_words(answers.lifts, answers.finding)
+
+
+def spread_over_three_days(control, *groups):
+    """Each group is an ad, its impressions and clicks, and the ads that were eligible. Gives the status."""
+    app, events, clicks = MemoryApp(), [], []
+    app.apply({"summer": {"ads": [group[0] for group in groups], "policy": "uniform", "control": control}})
+    for ad, shown, clicked, eligible in groups:
+        for number in range(shown):
+            id, time_ms = f"{ad}{number}", T0 - 120_000 - 3 * 86_400_000 * (shown - number) // shown
+            events.append((time_ms, impression(id, ad, timestamp=time_ms, eligible=eligible)))
+            if (number + 1) * clicked // shown > number * clicked // shown:
+                clicks.append(click(id, timestamp=time_ms + 2000))
+    app.feed([event for _, event in sorted(events)], clicks)
+    return app.status()["campaigns"]["summer"]
+
+
+def test_an_ad_that_was_never_eligible_beside_the_control_has_no_lift():
+    both = ["A", "B"]
+    campaign = spread_over_three_days("A", ("A", 1500, 45, both), ("B", 1500, 120, both), ("C", 1500, 150, ["C"]))
+    assert campaign["ads"]["C"]["lift_over_control"] is None
+    assert campaign["control_summary"].startswith("B's click rate is about 167% higher")
+
+
+@pytest.mark.parametrize("control_clicks", [0, 3])
+def test_the_gain_over_a_control_that_is_hardly_clicked_is_most_of_the_clicks(control_clicks):
+    campaign = spread_over_three_days("B", ("A", 2000, 100, None), ("B", 2000, control_clicks, None))
+    low, high = campaign["clicks_gained_interval"]
+    assert 50 < low < 100 - control_clicks <= high < 102 + control_clicks

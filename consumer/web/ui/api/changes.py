@@ -11,6 +11,7 @@ from consumer.admin.campaigns.apply import apply_with
 from consumer.admin.campaigns.editor import Editor
 from consumer.admin.campaigns.pause import NoSuchAd, pause_with
 from consumer.admin.campaigns.retire import retire_with
+from consumer.admin.campaigns.sending import NO_WORKER
 from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignsFile, CampaignSpec
 from consumer.config.settings import Settings
@@ -134,7 +135,10 @@ def _make(editor: Editor, wishes: list[Change]) -> list[object]:
     first, names = wishes[0], [wish.name for wish in wishes]
     if isinstance(first, SetPause):
         campaign = served(first.name, editor.campaign(first.name))
-        return [" ".join(pause_with(editor, campaign, first.ad, first.paused).lines)]
+        lines = pause_with(editor, campaign, first.ad, first.paused).lines
+        with suppress(AdbanditError):  # The change has been made, whether or not Kafka says who is there.
+            lines += [] if editor.cluster.client_ids(editor.settings.app_id) else [NO_WORKER]
+        return [" ".join(lines)]
     if isinstance(first, Discard):
         for name in names:
             campaign_or_none = editor.campaign(name)
