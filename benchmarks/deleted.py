@@ -11,7 +11,7 @@ from unittest import mock
 
 from benchmarks.lab import Lab, Workload, cpu_seconds, report, resident_bytes, wait_until_learned
 from benchmarks.scale import command_cpu
-from consumer.admin.campaigns.commands import input_ends
+from consumer.admin.campaigns.sending import input_ends
 from consumer.journal import record
 from consumer.journal.entry import Entry
 from consumer.journal.hashing import shard_of
