@@ -212,7 +212,7 @@ def _sell_on_kafka(settings: Settings, run: Shoppers, force: bool) -> dict[str, 
 
 @app.command("compare")
 def compare_(
-    file: Annotated[Path, Argument(help="Totals, a log or a matrix, as CSV, .csv.gz, .xlsx or .parquet.")],
+    files: Annotated[list[Path], Argument(help="Totals, a log or a matrix, as CSV, .csv.gz, .xlsx or .parquet.")],
     policies: Annotated[str, Option(metavar="P,Q", help="The two baselines are always added.")] = ",".join(EARNERS),
     runs: Annotated[int, Option(min=1, max=100_000)] = 30,
     batch: Annotated[
@@ -220,7 +220,7 @@ def compare_(
         Option(min=1, max=10**12, metavar="N", help="Default: a 200th of the file; 1,000 for rates."),
     ] = None,
     click_delay: ClickDelay = 0,
-    ad_column: Annotated[str | None, column("Names the ad.")] = None,
+    ad_column: Annotated[list[str] | None, column("Names the ad. May be repeated.")] = None,
     click_column: Annotated[str | None, column("Holds counts, yes or no, a click's time, or events.")] = None,
     impressions_column: Annotated[str | None, column("Holds counts of impressions.")] = None,
     value_column: Annotated[
@@ -229,12 +229,15 @@ def compare_(
     conversions_column: Annotated[str | None, column("With --value-column: holds counts of orders.")] = None,
     time_column: Annotated[str | None, column("Holds a date or a time.")] = None,
     visitor_column: Annotated[str | None, column("Identifies the person.")] = None,
+    impression_id_column: Annotated[str | None, column("In a log: ties a click to its view.")] = None,
+    order_id_column: Annotated[str | None, column("In a log: tells a repeated order from a new one.")] = None,
+    currency_column: Annotated[str | None, column("With --value-column: names each row's currency.")] = None,
     segment_column: Annotated[
         list[str] | None, column("Ads are compared within it, and each value gets a leader. May be repeated.")
     ] = None,
     test_column: Annotated[list[str] | None, column("Each value gets its own verdict. May be repeated.")] = None,
     test: Annotated[str | None, Option(metavar="NAME", help="Only this one of several tests.")] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    sheet: Annotated[list[str] | None, Option(metavar="NAME", help="The sheet of a workbook. May be repeated.")] = None,
     matrix: Annotated[bool, Option("--matrix", help="Each column is an ad, even if it looks like a log.")] = False,
     report: Annotated[Path | None, Option(metavar="OUT.html", help="Also write a page with charts.")] = None,
     seed: Seed = 0,
@@ -242,19 +245,20 @@ def compare_(
 ) -> None:
     """Say which ad won, and play the policies side by side. Needs no broker."""
     names = [known_policy(name.strip()) for name in policies.split(",")]
-    if report and (not report.parent.is_dir() or report.resolve() == file.resolve()):
+    if report and (not report.parent.is_dir() or report.resolve() in map(Path.resolve, files)):
         raise BadParameter("--report must be a new file in a folder that exists.")
-    single = {"ad": ad_column, "clicks": click_column, "impressions": impressions_column}
+    single = {"clicks": click_column, "impressions": impressions_column, "currency": currency_column}
+    single |= {"impression_id": impression_id_column, "order_id": order_id_column}
     single |= {"time": time_column, "visitor": visitor_column, "value": value_column, "conversions": conversions_column}
     given = {role: [name] for role, name in single.items() if name is not None}
-    given |= {"segment": segment_column or [], "test": test_column or []}
-    result = compare(read_dataset(file, given, sheet, matrix), Plan(names, runs, seed, batch, click_delay), test)
+    given |= {"ad": ad_column or [], "segment": segment_column or [], "test": test_column or []}
+    result = compare(read_dataset(files, given, sheet, matrix), Plan(names, runs, seed, batch, click_delay), test)
     if as_json:
         print_json(result.as_json())
     else:
-        print_comparison(result, str(file))
+        print_comparison(result, ", ".join(map(str, files)))
     if report:
-        write_text(report, page(result, file.name))
+        write_text(report, page(result, ", ".join(file.name for file in files)))
         note(f"\nThe report is in {report}")
 
 

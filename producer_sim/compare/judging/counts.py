@@ -17,6 +17,7 @@ from policies.inference.fit import fit, shared_out
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals, less_losses
 from policies.inference.visitors import least_dispersion, visitors_are_known
+from producer_sim.compare.judging.mixes import mixes_differ
 from producer_sim.compare.judging.revenue import FileRevenue
 from producer_sim.compare.judging.segments import FileSegments
 
@@ -142,15 +143,24 @@ class FileCounts:
         return Rates(*rates)
 
     def _adjusted(self) -> Rates | None:
-        """An interval is that of a plain sample as precise as the adjusted rate is, by the delta method."""
-        observed, totals = Observations.of(self.timeline), self.timeline.impressions.sum(axis=0)
+        """An interval is that of a plain sample as precise as the adjusted rate is, by the delta method.
+
+        An ad that the verdict leaves out has too little in common with the others, and keeps its pooled rate.
+        """
+        compared = np.flatnonzero(~np.isin(self.ads, self.overall.left_out))
+        observed, totals = Observations.of(self.timeline).ads(compared), self.timeline.impressions.sum(axis=0)[compared]
         shown, clicks = observed.impressions, observed.clicks.sum(axis=1)
-        if not clicks.any() or np.count_nonzero(shown.any(axis=1)) < 2:
+        side_by_side = (np.count_nonzero(shown, axis=1) > 1).any()
+        if not clicks.any() or np.count_nonzero(shown.any(axis=1)) < 2 or not side_by_side:
             return None
         fitted = fit(observed, FAINT_PRIOR)
-        weights = shown.sum(axis=1) * clicks / np.maximum(shown @ fitted.quality, 1e-300)
+        base_rates = clicks / np.maximum(shown @ fitted.quality, 1e-300)
+        if not mixes_differ(self.impressions[:, compared], base_rates, self.by_visitor):
+            return None
+        weights = shown.sum(axis=1) * base_rates
         rate = np.minimum(fitted.quality * weights.sum() / shown.sum(), 1) * (observed.clicks.sum(axis=0) > 0)
-        pooled = self._pooled().rate
+        rates = np.array(self._pooled())
+        pooled = rates[0, compared]
         if np.allclose(rate, pooled, rtol=NOTICEABLE, atol=0) and rate.argmax() == pooled.argmax():
             return None
         weights /= weights.sum()
@@ -162,7 +172,8 @@ class FileCounts:
         worth = np.minimum(
             1 / (variance * fitted.quality * (rate.max() / fitted.quality.max())), totals / observed.dispersion
         )
-        return Rates(rate, *intervals(worth, worth * rate))
+        rates[:, compared] = rate, *intervals(worth, worth * rate)
+        return Rates(*rates)
 
 
 def _with_sales(

@@ -39,7 +39,7 @@ def segments_of(
         return None
     if rest := [names[at] for at in varying[MAX_FEATURES:]]:
         note = TOO_MANY.format(some_of(rest))
-        table.note_once(note)
+        table.warn(note)
     codes = {at: rows[at].cat.codes.to_numpy() for at in varying[:MAX_FEATURES]}
     visitors, cells = rows["visitor"].to_numpy() if roles["visitor"] else None, groups
     for key in (ads, visitors, *(own for at, own in codes.items() if at not in segments)):

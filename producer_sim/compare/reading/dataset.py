@@ -1,5 +1,6 @@
 """What `compare` was given. The roles of the columns decide the kind of file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +13,17 @@ from producer_sim.compare.reading.groups import tests_in
 from producer_sim.compare.reading.matrix import NAMES_AN_AD, Matrix, may_be_a_log, read_matrix
 from producer_sim.compare.reading.roles import FLAGS, NONE, Given, Roles
 from producer_sim.compare.reading.rows import read_rows
-from producer_sim.compare.reading.table import Refusal, Table, read_table
-from producer_sim.compare.reading.values import meaning_of
+from producer_sim.compare.reading.sources import read_sources
+from producer_sim.compare.reading.table import Caveat, Refusal, Table
+from producer_sim.compare.reading.values import each, meaning_of, number
 
 NO_CLICKS = "no column clearly holds the clicks. Name it with --click-column."
 A_VALUE = "To compare revenue per impression, add --value-column {!r}."
 HINT = "For a log or totals, name the columns with --ad-column and --click-column."
+UNKNOWN_HEADERS = (
+    "the headers do not say which columns hold the ad and the clicks. Name them with --ad-column and --click-column, "
+    "and for totals also with --impressions-column."
+)
 ROLES_AS_SHOWN = (
     "ad",
     "impressions",
@@ -30,6 +36,8 @@ ROLES_AS_SHOWN = (
     "context",
     "test",
     "visitor",
+    "impression_id",
+    "order_id",
 )
 
 
@@ -41,10 +49,25 @@ class Dataset:
     tests: dict[str, FileCounts]  # By name. A matrix of rates has none.
     matrix: Matrix | None = None
 
+    @property
+    def caveats(self) -> list[str]:
+        """The notes that could change the answer."""
+        return [note for note in self.notes if isinstance(note, Caveat)]
 
-def read_dataset(path: Path, given: Given | None = None, sheet: str | None = None, is_matrix: bool = False) -> Dataset:
+
+def read_dataset(
+    files: Path | Sequence[Path],
+    given: Given | None = None,
+    sheets: str | Sequence[str] | None = None,
+    is_matrix: bool = False,
+) -> Dataset:
     given = given or {}
-    table = read_table(path, sheet, [name for names in given.values() for name in names], bool(given.get("value")))
+    table = read_sources(
+        [files] if isinstance(files, Path) else files,
+        [sheets] if isinstance(sheets, str) else sheets or [],
+        [name for names in given.values() for name in names],
+        bool(given.get("value")),
+    )
     roles = Roles(table, given, is_matrix)
     if is_matrix and roles["value"]:
         raise table.refusal(f"a matrix has no value column. Leave out --matrix or {FLAGS['value']}.")
@@ -65,7 +88,7 @@ def _tests_of_rows(table: Table, roles: Roles) -> dict[str, FileCounts]:
     side_by_side = any(((test.impressions > 0).sum(axis=1) > 1).any() for test in tests.values())
     dividing = [f"{FLAGS[role]} {NONE}" for role in ("time", "segment", "test") if roles[role]]
     if dividing and not side_by_side:
-        table.notes.append(f"No two ads ran side by side. To compare them all the same, add {' or '.join(dividing)}.")
+        table.warn(f"No two ads ran side by side. To compare them all the same, add {' or '.join(dividing)}.")
     if "value" not in roles.given:
         table.notes += _hints_at_a_value(table, roles)
     return tests
@@ -74,6 +97,8 @@ def _tests_of_rows(table: Table, roles: Roles) -> dict[str, FileCounts]:
 def _matrix(table: Table, roles: Roles, is_matrix: bool) -> Matrix:
     """A file without a column of clicks is either a matrix, or a log or totals whose columns must be named."""
     no_clicks = " ".join([NO_CLICKS, *_hints_at_a_value(table, roles)])
+    if table.sources:
+        raise table.refusal(f"{no_clicks} A matrix must be in one file or sheet.")
     flags_say_rows = roles.given - {"time", "visitor", "value", "conversions"}
     if flags_say_rows or any(meaning_of(name) == ("impressions", 0) for name in table.names):
         raise table.refusal(no_clicks)
@@ -84,11 +109,19 @@ def _matrix(table: Table, roles: Roles, is_matrix: bool) -> Matrix:
             raise table.refusal(f"{no_clicks} If each column is an ad, add --matrix.") from None
         if not table.line:
             raise
+        if not is_matrix and not _looks_like_a_matrix(table, roles):
+            raise table.refusal(UNKNOWN_HEADERS) from None
         problem = str(error) if isinstance(error, Refusal) else f"{error} {table.columns_in_words}"
         raise AdbanditError(f"{problem} {HINT}") from None
     if not is_matrix and may_be_a_log(table, matrix):
         raise table.refusal(f"this could be a log or a matrix. {HINT} If each column is an ad, add --matrix.")
     return matrix
+
+
+def _looks_like_a_matrix(table: Table, roles: Roles) -> bool:
+    """Whether it has columns for ads, and each is mostly 0, 1 and rates."""
+    columns = [each(table.sample[at][:300], number) for at in roles["ad"] or roles.free()]
+    return len(columns) > 1 and all(((cells >= 0) & (cells <= 1)).mean() >= 0.5 for cells in columns)
 
 
 def _hints_at_a_value(table: Table, roles: Roles) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from itertools import filterfalse
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from policies.counts.tags import SLOTS
 from producer_sim.compare.judging.counts import FileCounts
 from producer_sim.compare.judging.revenue import FileRevenue, Takings
 from producer_sim.compare.reading.cells import segments_of
+from producer_sim.compare.reading.events import count_once
 from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
 from producer_sim.compare.reading.rows import named_as_segments
 from producer_sim.compare.reading.table import Table
@@ -33,20 +35,22 @@ def tests_in(table: Table, roles: Roles, rows: pd.DataFrame) -> dict[str, FileCo
     if not rows["shown"].any():
         raise table.refusal("there are no impressions.")
     rows["ad"] = _ad_names(rows, roles)
+    ordered = _rank_times(table, roles, rows)
+    count_once(table, roles, rows, ordered)
     ads = rows["ad"].cat.categories
     if len(twins := ads[ads.map(folded).duplicated()]):
-        table.notes.append(f"{twins[0]!r} differs from another name only in how it is typed, and counts as its own ad.")
+        table.warn(f"{twins[0]!r} differs from another name only in how it is typed, and counts as its own ad.")
     if len(over := rows.index[(rows["clicks"] > rows["shown"]) & bool(roles["impressions"])]):
         totals = rows.groupby("ad", observed=True)[["shown", "clicks"]].sum().query("clicks > shown")
         for ad in totals.index[totals["shown"] > 0]:
             raise table.error(rows.index[rows["ad"] == ad][0], f"{ad!r} has more clicks than impressions.")
-        table.notes.append(
-            f"Line {over[0]} has more clicks than impressions, as happens when a platform dates a click by its own day."
-            " The totals count such clicks, and the verdict does not."
+        table.warn(
+            f"Line {table.place(over[0])} has more clicks than impressions, as happens when a platform dates a click "
+            "by its own day. The totals count such clicks, and the verdict does not."
         )
     campaigns = _settle_campaigns(table, roles, rows)
     _settle_segments(table, roles, rows, campaigns)
-    ordered = _rank_times(table, roles, rows)
+    ordered = ordered or not roles["time"]
 
     def counted(by: list[int], segments: list[int]) -> dict[str, FileCounts]:
         tests: dict[str, FileCounts] = {}
@@ -82,13 +86,23 @@ def _ads_meet(rows: pd.DataFrame, *columns: Hashable) -> bool:
 
 
 def _ad_names(rows: pd.DataFrame, roles: Roles) -> pd.Categorical:
-    """Ads that ran side by side under one name are told apart by their ids."""
-    name, key, places = roles["ad"][0], roles["ad"][-1], roles["test"] + roles["campaign"]
-    codes = _codes(rows, columns := list(dict.fromkeys([*places, name, key])))
+    """An ad without a name is called by its headlines, or else by its id. These also tell apart ads of one name."""
+    places, [first, *others] = roles["test"] + roles["campaign"], roles["ad"]
+    codes = _codes(rows, columns := list(dict.fromkeys([*places, *roles["ad"]])))
     ads = rows[columns].iloc[np.flatnonzero(~pd.Series(codes).duplicated())].astype(str).map(tidy)
-    twins = ads.groupby([*places, name])[key].transform("nunique") > 1
-    names = ads[name].mask(ads[name].isin(ads[name][twins]), ads[name] + " (" + ads[key] + ")")
-    return pd.Categorical(names.mask(ads[name].map(is_blank), ads[key])).take(codes)
+
+    def joined(parts: list[int]) -> "pd.Series[str]":
+        texts = [" / ".join(filterfalse(is_blank, cells)) for cells in ads[parts].to_numpy().tolist()]
+        return pd.Series(texts, ads.index, dtype=str)
+
+    if "ad" in roles.given or not others:
+        return pd.Categorical(joined(roles["ad"])).take(codes)
+    headlines = joined([at for at in others if roles.is_headline(at)])
+    ids = joined([at for at in others if not roles.is_headline(at)])
+    names = joined([first]).replace("", None).fillna(headlines.replace("", None)).fillna(ids)
+    keys = ids.mask(ids == "", headlines)
+    twins = keys.groupby([*(ads[at] for at in places), names]).transform("nunique") > 1
+    return pd.Categorical(names.mask(names.isin(names[twins]) & (keys != names), names + " (" + keys + ")")).take(codes)
 
 
 def _settle_campaigns(table: Table, roles: Roles, rows: pd.DataFrame) -> list[int]:
@@ -101,7 +115,7 @@ def _settle_campaigns(table: Table, roles: Roles, rows: pd.DataFrame) -> list[in
         if _ads_meet(rows, *outer, at):
             kept.append(at)
         else:
-            table.notes.append(f"Each ad has its own {table.names[at]!r}, which may be what sets their rates apart.")
+            table.warn(f"Each ad has its own {table.names[at]!r}, which may be what sets their rates apart.")
     return kept
 
 
@@ -124,6 +138,13 @@ def _settle_segments(table: Table, roles: Roles, rows: pd.DataFrame, campaigns: 
     if "time" not in roles.given and any(_dates_the_ad(table, rows, at, outer) for at in roles["time"]):
         roles["time"], rows["time"] = [], 0
     roles["segment"] = _segments_of_totals(table, rows, outer, candidates, roles["segment"])
+    for at in roles["segment"]:
+        if at in candidates and roles.is_headline(at):
+            name, ad = table.names[at], table.names[roles["ad"][0]]
+            raise table.refusal(
+                f"{name!r} could be part of the ad or a segment. Add {FLAGS['ad']} {ad!r} {FLAGS['ad']} {name!r}, "
+                f"or {FLAGS['segment']} {name!r}."
+            )
 
 
 def is_a_log(roles: Roles, rows: pd.DataFrame) -> bool:
@@ -142,9 +163,9 @@ def _uneven_segments(table: Table, rows: pd.DataFrame, outer: list[int], candida
             continue
         elif _is_a_cause(rows, at):
             found.append(at)
-            table.notes.append(A_CAUSE.format(table.names[at]))
+            table.warn(A_CAUSE.format(table.names[at]))
         else:
-            table.notes.append(A_RESULT.format(table.names[at]))
+            table.warn(A_RESULT.format(table.names[at]))
     return found
 
 
@@ -163,11 +184,11 @@ def _segments_of_totals(
         else:
             may_be_segment = _ads_meet(rows, *keys, at)
             if may_be_segment and at not in named and _sorts_the_ads(rows, outer, at):
-                table.notes.append(DIVIDES.format(table.names[at]))
+                table.warn(DIVIDES.format(table.names[at]))
         if may_be_segment and rows_told_apart > _combinations(rows, *keys, "ad"):
             segments.append(at)
     if _combinations(rows, *outer, "time", *segments, "ad") < len(rows):
-        table.notes.append(ADDED_UP)
+        table.warn(ADDED_UP)
     return segments
 
 
@@ -208,7 +229,7 @@ def _is_a_cause(rows: pd.DataFrame, at: int) -> bool:
 
 
 def _rank_times(table: Table, roles: Roles, rows: pd.DataFrame) -> bool:
-    """Replaces each time by its rank. False if the times are only labels, such as `Mon`."""
+    """Replaces each time by its rank, with 0 for a missing one. False if the times are only labels, such as `Mon`."""
     codes, distinct = rows["time"].factorize(sort=rows["time"].dtype != "category")
     texts = pd.Index([tidy(str(text)) for text in distinct]) if rows["time"].dtype == "category" else None
     known = None if texts is None or not (dated := ~texts.map(is_blank).to_numpy(bool)).any() else moments(texts[dated])
@@ -216,7 +237,9 @@ def _rank_times(table: Table, roles: Roles, rows: pd.DataFrame) -> bool:
         ranks = np.zeros(len(texts), np.int32)
         ranks[dated] = 1 + np.unique(known, return_inverse=True)[1]
         codes = ranks[codes]
-    elif texts is not None and not roles["impressions"] and len(texts) > max(100, len(rows) / 10):
+    elif texts is None:
+        codes += distinct[0] != 0
+    elif not roles["impressions"] and len(texts) > max(100, len(rows) / 10):
         problem = f"the times in {table.names[roles['time'][0]]!r}, such as {texts[0][:40]!r}, cannot all be read."
         raise table.refusal(f"{problem} Save them as 2026-03-01 14:30, or add {FLAGS['time']} {NONE}.")
     rows["time"] = codes.astype(np.int32)
@@ -251,7 +274,7 @@ def _count(table: Table, roles: Roles, rows: pd.DataFrame, segments: list[int], 
     by_visitor = summed(rows["visitor"].to_numpy(), SLOTS).transpose(0, 2, 1) if roles["visitor"] else None
     shown, clicks = summed(strata, len(keys))
     if ordered and len(keys) >= 7 and (np.diff(shown, axis=0) > 0).all() and (np.diff(clicks, axis=0) >= 0).all():
-        table.note_once(RISING)
+        table.warn(RISING)
     revenue, sales = (
         FileRevenue.of(_takings(roles, rows, columns.astype(np.int64), strata), shown)
         if roles["value"]

@@ -15,7 +15,9 @@ from producer_sim.compare.reading.values import (
     each,
     is_blank,
     is_missing,
+    is_total,
     meaning_of,
+    number,
     plain,
     sales_meaning_of,
 )
@@ -25,7 +27,13 @@ FLAGS = {
     for role in ("ad", "impressions", "time", "visitor", "segment", "test", "value", "conversions")
 }
 FLAGS["clicks"] = "--click-column"
+FLAGS |= {"impression_id": "--impression-id-column", "order_id": "--order-id-column", "currency": "--currency-column"}
 NONE = "none"  # As a flag's value: no column has this role.
+
+# Ranks in the table of spellings, each by one of its names.
+IMPRESSIONS, PEOPLE = meaning_of("impressions"), meaning_of("visitors")
+UNIQUE_CLICKS, CLICK_TIME, CONVERSIONS = meaning_of("unique clicks"), meaning_of("click time"), meaning_of("converted")
+HEADLINE, SECOND_HEADLINE = meaning_of("headline"), meaning_of("headline 2")
 
 Given = Mapping[str, Sequence[str]]  # The columns that the user named, by role.
 
@@ -41,7 +49,8 @@ class Roles(defaultdict[str, list[int]]):
         self._meanings = {at: meaning_of(name) for at, name in enumerate(table.names)}
         if self["value"]:
             self._take("conversions", self.about_sales("conversions"))
-            self["currency"] = self.about_sales("currency")
+            if "currency" not in self.given:
+                self["currency"] = list(filter(self._holds_currencies, self.free()))
             self._meanings |= dict.fromkeys(
                 [*self.about_sales("value"), *self.about_sales("conversions")], ("other", 0)
             )
@@ -49,11 +58,15 @@ class Roles(defaultdict[str, list[int]]):
             raise table.refusal(
                 f"{FLAGS['conversions']} needs {FLAGS['value']}. For conversions alone, use {FLAGS['clicks']}."
             )
-        events = list(filter(self.has_events, self._named("event")))
-        self._take("clicks", [] if is_matrix else self._named("clicks", most=3) or events or self._named("clicks"))
+        if not is_matrix:
+            self._take_clicks()
         if self["clicks"] or self["value"]:
             self._take("impressions", list(filter(self._counts_impressions, self._named("impressions"))))
             self._take_ad()
+            self._question_conversions()
+            if not self["impressions"]:
+                self._take("impression_id", self._named("impression_id"), ask=False)
+                self._take("order_id", self._named("order_id") if self["value"] else [], ask=False)
         self._take("visitor", [at for at in self._named("visitor") if self._is_person(at)], ask=False)
         self._take_time()
         if "test" not in self.given:
@@ -82,6 +95,16 @@ class Roles(defaultdict[str, list[int]]):
             words & WORDS["view"]
             or (self._table.is_long and self._meanings[at][0] == "event" and words & WORDS["click"])
         )
+
+    def is_headline(self, at: int) -> bool:
+        """Whether the column holds part of an ad's text."""
+        return self._meanings[at] in (HEADLINE, SECOND_HEADLINE)
+
+    def _holds_currencies(self, at: int) -> bool:
+        cells = [cell for cell in self.distinct(at) if not is_missing(cell)]
+        if any(word in plain(self._table.names[at]) for word in WORDS["currency"]):
+            return not any(map(str.isdigit, "".join(cells)))  # `Cost in local currency` holds amounts.
+        return bool(cells) and set(map(plain, cells)) <= WORDS["currency_code"]
 
     def _may_vary(self, at: int) -> bool:
         """The sample of a sorted file may hold only one of a column's values."""
@@ -112,20 +135,72 @@ class Roles(defaultdict[str, list[int]]):
                 problem = f"{names[best]!r} and {names[other]!r} could each be the {role} column."
                 raise self._table.refusal(f"{problem} Choose one with {FLAGS[role]}.")
         if others and ask:
-            self._table.notes.append(f"To use {names[others[0]]!r} in place of {names[best]!r}, add {FLAGS[role]}.")
+            self._table.warn(f"To use {names[others[0]]!r} in place of {names[best]!r}, add {FLAGS[role]}.")
+
+    def _take_clicks(self) -> None:
+        """Where the file counts people and not impressions, one who clicks twice counts once."""
+        clicks = self._named("clicks", most=CLICK_TIME[1] - 1)
+        shown = self["impressions"] or self._named("impressions")
+        if shown and not IMPRESSIONS <= self._meanings[shown[0]] < PEOPLE:
+            clicks.sort(key=lambda at: self._meanings[at] != UNIQUE_CLICKS)
+        events = list(filter(self.has_events, self._named("event")))
+        self._take("clicks", clicks or events or self._named("clicks"))
+
+    def _question_conversions(self) -> None:
+        """Conversions stand in for clicks, unless a column of unknown name lies between them and the impressions."""
+        if "clicks" in self.given or not self["clicks"] or self._meanings[self["clicks"][0]] != CONVERSIONS:
+            return
+        names, top, [taken] = self._table.names, self._table.sample[:200], self["clicks"]
+        if not self["impressions"] or self._meanings[self["impressions"][0]] != IMPRESSIONS:
+            self._table.notes.append(f"The clicks in this answer are the file's {names[taken]!r}.")
+            return
+        conversions, shown = each(top[taken], count), each(top[self["impressions"][0]], count)
+        for at in self.free():
+            counts = each(top[at], count)
+            between = (counts >= conversions) & (counts <= shown) & (counts > 0)
+            if not self._meanings[at][0] and between.mean() > 0.5:
+                problem = f"no column is called clicks, and {names[at]!r} or {names[taken]!r} could stand for them."
+                raise self._table.refusal(f"{problem} Choose one with {FLAGS['clicks']}.")
+        self._table.warn(f"No column holds clicks, so the ads are compared by {names[taken]!r} per impression.")
 
     def _take_ad(self) -> None:
+        if "ad" in self.given:
+            return
         named = self._named("ad")
-        self._take("ad", list(filter(self._may_vary, named)) or named)
-        if "ad" not in self.given:
-            self["ad"] = self["ad"] + self._named("ad_id", most=2 if named else 3)[:1]
+        candidates = list(filter(self._may_vary, named)) or named
+        has_parts = any(self._meanings[at] == SECOND_HEADLINE for at in self.free()) or (
+            bool(candidates) and any(map(is_blank, self.distinct(candidates[0])))
+        )
+        self._take("ad", candidates[:1] + [at for at in candidates[1:] if not (has_parts and self.is_headline(at))])
+        if has_parts:
+            self["ad"] += list(filter(self.is_headline, self.free()))
+        ids = [at for at in self._named("ad_id", most=2 if named else 3) if not self.is_headline(at)]
+        self["ad"] += ids[:1]
+        is_sure = bool(self["ad"])
         for meaning in ("group", "campaign", "test"):
             self._take("ad", list(filter(self._may_vary, self._named(meaning))))
+        if self._table.sources and not is_sure:
+            self._take_source()
         if len(free := self.free()) == 1 and not self._meanings[free[0]][0] and not self._is_time(free[0]):
             self._take("ad", free)
         if not self["ad"]:
             matrix = "" if self["impressions"] else " If each column is an ad, add --matrix."
-            raise self._table.refusal(f"no column clearly names the ad. Name it with --ad-column.{matrix}")
+            problem = "no column clearly names the ad. Name it with --ad-column, or give a file or a sheet for each ad."
+            raise self._table.refusal(f"{problem}{matrix}")
+
+    def _take_source(self) -> None:
+        """Each of several files or sheets is an ad, unless they have groups or campaigns that could be."""
+        names, sample = self._table.names, self._table.sample
+        source = len(names) - 1
+        for at in self["ad"]:
+            cells = sample[at][~each(sample[at], is_blank, bool) & ~each(sample[at], is_total, bool)]
+            if cells.groupby(sample[source]).nunique().max() > 1:
+                problem = f"{names[at]!r} and {names[source]!r} could each be the ad column."
+                raise self._table.refusal(f"{problem} Choose one with {FLAGS['ad']}.")
+            if cells.nunique() > 1:
+                return
+        self["ad"] = [source]
+        self._table.notes.append(f"Each {names[source]} is taken for an ad.")
 
     def _take_time(self) -> None:
         unknown = [at for at in self.free() if not self._meanings[at][0] and self._is_time(at)]
@@ -152,12 +227,30 @@ class Roles(defaultdict[str, list[int]]):
             return True
         if self["value"] and self._meanings[at][1] and self._named("visitor", most=0):
             return False
-        if (
-            clicks is not None
-            and self._meanings[at][1]
-            and self._meanings[clicks] == meaning_of("converted")
-            and self._named("visitor", most=0)
-        ):
-            return not set(map(count, self.distinct(clicks))) <= {0, 1}
+        if clicks is not None and self._is_outcome_of_the_row(clicks, at):
+            return False
         numbered = (pd.Series(top[at].map(count)).diff()[1:] == 1).all()
         return not numbered and not (plain(self._table.names[at]) == "impression" and top[at].is_unique)
+
+    def _is_outcome_of_the_row(self, clicks: int, shown: int) -> bool:
+        """A visitor who came back did so once, however many sessions they had."""
+        names, cells = self._table.names, self.distinct(clicks)
+        if not set(map(count, cells)) <= {0, 1} or set(map(count, self.distinct(shown))) <= {0, 1}:
+            return False
+        in_words = any(cell.isalpha() and number(cell) == 1 for cell in cells)
+        of_impressions = self._meanings[shown] == IMPRESSIONS
+        is_click = self._meanings[clicks][0] == "clicks" and self._meanings[clicks] != CONVERSIONS
+        if is_click and not in_words and (of_impressions or "clicked" not in plain(names[clicks])):
+            return False
+        flag = f"{FLAGS['impressions']} {names[shown]!r}"
+        if in_words or self["visitor"] or self._named("visitor", most=0):
+            self._table.warn(
+                f"{names[clicks]!r} is yes or no, so each row counts once. To divide by {names[shown]!r}, add {flag}."
+            )
+            return True
+        if of_impressions:
+            return False
+        raise self._table.refusal(
+            f"{names[clicks]!r} is only ever 0 or 1. If each row is one visitor, add {FLAGS['impressions']} {NONE}. "
+            f"If the rows are totals, add {flag}."
+        )

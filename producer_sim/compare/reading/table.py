@@ -1,7 +1,6 @@
 """A file becomes a table of text: CSV, gzipped CSV, a workbook or Parquet."""
 
 import csv
-import io
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -9,22 +8,40 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-import chardet
 import numpy as np
 import pandas as pd
-import pyarrow.parquet
+import pyarrow
 from python_calamine import CalamineError
-from xopen import xopen
 
 from adbandit._errors import AdbanditError
 from consumer.config.files import readable, some_of, suggest
 from policies.counts.evidence import Flags
+from producer_sim.compare.reading.formats import (
+    HEAD_ROWS,
+    MAX_ROWS,
+    csv_pieces,
+    open_workbook,
+    parquet_pieces,
+    sheet_cells,
+)
 from producer_sim.compare.reading.values import count, each, meaning_of, number, plain, tidy
 
-MAX_ROWS, MAX_TEXT_BYTES, MAX_WORKBOOK_BYTES = 50_000_000, 4 << 30, 512 << 20
-CELLS_AT_ONCE, HEAD_BYTES, HEAD_ROWS = 600_000, 1 << 20, 200
 LONG = 250_000  # In cells.
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+LINES_PER_SOURCE = 100_000_000  # A table of several files or sheets numbers each one's lines from a multiple of this.
+
+
+class Caveat(str):
+    """A note on something that could change the answer."""
+
+    __slots__ = ()
+
+
+class SeveralSheets(AdbanditError):
+    def __init__(self, path: Path, sheets: list[str]) -> None:
+        super().__init__(
+            f"{path} has tables in the sheets {some_of(sheets)}. Choose one with --sheet, or repeat it to join several."
+        )
+        self.sheets = sheets
 
 
 class Refusal(AdbanditError):
@@ -42,6 +59,7 @@ class Table:
     pieces: Iterator[pd.DataFrame] = field(default_factory=lambda: iter(()))
     notes: list[str] = field(default_factory=list)
     has_values: bool = False  # Most values are blank, so a row of data may be as short as a remark.
+    sources: list[str] = field(default_factory=list)  # If there are several, the last column holds their names.
     _noted: dict[str, tuple[int, list[int], int]] = field(default_factory=dict)  # Its note, first lines and count.
 
     @property
@@ -50,10 +68,15 @@ class Table:
         return self.sample.size > LONG
 
     def error(self, line: int, problem: str) -> AdbanditError:
-        return AdbanditError(f"{self.path}, line {line}: {problem}")
+        where = f"Line {self.place(line)}" if self.sources else f"{self.path}, line {line}"
+        return AdbanditError(f"{where}: {problem}")
+
+    def place(self, line: int) -> str:
+        source, line = divmod(int(line), LINES_PER_SOURCE)
+        return f"{line} of {self.sources[source]!r}" if self.sources else str(line)
 
     def refusal(self, problem: str) -> Refusal:
-        return Refusal(f"{self.path}: {problem} {self.columns_in_words}")
+        return Refusal(f"{some_of(self.sources) if self.sources else self.path}: {problem} {self.columns_in_words}")
 
     @property
     def columns_in_words(self) -> str:
@@ -63,18 +86,22 @@ class Table:
         if text not in self.notes:
             self.notes.append(text)
 
+    def warn(self, text: str) -> None:
+        self.note_once(Caveat(text))
+
     def skip(self, what: str, lines: Collection[int]) -> None:
         self.note(f"Skipped {what}", lines)
 
-    def note(self, what: str, lines: Collection[int]) -> None:
+    def note(self, what: str, lines: Collection[int], matters: bool = False) -> None:
         """Keeps one note for each thing done, however many pieces it was done in."""
         if len(lines):
             at, first, size = self._noted.get(what, (len(self.notes), [], 0))
             _, first, size = self._noted[what] = at, sorted([*first, *islice(lines, 10)])[:10], size + len(lines)
-            listed = ", ".join(map(str, first))
+            listed = ", ".join(map(self.place, first))
             if size > 10:
                 listed += f" and {size - 10:,} more"
-            self.notes[at : at + 1] = [f"{what} on line{'s' * (size > 1)} {listed}."]
+            text = f"{what} on line{'s' * (size > 1)} {listed}."
+            self.notes[at : at + 1] = [Caveat(text) if matters else text]
 
 
 def read_table(path: Path, sheet: str | None = None, expected: Collection[str] = (), has_values: bool = False) -> Table:
@@ -110,9 +137,9 @@ def _pieces(table: Table, sheet: str | None, known: set[str]) -> Iterator[pd.Dat
             for raw in (
                 _sheet(table, sheet, known)
                 if workbook
-                else _parquet(path)
+                else parquet_pieces(path)
                 if kind in (".parquet", ".pq")
-                else _csv(path)
+                else csv_pieces(path)
             ):
                 if len(raw) and raw.index[-1] > MAX_ROWS:
                     raise AdbanditError(f"{path} is over the limit of {MAX_ROWS:,} rows.")
@@ -122,63 +149,21 @@ def _pieces(table: Table, sheet: str | None, known: set[str]) -> Iterator[pd.Dat
         raise AdbanditError(f"{path} cannot be read as a table: {str(error).split('C error: ')[-1].strip()}") from None
 
 
-def _csv(path: Path) -> Iterator[pd.DataFrame]:
-    with xopen(path, "rb", threads=0) as file:
-        head = file.read(HEAD_BYTES)
-        if file.seek(MAX_TEXT_BYTES) and file.read(1):
-            raise AdbanditError(f"{path} holds more than the limit of {MAX_TEXT_BYTES >> 30} GiB of text.")
-    encoding = chardet.detect(head, include_encodings=ENCODINGS)["encoding"]
-    if not encoding or "\0" in (text := head.decode(encoding, "replace")):
-        raise AdbanditError(f"{path} holds control characters, so it is not CSV. Is it .xlsx or .parquet?")
-    lines = io.StringIO(text, newline="").readlines()[:HEAD_ROWS]
-    # The separator that gives the most rows one width. Commas come last, since they also mark decimals.
-    widths = {mark: Counter(map(len, csv.reader(lines, delimiter=mark, skipinitialspace=True))) for mark in "\t;|,"}
-    mark = max(widths, key=lambda mark: max((rows for width, rows in widths[mark].items() if width > 1), default=0))
-    columns = range(max(widths[mark], default=0) + 1)
-    with xopen(path, "rb", threads=0) as file:
-        yield from pd.read_csv(
-            io.TextIOWrapper(file, encoding),
-            sep=mark,
-            names=columns,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            chunksize=max(HEAD_ROWS, CELLS_AT_ONCE // len(columns)),
-        )
-
-
 def _sheet(table: Table, wanted: str | None, known: set[str]) -> Iterator[pd.DataFrame]:
-    with zipfile.ZipFile(table.path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-            raise AdbanditError(
-                f"{table.path} unpacks past the limit of {MAX_WORKBOOK_BYTES >> 20} MiB. Save it as CSV."
-            )
-    sheets = pd.read_excel(table.path, None, header=None, dtype=str, na_filter=False, engine="calamine")
+    with open_workbook(table.path) as workbook:
+        names = workbook.sheet_names
+        if wanted is not None and wanted not in names:
+            raise AdbanditError(f"{table.path} has no sheet {wanted!r}. {suggest(wanted, names)}")
+        sheets = {name: sheet_cells(workbook, name) for name in names if wanted in (None, name)}
     if wanted is None:
-        tables = {name: sheet[:HEAD_ROWS].fillna("") for name, sheet in sheets.items() if min(sheet.shape) > 1}
-        fitting = [
-            name for name, top in tables.items() if any(_recognised(row, known) for row in top.to_numpy().tolist())
-        ]
-        if len(names := fitting or list(tables)) > 1:
-            raise AdbanditError(f"{table.path} has tables in the sheets {some_of(names)}. Choose one with --sheet.")
-        wanted = (names or list(sheets))[0]
-    if wanted not in sheets:
-        raise AdbanditError(f"{table.path} has no sheet {wanted!r}. {suggest(wanted, list(sheets))}")
-    if len(sheets) > 1:
-        table.notes.append(f"Read only the sheet {wanted!r}.")
-    yield sheets[wanted].loc[:, (sheets[wanted].fillna("") != "").any().cummax()]  # A table may start in any column.
-
-
-def _parquet(path: Path) -> Iterator[pd.DataFrame]:
-    with pyarrow.parquet.ParquetFile(path) as file:
-        names, done = [column.name for column in file.schema_arrow if not column.type.num_fields], 1
-        if file.metadata.num_rows > MAX_ROWS:
-            raise AdbanditError(f"{path} is over the limit of {MAX_ROWS:,} rows.")
-        for batch in file.iter_batches(CELLS_AT_ONCE // max(len(names), 1), columns=names):
-            piece = pd.DataFrame(dict(enumerate(column.cast("string").to_pandas() for column in batch.columns)))
-            piece.index, done = pd.RangeIndex(done, done + len(piece)), done + len(piece)
-            yield pd.concat([pd.DataFrame([names]), piece]) if piece.index[0] == 1 else piece
+        tops = {name: sheet[:HEAD_ROWS].to_numpy().tolist() for name, sheet in sheets.items() if min(sheet.shape) > 1}
+        fitting = [name for name, top in tops.items() if any(_recognised(row, known) for row in top)] or list(tops)
+        if len(fitting) > 1:
+            raise SeveralSheets(table.path, fitting)
+        wanted = (fitting or names)[0]
+        if len(sheets) > 1:
+            table.notes.append(f"Read only the sheet {wanted!r}.")
+    yield sheets[wanted].loc[:, (sheets[wanted] != "").any().cummax()]  # A table may start in any column.
 
 
 def _recognised(row: list[str], known: set[str]) -> int:

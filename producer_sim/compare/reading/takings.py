@@ -2,15 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from consumer.config.files import some_of
 from policies.counts.evidence import Flags, Floats
 from policies.counts.orders import MICROS
 from producer_sim.compare.reading.amounts import CODES, Amounts
-from producer_sim.compare.reading.roles import Roles
+from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
 from producer_sim.compare.reading.table import Table
-from producer_sim.compare.reading.values import DATE, WORDS, count, each, is_missing, plain
+from producer_sim.compare.reading.values import DATE, WORDS, count, each, is_missing, is_unknown, plain
 
 
 class Till:
@@ -23,7 +22,7 @@ class Till:
         self._fractions = Amounts(table, self._orders[0]) if self._orders and self._has_fractions() else None
         self._refunds: list[Flags] = []
         self._counts: list[Floats] = []
-        self._currencies: set[str] = set()
+        self._currencies: dict[int, set[str]] = {at: set() for at in roles["currency"]}
 
     def add(self, piece: pd.DataFrame) -> None:
         [at], refunds = self._roles["value"], np.zeros(len(piece), bool)
@@ -39,7 +38,10 @@ class Till:
         blank = each(piece[at], is_missing, bool)
         for column in self._roles["currency"]:
             named = {cell for cell in piece[column][~blank].unique() if not is_missing(cell)}
-            self._currencies |= {CODES.get(cell, cell.upper()) for cell in named}
+            self._currencies[column] |= {CODES.get(cell, cell.upper()) for cell in named}
+        if self._roles["impressions"]:
+            unknown = piece.index[each(piece[at], is_unknown, bool)]
+            self._table.note("Took the unknown value for 0", unknown, matters=True)
         if self._fractions:
             self._fractions.add(piece)
         elif self._orders:
@@ -47,13 +49,24 @@ class Till:
             if len(bad := piece[self._orders[0]][np.isnan(counts)]):
                 problem = f"{self._table.names[self._orders[0]]!r} has {bad.iloc[0][:40]!r}, where a count belongs."
                 raise self._table.error(bad.index[0], f"{problem} To do without it, add --conversions-column none.")
-            self._table.note("Took the empty value of a conversion for 0", piece.index[blank & (counts > 0)])
+            gaps = piece[at][blank & (counts > 0)]
+            if len(unknown_values := gaps[each(gaps, is_unknown, bool)]):
+                problem = f"{self._table.names[at]!r} has {unknown_values.iloc[0]!r} beside a conversion."
+                raise self._table.error(unknown_values.index[0], f"{problem} Put in the amount, or delete the row.")
+            self._table.note("Took the empty value of a conversion for 0", gaps.index, matters=True)
 
     def put_into(self, rows: pd.DataFrame) -> None:
         """Adds `micros`, and `orders` unless the file has totals and does not count them."""
-        for currencies in (self._values.currencies, self._currencies):
+        if len(self._values.currencies) > 1:
+            raise self._table.refusal(
+                f"the values are in {some_of(sorted(self._values.currencies))}. Convert them to one."
+            )
+        for at, currencies in self._currencies.items():
             if len(currencies) > 1:
-                raise self._table.refusal(f"the values are in {some_of(sorted(currencies))}. Convert them to one.")
+                raise self._table.refusal(
+                    f"by {self._table.names[at]!r}, the values are in {some_of(sorted(currencies))}. Convert them to "
+                    f"one. If they are in one already, add {FLAGS['currency']} {NONE}."
+                )
         micros = self._values.micros()
         rows["micros"] = np.where(np.concatenate(self._refunds), -np.abs(micros), micros)
         if self._fractions:
@@ -69,15 +82,3 @@ class Till:
 
     def _count(self, cell: str) -> float:
         return 1 if not self._roles["impressions"] and DATE.fullmatch(cell) else count(cell)
-
-
-def date_by_views(rows: pd.DataFrame, people: NDArray[np.uint64], keys: list[int], moved: list[int | str]) -> None:
-    """A purchase or a refund takes the time and segments of its visitor's first view of that ad in the file."""
-    paid, viewed = (rows["micros"] != 0).to_numpy(), (rows["shown"] > 0).to_numpy()
-    places = np.flatnonzero(np.isin(people, people[paid & ~viewed & (people > 0)]))
-    own = rows.iloc[places][keys].assign(person=people[places], view=np.where(viewed[places], places, np.nan))
-    first = own.groupby([*keys, "person"], observed=True)["view"].transform("min").to_numpy()
-    source, found = np.arange(len(rows)), ~np.isnan(first) & paid[places] & ~viewed[places]
-    source[places[found]] = first[found]
-    for column in moved:
-        rows[column] = rows[column].array.take(source)

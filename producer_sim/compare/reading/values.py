@@ -74,12 +74,25 @@ def is_blank(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    return is_blank(cell) or plain(cell) in WORDS["nothing"]
+    """A spreadsheet's `#N/A` is an error, and not missing."""
+    return is_blank(cell) or is_unknown(cell) or (plain(cell) in WORDS["nothing"] and not cell.startswith("#"))
+
+
+def is_unknown(cell: str) -> bool:
+    return plain(cell) in WORDS["unknown"] and not cell.startswith("#")
 
 
 def is_total(cell: str) -> bool:
     """`Total`, `Total: Account`, `Total - all ads` and `Total of 3 results` are. `Total Wine` is not."""
     return plain(re.split(r":| [-\u2013(]| of \d", cell)[0]) in WORDS["total"]
+
+
+def may_be_a_name(cell: str) -> bool:
+    """`Total - Body Workout` begins as a total does, but does not end by saying of what, as `Total - all ads` does."""
+    words = re.findall(r"[^\W\d_]+", cell)
+    if plain(cell) in WORDS["total"] or not is_total(cell):
+        return False
+    return plain(words[-1]) not in WORDS["total"] | WORDS["all"] | WORDS["scope"]
 
 
 def number(cell: str) -> float:

@@ -1,6 +1,7 @@
 import pytest
 
 from adbandit._errors import AdbanditError
+from producer_sim.compare.reading.dataset import read_dataset
 from producer_sim.compare.reading.values import _SPELLINGS, meaning_of
 from tests.support.data import save
 from tests.support.reading import counts, read
@@ -138,3 +139,79 @@ def test_ads_may_be_named_after_their_formats(tmp_path):
 def test_a_total_is_found_beside_an_ad_that_sounds_like_one(tmp_path):
     text = "ad,impressions,clicks\nAll ads,1850,100\nA,900,90\nB,900,9\nAll new,50,1\n"
     assert list(counts(read(save(tmp_path, text)))) == ["A", "All new", "B"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ad,impressions,clicks\nA,90,1\nB,90,n/a\n", "line 3: 'clicks' has 'n/a', which may not mean 0"),
+        ("ad,impressions,clicks\nA,90,1\nB,90,#N/A\n", "line 3: 'clicks' has '#N/A'"),
+        ("ad,impressions,clicks\nA,90,1\nB,90,1\nB,NaN,4\n", "line 4: 'impressions' has 'NaN'"),
+        ("ad,click\nA,1\nA,0\nB,NA\nB,0\n", "line 4: 'click' has 'NA'"),
+        ("ad,impressions,swipes,conversions\nA,900,90,1\nB,900,9,2\n", "'swipes' or 'conversions'.*--click-column"),
+        (
+            "ad,sessions,converted\nA,7,0\nB,3,1\nA,2,1\nB,9,0\n",
+            "--impressions-column none.*--impressions-column 'sess",
+        ),
+        (
+            "ad,headline,n,clicks\nA,x,90,1\nA,y,90,2\nB,x,90,3\nB,y,90,5\n",
+            "--ad-column 'headline', or --segment-column",
+        ),
+        ("ad,impressions,clicks\nA,90,1\nB,90,2\nTotal - Acme,900,30\n", "line 4: .*could be a name or a total"),
+        ("ad,impressions,clicks\nA,90,1\nB,90,2\nTotal: Discovery,90,1\n", "line 4: .*could be a name or a total"),
+        ("Mainos,Näytöt,Klikit\n1,900,9\n2,900,90\n", "the headers do not say"),
+        ("Mainos,Klikattu\nA,1\nB,0\nA,0\n", "the headers do not say"),
+    ],
+)
+def test_weak_evidence_gets_a_question(tmp_path, text, message):
+    with pytest.raises(AdbanditError, match=message):
+        read(save(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "caveat"),
+    [
+        ("ad,impressions,conversions\nA,900,9\nB,900,2\n", (900, 9), "by 'conversions' per impression"),
+        ("ad,impressions,clicks,unique clicks\nA,900,9,5\nB,900,2,2\n", (900, 9), "To use 'unique clicks'"),
+        ("ad,visitors,clicks,unique clicks\nA,900,9,5\nB,900,2,2\n", (900, 5), "To use 'clicks'"),
+        ("user,ad,sessions,clicked\n1,A,7,0\n2,B,3,1\n3,A,2,1\n4,B,9,0\n", (2, 1), "each row counts once"),
+        ("ad,impressions,clicks\nA,900,NULL\nB,900,2\n", (900, 0), "Took the empty clicks for 0 on line 2"),
+        ("campaign,ad,n,clicks\nTotal - Body,A,900,9\nTotal - Body,B,900,2\n", (900, 9), "'Total - Body' is no sum"),
+    ],
+)
+def test_a_guess_that_could_change_the_answer_is_a_caveat(tmp_path, text, first, caveat):
+    dataset = read(save(tmp_path, text))
+    assert counts(dataset)["A"] == first
+    assert caveat in dataset.caveats[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user,ad,views,clicks\n1,A,7,0\n2,B,3,1\n3,A,2,1\n4,B,9,0\n",
+        "ad,day,impressions,clicks\nA,Mon,9,1\nB,Mon,12,1\nB,Tue,n/a,n/a\n",
+        "ad,day,n,clicks\nA,Mon,4,1\nA,Tue,5,0\nTotal - A,,9,1\nB,Mon,12,1\nTotal - B,,12,1\n",
+    ],
+)
+def test_a_plain_file_gets_no_caveat(tmp_path, text):
+    dataset = read(save(tmp_path, text))
+    assert (counts(dataset), dataset.caveats) == ({"A": (9, 1), "B": (12, 1)}, [])
+
+
+def test_several_columns_can_name_the_ad(tmp_path):
+    file = save(tmp_path, "ad,headline,n,clicks\nA,x,90,1\nA,y,90,2\nB,x,90,3\nB,y,90,5\n")
+    assert list(counts(read_dataset(file, {"ad": ["ad", "headline"]}))) == ["A / x", "A / y", "B / x", "B / y"]
+    assert list(counts(read(file, segment="headline"))) == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ad,paid in,revenue\nA,USD,5\nB,JPY,700\n", "by 'paid in', the values are in JPY, USD"),
+        ("ad,orders,revenue\nA,1,5\nB,1,n/a\n", "line 3: 'revenue' has 'n/a' beside a conversion"),
+        ("ad,orders,revenue\nA,1,5\nB,0,#N/A\n", "line 3: 'revenue' has '#N/A'"),
+    ],
+)
+def test_values_that_cannot_be_added_are_refused(tmp_path, text, message):
+    with pytest.raises(AdbanditError, match=message):
+        read(save(tmp_path, text), value="revenue")

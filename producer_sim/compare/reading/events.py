@@ -1,0 +1,185 @@
+"""Counts a log as the worker would: each view, click and order once, and each outcome with the view that it follows."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from policies.counts.evidence import Counts, Flags
+from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
+from producer_sim.compare.reading.table import Table
+from producer_sim.compare.reading.values import is_missing
+
+Ids = NDArray[np.uint64]  # A hash for each row, or 0 if it has none.
+
+MOST_REPEATS = 1 / 3  # If more of the views repeat an id, the column may not hold ids of impressions.
+NO_VIEW = -1
+CLICKS_ARE_VIEWS = "Nobody has both a view and a click, so each click counts as a view too."
+MOSTLY_UNSEEN = "Most {} follow no view in the file, and were counted all the same."
+
+
+def ids_of(cells: "pd.Series[str]") -> Ids:
+    return np.where(cells == "", 0, pd.util.hash_array(cells.to_numpy(), categorize=False))
+
+
+def links_of(piece: pd.DataFrame, roles: Roles, visitors: Ids, has_events: bool) -> dict[str, Ids]:
+    """The ids that tie the rows of a log together, under the names that `count_once` looks for."""
+    links: dict[str, Ids] = {}
+    if roles["impressions"]:
+        return links
+    if roles["visitor"] and (has_events or roles["order_id"]):
+        links["person"] = visitors
+    for role in ("impression_id", "order_id"):
+        for at in roles[role]:
+            cells = piece[at]
+            short = cells.str.len() < 10  # Longer ones are no placeholders, and there are too many to look at.
+            placeholders = [cell for cell in cells[short & ~cells.str.contains("[1-9]")].unique() if is_missing(cell)]
+            links[role] = ids_of(cells.mask(cells.isin([*placeholders, *(["0"] if role == "order_id" else [])]), ""))
+    if has_events and roles["value"] and roles["visitor"] and roles["time"] and not roles["order_id"]:
+        # Orders without an id are the same if their visitor, time and value are. A day is too coarse for that.
+        times = piece[roles["time"][-1]]
+        exact = times.str.contains(r":\d\d:\d\d|^1\d{9}") & (visitors > 0)
+        links["order_id"] = ids_of((piece[roles["time"][0]] + times).where(exact, ""))
+    return links
+
+
+def count_once(table: Table, roles: Roles, rows: pd.DataFrame, ordered: bool) -> None:
+    """Changes the rows' figures, and drops their ids. The times must be ranks, with 0 for a missing one."""
+    links = {name: rows.pop(name).to_numpy() for name in ("person", "impression_id", "order_id") if name in rows}
+    if not links:
+        return
+    ads: list[Hashable] = ["ad", *roles["test"]]
+    if "impression_id" in links:
+        _drop_repeated_views(table, roles, rows, _keys(rows, ads, links["impression_id"]))
+    if "order_id" in links:
+        _drop_repeated_orders(table, rows, roles, links["order_id"], links.get("person"))
+    keys = [_keys(rows, ads, links[name]) for name in ("impression_id", "person") if name in links]
+    if keys:
+        times = rows["time"].to_numpy(np.int64) if ordered else np.zeros(len(rows), np.int64)
+        source = np.arange(len(rows))  # The row whose time and segments each row takes.
+        _tie_clicks(table, rows, keys, times, source)
+        if "micros" in rows:
+            _tie_orders(table, rows, keys, times, source, links.get("order_id"))
+        moved = {at for role in ("campaign", "segment", "maybe") for at in roles[role]}
+        for column in ("time", "visitor", *moved):
+            rows[column] = rows[column].array.take(source)
+
+
+def _keys(rows: pd.DataFrame, columns: list[Hashable], ids: Ids) -> Ids:
+    """The same for rows that share their id and these columns."""
+    if not columns:
+        return ids
+    return np.where(ids, ids ^ pd.util.hash_pandas_object(rows[columns], index=False).to_numpy(), 0)
+
+
+def _repeats(chosen: Flags, *keys: Ids | Counts) -> Flags:
+    """The chosen rows that have the same keys as an earlier one."""
+    repeats = np.zeros(len(chosen), bool)
+    repeats[chosen] = pd.DataFrame({at: key[chosen] for at, key in enumerate(keys)}).duplicated()
+    return repeats
+
+
+def _drop(table: Table, rows: pd.DataFrame, what: str, dropped: Flags, *figures: str) -> None:
+    table.note(f"Did not count {what}", rows.index[dropped], matters=True)
+    for figure in figures:
+        rows[figure] = rows[figure].mask(dropped, 0)
+
+
+def _drop_repeated_views(table: Table, roles: Roles, rows: pd.DataFrame, impressions: Ids) -> None:
+    views = (rows["shown"] > 0).to_numpy() & (impressions > 0)
+    repeats = _repeats(views, impressions)
+    if repeats.sum() > MOST_REPEATS * views.sum() and "impression_id" not in roles.given:
+        name, flag = table.names[roles["impression_id"][0]], FLAGS["impression_id"]
+        raise table.refusal(
+            f"many views repeat their {name!r}. To count each id once, add {flag} {name!r}. "
+            f"To count every row, add {flag} {NONE}."
+        )
+    _drop(table, rows, "the repeated views", repeats, "shown")
+
+
+def _drop_repeated_orders(table: Table, rows: pd.DataFrame, roles: Roles, ids: Ids, people: Ids | None) -> None:
+    """Rows of one order with different values are its items. Their values add up."""
+    micros = rows["micros"].to_numpy()
+    paid = (micros != 0) & (ids > 0)
+    orders = [_keys(rows, [*roles["test"]], ids), *([] if people is None else [people])]
+    repeats = _repeats(paid, *orders, micros)
+    _drop(table, rows, "the repeated orders and refunds", repeats, "micros", "orders")
+    if roles["order_id"]:
+        items = _repeats(paid & ~repeats & (micros > 0), *orders)
+        table.note("Added the value to an earlier order of the same id", rows.index[items], matters=True)
+        rows["orders"] = rows["orders"].mask(items, 0)
+
+
+def _views_of(rows: pd.DataFrame, outcomes: Counts, keys: list[Ids], times: Counts, latest: bool) -> Counts:
+    """Each outcome's first view, or its latest until then if it has one. An earlier key goes before a later."""
+    found = np.full(len(outcomes), NO_VIEW)
+    for key in reversed(keys):
+        places = np.flatnonzero((rows["shown"] > 0) & (key > 0) & pd.Series(key).isin(key[outcomes]).to_numpy())
+        views = pd.DataFrame({"key": key[places], "time": times[places], "view": places})
+        views = views.sort_values("time", kind="stable")
+        wanted = pd.DataFrame({"key": key[outcomes], "time": times[outcomes]})
+        view = wanted.merge(views.drop_duplicates("key"), how="left", on="key")["view"]
+        if latest:
+            wanted = wanted.sort_values("time")
+            view = pd.merge_asof(wanted, views, on="time", by="key")["view"].set_axis(wanted.index).fillna(view)
+        found = np.where(view.sort_index().notna(), view.sort_index().fillna(0), found).astype(np.int64)
+    return found
+
+
+def _has_key(keys: list[Ids]) -> Flags:
+    return np.logical_or.reduce([key > 0 for key in keys])
+
+
+def _flags(rows: pd.DataFrame, places: Counts) -> Flags:
+    flags = np.zeros(len(rows), bool)
+    flags[places] = True
+    return flags
+
+
+def _tie_clicks(table: Table, rows: pd.DataFrame, keys: list[Ids], times: Counts, source: Counts) -> None:
+    clicked, shown = (rows["clicks"] > 0).to_numpy(), (rows["shown"] > 0).to_numpy()
+    clicks = np.flatnonzero(clicked & ~shown & _has_key(keys))
+    if not len(clicks):
+        return
+    views = _views_of(rows, clicks, keys, times, latest=True)
+    seen = views != NO_VIEW
+    if not seen.any():  # Each row is an impression with its outcome.
+        rows["shown"] = rows["shown"].mask(clicked, 1)
+        table.warn(CLICKS_ARE_VIEWS)
+        return
+    if seen.mean() > 0.5:
+        _drop(table, rows, "the clicks without a view", _flags(rows, clicks[~seen]), "clicks")
+    else:
+        table.warn(MOSTLY_UNSEEN.format("clicks"))
+    clicks, views = clicks[seen], views[seen]
+    source[clicks] = views
+    # Views that nothing tells apart, such as one visitor's on one day, can each have a click.
+    key = np.where(keys[0] > 0, keys[0], keys[-1]) + times.astype(np.uint64)
+    unclicked = pd.Series(key[shown & ~clicked])
+    room = unclicked[unclicked.isin(key[views])].value_counts().reindex(key[views], fill_value=0).to_numpy()
+    earlier = pd.Series(views).groupby(key[views]).cumcount().to_numpy()
+    _drop(table, rows, "the repeated clicks", _flags(rows, clicks[earlier >= room]), "clicks")
+
+
+def _tie_orders(
+    table: Table, rows: pd.DataFrame, keys: list[Ids], times: Counts, source: Counts, ids: Ids | None
+) -> None:
+    micros = rows["micros"].to_numpy()
+    orders = np.flatnonzero((micros != 0) & (rows["shown"] == 0) & _has_key(keys))
+    if not len(orders):
+        return
+    views = _views_of(rows, orders, keys, times, latest=False)
+    seen = views != NO_VIEW
+    source[orders[seen]] = views[seen]
+    lost = seen & (times[orders] > 0) & (times[orders] < times[views])
+    if seen.mean() > 0.5:
+        lost |= ~seen
+    else:
+        table.warn(MOSTLY_UNSEEN.format("orders"))
+    dropped = _flags(rows, orders[lost])
+    # A refund goes with its order, which is known by its id, or else by its visitor.
+    order = keys[-1] if ids is None or not np.isin(ids[micros < 0], ids[micros > 0]).any() else ids
+    void = np.setdiff1d(order[dropped & (micros > 0)], order[~dropped & (micros > 0)])
+    dropped |= (micros < 0) & (order > 0) & np.isin(order, void)
+    _drop(table, rows, "the orders that follow no view, or their refunds,", dropped, "micros", "orders")
