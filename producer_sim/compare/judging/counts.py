@@ -147,7 +147,7 @@ class FileCounts:
 
         An ad that the verdict leaves out has too little in common with the others, and keeps its pooled rate.
         """
-        compared = np.flatnonzero(~np.isin(self.ads, self.overall.left_out))
+        compared = np.flatnonzero(~np.isin(self.ads, self.overall.not_judged))
         observed, totals = Observations.of(self.timeline).ads(compared), self.timeline.impressions.sum(axis=0)[compared]
         shown, clicks = observed.impressions, observed.clicks.sum(axis=1)
         side_by_side = (np.count_nonzero(shown, axis=1) > 1).any()

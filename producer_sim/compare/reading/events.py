@@ -15,6 +15,7 @@ Ids = NDArray[np.uint64]  # A hash for each row, or 0 if it has none.
 
 MOST_REPEATS = 1 / 3  # If more of the views repeat an id, the column may not hold ids of impressions.
 NO_VIEW = -1
+FIGURES = ["shown", "clicks", "micros", "orders"]
 CLICKS_ARE_VIEWS = "Nobody has both a view and a click, so each click counts as a view too."
 MOSTLY_UNSEEN = "Most {} follow no view in the file, and were counted all the same."
 
@@ -61,8 +62,7 @@ def count_once(table: Table, roles: Roles, rows: pd.DataFrame, ordered: bool) ->
         _tie_clicks(table, rows, keys, times, source)
         if "micros" in rows:
             _tie_orders(table, rows, keys, times, source, links.get("order_id"))
-        moved = {at for role in ("campaign", "segment", "maybe") for at in roles[role]}
-        for column in ("time", "visitor", *moved):
+        for column in rows.columns.drop([*FIGURES, *ads, *roles["ad"]], errors="ignore"):
             rows[column] = rows[column].array.take(source)
 
 
@@ -96,6 +96,10 @@ def _drop_repeated_views(table: Table, roles: Roles, rows: pd.DataFrame, impress
             f"To count every row, add {flag} {NONE}."
         )
     _drop(table, rows, "the repeated views", repeats, "shown")
+    if "micros" in rows and not roles["order_id"]:
+        micros = rows["micros"].to_numpy()
+        copies = _repeats(views & (micros != 0), impressions, micros)
+        _drop(table, rows, "the values of repeated views", copies, "micros", "orders")
 
 
 def _drop_repeated_orders(table: Table, rows: pd.DataFrame, roles: Roles, ids: Ids, people: Ids | None) -> None:
@@ -179,7 +183,15 @@ def _tie_orders(
         table.warn(MOSTLY_UNSEEN.format("orders"))
     dropped = _flags(rows, orders[lost])
     # A refund goes with its order, which is known by its id, or else by its visitor.
-    order = keys[-1] if ids is None or not np.isin(ids[micros < 0], ids[micros > 0]).any() else ids
-    void = np.setdiff1d(order[dropped & (micros > 0)], order[~dropped & (micros > 0)])
-    dropped |= (micros < 0) & (order > 0) & np.isin(order, void)
-    _drop(table, rows, "the orders that follow no view, or their refunds,", dropped, "micros", "orders")
+    by_id = np.zeros(len(rows), bool)
+    if ids is not None:
+        by_id = (ids > 0) & np.isin(ids, ids[micros > 0])
+        dropped |= by_id & _refunds_of(dropped, micros, ids)
+    dropped |= ~by_id & _refunds_of(dropped, micros, keys[-1])
+    _drop(table, rows, "the orders and refunds that follow no view", dropped, "micros", "orders")
+
+
+def _refunds_of(dropped: Flags, micros: Counts, key: Ids) -> Flags:
+    """The refunds under whose key every order was dropped."""
+    void = np.setdiff1d(key[dropped & (micros > 0)], key[~dropped & (micros > 0)])
+    return (micros < 0) & (key > 0) & np.isin(key, void)

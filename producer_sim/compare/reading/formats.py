@@ -37,9 +37,9 @@ def csv_pieces(path: Path) -> Iterator[pd.DataFrame]:
     widths = {mark: Counter(map(len, csv.reader(lines, delimiter=mark, skipinitialspace=True))) for mark in "\t;|,"}
     mark = max(widths, key=lambda mark: max((rows for width, rows in widths[mark].items() if width > 1), default=0))
     columns = range(max(widths[mark], default=0) + 1)
-    with xopen(path, "rb", threads=0) as file:
+    with xopen(path, "rb", threads=0) as file, io.TextIOWrapper(file, encoding) as stream:
         yield from pd.read_csv(
-            io.TextIOWrapper(file, encoding),
+            stream,
             sep=mark,
             names=columns,
             dtype=str,

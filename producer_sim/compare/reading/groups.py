@@ -85,7 +85,7 @@ def _ads_meet(rows: pd.DataFrame, *columns: Hashable) -> bool:
     return _combinations(rows, *columns, "ad") > _combinations(rows, *columns)
 
 
-def _ad_names(rows: pd.DataFrame, roles: Roles) -> pd.Categorical:
+def _ad_names(rows: pd.DataFrame, roles: Roles) -> "pd.Categorical[str]":
     """An ad without a name is called by its headlines, or else by its id. These also tell apart ads of one name."""
     places, [first, *others] = roles["test"] + roles["campaign"], roles["ad"]
     codes = _codes(rows, columns := list(dict.fromkeys([*places, *roles["ad"]])))

@@ -152,7 +152,7 @@ class Roles(defaultdict[str, list[int]]):
             return
         names, top, [taken] = self._table.names, self._table.sample[:200], self["clicks"]
         if not self["impressions"] or self._meanings[self["impressions"][0]] != IMPRESSIONS:
-            self._table.notes.append(f"The clicks in this answer are the file's {names[taken]!r}.")
+            self._table.notes.append(f"No column holds clicks, so {names[taken]!r} is counted in their place.")
             return
         conversions, shown = each(top[taken], count), each(top[self["impressions"][0]], count)
         for at in self.free():

@@ -16,7 +16,7 @@ from producer_sim.compare.reading.events import Ids, ids_of, links_of
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.takings import Till
-from producer_sim.compare.reading.totals import without_sums, without_totals
+from producer_sim.compare.reading.totals import question_names, without_sums, without_totals
 from producer_sim.compare.reading.values import (
     CLOCK,
     DATE,
@@ -51,7 +51,7 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
     labels = {*roles["time"], *keys}.difference(roles["maybe"])
     outline = _Outline(table, roles, labels)
     for piece in table.pieces:
-        piece = outline.filled(without_totals(table, piece, roles["ad"], {0, *labels}))
+        piece = outline.filled(without_totals(table, piece, roles, {0, *labels}))
         visitors = visitor_ids(piece, roles)
         gathered.add(piece, *counter.read(piece), visitors)
         gathered.add_ids(links_of(piece, roles, visitors, counter.has_events))
@@ -65,6 +65,8 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
         till.put_into(rows)
     may_say_total: list[int | str] = ["time"] if rows["time"].dtype == "category" else []
     rows = without_sums(table, rows, roles["ad"], [*may_say_total, *sorted(keys, reverse=True)])
+    for at in sorted({0, *labels}.intersection(keys)):
+        question_names(table, rows, at)
     if not roles["impressions"]:
         _refuse_counts_in_a_log(table, rows)
     return rows

@@ -7,20 +7,22 @@ import numpy as np
 import pandas as pd
 
 from policies.counts.evidence import Flags
+from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.values import TOTAL_WORDS, WORDS, each, is_blank, is_total, may_be_a_name, plain, tidy
 
 COUNTS = ["shown", "clicks"]
 
 
-def without_totals(table: Table, piece: pd.DataFrame, ads: list[int], labels: set[int]) -> pd.DataFrame:
+def without_totals(table: Table, piece: pd.DataFrame, roles: Roles, labels: set[int]) -> pd.DataFrame:
     """In a row without an ad, the word may stand in any column. Only the last row can be the average."""
-    ad, labelled = ads[0], np.zeros(len(piece), bool)
-    nameless = np.logical_and.reduce([each(piece[at], is_blank, bool) for at in ads])
+    ad, labelled = roles["ad"][0], np.zeros(len(piece), bool)
+    nameless = np.logical_and.reduce([each(piece[at], is_blank, bool) for at in roles["ad"]])
     for at in range(len(table.names)) if nameless.any() else labels:
         likely = piece[at].str.contains(TOTAL_WORDS).to_numpy() & (nameless | (at in labels))  # Faster than is_total.
         cells = piece[at][likely]
-        labelled[likely] |= each(cells, is_total, bool) & (nameless[likely] | ~each(cells, may_be_a_name, bool))
+        doubtful = each(cells, may_be_a_name, bool) & ~nameless[likely] & (at not in roles["time"])
+        labelled[likely] |= each(cells, is_total, bool) & ~doubtful
     if (
         len(rest := piece[ad][~labelled])
         and plain(rest.iloc[-1]) in WORDS["average"]
@@ -57,14 +59,12 @@ def without_sums(table: Table, rows: pd.DataFrame, ad: list[int], keys: Sequence
         elif halves.iloc[-1] and (rows[ad[0]] == rows[ad[0]].iloc[-1]).sum() == 1:
             problem = "this row is the sum of those above. Name it Total, or if it is an ad, move it up."
             raise table.error(rows.index[-1], problem)
-    for at in keys:
-        _question_names(table, rows, at)
     return rows
 
 
-def _question_names(table: Table, rows: pd.DataFrame, at: int | str) -> None:
-    """`Total - Body Workout` is a name if its rows are no sum of others, unless it stands as a platform's total does."""
-    for name in filter(may_be_a_name, rows[at].cat.remove_unused_categories().cat.categories):
+def question_names(table: Table, rows: pd.DataFrame, at: int) -> None:
+    """`Total - Body Workout` is a name if its rows are no sum of others, unless it looks like a platform's total."""
+    for name in filter(may_be_a_name, rows[at].unique().tolist()):
         named = (rows[at] == name).to_numpy()
         above_all = rows[at].nunique() > 2 and rows["shown"][named].sum() >= rows["shown"][~named].sum()
         if named.sum() == 1 and (above_all or ":" in name):

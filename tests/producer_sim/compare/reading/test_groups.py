@@ -129,7 +129,7 @@ def test_a_step_towards_the_click_is_no_segment(tmp_path):
     text = "ad,in_cart,converted\n" + "A,0,0\nB,0,0\n" * 900 + "A,1,0\nA,1,1\n" * 150 + "B,1,0\nB,1,1\n" * 30
     dataset = read(save(tmp_path, text))
     assert winner(dataset) == "A"
-    assert "'in_cart', which looks like their result" in dataset.notes[0]
+    assert "'in_cart', which looks like their result" in dataset.caveats[0]
 
 
 def test_the_date_of_a_purchase_is_no_time(tmp_path):

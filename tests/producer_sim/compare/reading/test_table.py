@@ -7,7 +7,7 @@ import pytest
 from adbandit._errors import AdbanditError
 from producer_sim.compare.reading import formats, table
 from tests.support.data import CASES, save
-from tests.support.reading import counts, read
+from tests.support.reading import counts, only_test, read
 
 
 def workbook(path, **sheets):
@@ -35,6 +35,7 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_table(tmp_path):
     assert counts(read(two, sheet="June"))["A"] == (20, 1)
     with pytest.raises(AdbanditError, match=r"the sheets May, June\. Choose one with --sheet"):
         read(two)
+    assert counts(read(two, sheet=["May", "June"]))["A"] == (30, 2)
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
