@@ -145,6 +145,18 @@ class Roles(defaultdict[str, list[int]]):
             clicks.sort(key=lambda at: self._meanings[at] != UNIQUE_CLICKS)
         events = list(filter(self.has_events, self._named("event")))
         self._take("clicks", clicks or events or self._named("clicks"))
+        if self["value"] and not self["clicks"] and not shown and "clicks" not in self.given:
+            self._question_events()
+
+    def _question_events(self) -> None:
+        """Without its views, a log of events would be read as if each purchase were an impression."""
+        for at in self._named("event"):
+            name = self._table.names[at]
+            if plain(name) != "type" and set(map(plain, self.distinct(at))) & WORDS["order"]:
+                raise self._table.refusal(
+                    f"{name!r} has purchases, but no views. Call those events `view`. "
+                    f"If every row is an impression, add {FLAGS['clicks']} {NONE}."
+                )
 
     def _question_conversions(self) -> None:
         """Conversions stand in for clicks, unless a column of unknown name lies between them and the impressions."""
@@ -158,7 +170,7 @@ class Roles(defaultdict[str, list[int]]):
         for at in self.free():
             counts = each(top[at], count)
             between = (counts >= conversions) & (counts <= shown) & (counts > 0)
-            if not self._meanings[at][0] and between.mean() > 0.5:
+            if not self._meanings[at][0] and not sales_meaning_of(names[at]) and between.mean() > 0.5:
                 problem = f"no column is called clicks, and {names[at]!r} or {names[taken]!r} could stand for them."
                 raise self._table.refusal(f"{problem} Choose one with {FLAGS['clicks']}.")
         self._table.warn(f"No column holds clicks, so the ads are compared by {names[taken]!r} per impression.")

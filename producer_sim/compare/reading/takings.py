@@ -31,6 +31,7 @@ class Till:
             refunds = words.isin(WORDS["refund"])
             others = ~refunds & ~words.isin(WORDS["order"] | WORDS["view"] | WORDS["click"])
             self._table.skip("events other than views, clicks, purchases and refunds", piece.index[others])
+            self._check_gaps(piece[at][words.isin(WORDS["order"])])
             piece = piece.copy()
             piece.loc[others, at] = ""
         self._values.add(piece)
@@ -49,11 +50,16 @@ class Till:
             if len(bad := piece[self._orders[0]][np.isnan(counts)]):
                 problem = f"{self._table.names[self._orders[0]]!r} has {bad.iloc[0][:40]!r}, where a count belongs."
                 raise self._table.error(bad.index[0], f"{problem} To do without it, add --conversions-column none.")
-            gaps = piece[at][blank & (counts > 0)]
-            if len(unknown_values := gaps[each(gaps, is_unknown, bool)]):
-                problem = f"{self._table.names[at]!r} has {unknown_values.iloc[0]!r} beside a conversion."
-                raise self._table.error(unknown_values.index[0], f"{problem} Put in the amount, or delete the row.")
-            self._table.note("Took the empty value of a conversion for 0", gaps.index, matters=True)
+            self._check_gaps(piece[at][(counts > 0) & (not self._has_events)])
+
+    def _check_gaps(self, values: "pd.Series[str]") -> None:
+        """These are the values of conversions."""
+        unknown = values[each(values, is_unknown, bool)]
+        if len(unknown):
+            problem = f"{self._table.names[self._roles['value'][0]]!r} has {unknown.iloc[0]!r} beside a conversion."
+            raise self._table.error(unknown.index[0], f"{problem} Put in the amount, or delete the row.")
+        gaps = values.index[each(values, is_missing, bool)]
+        self._table.note("Took the empty value of a conversion for 0", gaps, matters=True)
 
     def put_into(self, rows: pd.DataFrame) -> None:
         """Adds `micros`, and `orders` unless the file has totals and does not count them."""

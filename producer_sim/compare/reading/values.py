@@ -23,6 +23,7 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 CLOCK = re.compile(r"\d\d?:\d\d\b.*")
+TYPESET = str.maketrans("\u2013\u2014\u2018\u2019", "--''")  # As a word processor replaces them.
 
 
 def plain(text: str) -> str:
@@ -66,7 +67,7 @@ def tidy(name: str) -> str:
 
 def folded(name: str) -> str:
     """The same for names that differ only in how they were typed."""
-    return tidy(unicodedata.normalize("NFKC", name)).casefold().removesuffix(".")
+    return tidy(unicodedata.normalize("NFKC", name).translate(TYPESET)).casefold().removesuffix(".")
 
 
 def is_blank(cell: str) -> bool:

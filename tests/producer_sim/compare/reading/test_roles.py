@@ -209,6 +209,8 @@ def test_several_columns_can_name_the_ad(tmp_path):
     [
         ("ad,paid in,revenue\nA,USD,5\nB,JPY,700\n", "by 'paid in', the values are in JPY, USD"),
         ("ad,orders,revenue\nA,1,5\nB,1,n/a\n", "line 3: 'revenue' has 'n/a' beside a conversion"),
+        ("ad,event,revenue\nA,view,\nB,view,\nB,purchase,n/a\n", "line 4: 'revenue' has 'n/a' beside a conversion"),
+        ("ad,event,revenue\nA,landed,\nB,landed,\nB,purchase,5\n", "'event' has purchases, but no views"),
         ("ad,orders,revenue\nA,1,5\nB,0,#N/A\n", "line 3: 'revenue' has '#N/A'"),
     ],
 )
