@@ -17,14 +17,17 @@ def mixes_differ(impressions: Counts, base_rates: Floats, by_visitor: Counts | N
     shares = impressions.sum(axis=0) / traffic.sum()
     gaps = base_rates - np.average(base_rates, weights=traffic)
     advantages = gaps @ impressions
-    variances = shares * (1 - shares) * (traffic @ gaps**2) * _impressions_per_draw(by_visitor)
+    variances = shares * (1 - shares) * (traffic @ gaps**2)
+    if by_visitor is not None:
+        variances *= impressions_per_draw(by_visitor[0])
     limit = -ndtri(FALSE_ALARMS / 2 / len(shares))
     return bool((advantages**2 > limit**2 * variances).any())
 
 
-def _impressions_per_draw(by_visitor: Counts | None) -> float:
-    """A visitor who keeps their ad brings all their impressions to it at once, which makes chance gaps larger."""
-    if by_visitor is None:
-        return 1
-    known = by_visitor[0][:, 1:]  # By ad and group of visitors.
+def impressions_per_draw(impressions: Counts) -> float:
+    """A visitor who keeps their ad brings all their impressions to it at once, which makes chance gaps larger.
+
+    `impressions` has a column for each group of visitors. The first is of the rows without a visitor.
+    """
+    known = impressions[:, 1:]
     return max(1.0, float(known.var(axis=1, ddof=1).sum() / max(known.mean(axis=1).sum(), 1e-9)))

@@ -12,6 +12,7 @@ from consumer.config.campaigns_file import MAX_ADS
 from policies.counts.evidence import Counts
 from policies.counts.tags import SLOTS
 from producer_sim.compare.judging.counts import FileCounts
+from producer_sim.compare.judging.mixes import impressions_per_draw
 from producer_sim.compare.judging.revenue import FileRevenue, Takings
 from producer_sim.compare.reading.cells import segments_of
 from producer_sim.compare.reading.events import count_once
@@ -161,11 +162,14 @@ def _uneven_segments(table: Table, rows: pd.DataFrame, outer: list[int], candida
             found.append(at)
         elif not _ads_meet(rows, *outer, at):
             continue
-        elif _is_a_cause(rows, at):
-            found.append(at)
-            table.warn(A_CAUSE.format(table.names[at]))
         else:
-            table.warn(A_RESULT.format(table.names[at]))
+            is_a_cause = _is_a_cause(rows, at)
+            if is_a_cause:
+                found.append(at)
+            # Returning visitors skew a split by chance. That is allowed for all the same, but is no news.
+            by_visitor = np.bincount(rows["visitor"], rows["shown"], SLOTS).astype(np.int64)
+            if _is_uneven(rows, at, impressions_per_draw(by_visitor[None])):
+                table.warn((A_CAUSE if is_a_cause else A_RESULT).format(table.names[at]))
     return found
 
 
@@ -209,13 +213,14 @@ def _dates_the_ad(table: Table, rows: pd.DataFrame, at: int, outer: list[int]) -
     return not meaning_of(table.names[at])[0] and (stamps or _combinations(rows, *outer, "ad") == len(rows))
 
 
-def _is_uneven(rows: pd.DataFrame, at: int) -> bool:
+def _is_uneven(rows: pd.DataFrame, at: int, per_draw: float = 1) -> bool:
     """By Pearson's test. A column across which the ads are split alike cannot favour one."""
     cells = rows.groupby(["ad", at], observed=True)["shown"].sum().astype(float).loc[lambda cells: cells > 0]
     margins = [cells.rename_axis(["ad", "value"]).groupby(level, observed=True) for level in ("ad", "value")]
     by_ad, by_value = (margin.transform("sum").to_numpy() for margin in margins)
     freedom = (margins[0].ngroups - 1) * (margins[1].ngroups - 1)
-    return bool(freedom and chdtrc(freedom, cells.sum() * ((cells**2 / by_ad / by_value).sum() - 1)) < UNEVEN)
+    statistic = cells.sum() * ((cells**2 / by_ad / by_value).sum() - 1) / per_draw
+    return bool(freedom and chdtrc(freedom, statistic) < UNEVEN)
 
 
 def _is_a_cause(rows: pd.DataFrame, at: int) -> bool:

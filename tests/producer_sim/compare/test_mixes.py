@@ -1,10 +1,13 @@
 """Rates are adjusted, and the ads are said to have had different mixes, only where they did."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from policies.counts.tags import SLOTS
 from producer_sim.compare.judging.counts import FileCounts
+from tests.support.data import save
+from tests.support.reading import read
 from tests.support.seeds import seeds
 
 
@@ -29,3 +32,18 @@ def two_weeks(seed, assigned_by, drift=0.0, size=20_000):
 def test_an_even_split_is_seldom_adjusted_and_a_skewed_one_is(assigned_by):
     assert sum(two_weeks(seed, assigned_by).adjusted() is not None for seed in seeds(40)) <= 2
     assert sum(two_weeks(seed, assigned_by, drift=0.2).adjusted() is not None for seed in seeds(10)) >= 9
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize(("skew", "least", "most"), [(0, 0, 1), (0.4, 9, 10)])
+def test_returning_visitors_do_not_make_the_ads_differ_in_a_column(tmp_path, skew, least, most):
+    told = 0
+    for seed in seeds(10):
+        random = np.random.default_rng(seed)
+        is_member = random.random(400) < 0.5
+        people = pd.DataFrame(
+            {"user": range(400), "member": is_member, "ad": random.random(400) < 0.3 + skew * is_member}
+        )
+        log = people.sample(4000, replace=True, random_state=random).assign(click=random.random(4000) < 0.1)
+        told += bool(read(save(tmp_path, log.to_csv(index=False))).caveats)
+    assert least <= told <= most
