@@ -25,6 +25,8 @@ from policies.rewards import REWARDS
 from policies.serving.registry import DEFAULT_POLICY, EARNERS, POLICIES
 from producer_sim.brokers.local import KAFKA_VERSION, LocalKafka
 from producer_sim.compare.judging.runs import Plan
+from producer_sim.compare.logs.export import check_target, write_export
+from producer_sim.compare.logs.log import Asked
 from producer_sim.compare.printout import print_comparison
 from producer_sim.compare.reading.dataset import read_dataset
 from producer_sim.compare.reading.matrix import read_rounds, synthetic
@@ -229,14 +231,22 @@ def compare_(
     conversions_column: Annotated[str | None, column("With --value-column: holds counts of orders.")] = None,
     time_column: Annotated[str | None, column("Holds a date or a time.")] = None,
     visitor_column: Annotated[str | None, column("Identifies the person.")] = None,
+    probability_column: Annotated[
+        str | None, column("Holds the probability with which each row's ad was drawn, as in a bandit's log.")
+    ] = None,
     segment_column: Annotated[
         list[str] | None, column("Ads are compared within it, and each value gets a leader. May be repeated.")
     ] = None,
     test_column: Annotated[list[str] | None, column("Each value gets its own verdict. May be repeated.")] = None,
     test: Annotated[str | None, Option(metavar="NAME", help="Only this one of several tests.")] = None,
+    control: Annotated[str | None, Option(metavar="AD", help="State each ad's lift against this one.")] = None,
+    leave_out: Annotated[list[str] | None, Option(metavar="AD", help="Ignore this ad. May be repeated.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     matrix: Annotated[bool, Option("--matrix", help="Each column is an ad, even if it looks like a log.")] = False,
     report: Annotated[Path | None, Option(metavar="OUT.html", help="Also write a page with charts.")] = None,
+    export: Annotated[
+        Path | None, Option(metavar="OUT.json", readable=False, help="Also write the counts for `adbandit import`.")
+    ] = None,
     seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -244,11 +254,17 @@ def compare_(
     names = [known_policy(name.strip()) for name in policies.split(",")]
     if report and (not report.parent.is_dir() or report.resolve() == file.resolve()):
         raise BadParameter("--report must be a new file in a folder that exists.")
+    if export:
+        check_target(export, [file], report)
+    if control in (leave_out or ()):
+        raise BadParameter(f"{control!r} cannot be both the control and left out.")
     single = {"ad": ad_column, "clicks": click_column, "impressions": impressions_column}
     single |= {"time": time_column, "visitor": visitor_column, "value": value_column, "conversions": conversions_column}
+    single["probability"] = probability_column
     given = {role: [name] for role, name in single.items() if name is not None}
     given |= {"segment": segment_column or [], "test": test_column or []}
-    result = compare(read_dataset(file, given, sheet, matrix), Plan(names, runs, seed, batch, click_delay), test)
+    dataset = read_dataset(file, given, sheet, matrix, Asked(leave_out or (), for_export=export is not None))
+    result = compare(dataset, Plan(names, runs, seed, batch, click_delay), test, control)
     if as_json:
         print_json(result.as_json())
     else:
@@ -256,6 +272,8 @@ def compare_(
     if report:
         write_text(report, page(result, file.name))
         note(f"\nThe report is in {report}")
+    if export:
+        write_export(export, dataset, test, control)
 
 
 @app.command()

@@ -33,7 +33,7 @@ class WrongSplit:
     """A time in which the ads were not shown as often as their logged probabilities say."""
 
     ad: str  # The one that is furthest short.
-    start: str
+    start: str  # Empty for a file without dates.
     end: str | None  # None while it lasts.
     share: float
     due_share: float

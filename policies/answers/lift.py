@@ -11,8 +11,8 @@ import numpy as np
 
 from policies.answers.finding import Finding
 from policies.answers.over_time import allowing_for_delays
-from policies.answers.question import Question
-from policies.counts.evidence import Counts, Timeline
+from policies.answers.question import PLAIN, Question
+from policies.counts.evidence import Counts, Floats, Timeline
 from policies.inference.change_points import stretches
 from policies.inference.observations import Observations
 from policies.inference.pairs import Pairs, compare_pairs
@@ -63,7 +63,24 @@ def lifts_over(control: str, ads: Sequence[str], timeline: Timeline, question: Q
     # What is still to come may favour any ad, so only closed strata give an interval. The rest can give an estimate.
     certain = _compare(closed, place, rivals, since)
     latest = certain if is_closed.all() else _compare(so_far, place, rivals, since)
-    waits = 2 * certain.shared < latest.shared
+    return _by_name(ads, place, rivals, shown, certain, latest, changed=since > 0)
+
+
+def lifts_for_file(control: str, ads: Sequence[str], timeline: Timeline, finding: Finding) -> Lifts:
+    """Over the whole file, as its verdict is."""
+    place, shown = ads.index(control), timeline.impressions.sum(axis=0)
+    rivals = np.flatnonzero((shown > 0) & (np.arange(len(ads)) != place))
+    if finding.wrong_split_now or not shown[place] or not len(rivals):
+        return lifts_over(control, ads, timeline, PLAIN, finding)
+    pairs = _compare(Observations.of(timeline).timeless(), place, rivals, since=0)
+    return _by_name(ads, place, rivals, shown, pairs, pairs, changed=False)
+
+
+def _by_name(
+    ads: Sequence[str], place: int, rivals: Counts, shown: Floats, certain: Pairs, latest: Pairs, changed: bool
+) -> Lifts:
+    """Both sets of pairs are from the control's side."""
+    control, waits = ads[place], 2 * certain.shared < latest.shared
     own_rates = np.where(waits, latest.rival_rate, certain.rival_rate)
     control_rates = np.where(waits, latest.own_rate, certain.own_rate)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -75,7 +92,7 @@ def lifts_over(control: str, ads: Sequence[str], timeline: Timeline, question: Q
     for at in np.flatnonzero(latest.shared > 0).tolist():
         by_ad[ads[rivals[at]]] = Lift(_finite(estimates[at]), float(lows[at]), _finite(highs[at]))
     is_starved = shown[place] < STARVED_SHARE * shown.sum() and shown[place] < shown.mean() / 2
-    return Lifts(control, by_ad, waits=bool(waits.any()), changed=since > 0, starved=bool(is_starved))
+    return Lifts(control, by_ad, waits=bool(waits.any()), changed=changed, starved=bool(is_starved))
 
 
 def _compare(observed: Observations, place: int, rivals: Counts, since: int) -> Pairs:

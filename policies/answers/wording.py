@@ -130,7 +130,8 @@ def wrong_split_in_words(split: WrongSplit, zone: Zone) -> str:
     share, due = (f"{each:.{places}%}" for each in (split.share, split.due_share))
     shares = f"{share} of the impressions, where the logged probabilities give it {due}"
     too_many = "" if split.favoured is None else f", and {split.favoured} has had too many"
-    return f"Since {_moment(split.start, zone)}, {split.ad} has had {shares}{too_many}."
+    since = f"Since {_moment(split.start, zone)}, " if split.start else ""
+    return f"{since}{split.ad} has had {shares}{too_many}."
 
 
 def unheard_in_words(unheard: Mapping[str, int]) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from policies.answers.answer import Rate
 from policies.answers.finding import Finding
+from policies.answers.lift import Lifts
 from policies.answers.segment_rows import FeatureFinding
 
 
@@ -36,6 +37,7 @@ class Judged:
     adjustment: str | None = None  # Why the rates were adjusted, if they were.
     context: dict[str, FeatureFinding] = field(default_factory=dict)
     has_intervals: bool = True  # False for totals that do not show how much orders vary.
+    lifts: Lifts | None = None  # Over the control, if there is one.
 
     @property
     def winner(self) -> str | None:
@@ -59,6 +61,12 @@ class Judged:
         if self.context:
             keys["context"] = {name: asdict(feature) for name, feature in self.context.items()}
         ads = {name: self._ad_as_json(ad) for name, ad in self.ads.items()}
+        if self.lifts:
+            keys["control"] = self.lifts.control
+            for name, own in ads.items():
+                lift = self.lifts.by_ad.get(name)
+                own["lift_over_control"] = lift.estimate if lift else None
+                own["lift_over_control_interval"] = [lift.low, lift.high] if lift else None
         return keys | {"ads": ads, "winner": self.winner, "verdict": self.verdict, "adjustment": self.adjustment}
 
     def _ad_as_json(self, ad: AdFigures) -> dict[str, Any]:

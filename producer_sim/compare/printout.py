@@ -2,6 +2,7 @@
 
 from consumer.cli.terminal import print_table, say
 from producer_sim.compare.comparison import Comparison
+from producer_sim.compare.logs.control import print_lifts
 from producer_sim.compare.segments import segment_tables, segments_in_words
 from producer_sim.compare.summary import ads_table, method, next_step, policies_table, roles
 
@@ -15,6 +16,7 @@ def print_comparison(comparison: Comparison, source: str) -> None:
         print_table(*ads_table(test))
         for paragraph in filter(None, (test.verdict, test.adjustment, segments_in_words(test))):
             say(f"\n{paragraph}")
+        print_lifts(test)
         for table in segment_tables(test):
             say("")
             print_table(*table)

@@ -7,10 +7,12 @@ from consumer.config.files import suggest
 from producer_sim.compare.comparison import Comparison, Judged, Simulation
 from producer_sim.compare.judging.findings import from_counts, from_rates
 from producer_sim.compare.judging.runs import Plan, replayed, simulated
+from producer_sim.compare.logs.control import with_lifts
+from producer_sim.compare.logs.earned import with_the_log
 from producer_sim.compare.reading.dataset import Dataset
 
 
-def compare(dataset: Dataset, plan: Plan, only: str | None = None) -> Comparison:
+def compare(dataset: Dataset, plan: Plan, only: str | None = None, control: str | None = None) -> Comparison:
     """`only` picks one of several tests."""
     if only is not None and only not in dataset.tests:
         names = [name for name in dataset.tests if name]
@@ -19,8 +21,10 @@ def compare(dataset: Dataset, plan: Plan, only: str | None = None) -> Comparison
     tests = {name: from_counts(counts, groups) for name, counts in dataset.tests.items() if only in (None, name)}
     if dataset.matrix and not tests:
         tests = {"": from_rates(dataset.matrix)}
+    tests = with_lifts(tests, dataset, control)
     read_as = f"{dataset.kind}: {_size(dataset, tests.values())}"
-    return Comparison(read_as, dataset.columns, dataset.notes, tests, _simulation(dataset, tests.values(), plan))
+    simulation = with_the_log(_simulation(dataset, tests.values(), plan), dataset, tests)
+    return Comparison(read_as, dataset.columns, dataset.notes, tests, simulation)
 
 
 def _size(dataset: Dataset, tests: Collection[Judged]) -> str:

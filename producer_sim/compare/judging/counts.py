@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from policies.answers.answer import with_few_visitors, with_segments
 from policies.answers.contest import find_for_file
@@ -19,6 +20,8 @@ from policies.inference.rates import intervals, less_losses
 from policies.inference.visitors import least_dispersion, visitors_are_known
 from producer_sim.compare.judging.revenue import FileRevenue
 from producer_sim.compare.judging.segments import FileSegments
+from producer_sim.compare.logs.split import NO_FAULT, SplitCheck
+from producer_sim.compare.logs.weights import Weighed
 
 FAINT_PRIOR = 1e-3  # In clicks. It only keeps the fit finite.
 QUALITY_PRIOR = 1  # In clicks.
@@ -42,9 +45,21 @@ class FileCounts:
     by_visitor: Counts | None = None
     segments: FileSegments | None = None
     revenue: FileRevenue | None = None  # If given, the finding and the rates are about it.
+    weighed: Weighed | None = None  # If the file gives probabilities.
+    split: SplitCheck = NO_FAULT
+    rows: pd.DataFrame | None = None  # Kept only for an export.
 
     @cached_property
     def timeline(self) -> Timeline:
+        """What the ads are compared on."""
+        if not (weighed := self.weighed):
+            return self.as_shown
+        tries = weighed.tries * self._room
+        inflation = weighed.inflation * Observations.of(self.as_shown).dispersion
+        return Timeline(tries, np.minimum(weighed.wins, tries), inflation=inflation)
+
+    @cached_property
+    def as_shown(self) -> Timeline:
         if revenue := self.revenue:
             tries = self.impressions.astype(float) * self._room
             least = least_dispersion(self.impressions.sum(axis=0).astype(float), self.by_visitor)
@@ -55,11 +70,14 @@ class FileCounts:
     @cached_property
     def overall(self) -> Finding:
         """For the audience as a whole, even if its segments disagree."""
-        finding = find_for_file(self.ads, self.timeline, self.periods)
+        finding = replace(find_for_file(self.ads, self.timeline, self.periods), wrong_splits=list(self.split.wrong))
+        if finding.wrong_split_now:
+            reward = "revenue" if self.revenue else finding.reward
+            return Finding(wrong_splits=finding.wrong_splits, more_to_come=False, reward=reward)
         finding = with_few_visitors(finding, self.ads, self.impressions.sum(axis=0).astype(float), self.by_visitor)
-        if not self.revenue:
-            return finding
         known = finding.leader is not None and visitors_are_known(self.impressions.astype(float), self.by_visitor)
+        if not self.revenue:
+            return replace(finding, visitors_known=known)
         if finding.leader is not None and not self.revenue.measured[self.ads.index(finding.leader)]:
             shown = self.impressions.sum(axis=0) > 0
             first, second, *_ = [self.ads[at] for at in np.argsort(-self._earned, kind="stable").tolist() if shown[at]]
@@ -133,7 +151,7 @@ class FileCounts:
         return Rates(*(self.revenue.unit * self._room * each for each in rates)) if self.revenue else rates
 
     def _pooled(self) -> Rates:
-        shown, dispersion = self.timeline.impressions.sum(axis=0), Observations.of(self.timeline).dispersion
+        shown, dispersion = self.as_shown.impressions.sum(axis=0), Observations.of(self.as_shown).dispersion
         clicks = np.minimum((self.revenue.wins if self.revenue else self.clicks).sum(axis=0), shown)
         rates = np.array([clicks / np.maximum(shown, 1), *intervals(shown / dispersion, clicks / dispersion)])
         if self.revenue:
@@ -145,11 +163,12 @@ class FileCounts:
         """An interval is that of a plain sample as precise as the adjusted rate is, by the delta method."""
         observed, totals = Observations.of(self.timeline), self.timeline.impressions.sum(axis=0)
         shown, clicks = observed.impressions, observed.clicks.sum(axis=1)
-        if not clicks.any() or np.count_nonzero(shown.any(axis=1)) < 2:
+        if not clicks.any() or (np.count_nonzero(shown.any(axis=1)) < 2 and not self.weighed):
             return None
         fitted = fit(observed, FAINT_PRIOR)
-        weights = shown.sum(axis=1) * clicks / np.maximum(shown @ fitted.quality, 1e-300)
-        rate = np.minimum(fitted.quality * weights.sum() / shown.sum(), 1) * (observed.clicks.sum(axis=0) > 0)
+        traffic = self.weighed.traffic if self.weighed else shown.sum(axis=1)
+        weights = traffic * clicks / np.maximum(shown @ fitted.quality, 1e-300)
+        rate = np.minimum(fitted.quality * weights.sum() / traffic.sum(), 1) * (observed.clicks.sum(axis=0) > 0)
         pooled = self._pooled().rate
         if np.allclose(rate, pooled, rtol=NOTICEABLE, atol=0) and rate.argmax() == pooled.argmax():
             return None

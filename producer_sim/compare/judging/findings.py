@@ -16,6 +16,10 @@ NO_SPREAD = (
     f"vary, and one large order could be the whole gap. Give each ad at least {LEAST_ROWS} rows of like size with "
     "sales, such as one for each day, or use a row for each visitor."
 )
+WEIGHED = (
+    "The ads were not shown at the same times or to the same people, and the pooled rates carry that difference. The "
+    "adjusted rates use the logged probabilities to give every ad the same audience, as the verdict does."
+)
 NO_REVENUE = "No winner can be named: no ad has any revenue, once refunds are taken off."
 
 
@@ -34,6 +38,8 @@ def from_counts(counts: FileCounts, groups: list[str]) -> Judged:
             revenue=as_decimal(counts.revenue.micros[at]) if counts.revenue else None,
         )
     adjustment = _adjustment(counts.ads, pooled.rate.argmax(), adjusted.rate.argmax(), groups) if adjusted else None
+    if adjustment and counts.weighed:
+        adjustment = WEIGHED
     return Judged(ads, _verdict(counts, ads), counts.finding, adjustment, counts.context, not counts.lacks_spread)
 
 

@@ -38,6 +38,7 @@ class FileSegments:
     impressions: Floats
     clicks: Floats
     sales: RowSales | None = None  # If given, they are judged in place of the clicks.
+    weighed: Floats | None = None  # The impressions and then the wins, weighed by their probabilities.
 
     @cached_property
     def names(self) -> Names:
@@ -61,13 +62,14 @@ class FileSegments:
         its group's own base rate. Then no mix of times, pooled values and other columns can pass for an effect.
         `quality` is each ad's relative rate, and `counted` the share of its group's clicks that counts, by cell.
         """
-        clicks, groups = self._wins * counted, self.groups
-        if (clicks / np.maximum(np.bincount(groups, self.impressions), 1)[groups]).sum() > THIN * clicks.sum():
+        shown, clicks = (self.impressions, self._wins * counted) if self.weighed is None else self.weighed
+        groups = self.groups
+        if (clicks / np.maximum(np.bincount(groups, shown), 1)[groups]).sum() > THIN * clicks.sum():
             # A thin group's base rate would explain its clicks away.
             groups = np.unique(self.audiences * MOST_EPOCHS + self._epochs, return_inverse=True)[1]
-        base = np.bincount(groups, clicks) / np.maximum(np.bincount(groups, self.impressions * quality[self.ads]), 1e-9)
-        tries, spread = self.impressions * base[groups], self._dispersion()
-        return self._timeline(tries * self.impressions.sum() / tries.sum() / spread, clicks / spread, self._epochs)
+        base = np.bincount(groups, clicks) / np.maximum(np.bincount(groups, shown * quality[self.ads]), 1e-9)
+        tries, spread = shown * base[groups], self._dispersion()
+        return self._timeline(tries * shown.sum() / tries.sum() / spread, clicks / spread, self._epochs)
 
     @property
     def _wins(self) -> Floats:

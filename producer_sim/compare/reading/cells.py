@@ -53,6 +53,10 @@ def segments_of(
         return Column(names[at], ["" if is_blank(value) else value for value in rows[at].cat.categories[used]], by_cell)
 
     shown, clicks = (np.bincount(cells, rows[name]).astype(np.float64) for name in ("shown", "clicks"))
+    weighed = None
+    if "weight" in rows:
+        amounts = rows["shown"], sales.wins if sales else rows["clicks"]
+        weighed = np.array([np.bincount(cells, rows["weight"] * each) for each in amounts])
     periods, audiences = (own[groups[sample]] for own in places)
     return FileSegments(
         columns=list(map(column, codes)),
@@ -64,4 +68,5 @@ def segments_of(
         impressions=shown,
         clicks=clicks,
         sales=sales and RowSales(*(np.bincount(cells, each).astype(np.float64) for each in sales)),
+        weighed=weighed,
     )

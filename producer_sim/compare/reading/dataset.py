@@ -1,6 +1,6 @@
 """What `compare` was given. The roles of the columns decide the kind of file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from adbandit._errors import AdbanditError
 from policies.counts.tags import SLOTS
 from producer_sim.compare.judging.counts import FileCounts
+from producer_sim.compare.logs.leave_out import matrix_without
+from producer_sim.compare.logs.log import NOTHING_ASKED, Asked
 from producer_sim.compare.reading.groups import tests_in
 from producer_sim.compare.reading.matrix import NAMES_AN_AD, Matrix, may_be_a_log, read_matrix
 from producer_sim.compare.reading.roles import FLAGS, NONE, Given, Roles
@@ -30,6 +32,7 @@ ROLES_AS_SHOWN = (
     "context",
     "test",
     "visitor",
+    "probability",
 )
 
 
@@ -40,25 +43,33 @@ class Dataset:
     notes: list[str]
     tests: dict[str, FileCounts]  # By name. A matrix of rates has none.
     matrix: Matrix | None = None
+    currencies: set[str] = field(default_factory=set)  # That its values name.
 
 
-def read_dataset(path: Path, given: Given | None = None, sheet: str | None = None, is_matrix: bool = False) -> Dataset:
+def read_dataset(
+    path: Path,
+    given: Given | None = None,
+    sheet: str | None = None,
+    is_matrix: bool = False,
+    asked: Asked = NOTHING_ASKED,
+) -> Dataset:
     given = given or {}
     table = read_table(path, sheet, [name for names in given.values() for name in names], bool(given.get("value")))
     roles = Roles(table, given, is_matrix)
     if is_matrix and roles["value"]:
         raise table.refusal(f"a matrix has no value column. Leave out --matrix or {FLAGS['value']}.")
     if roles["clicks"] or roles["value"]:
-        tests = _tests_of_rows(table, roles)
-        return Dataset("totals" if roles["impressions"] else "a log", _by_role(table, roles), table.notes, tests)
-    matrix = _matrix(table, roles, is_matrix)
+        tests = _tests_of_rows(table, roles, asked)
+        kind = "totals" if roles["impressions"] else "a log"
+        return Dataset(kind, _by_role(table, roles), table.notes, tests, currencies=table.currencies)
+    matrix = matrix_without(_matrix(table, roles, is_matrix), asked.leave_out)
     roles.pop("time")
     kind, tests = ("a 0/1 matrix", {"": _counts(matrix)}) if matrix.is_binary else ("a matrix of rates", {})
     return Dataset(kind, _by_role(table, roles), table.notes, tests, matrix)
 
 
-def _tests_of_rows(table: Table, roles: Roles) -> dict[str, FileCounts]:
-    tests = tests_in(table, roles, read_rows(table, roles))
+def _tests_of_rows(table: Table, roles: Roles, asked: Asked) -> dict[str, FileCounts]:
+    tests = tests_in(table, roles, read_rows(table, roles), asked)
     ads = {ad for test in tests.values() for ad in test.ads}
     if len(ads) < 2:
         raise table.refusal(f"there is only one ad, {ads.pop()!r}. Name another column with --ad-column.")

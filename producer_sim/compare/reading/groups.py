@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from policies.counts.evidence import Counts
 from policies.counts.tags import SLOTS
 from producer_sim.compare.judging.counts import FileCounts
 from producer_sim.compare.judging.revenue import FileRevenue, Takings
+from producer_sim.compare.logs.log import Asked, Log
+from producer_sim.compare.logs.weights import Weighed, long_enough
 from producer_sim.compare.reading.cells import segments_of
 from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
 from producer_sim.compare.reading.rows import named_as_segments
@@ -28,11 +31,13 @@ ADDED_UP = "Nothing tells some of an ad's rows apart, so they were added up as i
 A_RESULT = "The ads differ in {!r}, which looks like their result. To compare within it, name it with --segment-column."
 
 
-def tests_in(table: Table, roles: Roles, rows: pd.DataFrame) -> dict[str, FileCounts]:
+def tests_in(table: Table, roles: Roles, rows: pd.DataFrame, asked: Asked) -> dict[str, FileCounts]:
     """A file of one test gives one entry. The roles `campaign` and `maybe` are settled on the way."""
     if not rows["shown"].any():
         raise table.refusal("there are no impressions.")
     rows["ad"] = _ad_names(rows, roles)
+    log = Log(table, rows, asked)
+    rows = log.rows
     ads = rows["ad"].cat.categories
     if len(twins := ads[ads.map(folded).duplicated()]):
         table.notes.append(f"{twins[0]!r} differs from another name only in how it is typed, and counts as its own ad.")
@@ -51,7 +56,9 @@ def tests_in(table: Table, roles: Roles, rows: pd.DataFrame) -> dict[str, FileCo
     def counted(by: list[int], segments: list[int]) -> dict[str, FileCounts]:
         tests: dict[str, FileCounts] = {}
         for key, own in rows.groupby(by, observed=True) if by else [((), rows)]:
-            tests[tidy(" / ".join(map(str, key))) or "(no name)"] = _count(table, roles, own, segments, ordered)
+            weighed, split = log.checked(own, by)
+            counts = replace(_count(table, roles, weighed, segments, ordered), split=split, rows=log.to_export(own))
+            tests[tidy(" / ".join(map(str, key))) or "(no name)"] = counts
         return tests
 
     if campaigns and not roles["test"] and _share_their_ads(rows, campaigns):
@@ -236,6 +243,8 @@ def _count(table: Table, roles: Roles, rows: pd.DataFrame, segments: list[int], 
     if ordered and (is_a_log(roles, rows) or np.count_nonzero(traffic) > MAX_PERIODS):
         periods = (traffic.cumsum() - traffic) // max(traffic.sum() / MAX_PERIODS, LEAST_PER_AD * len(names))
     strata = _codes(rows, segments)
+    if "weight" in rows:
+        periods = long_enough(periods, rows, columns, strata)
     strata += (periods.astype(np.int64) * (size := int(strata.max()) + 1))[time]
     strata, keys = pd.factorize(strata, sort=True)
     if len(keys) * len(names) > MAX_CELLS:
@@ -257,8 +266,11 @@ def _count(table: Table, roles: Roles, rows: pd.DataFrame, segments: list[int], 
         if roles["value"]
         else (None, None)
     )
+    weighed = None
+    if "weight" in rows:
+        weighed, rows["weight"] = Weighed.of(rows, columns, strata, sales)
     cells = segments_of(table, roles, rows, segments, columns, strata, np.divmod(keys, size), sales)
-    return FileCounts(names, shown, clicks, keys // size if ordered else None, by_visitor, cells, revenue)
+    return FileCounts(names, shown, clicks, keys // size if ordered else None, by_visitor, cells, revenue, weighed)
 
 
 def _takings(roles: Roles, rows: pd.DataFrame, ads: Counts, groups: Counts) -> Takings:

@@ -25,6 +25,7 @@ FLAGS = {
     for role in ("ad", "impressions", "time", "visitor", "segment", "test", "value", "conversions")
 }
 FLAGS["clicks"] = "--click-column"
+FLAGS["probability"] = "--probability-column"
 NONE = "none"  # As a flag's value: no column has this role.
 
 Given = Mapping[str, Sequence[str]]  # The columns that the user named, by role.

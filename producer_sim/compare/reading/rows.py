@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.tags import SLOTS
+from producer_sim.compare.logs.probabilities import read_probabilities
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.takings import Till, date_by_views
@@ -69,7 +70,8 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
         till.put_into(rows)
     if people:
         same = [*roles["ad"], *roles["test"]]
-        date_by_views(rows, np.concatenate(people), same, ["time", *(at for at in keys if at not in same)])
+        moved = [*rows.columns.intersection(["time", "probability"]), *(at for at in keys if at not in same)]
+        date_by_views(rows, np.concatenate(people), same, moved)
     may_say_total: list[int | str] = ["time"] if rows["time"].dtype == "category" else []
     rows = _without_sums(table, rows, roles["ad"], [*may_say_total, *sorted(keys, reverse=True)])
     if not roles["impressions"]:
@@ -104,6 +106,7 @@ class _Gathered:
         self._time_is_a_number = (
             table.is_long and len(self._times) == 1 and table.sample[self._times[0]][:99].str.fullmatch(r"[\d.]+").all()
         )
+        self._table, self._probabilities = table, roles["probability"]
         self._pieces = defaultdict[int | str, list[NDArray[Any]]](list)
         self._codes = defaultdict[int | str, dict[str, int]](dict)
 
@@ -118,6 +121,8 @@ class _Gathered:
             first, *second = (piece[at] for at in self._times)
             time = first + " " + second[0] if second else first
             self._add_text("time", _to_the_minute(time) if self._is_long else time)
+        for at in self._probabilities:
+            self._pieces["probability"].append(read_probabilities(self._table, piece, at, shown))
         numbers = {"shown": shown, "clicks": clicks, "visitor": visitor_groups(visitors), "line": piece.index}
         for name, column in numbers.items():
             self._add_numbers(name, column)

@@ -42,6 +42,7 @@ class Table:
     pieces: Iterator[pd.DataFrame] = field(default_factory=lambda: iter(()))
     notes: list[str] = field(default_factory=list)
     has_values: bool = False  # Most values are blank, so a row of data may be as short as a remark.
+    currencies: set[str] = field(default_factory=set)  # That its values name.
     _noted: dict[str, tuple[int, list[int], int]] = field(default_factory=dict)  # Its note, first lines and count.
 
     @property

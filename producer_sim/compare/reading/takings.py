@@ -54,6 +54,7 @@ class Till:
         for currencies in (self._values.currencies, self._currencies):
             if len(currencies) > 1:
                 raise self._table.refusal(f"the values are in {some_of(sorted(currencies))}. Convert them to one.")
+        self._table.currencies = self._values.currencies | self._currencies
         micros = self._values.micros()
         rows["micros"] = np.where(np.concatenate(self._refunds), -np.abs(micros), micros)
         if self._fractions:

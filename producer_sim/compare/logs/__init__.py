@@ -1,0 +1,1 @@
+"""From an old log to a running campaign: its probabilities, its control, and its export."""

@@ -1,0 +1,169 @@
+"""`--export`: a campaign for each test, with its counts, in the form that `adbandit import` reads."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+
+from adbandit._errors import AdbanditError
+from consumer.admin.backup.export import Export
+from consumer.cli.terminal import note
+from consumer.clock import Clock
+from consumer.config.campaigns_file import MAX_NAME_LENGTH, CampaignSpec, Name
+from consumer.config.files import STDIN, explained, some_of, write_text
+from consumer.journal.exported_campaign import ExportedCampaign
+from policies.counts.evidence import TICK_MS, Floats
+from policies.counts.orders import MICROS
+from policies.counts.zone import DAY_MS
+from producer_sim.compare.judging.counts import FileCounts
+from producer_sim.compare.logs.dates import UNDATED
+from producer_sim.compare.logs.history import history_of, set_variances, without_recent_log
+from producer_sim.compare.logs.mix import adjusted_rows, hours_mislead
+from producer_sim.compare.reading.dataset import Dataset
+
+MOST_ORDERS = 100_000_000
+UNEVEN_ORDERS = 10  # An order's mean square over its squared mean, where the file hides it: a log-normal sigma of 1.5.
+VIEW_WINDOW_SECONDS = 86_400
+NO_COUNTS = "--export needs counts, and a matrix of rates has none."
+WRONG_SPLIT = "its split is wrong, so its counts would mislead a campaign. Mend the log, or cut it before the fault."
+LEAD_MOVED = "its lead changed hands, which a campaign can only follow by date. Give the file a column of dates."
+ADJUSTED = (
+    "{}: the ads had different audiences, which a campaign could not allow for. It starts from smaller, undated counts "
+    "that have the adjusted rates."
+)
+MOVED_BACK = "{}: the file has times in the future, so all of them were moved back by {:,} days."
+
+
+class Exported(NamedTuple):
+    file: Export
+    notes: list[str]
+
+
+def check_target(path: Path, inputs: Sequence[Path], report: Path | None) -> None:
+    """Before any work is done."""
+    if path == STDIN or path.is_dir() or not path.parent.is_dir():
+        raise AdbanditError("--export needs the name of a file, in a folder that exists.")
+    if any(path.exists() and each.exists() and path.samefile(each) for each in inputs):
+        raise AdbanditError(f"--export would overwrite {path}, which is being read. Give another name.")
+    if report and report.resolve() == path.resolve():
+        raise AdbanditError("--export and --report need different files.")
+
+
+def write_export(path: Path, dataset: Dataset, only: str | None, control: str | None) -> None:
+    file, notes = export_of(dataset, path.stem, only, control, Clock().now_ms())
+    write_text(path, file.model_dump_json())
+    names = some_of(list(map(repr, file.campaigns)), 5)
+    note(f"\nExported {names}. To go on from these counts, run: adbandit import {shlex.quote(str(path))}")
+    for line in notes:
+        note(line)
+
+
+def export_of(dataset: Dataset, default_name: str, only: str | None, control: str | None, now_ms: int) -> Exported:
+    """`only` picks one of several tests. A file that names no test gets the default name."""
+    tests = {name: counts for name, counts in dataset.tests.items() if only in (None, name)}
+    if not tests:
+        raise AdbanditError(NO_COUNTS)
+    campaigns, notes = {}, list[str]()
+    for test, counts in tests.items():
+        name = test if dataset.columns.get("test") else default_name
+        for each in (name, *counts.ads):
+            _require_name(each)
+        with explained(f"{name!r} cannot be exported"):
+            definition = _definition(dataset, counts, control)
+            campaigns[name] = _campaign(name, definition, counts, now_ms, notes)
+    return Exported(Export(campaigns=campaigns), notes)
+
+
+def _require_name(name: str) -> None:
+    try:
+        TypeAdapter(Name).validate_python(name)
+    except ValidationError:
+        rule = f"The name of a campaign or an ad needs 1 to {MAX_NAME_LENGTH} characters, and no control characters."
+        raise AdbanditError(f"{name[:60]!r} ({len(name):,} characters) cannot be exported. {rule}") from None
+
+
+def _definition(dataset: Dataset, counts: FileCounts, control: str | None) -> CampaignSpec:
+    settings: dict[str, object] = {"ads": counts.ads}
+    if control in counts.ads:
+        settings["control"] = control
+    if counts.revenue:
+        settings |= {"reward": "revenue", "currency": _currency(dataset)}
+        if not counts.clicks.any():
+            settings["view_window_seconds"] = VIEW_WINDOW_SECONDS
+    return CampaignSpec.model_validate(settings)
+
+
+def _currency(dataset: Dataset) -> str | None:
+    """From the cells, or from a header such as `Revenue (USD)`. A sign such as $ stands for several."""
+    in_header = re.findall(r"[(\[]([A-Z]{3})[)\]]", dataset.columns["value"][0])
+    return next((code for code in (*dataset.currencies, *in_header) if re.fullmatch("[A-Z]{3}", code)), None)
+
+
+def _campaign(
+    name: str, definition: CampaignSpec, counts: FileCounts, now_ms: int, notes: list[str]
+) -> ExportedCampaign:
+    finding, rows = counts.overall, _rows(counts)
+    if finding.wrong_split_now:
+        raise AdbanditError(f"{name!r} cannot be exported: {WRONG_SPLIT}")
+    if "orders" in rows and rows["orders"].sum() > MOST_ORDERS:
+        raise AdbanditError(f"{name!r} cannot be exported: it is over the limit of {MOST_ORDERS:,} orders.")
+    void = list(counts.split.void)
+    is_adjusted = hours_mislead(counts, rows)
+    if is_adjusted:
+        rows, void = adjusted_rows(counts, rows), []
+        notes.append(ADJUSTED.format(name))
+    if (finding.also_leads or finding.favoured_now) and (rows["ms"] == UNDATED).all():
+        raise AdbanditError(f"{name!r} cannot be exported: {LEAD_MOVED}")
+    # Counts from the future would stay the newest, and the campaign would take its own for old ones.
+    if (days := -((now_ms - int(rows["ms"].max())) // DAY_MS)) > 0:
+        rows["ms"] -= days * DAY_MS * (rows["ms"] != UNDATED)
+        void = [(start_ms - days * DAY_MS, end_ms - days * DAY_MS) for start_ms, end_ms in void]
+        notes.append(MOVED_BACK.format(name, days))
+
+    history = history_of(rows, len(counts.ads), void, has_clicks=bool(counts.clicks.any()))
+    if counts.revenue and (is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None)):
+        set_variances(history, _variances(counts, rows))
+    exported = ExportedCampaign.of(definition, counts.ads, without_recent_log(history))
+    return exported.model_copy(update={"excluded": void})
+
+
+def _rows(counts: FileCounts) -> pd.DataFrame:
+    """With each ad's `place`, and whole orders. An ad that was never shown can have no clicks or orders."""
+    if counts.rows is None:
+        return _rows_of_a_matrix(counts)
+    rows = counts.rows.assign(place=pd.Categorical(counts.rows["ad"], counts.ads).codes.astype(np.int64))
+    rows = rows[counts.impressions.any(axis=0)[rows["place"]]]
+    rows = rows.astype({"shown": np.int64, "clicks": np.int64})
+    rows["ms"] = rows["ms"] // TICK_MS * TICK_MS if "ms" in rows else UNDATED
+    if "orders" in rows:  # Rounding the running sum keeps each ad's total.
+        running = rows["orders"].astype(float).groupby(rows["place"]).cumsum().round()
+        rows["orders"] = (running - running.groupby(rows["place"]).shift(fill_value=0)).astype(np.int64)
+    elif "micros" in rows:
+        rows["orders"] = 0
+    if rows.empty:
+        return _rows_of_a_matrix(counts)
+    return rows
+
+
+def _rows_of_a_matrix(counts: FileCounts) -> pd.DataFrame:
+    by_visitor = counts.by_visitor
+    if by_visitor is None:
+        by_visitor = np.array([counts.impressions.sum(axis=0), counts.clicks.sum(axis=0)])[:, :, None]
+    places, visitors = np.indices(by_visitor.shape[1:]).reshape(2, -1)
+    shown, clicks = by_visitor.reshape(2, -1)
+    return pd.DataFrame({"place": places, "visitor": visitors, "ms": UNDATED, "shown": shown, "clicks": clicks})
+
+
+def _variances(counts: FileCounts, rows: pd.DataFrame) -> Floats:
+    """Of each ad's revenue."""
+    assert counts.revenue
+    revenue, orders = (np.bincount(rows["place"], rows[name], len(counts.ads)) for name in ("micros", "orders"))
+    revenue = np.abs(revenue) / MICROS
+    measured = revenue * counts.revenue.unit * counts.revenue.inflation
+    assumed = revenue**2 * np.minimum(UNEVEN_ORDERS / np.maximum(orders, 1), 1)
+    return np.where(counts.revenue.measured, measured, np.maximum(measured, assumed))
