@@ -28,7 +28,7 @@ from producer_sim.compare.judging.runs import Plan
 from producer_sim.compare.logs.export import check_target, write_export
 from producer_sim.compare.logs.log import Asked
 from producer_sim.compare.printout import print_comparison
-from producer_sim.compare.reading.dataset import read_dataset
+from producer_sim.compare.reading.dataset import Dataset, read_dataset
 from producer_sim.compare.reading.matrix import read_rounds, synthetic
 from producer_sim.compare.report import page
 from producer_sim.compare.result import compare
@@ -263,7 +263,8 @@ def compare_(
     single["probability"] = probability_column
     given = {role: [name] for role, name in single.items() if name is not None}
     given |= {"segment": segment_column or [], "test": test_column or []}
-    dataset = read_dataset(file, given, sheet, matrix, Asked(leave_out or (), for_export=export is not None))
+    asked = Asked(leave_out or (), for_export=export is not None)
+    dataset = read_dataset(file, given, sheet, matrix, asked)
     result = compare(dataset, Plan(names, runs, seed, batch, click_delay), test, control)
     if as_json:
         print_json(result.as_json())
@@ -273,7 +274,11 @@ def compare_(
         write_text(report, page(result, file.name))
         note(f"\nThe report is in {report}")
     if export:
-        write_export(export, dataset, test, control)
+
+        def with_value(name: str) -> Dataset:
+            return read_dataset(file, given | {"value": [name]}, sheet, matrix, asked)
+
+        write_export(export, dataset, test, control, None if value_column else with_value)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,13 +10,14 @@ import tomllib
 from pathlib import Path
 from textwrap import dedent
 
+import pandas as pd
 import pytest
 
 from consumer.config.campaigns_file import CampaignsFile
 from tests.support.campaigns_api import ADMIN_TOKEN, UiProcess
 from tests.support.data import ROOT
 from tests.support.needs import unavailable, without_credentials
-from tests.support.rigs import clean_environment, wait_for
+from tests.support.rigs import clean_environment, click, impression, run_command, wait_for
 from tests.support.serving import TOKEN, ServeProcess
 
 GUIDES = ROOT / "docs/guides"
@@ -73,6 +75,40 @@ def test_newsletter(app):
     ads = settled(app)["ads"]
     assert sum(row["impressions"] for row in ads.values()) == 2000
     assert ads[best]["after_end"]["impressions"] == 18_000
+
+
+def test_old_logs(app, tmp_path):
+    app.start().wait_until_ready()
+    page = (GUIDES / "old-logs.md").read_text(encoding="utf-8")
+    printed = []
+    for step in re.findall(r"```sh\n(.*?)```", page, re.DOTALL):
+        program, *arguments = shlex.split(step.replace("\\\n", ""))
+        arguments = [ROOT / each if each.startswith("docs/") else each for each in arguments]
+        quick = ["--runs", "1", "--policies", "thompson"] if "compare" in arguments else []
+        done = run_command(program, *arguments, *quick, env=app.env | {"PYTHONPATH": str(ROOT)}, cwd=tmp_path)
+        printed.append(" ".join(done.stdout.split()))
+    compared, _, status = printed
+    for text in (compared, status):
+        assert "Weekend is the winner" in text
+        assert "Weekend's click rate is about" in text
+    assert "the log itself" in compared
+
+    totals = pd.read_csv(GUIDES / "old-logs.csv").groupby("ad")[["impressions", "clicks"]].sum().drop("House ad")
+    assert (totals["clicks"] / totals["impressions"]).idxmax() == "Sale"
+    logged = {ad: (shown, clicks) for ad, shown, clicks in totals.itertuples()}
+    assert app.counts("hero") == logged
+
+    def weight(ad):
+        return app.status()["campaigns"]["hero"]["ads"][ad]["weight"] or 0
+
+    wait_for(lambda: weight("Weekend") > 0.9)
+    ads = ["Current", "Sale", "Weekend"]
+    impressions = [impression(f"{ad}-{number}", ad, "hero") for number in range(2000) for ad in ads]
+    clicks = [click(f"Current-{number}", "hero") for number in range(0, 2000, 4)]
+    clicks += [click(f"{ad}-{number}", "hero") for number in range(0, 2000, 40) for ad in ads[1:]]
+    app.send(impressions, clicks)
+    assert settled(app)["ads"]["Current"]["clicks"] == logged["Current"][1] + 500
+    wait_for(lambda: weight("Current") > 0.5)
 
 
 @pytest.mark.parametrize("page", ["guides/banner.md", "guides/newsletter.md", "ending.md"])

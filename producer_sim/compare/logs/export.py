@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from producer_sim.compare.logs.dates import UNDATED
 from producer_sim.compare.logs.history import history_of, set_variances, without_recent_log
 from producer_sim.compare.logs.mix import adjusted_rows, hours_mislead
 from producer_sim.compare.reading.dataset import Dataset
+from producer_sim.compare.reading.values import sales_meaning_of
 
 MOST_ORDERS = 100_000_000
 UNEVEN_ORDERS = 10  # An order's mean square over its squared mean, where the file hides it: a log-normal sigma of 1.5.
@@ -36,6 +37,8 @@ ADJUSTED = (
     "{}: the ads had different audiences, which a campaign could not allow for. It starts from smaller, undated counts "
     "that have the adjusted rates."
 )
+FOR_CLICKS = "The counts include the revenue in {0!r}. To optimise that in place of clicks, add --value-column {0!r}."
+NO_SALES = "The counts leave out {!r}, which could not be read as revenue: {}"
 MOVED_BACK = "{}: the file has times in the future, so all of them were moved back by {:,} days."
 
 
@@ -54,17 +57,45 @@ def check_target(path: Path, inputs: Sequence[Path], report: Path | None) -> Non
         raise AdbanditError("--export and --report need different files.")
 
 
-def write_export(path: Path, dataset: Dataset, only: str | None, control: str | None) -> None:
-    file, notes = export_of(dataset, path.stem, only, control, Clock().now_ms())
+def write_export(
+    path: Path, dataset: Dataset, only: str | None, control: str | None, with_value: Callable[[str], Dataset] | None
+) -> None:
+    """`with_value` reads the file anew, with that value column. It is None if a flag has settled that column."""
+    sales, notes_on_sales = _with_sales(dataset, with_value)
+    file, notes = export_of(dataset, sales, path.stem, only, control, Clock().now_ms())
     write_text(path, file.model_dump_json())
     names = some_of(list(map(repr, file.campaigns)), 5)
     note(f"\nExported {names}. To go on from these counts, run: adbandit import {shlex.quote(str(path))}")
-    for line in notes:
+    for line in (*notes, *notes_on_sales):
         note(line)
 
 
-def export_of(dataset: Dataset, default_name: str, only: str | None, control: str | None, now_ms: int) -> Exported:
-    """`only` picks one of several tests. A file that names no test gets the default name."""
+def _with_sales(dataset: Dataset, with_value: Callable[[str], Dataset] | None) -> tuple[Dataset, list[str]]:
+    """A file that is judged by its clicks may hold revenue too."""
+    unused = dataset.columns.get("not used", [])
+    column = next((name for name in unused if sales_meaning_of(name) == "value"), None)
+    if column is None or with_value is None or dataset.matrix:
+        return dataset, []
+    try:
+        sales = with_value(column)
+    except AdbanditError as error:
+        return dataset, [NO_SALES.format(column, error)]
+    if _totals(sales) != _totals(dataset):
+        return dataset, [NO_SALES.format(column, "with it, the file has other tests or counts.")]
+    return sales, [FOR_CLICKS.format(column)]
+
+
+def _totals(dataset: Dataset) -> dict[str, object]:
+    return {name: (test.ads, test.impressions.sum(), test.clicks.sum()) for name, test in dataset.tests.items()}
+
+
+def export_of(
+    dataset: Dataset, sales: Dataset, default_name: str, only: str | None, control: str | None, now_ms: int
+) -> Exported:
+    """`only` picks one of several tests. A file that names no test gets the default name.
+
+    `sales` is the same file with its revenue, if it has any. `dataset` has it too if that is what was judged.
+    """
     tests = {name: counts for name, counts in dataset.tests.items() if only in (None, name)}
     if not tests:
         raise AdbanditError(NO_COUNTS)
@@ -74,8 +105,8 @@ def export_of(dataset: Dataset, default_name: str, only: str | None, control: st
         for each in (name, *counts.ads):
             _require_name(each)
         with explained(f"{name!r} cannot be exported"):
-            definition = _definition(dataset, counts, control)
-            campaigns[name] = _campaign(name, definition, counts, now_ms, notes)
+            definition = _definition(counts, control, _currency(sales))
+            campaigns[name] = _campaign(name, definition, counts, sales.tests[test], now_ms, notes)
     return Exported(Export(campaigns=campaigns), notes)
 
 
@@ -87,12 +118,12 @@ def _require_name(name: str) -> None:
         raise AdbanditError(f"{name[:60]!r} ({len(name):,} characters) cannot be exported. {rule}") from None
 
 
-def _definition(dataset: Dataset, counts: FileCounts, control: str | None) -> CampaignSpec:
-    settings: dict[str, object] = {"ads": counts.ads}
+def _definition(counts: FileCounts, control: str | None, currency: str | None) -> CampaignSpec:
+    settings: dict[str, object] = {"ads": counts.ads, "currency": currency}
     if control in counts.ads:
         settings["control"] = control
     if counts.revenue:
-        settings |= {"reward": "revenue", "currency": _currency(dataset)}
+        settings["reward"] = "revenue"
         if not counts.clicks.any():
             settings["view_window_seconds"] = VIEW_WINDOW_SECONDS
     return CampaignSpec.model_validate(settings)
@@ -100,14 +131,14 @@ def _definition(dataset: Dataset, counts: FileCounts, control: str | None) -> Ca
 
 def _currency(dataset: Dataset) -> str | None:
     """From the cells, or from a header such as `Revenue (USD)`. A sign such as $ stands for several."""
-    in_header = re.findall(r"[(\[]([A-Z]{3})[)\]]", dataset.columns["value"][0])
+    in_header = re.findall(r"[(\[]([A-Z]{3})[)\]]", " ".join(dataset.columns.get("value", [])))
     return next((code for code in (*dataset.currencies, *in_header) if re.fullmatch("[A-Z]{3}", code)), None)
 
 
 def _campaign(
-    name: str, definition: CampaignSpec, counts: FileCounts, now_ms: int, notes: list[str]
+    name: str, definition: CampaignSpec, counts: FileCounts, with_sales: FileCounts, now_ms: int, notes: list[str]
 ) -> ExportedCampaign:
-    finding, rows = counts.overall, _rows(counts)
+    finding, rows = counts.overall, _rows(with_sales)
     if finding.wrong_split_now:
         raise AdbanditError(f"{name!r} cannot be exported: {WRONG_SPLIT}")
     if "orders" in rows and rows["orders"].sum() > MOST_ORDERS:
@@ -126,8 +157,8 @@ def _campaign(
         notes.append(MOVED_BACK.format(name, days))
 
     history = history_of(rows, len(counts.ads), void, has_clicks=bool(counts.clicks.any()))
-    if counts.revenue and (is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None)):
-        set_variances(history, _variances(counts, rows))
+    if with_sales.revenue and (is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None)):
+        set_variances(history, _variances(with_sales, rows))
     exported = ExportedCampaign.of(definition, counts.ads, without_recent_log(history))
     return exported.model_copy(update={"excluded": void})
 

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from policies.counts.evidence import TINY, Floats, Timeline
+from policies.counts.orders import MICROS
+from policies.counts.sifted import within
 from policies.counts.zone import HOUR_MS
 from policies.inference.fit import fit
 from policies.inference.observations import Observations
@@ -15,11 +17,12 @@ TOLERATED_GAP = 1.0  # In standard errors.
 
 def hours_mislead(counts: FileCounts, rows: pd.DataFrame) -> bool:
     """Whether comparing within hours gives some ad another standing than the file's verdict does."""
-    if counts.adjusted() is None and (rows["ms"] == rows["ms"].iloc[0]).all():
+    if counts.adjusted() is None:
         return False
+    rows = rows[~within(counts.split.void, rows["ms"].to_numpy())]
     ads, hours = len(counts.ads), pd.factorize(rows["ms"] // HOUR_MS, sort=True)[0]
     hours //= -(-(int(hours.max()) + 1) * ads // MOST_CELLS)
-    wins = rows["micros"].clip(lower=0) / 1e6 / counts.revenue.unit if counts.revenue else rows["clicks"]
+    wins = rows["micros"].clip(lower=0) / MICROS / counts.revenue.unit if counts.revenue else rows["clicks"]
     cells, size = hours * ads + rows["place"].to_numpy(), (int(hours.max()) + 1) * ads
     shown, won = (np.bincount(cells, each, size).reshape(-1, ads).astype(float) for each in (rows["shown"], wins))
     if not won.any() or not counts.timeline.clicks.any():
