@@ -21,8 +21,8 @@ def dates_ms(times: "pd.Series[Any]") -> Counts | None:
         is_given = ~texts.map(is_blank).to_numpy(bool)
         given = moments(texts[is_given]) if is_given.any() and not CLOCK.fullmatch(texts[is_given][0]) else None
     else:
-        is_given = distinct.to_numpy() > 0
-        given = distinct.to_numpy(float)[is_given]
+        is_given = np.asarray(distinct) > 0
+        given = np.asarray(distinct, float)[is_given]
     if given is None or not len(given):
         return None
     found = given.astype("datetime64[ms]").astype(np.int64) if given.dtype.kind == "M" else _from_numbers(given)

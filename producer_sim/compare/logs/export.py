@@ -27,6 +27,7 @@ from producer_sim.compare.logs.mix import adjusted_rows, hours_mislead
 from producer_sim.compare.reading.dataset import Dataset
 from producer_sim.compare.reading.values import sales_meaning_of
 
+NAME: TypeAdapter[str] = TypeAdapter(Name)
 MOST_ORDERS = 100_000_000
 UNEVEN_ORDERS = 10  # An order's mean square over its squared mean, where the file hides it: a log-normal sigma of 1.5.
 VIEW_WINDOW_SECONDS = 86_400
@@ -112,7 +113,7 @@ def export_of(
 
 def _require_name(name: str) -> None:
     try:
-        TypeAdapter(Name).validate_python(name)
+        NAME.validate_python(name)
     except ValidationError:
         rule = f"The name of a campaign or an ad needs 1 to {MAX_NAME_LENGTH} characters, and no control characters."
         raise AdbanditError(f"{name[:60]!r} ({len(name):,} characters) cannot be exported. {rule}") from None
@@ -157,7 +158,11 @@ def _campaign(
         notes.append(MOVED_BACK.format(name, days))
 
     history = history_of(rows, len(counts.ads), void, has_clicks=bool(counts.clicks.any()))
-    if with_sales.revenue and (is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None)):
+    if (
+        with_sales.revenue
+        and "micros" in rows
+        and (is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None))
+    ):
         set_variances(history, _variances(with_sales, rows))
     exported = ExportedCampaign.of(definition, counts.ads, without_recent_log(history))
     return exported.model_copy(update={"excluded": void})
@@ -165,10 +170,10 @@ def _campaign(
 
 def _rows(counts: FileCounts) -> pd.DataFrame:
     """With each ad's `place`, and whole orders. An ad that was never shown can have no clicks or orders."""
-    if counts.rows is None:
-        return _rows_of_a_matrix(counts)
+    if counts.rows is None or not counts.impressions.any():
+        return _undated_rows(counts)
     rows = counts.rows.assign(place=pd.Categorical(counts.rows["ad"], counts.ads).codes.astype(np.int64))
-    rows = rows[counts.impressions.any(axis=0)[rows["place"]]]
+    rows = rows[counts.impressions.sum(axis=0)[rows["place"]] > 0]
     rows = rows.astype({"shown": np.int64, "clicks": np.int64})
     rows["ms"] = rows["ms"] // TICK_MS * TICK_MS if "ms" in rows else UNDATED
     if "orders" in rows:  # Rounding the running sum keeps each ad's total.
@@ -176,12 +181,11 @@ def _rows(counts: FileCounts) -> pd.DataFrame:
         rows["orders"] = (running - running.groupby(rows["place"]).shift(fill_value=0)).astype(np.int64)
     elif "micros" in rows:
         rows["orders"] = 0
-    if rows.empty:
-        return _rows_of_a_matrix(counts)
     return rows
 
 
-def _rows_of_a_matrix(counts: FileCounts) -> pd.DataFrame:
+def _undated_rows(counts: FileCounts) -> pd.DataFrame:
+    """For a matrix, or a test that was never shown."""
     by_visitor = counts.by_visitor
     if by_visitor is None:
         by_visitor = np.array([counts.impressions.sum(axis=0), counts.clicks.sum(axis=0)])[:, :, None]
@@ -193,8 +197,8 @@ def _rows_of_a_matrix(counts: FileCounts) -> pd.DataFrame:
 def _variances(counts: FileCounts, rows: pd.DataFrame) -> Floats:
     """Of each ad's revenue."""
     assert counts.revenue
-    revenue, orders = (np.bincount(rows["place"], rows[name], len(counts.ads)) for name in ("micros", "orders"))
-    revenue = np.abs(revenue) / MICROS
+    micros, orders = (np.bincount(rows["place"], rows[name], len(counts.ads)) for name in ("micros", "orders"))
+    revenue = np.abs(micros) / MICROS
     measured = revenue * counts.revenue.unit * counts.revenue.inflation
     assumed = revenue**2 * np.minimum(UNEVEN_ORDERS / np.maximum(orders, 1), 1)
     return np.where(counts.revenue.measured, measured, np.maximum(measured, assumed))

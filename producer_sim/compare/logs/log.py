@@ -9,7 +9,7 @@ import pandas as pd
 from policies.counts.sifted import within
 from producer_sim.compare.logs.dates import dates_ms
 from producer_sim.compare.logs.leave_out import note_on_leaving_out
-from producer_sim.compare.logs.probabilities import BLANK
+from producer_sim.compare.logs.probabilities import BLANK, hints_at_probabilities
 from producer_sim.compare.logs.split import NO_FAULT, SplitCheck, check_split
 from producer_sim.compare.reading.table import Table
 
@@ -30,7 +30,7 @@ class Log:
     """`rows` are those to be counted. Where a flag needs them, they gain their dates as `ms`."""
 
     def __init__(self, table: Table, rows: pd.DataFrame, asked: Asked) -> None:
-        self._asked, self._has_probabilities = asked, "probability" in rows
+        self._table, self._asked, self._has_probabilities = table, asked, "probability" in rows
         if (self._has_probabilities or asked.for_export) and (dates := dates_ms(rows["time"])) is not None:
             rows["ms"] = dates
         self.rows, self._left_out = rows, rows[:0]
@@ -41,13 +41,16 @@ class Log:
             self.rows["ad"] = self.rows["ad"].cat.remove_unused_categories()
             if not self.rows["shown"].any():
                 raise table.refusal("--leave-out leaves no impressions.")
-        if self._has_probabilities:
-            _check_probabilities(table, self.rows)
+        if not self._has_probabilities:
+            table.notes += hints_at_probabilities(table)
+        elif (self.rows["probability"][self.rows["shown"] > 0] == 1).all():
+            raise table.refusal(NEVER_DRAWN)
 
     def checked(self, rows: pd.DataFrame, test_columns: list[int]) -> tuple[pd.DataFrame, SplitCheck]:
         """Takes the rows of one test. If they have probabilities, they gain a `weight`."""
         if not self._has_probabilities:
             return rows, NO_FAULT
+        _require_probabilities(self._table, rows)
         left_out = self._left_out
         for at in test_columns:
             left_out = left_out[left_out[at] == rows[at].iloc[0]]
@@ -63,9 +66,7 @@ class Log:
         return rows[rows.columns.intersection(EXPORTED_COLUMNS)] if self._asked.for_export else None
 
 
-def _check_probabilities(table: Table, rows: pd.DataFrame) -> None:
+def _require_probabilities(table: Table, rows: pd.DataFrame) -> None:
     has_result = (rows["clicks"] > 0) | (rows["micros"] != 0 if "micros" in rows else False)
     if len(lines := rows.index[has_result & (rows["probability"] == BLANK)]):
         raise table.error(lines[0], NO_PROBABILITY)
-    if (rows["probability"][rows["shown"] > 0] == 1).all():
-        raise table.refusal(NEVER_DRAWN)

@@ -1,15 +1,26 @@
 """Reads the probability with which each row's ad was drawn."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from policies.counts.evidence import Floats
 from producer_sim.compare.reading.table import Table
-from producer_sim.compare.reading.values import each, is_missing, number
+from producer_sim.compare.reading.values import each, is_missing, number, plain
 
 PLAIN_DECIMAL = r"[01]?\.[0-9]+|[0-9](\.[0-9]+)?([eE]-[0-9]{1,2})?"
 LEAST = 1e-12  # A lower one counts as this, so that no weight overflows.
 BLANK = 0.0
+HEADER = re.compile(r"(action|logging|selection)?(prob|probability|propensity|propensityscore|pscore)")
+HINT = (
+    "If a bandit chose the ads, its choice can make a worse ad win. To allow for that, add --probability-column {!r}."
+)
+
+
+def hints_at_probabilities(table: Table) -> list[str]:
+    """Such a column may as well hold a predicted click rate, so it is never taken unasked."""
+    return [HINT.format(name) for name in table.names if HEADER.fullmatch(plain(name))][:1]
 
 
 def read_probabilities(table: Table, piece: pd.DataFrame, at: int, shown: Floats) -> Floats:

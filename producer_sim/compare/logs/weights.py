@@ -7,15 +7,18 @@ Within each group, an ad's weights are scaled to add up to the size of a plain s
 Equal probabilities therefore leave the counts as they are, and the usual methods apply to the result.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from policies.counts.evidence import Counts, Floats
 from producer_sim.compare.judging.revenue import RowSales
 
 TOLERATED_BIAS = 0.1  # In standard errors.
+
+Places = NDArray[np.integer[Any]]
 
 
 class Weighed(NamedTuple):
@@ -25,7 +28,7 @@ class Weighed(NamedTuple):
     traffic: Floats  # By group, the impressions that have a weight.
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, ads: Counts, groups: Counts, sales: RowSales | None) -> tuple[Self, Floats]:
+    def of(cls, rows: pd.DataFrame, ads: Places, groups: Counts, sales: RowSales | None) -> tuple[Self, Floats]:
         """It also returns each row's scaled weight."""
         shape = int(groups.max()) + 1, int(ads.max()) + 1
         cells, shown, weights = groups * shape[1] + ads, rows["shown"].to_numpy(float), rows["weight"].to_numpy()
@@ -47,7 +50,7 @@ class Weighed(NamedTuple):
         return cls(tries, weighed_wins, inflation, traffic), scaled
 
 
-def long_enough(periods: Counts, rows: pd.DataFrame, ads: Counts, audiences: Counts) -> Counts:
+def long_enough(periods: Counts, rows: pd.DataFrame, ads: Places, audiences: Counts) -> Counts:
     """Takes the period of each of the file's times, and joins periods until their weighted rates can be trusted.
 
     A short period often lacks an ad's rare and heavy rows, so its weighted rate leans towards the plain one. That bias

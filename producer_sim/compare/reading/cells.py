@@ -56,7 +56,7 @@ def segments_of(
     weighed = None
     if "weight" in rows:
         amounts = rows["shown"], sales.wins if sales else rows["clicks"]
-        weighed = np.array([np.bincount(cells, rows["weight"] * each) for each in amounts])
+        weighed = np.array([np.bincount(cells, rows["weight"] * each) for each in amounts], np.float64)
     periods, audiences = (own[groups[sample]] for own in places)
     return FileSegments(
         columns=list(map(column, codes)),

@@ -95,6 +95,16 @@ def test_a_bad_probability_is_refused_by_its_line(tmp_path, cell):
 def test_probabilities_that_cannot_be_used_are_refused(tmp_path):
     with pytest.raises(AdbanditError, match="every probability is 1"):
         read(tmp_path, pd.DataFrame({"ad": ["A", "B"], "click": [0, 1], "p": 1}))
+    events = pd.DataFrame({"ad": ["A", "B", "B"], "event": ["view", "view", "click"], "p": [0.5, 0.5, None]})
+    with pytest.raises(AdbanditError, match="line 4: this row has a click or a value, but no probability"):
+        read(tmp_path, events)
+
+
+def test_a_likely_column_is_pointed_out(tmp_path):
+    log = pd.DataFrame({"ad": ["A", "B"], "click": [0, 1], "Propensity": 0.5})
+    [note] = read(tmp_path, log).notes
+    assert note.endswith("add --probability-column 'Propensity'.")
+    assert read(tmp_path, log, probability="Propensity").notes == []
 
 
 def test_the_policies_have_a_row_for_the_log(tmp_path):
