@@ -25,8 +25,10 @@ from policies.rewards import REWARDS
 from policies.serving.registry import DEFAULT_POLICY, EARNERS, POLICIES
 from producer_sim.brokers.local import KAFKA_VERSION, LocalKafka
 from producer_sim.compare.judging.runs import Plan
+from producer_sim.compare.logs.export import check_target, write_export
+from producer_sim.compare.logs.log import Asked
 from producer_sim.compare.printout import print_comparison
-from producer_sim.compare.reading.dataset import read_dataset
+from producer_sim.compare.reading.dataset import Dataset, read_dataset
 from producer_sim.compare.reading.matrix import read_rounds, synthetic
 from producer_sim.compare.report import page
 from producer_sim.compare.result import compare
@@ -232,14 +234,22 @@ def compare_(
     impression_id_column: Annotated[str | None, column("In a log: ties a click to its view.")] = None,
     order_id_column: Annotated[str | None, column("In a log: tells a repeated order from a new one.")] = None,
     currency_column: Annotated[str | None, column("With --value-column: names each row's currency.")] = None,
+    probability_column: Annotated[
+        str | None, column("Holds the probability with which each row's ad was drawn, as in a bandit's log.")
+    ] = None,
     segment_column: Annotated[
         list[str] | None, column("Ads are compared within it, and each value gets a leader. May be repeated.")
     ] = None,
     test_column: Annotated[list[str] | None, column("Each value gets its own verdict. May be repeated.")] = None,
     test: Annotated[str | None, Option(metavar="NAME", help="Only this one of several tests.")] = None,
     sheet: Annotated[list[str] | None, Option(metavar="NAME", help="The sheet of a workbook. May be repeated.")] = None,
+    control: Annotated[str | None, Option(metavar="AD", help="State each ad's lift against this one.")] = None,
+    leave_out: Annotated[list[str] | None, Option(metavar="AD", help="Ignore this ad. May be repeated.")] = None,
     matrix: Annotated[bool, Option("--matrix", help="Each column is an ad, even if it looks like a log.")] = False,
     report: Annotated[Path | None, Option(metavar="OUT.html", help="Also write a page with charts.")] = None,
+    export: Annotated[
+        Path | None, Option(metavar="OUT.json", readable=False, help="Also write the counts for `adbandit import`.")
+    ] = None,
     seed: Seed = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -249,10 +259,17 @@ def compare_(
         raise BadParameter("--report must be a new file in a folder that exists.")
     single = {"clicks": click_column, "impressions": impressions_column, "currency": currency_column}
     single |= {"impression_id": impression_id_column, "order_id": order_id_column}
+    if export:
+        check_target(export, files, report)
+    if control in (leave_out or ()):
+        raise BadParameter(f"{control!r} cannot be both the control and left out.")
     single |= {"time": time_column, "visitor": visitor_column, "value": value_column, "conversions": conversions_column}
+    single["probability"] = probability_column
     given = {role: [name] for role, name in single.items() if name is not None}
     given |= {"ad": ad_column or [], "segment": segment_column or [], "test": test_column or []}
-    result = compare(read_dataset(files, given, sheet, matrix), Plan(names, runs, seed, batch, click_delay), test)
+    asked = Asked(leave_out or (), for_export=export is not None)
+    dataset = read_dataset(files, given, sheet, matrix, asked)
+    result = compare(dataset, Plan(names, runs, seed, batch, click_delay), test, control)
     if as_json:
         print_json(result.as_json())
     else:
@@ -260,6 +277,12 @@ def compare_(
     if report:
         write_text(report, page(result, ", ".join(file.name for file in files)))
         note(f"\nThe report is in {report}")
+    if export:
+
+        def with_value(name: str) -> Dataset:
+            return read_dataset(files, given | {"value": [name]}, sheet, matrix, asked)
+
+        write_export(export, dataset, test, control, None if value_column else with_value)
 
 
 @app.command()

@@ -28,6 +28,7 @@ FLAGS = {
 }
 FLAGS["clicks"] = "--click-column"
 FLAGS |= {"impression_id": "--impression-id-column", "order_id": "--order-id-column", "currency": "--currency-column"}
+FLAGS["probability"] = "--probability-column"
 NONE = "none"  # As a flag's value: no column has this role.
 
 # Ranks in the table of spellings, each by one of its names.

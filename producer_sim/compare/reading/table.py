@@ -60,6 +60,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     has_values: bool = False  # Most values are blank, so a row of data may be as short as a remark.
     sources: list[str] = field(default_factory=list)  # If there are several, the last column holds their names.
+    currencies: set[str] = field(default_factory=set)  # That its values name.
     _noted: dict[str, tuple[int, list[int], int]] = field(default_factory=dict)  # Its note, first lines and count.
 
     @property

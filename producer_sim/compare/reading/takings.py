@@ -73,6 +73,7 @@ class Till:
                     f"by {self._table.names[at]!r}, the values are in {some_of(sorted(currencies))}. Convert them to "
                     f"one. If they are in one already, add {FLAGS['currency']} {NONE}."
                 )
+        self._table.currencies = self._values.currencies.union(*self._currencies.values())
         micros = self._values.micros()
         rows["micros"] = np.where(np.concatenate(self._refunds), -np.abs(micros), micros)
         if self._fractions:
