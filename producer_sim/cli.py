@@ -24,12 +24,13 @@ from consumer.config.settings import Settings
 from policies.rewards import REWARDS
 from policies.serving.registry import DEFAULT_POLICY, EARNERS, POLICIES
 from producer_sim.brokers.local import KAFKA_VERSION, LocalKafka
+from producer_sim.compare.both_answers import with_revenue
 from producer_sim.compare.judging.runs import Plan
-from producer_sim.compare.printout import print_comparison
+from producer_sim.compare.printout import print_answers, print_policies
 from producer_sim.compare.reading.dataset import read_dataset
 from producer_sim.compare.reading.matrix import read_rounds, synthetic
 from producer_sim.compare.report import page
-from producer_sim.compare.result import compare
+from producer_sim.compare.result import can_be_played, compare, with_simulation
 from producer_sim.demo.run import run_context_demo, run_demo
 from producer_sim.drivers.lockstep import refuse_real_traffic
 from producer_sim.drivers.realtime import serve_steadily
@@ -214,7 +215,7 @@ def _sell_on_kafka(settings: Settings, run: Shoppers, force: bool) -> dict[str, 
 def compare_(
     file: Annotated[Path, Argument(help="Totals, a log or a matrix, as CSV, .csv.gz, .xlsx or .parquet.")],
     policies: Annotated[str, Option(metavar="P,Q", help="The two baselines are always added.")] = ",".join(EARNERS),
-    runs: Annotated[int, Option(min=1, max=100_000)] = 30,
+    runs: Annotated[int | None, Option(min=1, max=100_000, help="Default: 30, or fewer with over 40 ads.")] = None,
     batch: Annotated[
         int | None,
         Option(min=1, max=10**12, metavar="N", help="Default: a 200th of the file; 1,000 for rates."),
@@ -248,11 +249,18 @@ def compare_(
     single |= {"time": time_column, "visitor": visitor_column, "value": value_column, "conversions": conversions_column}
     given = {role: [name] for role, name in single.items() if name is not None}
     given |= {"segment": segment_column or [], "test": test_column or []}
-    result = compare(read_dataset(file, given, sheet, matrix), Plan(names, runs, seed, batch, click_delay), test)
+    dataset = read_dataset(file, given, sheet, matrix)
+    result = compare(dataset, test)
+    result = with_revenue(result, given, lambda columns: compare(read_dataset(file, columns, sheet, matrix), test))
+    if not as_json:
+        print_answers(result, str(file))
+    elif can_be_played(result, dataset):
+        note(result.verdict)  # The JSON has to wait for the simulation.
+    result = with_simulation(result, dataset, Plan(names, runs, seed, batch, click_delay))
     if as_json:
         print_json(result.as_json())
     else:
-        print_comparison(result, str(file))
+        print_policies(result)
     if report:
         write_text(report, page(result, file.name))
         note(f"\nThe report is in {report}")

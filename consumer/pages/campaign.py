@@ -1,17 +1,14 @@
 """One campaign's page, which is also its report."""
 
-import math
-from collections.abc import Iterator
-from functools import cached_property
-
 from consumer.admin.status.subject import Subject
 from consumer.learner.join.ledger import as_shown
 from consumer.pages import formats, verdicts
-from consumer.pages.charts.over_time import LETTERS, Mark, Plot, Times
+from consumer.pages.charts.over_time import LETTERS, Mark
 from consumer.pages.freshness import Freshness
 from consumer.pages.links import Page
 from consumer.pages.panels import Panel, Panels
 from consumer.pages.rendering import render
+from consumer.pages.result_view import ResultView
 from consumer.pages.span import Span, presets
 from consumer.pages.steps import Step
 from consumer.pages.trend import LEAST_IMPRESSIONS
@@ -23,7 +20,6 @@ from consumer.results.counted import Counted, total
 from consumer.results.holdout import holdout_groups
 from policies.answers import control_wording, wording
 from policies.counts.zone import DAY_MS, HOUR_MS
-from policies.rewards import clicks
 
 OUTCOMES = {
     "counted": "In an ad's counts.",
@@ -39,7 +35,7 @@ OUTCOMES = {
 }
 
 
-class CampaignView:
+class CampaignView(ResultView):
     def __init__(self, subject: Subject, span: Span, by: By | None = None) -> None:
         """Without `by`, the charts take the step that suits the range."""
         self.subject, self.span, self.name = subject, span, subject.case.name
@@ -59,6 +55,9 @@ class CampaignView:
         self.changes = list(enumerate(result.changes, 1))
         self.places = wording.decimals(row.rate.mean for row in self.ads if row.rate)
         self.with_sales = self.campaign.with_sales
+        self.reward = self.campaign.reward
+        self.lifetime_impressions = subject.overview.impressions
+        self.segments_in_words = wording.context_in_words(result.answers.context)
         self.after_view = total_sold([row.after_view for row in self.ads]) if self.campaign.with_views else None
         self.ledger = as_shown(subject.overview.ledger, self.with_sales)
         self.troubles = [*subject.overview.troubles, *result.faults]
@@ -97,23 +96,6 @@ class CampaignView:
             return total_sold([case.after_view.on_day(ad, day) for ad in case.ads])
         return total_sold([case.after_view.in_hour(ad, start_ms) for ad in case.ads])
 
-    def rate(self, value: float) -> str:
-        return "-" if math.isnan(value) else self.campaign.reward.rate_text(value, self.places)
-
-    def along(self, value: float) -> str:
-        """Where a rate lies on the scale that all the intervals share."""
-        low, high = self.scale
-        return f"{100 * min(max((value - low) / (high - low), 0), 1):.1f}%"
-
-    @cached_property
-    def scale(self) -> tuple[float, float]:
-        """An ad that was hardly shown has a very wide interval, which is cut off so that the others stay readable."""
-        rates = [row.rate for row in self.ads if row.rate]
-        worst = min(rate.mean for rate in rates)
-        low = max(min(rate.low for rate in rates), 2.5 * worst) if worst < 0 else 0
-        high = max(0, min(max(rate.high for rate in rates), 2.5 * rates[0].mean or 1))
-        return (1.02 * low, 1.02 * high) if low or high else (0, 1)
-
     def marks(self, panel: Panel) -> list[Mark]:
         """A change from long before the first counts or after the last would squeeze the lines, and is left out."""
         step, starts_ms = panel.trend.step, panel.trend.starts_ms
@@ -126,28 +108,3 @@ class CampaignView:
             if earliest_ms <= note.time_ms <= end_ms + reach_ms
             and self.span.holds(formats.day_of(note.time_ms, step.zone))
         ]
-
-    def plots(self, panel: Panel) -> Iterator[Plot]:
-        trend, reward, each = panel.trend, self.campaign.reward, f"each {panel.trend.step.name}"
-        times = Times(trend.step, trend.bounds_ms, self.marks(panel), self.shaded)
-        in_full = len(trend.starts_ms) > 1 and not panel.is_brief
-        name, scale, label = reward.rate_heading, reward.rate_scale, _plain if reward.is_money else _percent
-        yield Plot("Share of traffic", times, trend.shares(), _percent)
-        yield Plot(f"{name}, {each}", times, scale * trend.rates(reward), label)
-        if in_full and panel.is_whole:
-            yield Plot(f"{name}, so far", times, scale * trend.rates(reward, so_far=True), label)
-        if in_full:
-            totals = {"Impressions": trend.impressions}
-            if reward.needs_conversions:
-                yield Plot(f"Click rate, {each}", times, trend.rates(clicks.REWARD), _percent)
-                totals[reward.name.capitalize()] = trend.amounts(reward)
-            for title, values in totals.items():
-                yield Plot(f"{title}, all ads", times, values.sum(axis=1)[:, None], _plain, of_ads=False)
-
-
-def _percent(value: float) -> str:
-    return f"{100 * value:.3g}%"
-
-
-def _plain(value: float) -> str:
-    return f"{round(value, 4 if abs(value) < 1 else 2):,.12g}"

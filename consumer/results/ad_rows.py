@@ -7,6 +7,7 @@ from consumer.results.after_view import Sold
 from consumer.results.counted import Counted
 from consumer.results.result import Case, Result
 from policies.answers.answer import Rate
+from policies.answers.finding import Finding
 from policies.answers.lift import Lift
 
 FEW_ADS = 12
@@ -24,13 +25,10 @@ class AdRow(NamedTuple):
 
 
 def ad_rows(case: Case, result: Result) -> list[AdRow]:
-    """The leader is first. Among many ads, the interval's low end ranks the rest, so that luck does not."""
     finding, now = result.answers.finding, case.campaign.ads
     counts, after_view = _counts(case, result), _after_view(result)
     priced = not result.campaign.reward.is_money or any(each.revenue for each in counts.values())
-    standings = dict.fromkeys(finding.beaten, "beaten") | dict.fromkeys(finding.tied, "tied")
-    if finding.leader is not None and not finding.too_early:
-        standings[finding.leader] = "winner" if finding.verdict == "winner" else "leads"
+    standings = standings_of(finding)
     rows = [
         AdRow(
             ad,
@@ -44,10 +42,22 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
         )
         for ad, own in counts.items()
     ]
+    return ranked(rows, finding.leader)
+
+
+def standings_of(finding: Finding) -> dict[str, str]:
+    standings = dict.fromkeys(finding.beaten, "beaten") | dict.fromkeys(finding.tied, "tied")
+    if finding.leader is not None and not finding.too_early:
+        standings[finding.leader] = "winner" if finding.verdict == "winner" else "leads"
+    return standings
+
+
+def ranked(rows: list[AdRow], leader: str | None) -> list[AdRow]:
+    """The leader is first. Among many ads, the interval's low end ranks the rest, so that luck does not."""
 
     def rank(row: AdRow) -> tuple[bool, bool, float, int]:
         worth = (row.rate.mean if len(rows) <= FEW_ADS else row.rate.low) if row.rate else 0
-        return row.name != finding.leader, not row.rate, -worth, -row.counts.impressions
+        return row.name != leader, not row.rate, -worth, -row.counts.impressions
 
     return sorted(rows, key=rank)
 

@@ -35,6 +35,7 @@ HOW = {
 class Role(Enum):
     HEADLINE = auto()  # It only says who won or leads, which a page has in its heading.
     REASON = auto()
+    CONDITION = auto()  # What the verdict rests on, or leaves out.
     NO_FORECAST = auto()  # It stands in for the number of impressions that would settle the verdict.
 
 
@@ -75,7 +76,8 @@ def _awaited(finding: Finding) -> str:
 def verdict_sentences(finding: Finding, proving: bool = False, rates: str = "", zone: Zone = UTC) -> list[Sentence]:
     """`proving`: the campaign has the policy `prove` already. `rates` replaces the sentence with the two rates."""
     lift = Sentence(f"{rates or _rates(finding)} {_lift(finding)}".strip())
-    return [*_outcome(finding, proving, lift, zone), *map(Sentence, _conditions(finding, zone))]
+    conditions = [Sentence(text, Role.CONDITION) for text in _conditions(finding, zone)]
+    return [*_outcome(finding, proving, lift, zone), *conditions]
 
 
 def verdict_in_words(finding: Finding, proving: bool = False, rates: str = "", zone: Zone = UTC) -> str:

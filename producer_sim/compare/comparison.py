@@ -7,6 +7,15 @@ from typing import Any, NamedTuple
 from policies.answers.answer import Rate
 from policies.answers.finding import Finding
 from policies.answers.segment_rows import FeatureFinding
+from policies.answers.wording import Role, verdict_sentences
+from policies.counts.parts.days import Dated
+
+
+class Hourly(NamedTuple):
+    """A test's counts by hour, in UTC. A date without a time is in its first hour."""
+
+    ads: list[str]
+    rows: Dated
 
 
 @dataclass(frozen=True)
@@ -36,10 +45,36 @@ class Judged:
     adjustment: str | None = None  # Why the rates were adjusted, if they were.
     context: dict[str, FeatureFinding] = field(default_factory=dict)
     has_intervals: bool = True  # False for totals that do not show how much orders vary.
+    hourly: Hourly | None = field(default=None, kw_only=True)
 
     @property
     def winner(self) -> str | None:
         return self.finding.winner if self.finding else None
+
+    @property
+    def has_events(self) -> bool:
+        """Whether any ad brought some of the reward."""
+        return any(ad.pooled.mean > 0 for ad in self.ads.values())
+
+    @property
+    def leader(self) -> str | None:
+        """None if nothing speaks for any ad."""
+        return self.finding.ad_to_keep if self.finding and self.has_events else None
+
+    @property
+    def lead_in_words(self) -> str:
+        return f"{self.winner} is the winner" if self.winner else f"{self.leader} leads"
+
+    @property
+    def conditions(self) -> list[str]:
+        """The sentences of the verdict that say what it rests on or leaves out."""
+        sentences = verdict_sentences(self.finding) if self.finding else []
+        return [each.text for each in sentences if each.role is Role.CONDITION]
+
+    @property
+    def verdict_alone(self) -> str:
+        """Without the conditions, which are shown apart."""
+        return self.verdict.removesuffix(" ".join(self.conditions)).strip()
 
     @property
     def depends_on_segments(self) -> bool:
@@ -100,6 +135,7 @@ class Comparison(NamedTuple):
     notes: list[str]
     tests: dict[str, Judged]  # By name.
     simulation: Simulation | None = None
+    by_revenue: "Comparison | None" = None  # The same tests, if the file has revenue and no flag chose the question.
 
     @property
     def only_test(self) -> Judged | None:
@@ -109,22 +145,62 @@ class Comparison(NamedTuple):
     def is_revenue(self) -> bool:
         return "value" in self.columns
 
+    def answers(self, name: str) -> list[Judged]:
+        """For one test. If there are two, the second is by revenue."""
+        return [self.tests[name], self.by_revenue.tests[name]] if self.by_revenue else [self.tests[name]]
+
+    def disagreement(self, name: str) -> str | None:
+        """How one test's two answers differ, if they do."""
+        if not self.by_revenue:
+            return None
+        by_clicks, by_revenue = self.answers(name)
+        is_alike = (by_clicks.leader, by_clicks.winner) == (by_revenue.leader, by_revenue.winner)
+        if is_alike or by_clicks.leader is None or by_revenue.leader is None:
+            return None
+        sentence = f"Clicks and revenue give different answers: {by_clicks.lead_in_words} by clicks"
+        if by_clicks.leader == by_revenue.leader:
+            return f"{sentence}, but {'is the winner' if by_revenue.winner else 'only leads'} by revenue."
+        sentence = f"{sentence}, but {by_revenue.lead_in_words} by revenue."
+        earned = {ad: rate.mean for ad, rate in by_revenue.ranked().items()}
+        if len(earned) > 2 and earned.get(by_clicks.leader) == min(earned.values()):
+            return f"{sentence} No ad earns less per impression than {by_clicks.leader}."
+        return sentence
+
     @property
     def verdict(self) -> str:
+        if not self.by_revenue:
+            return self._own_verdict
+        differences = list(filter(None, map(self.disagreement, self.tests)))
+        both = f"By clicks: {self._own_verdict} By revenue: {self.by_revenue.verdict}"
+        if self.only_test:
+            return " ".join([*differences, both])
+        verdict = f"{self._own_verdict} That is by clicks. By revenue, {self.by_revenue._won} a winner."
+        return (
+            f"{verdict} In {len(differences):,}, clicks and revenue give different answers." if differences else verdict
+        )
+
+    @property
+    def _won(self) -> str:
+        won = sum(test.winner is not None for test in self.tests.values())
+        return f"{won:,} of them {'has' if won == 1 else 'have'}"
+
+    @property
+    def _own_verdict(self) -> str:
         if self.only_test:
             return self.only_test.verdict
-        won = sum(test.winner is not None for test in self.tests.values())
         divided = sum(test.depends_on_segments for test in self.tests.values())
-        verdict = (
-            f"The file holds {len(self.tests):,} tests, and {won:,} of them {'has' if won == 1 else 'have'} a winner."
-        )
+        verdict = f"The file holds {len(self.tests):,} tests, and {self._won} a winner."
         return f"{verdict} In {divided:,}, the best ad depends on the segment." if divided else verdict
 
     def as_json(self) -> dict[str, Any]:
         """Its keys are a promise to users."""
         keys: dict[str, Any] = {"read_as": self.read_as, "columns": self.columns, "notes": self.notes}
         keys |= asdict(self.simulation) if self.simulation else {"policies": {}}
-        if self.only_test:
-            return keys | self.only_test.as_json()
         tests = {name: test.as_json() for name, test in self.tests.items()}
+        if self.by_revenue:
+            keys["by_revenue"] = self.by_revenue.as_json()
+            for name, test in tests.items():
+                test["disagreement"] = self.disagreement(name)
+        if self.only_test:
+            return keys | next(iter(tests.values())) | {"verdict": self.verdict}
         return keys | {"winner": None, "verdict": self.verdict, "ads": {}, "tests": tests}

@@ -1,25 +1,60 @@
 """The result of `compare`, in the terminal."""
 
 from consumer.cli.terminal import print_table, say
-from producer_sim.compare.comparison import Comparison
+from producer_sim.compare import summary
+from producer_sim.compare.comparison import Comparison, Judged
 from producer_sim.compare.segments import segment_tables, segments_in_words
-from producer_sim.compare.summary import ads_table, method, next_step, policies_table, roles
+
+MOST_ADS = 50
 
 
-def print_comparison(comparison: Comparison, source: str) -> None:
+def print_answers(comparison: Comparison, source: str) -> None:
+    """Each test ends on its answer and what could change it, so that those stay on the screen."""
     say(f"Read {source} as {comparison.read_as}.")
-    for line in (*(f"  {role:<12} {columns}" for role, columns in roles(comparison)), *comparison.notes):
-        say(line)
-    for name, test in comparison.tests.items():
-        say("" if comparison.only_test else f"\nTest: {name}")
-        print_table(*ads_table(test))
-        for paragraph in filter(None, (test.verdict, test.adjustment, segments_in_words(test))):
-            say(f"\n{paragraph}")
-        for table in segment_tables(test):
-            say("")
-            print_table(*table)
+    for role, columns in summary.roles(comparison):
+        say(f"  {role:<12} {columns}")
+    for name in comparison.tests:
+        if not comparison.only_test or summary.name_of_test(comparison):
+            say(f"\nTest: {name}")
+        _print_test(comparison, name)
     if not comparison.only_test:
-        say(f"\n{comparison.verdict} {next_step(comparison)}".rstrip())
-    elif comparison.simulation:
-        say(f"\n{method(comparison.simulation, comparison.only_test)}\n")
-        print_table(*policies_table(comparison.simulation))
+        say(f"\n{comparison.verdict} {summary.next_step(comparison)}".rstrip())
+        _print_cautions(comparison.notes)
+
+
+def print_policies(comparison: Comparison) -> None:
+    if comparison.simulation and comparison.only_test:
+        say(f"\n{summary.method(comparison.simulation, comparison.only_test, bool(comparison.by_revenue))}\n")
+        print_table(*summary.policies_table(comparison.simulation))
+
+
+def _print_test(comparison: Comparison, name: str) -> None:
+    answers = comparison.answers(name)
+    for test in answers:
+        say(f"\n{summary.question(test)}:" if comparison.by_revenue else "")
+        _print_figures(test)
+    if disagreement := comparison.disagreement(name):
+        say(f"\n{disagreement}")
+    for test in answers:
+        opening = f"{summary.question(test)}: " if comparison.by_revenue else ""
+        say(f"\n{opening}{test.verdict_alone}")
+    _print_cautions(summary.cautions(comparison, name))
+
+
+def _print_figures(test: Judged) -> None:
+    ads = summary.ads_table(test)
+    print_table(*ads._replace(rows=ads.rows[:MOST_ADS]))
+    if len(ads.rows) > MOST_ADS:
+        say(f"These are the first {MOST_ADS} of {len(ads.rows):,} ads. --report and --json have them all.")
+    for paragraph in filter(None, (test.adjustment, segments_in_words(test))):
+        say(f"\n{paragraph}")
+    for table in segment_tables(test):
+        say("")
+        print_table(*table)
+
+
+def _print_cautions(cautions: list[str]) -> None:
+    if cautions:
+        say(f"\n{summary.CAUTIONS}:")
+    for caution in cautions:
+        say(f"  - {caution}")

@@ -10,7 +10,7 @@ from producer_sim.compare.judging.runs import Plan, replayed, simulated
 from producer_sim.compare.reading.dataset import Dataset
 
 
-def compare(dataset: Dataset, plan: Plan, only: str | None = None) -> Comparison:
+def compare(dataset: Dataset, only: str | None = None) -> Comparison:
     """`only` picks one of several tests."""
     if only is not None and only not in dataset.tests:
         names = [name for name in dataset.tests if name]
@@ -20,7 +20,15 @@ def compare(dataset: Dataset, plan: Plan, only: str | None = None) -> Comparison
     if dataset.matrix and not tests:
         tests = {"": from_rates(dataset.matrix)}
     read_as = f"{dataset.kind}: {_size(dataset, tests.values())}"
-    return Comparison(read_as, dataset.columns, dataset.notes, tests, _simulation(dataset, tests.values(), plan))
+    return Comparison(read_as, dataset.columns, dataset.notes, tests)
+
+
+def with_simulation(comparison: Comparison, dataset: Dataset, plan: Plan) -> Comparison:
+    return comparison._replace(simulation=_simulation(dataset, comparison.tests.values(), plan))
+
+
+def can_be_played(comparison: Comparison, dataset: Dataset) -> bool:
+    return bool(dataset.matrix) or len(_rates_to_play(dataset, comparison.tests.values())) > 1
 
 
 def _size(dataset: Dataset, tests: Collection[Judged]) -> str:
@@ -39,8 +47,15 @@ def _size(dataset: Dataset, tests: Collection[Judged]) -> str:
 def _simulation(dataset: Dataset, tests: Collection[Judged], plan: Plan) -> Simulation | None:
     if dataset.matrix:
         return replayed(dataset.matrix, plan)
+    rates = _rates_to_play(dataset, tests)
+    impressions = sum(ad.impressions for test in tests for ad in test.ads.values())
+    return simulated(rates, impressions, plan) if len(rates) > 1 else None
+
+
+def _rates_to_play(dataset: Dataset, tests: Collection[Judged]) -> dict[str, float]:
+    """An ad that the verdict leaves out has no rate that could be taken as true."""
     if len(tests) > 1 or "value" in dataset.columns:  # The simulations play clicks, which is another question.
-        return None
+        return {}
     [test] = tests
-    rates = {name: ad.fair.mean for name, ad in test.ads.items() if ad.impressions}
-    return simulated(rates, sum(ad.impressions for ad in test.ads.values()), plan) if len(rates) > 1 else None
+    left_out = set(test.finding.not_judged if test.finding else ())
+    return {name: ad.fair.mean for name, ad in test.ads.items() if ad.impressions and name not in left_out}

@@ -9,8 +9,11 @@ from policies.answers.wording import decimals
 from producer_sim.compare.comparison import AdFigures, Comparison, Judged, Simulation
 from producer_sim.worlds.arena import AB_TEST, AB_TEST_SHARE
 
+UNUSED, SALES_ROLES = "not used", ("value", "conversions", "currency")
+CAUTIONS = "What could change the answer"
 ONE_TEST = "To play the policies on one of them, add --test NAME."
 NO_CONTEXT = " The policies are played without context, so they leave out what an ad for each segment would add."
+FOR_CLICKS = " The policies are played for clicks, so they say nothing about revenue."
 BASELINE_NAMES = {"uniform": "uniform (even split)", AB_TEST: f"{AB_TEST} (after {AB_TEST_SHARE:.0%})"}
 
 
@@ -21,7 +24,33 @@ class PrintedTable(NamedTuple):
 
 
 def roles(comparison: Comparison) -> list[tuple[str, str]]:
-    return [(role, some_of(columns, 40)) for role, columns in comparison.columns.items()]
+    columns = dict(comparison.columns)
+    if comparison.by_revenue:
+        unused = columns.pop(UNUSED, [])
+        columns |= {role: names for role, names in comparison.by_revenue.columns.items() if role in SALES_ROLES}
+        used = {name for names in columns.values() for name in names}
+        columns[UNUSED] = [name for name in unused if name not in used]
+    return [(role, some_of(names, 40)) for role, names in columns.items() if names]
+
+
+def name_of_test(comparison: Comparison) -> str | None:
+    """Of the one test that was judged, if the file names it."""
+    return next(iter(comparison.tests)) if comparison.only_test and "test" in comparison.columns else None
+
+
+def question(test: Judged) -> str:
+    return "By revenue" if test.is_revenue else "By clicks"
+
+
+def cautions(comparison: Comparison, name: str) -> list[str]:
+    """All that could change one test's answer. Among several tests, the notes on the whole file stand apart."""
+    answers = comparison.answers(name)
+    lines = list(comparison.notes) if comparison.only_test else []
+    for test in answers:
+        for text in test.conditions:
+            is_shared = all(text in other.conditions for other in answers)
+            lines.append(text if is_shared else f"{question(test)}: {text}")
+    return list(dict.fromkeys(lines))
 
 
 def next_step(comparison: Comparison) -> str:
@@ -80,11 +109,12 @@ def policies_table(simulation: Simulation) -> PrintedTable:
     )
 
 
-def method(simulation: Simulation, test: Judged) -> str:
+def method(simulation: Simulation, test: Judged, has_revenue: bool) -> str:
     rates = "adjusted" if test.adjustment else "file's"
     how = f"Simulated, taking the {rates} rates as true" if simulation.simulated else "Replayed from the file"
     size = f"{simulation.runs:,} runs of {simulation.rounds:,} impressions, batch size {simulation.batch:,}"
     if simulation.click_delay_seconds:
         size += f", median click delay {simulation.click_delay_seconds:g} s"
     regret = f"Regret is the clicks lost against always showing the best ad, which gets {simulation.best_clicks:,.0f}."
-    return f"{how}: {size}. {regret}{NO_CONTEXT if test.depends_on_segments else ''}"
+    limits = f"{NO_CONTEXT if test.depends_on_segments else ''}{FOR_CLICKS if has_revenue else ''}"
+    return f"{how}: {size}. {regret}{limits}"

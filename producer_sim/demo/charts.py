@@ -10,9 +10,20 @@ from rich.table import Table
 
 from consumer.cli.terminal import out
 from policies.counts.evidence import Counts
-from producer_sim.compare.charts import MOST_ADS, most_shown, short
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Safe for colour blindness.
+MOST_ADS, LONGEST_NAME = 20, 28
+
+
+def short(name: str) -> str:
+    """Long names often differ only in their ends."""
+    half = LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+
+
+def most_shown(shown: Sequence[Sequence[float]]) -> list[int]:
+    """The places of the ads that any policy shows most, in their order."""
+    return sorted(np.argsort(-np.max(shown, axis=0), kind="stable")[:MOST_ADS].tolist())
 
 
 def label(name: str) -> str:

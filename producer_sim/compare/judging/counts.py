@@ -17,6 +17,7 @@ from policies.inference.fit import fit, shared_out
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals, less_losses
 from policies.inference.visitors import least_dispersion, visitors_are_known
+from producer_sim.compare.comparison import Hourly
 from producer_sim.compare.judging.revenue import FileRevenue
 from producer_sim.compare.judging.segments import FileSegments
 
@@ -42,6 +43,7 @@ class FileCounts:
     by_visitor: Counts | None = None
     segments: FileSegments | None = None
     revenue: FileRevenue | None = None  # If given, the finding and the rates are about it.
+    hourly: Hourly | None = None  # For the charts. None if the file has no dates.
 
     @cached_property
     def timeline(self) -> Timeline:

@@ -34,7 +34,8 @@ def from_counts(counts: FileCounts, groups: list[str]) -> Judged:
             revenue=as_decimal(counts.revenue.micros[at]) if counts.revenue else None,
         )
     adjustment = _adjustment(counts.ads, pooled.rate.argmax(), adjusted.rate.argmax(), groups) if adjusted else None
-    return Judged(ads, _verdict(counts, ads), counts.finding, adjustment, counts.context, not counts.lacks_spread)
+    verdict, has_intervals = _verdict(counts, ads), not counts.lacks_spread
+    return Judged(ads, verdict, counts.finding, adjustment, counts.context, has_intervals, hourly=counts.hourly)
 
 
 def _orders(revenue: FileRevenue | None, at: int) -> float | None:

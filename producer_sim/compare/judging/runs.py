@@ -1,56 +1,29 @@
 """Policies side by side over many runs."""
 
-import os
-import signal
-from collections.abc import Iterator, Mapping, Sequence
-from multiprocessing import get_context
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from rich.progress import track
 
 from adbandit._errors import AdbanditError
-from consumer.cli.terminal import err
 from producer_sim.compare.comparison import PolicyRuns, Simulation
+from producer_sim.compare.judging.playing import curve_batches, play_all
 from producer_sim.compare.reading.matrix import Matrix
-from producer_sim.worlds.arena import AB_TEST, Played, World, play
+from producer_sim.worlds.arena import AB_TEST, Played, World
 
 BASELINES = ("uniform", AB_TEST)
-CURVE_POINTS = 200
-PARALLEL_BATCHES = 10_000  # Below this, starting processes costs more than it saves.
-DEFAULT_BATCHES, DEFAULT_RATES_BATCH, MAX_BATCHES = 200, 1_000, 2_000_000
-_world: World
+DEFAULT_RUNS, DEFAULT_BATCHES, DEFAULT_RATES_BATCH, MAX_BATCHES = 30, 200, 1_000, 2_000_000
+# The work grows with ads times runs times batches. So with many ads the defaults shrink, to keep within these products.
+AD_RUNS, FEWEST_RUNS = 1_200, 3
+AD_BATCHES, FEWEST_BATCHES = 60_000, 20
 
 
 class Plan(NamedTuple):
     policies: Sequence[str] = ()
-    runs: int = 1
+    runs: int | None = 1  # None for as many as suit the number of ads.
     seed: int = 0
     batch: int | None = None
     click_delay_seconds: float = 0
-
-
-def _enter(world: World) -> None:
-    global _world
-    _world = world
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def _curve_batches(world: World) -> list[int]:
-    return np.unique(np.linspace(0, world.batches - 1, CURVE_POINTS).round().astype(int)).tolist()
-
-
-def _play(job: tuple[str, int], world: World | None = None) -> Played:
-    outcome = play(world or _world, *job)
-    return outcome._replace(regret=outcome.regret[_curve_batches(world or _world)])
-
-
-def _outcomes(world: World, jobs: list[tuple[str, int]]) -> Iterator[Played]:
-    if world.batches * len(jobs) < PARALLEL_BATCHES:
-        yield from (_play(job, world) for job in jobs)
-        return
-    with get_context("spawn").Pool(min(os.cpu_count() or 1, 8), _enter, [world]) as pool:
-        yield from pool.imap(_play, jobs)
 
 
 def replayed(matrix: Matrix, plan: Plan) -> Simulation:
@@ -59,36 +32,30 @@ def replayed(matrix: Matrix, plan: Plan) -> Simulation:
             matrix.cells.astype(np.float64), plan.batch or DEFAULT_RATES_BATCH, False, plan.click_delay_seconds
         )
     else:
-        world = World(matrix.cells, _batches(len(matrix.cells), plan.batch)[0], True, plan.click_delay_seconds)
+        batch, _ = _batches(len(matrix.cells), len(matrix.ads), plan.batch)
+        world = World(matrix.cells, batch, True, plan.click_delay_seconds)
     return _side_by_side(world, matrix.ads, plan)
 
 
 def simulated(rates: Mapping[str, float], impressions: int, plan: Plan) -> Simulation:
-    batch, batches = _batches(impressions, plan.batch)
+    batch, batches = _batches(impressions, len(rates), plan.batch)
     table = np.broadcast_to(list(rates.values()), (batches, len(rates)))
     return _side_by_side(World(table, batch, False, plan.click_delay_seconds), list(rates), plan)
 
 
-def _batches(rounds: int, batch: int | None) -> tuple[int, int]:
-    batch = min(batch or -(-rounds // DEFAULT_BATCHES), rounds)
+def _batches(rounds: int, ads: int, batch: int | None) -> tuple[int, int]:
+    usual_batches = min(max(AD_BATCHES // ads, FEWEST_BATCHES), DEFAULT_BATCHES)
+    batch = min(batch or -(-rounds // usual_batches), rounds)
     if rounds / batch > MAX_BATCHES:
         raise AdbanditError(f"That is over the limit of {MAX_BATCHES:,} batches a run. Give a larger --batch.")
     return batch, round(rounds / batch)
 
 
 def _side_by_side(world: World, ads: list[str], plan: Plan) -> Simulation:
-    names, runs, seed = list(dict.fromkeys([*plan.policies, *BASELINES])), plan.runs, plan.seed
+    names, seed = list(dict.fromkeys([*plan.policies, *BASELINES])), plan.seed
+    runs = plan.runs or min(max(AD_RUNS // len(ads), FEWEST_RUNS), DEFAULT_RUNS)
     jobs = [(name, (seed << 20) + run) for name in names for run in range(runs)]
-    outcomes = list(
-        track(
-            _outcomes(world, jobs),
-            "Playing",
-            len(jobs),
-            console=err,
-            transient=True,
-            disable=not err.is_terminal,
-        )
-    )
+    outcomes = play_all(world, jobs)
     return Simulation(
         simulated=not world.per_visitor,
         batch=world.batch,
@@ -96,7 +63,7 @@ def _side_by_side(world: World, ads: list[str], plan: Plan) -> Simulation:
         rounds=world.rounds,
         click_delay_seconds=world.click_delay_seconds,
         best_clicks=float(world.best_so_far()[-1]),
-        curve_rounds=[min((number + 1) * world.batch, world.rounds) for number in _curve_batches(world)],
+        curve_rounds=[min((number + 1) * world.batch, world.rounds) for number in curve_batches(world)],
         policies={name: _summary(outcomes[at * runs : (at + 1) * runs], ads) for at, name in enumerate(names)},
     )
 

@@ -13,6 +13,7 @@ from policies.counts.tags import SLOTS
 from producer_sim.compare.judging.counts import FileCounts
 from producer_sim.compare.judging.revenue import FileRevenue, Takings
 from producer_sim.compare.reading.cells import segments_of
+from producer_sim.compare.reading.dates import by_hour, hours_of
 from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
 from producer_sim.compare.reading.rows import named_as_segments
 from producer_sim.compare.reading.table import Table
@@ -219,6 +220,8 @@ def _rank_times(table: Table, roles: Roles, rows: pd.DataFrame) -> bool:
     elif texts is not None and not roles["impressions"] and len(texts) > max(100, len(rows) / 10):
         problem = f"the times in {table.names[roles['time'][0]]!r}, such as {texts[0][:40]!r}, cannot all be read."
         raise table.refusal(f"{problem} Save them as 2026-03-01 14:30, or add {FLAGS['time']} {NONE}.")
+    if (hours := hours_of(rows["time"])) is not None:
+        rows["hour"] = hours
     rows["time"] = codes.astype(np.int32)
     return texts is None or known is not None
 
@@ -258,7 +261,9 @@ def _count(table: Table, roles: Roles, rows: pd.DataFrame, segments: list[int], 
         else (None, None)
     )
     cells = segments_of(table, roles, rows, segments, columns, strata, np.divmod(keys, size), sales)
-    return FileCounts(names, shown, clicks, keys // size if ordered else None, by_visitor, cells, revenue)
+    counts = FileCounts(names, shown, clicks, keys // size if ordered else None, by_visitor, cells, revenue)
+    counts.hourly = by_hour(rows, names, columns)
+    return counts
 
 
 def _takings(roles: Roles, rows: pd.DataFrame, ads: Counts, groups: Counts) -> Takings:
