@@ -9,7 +9,7 @@ from producer_sim.compare.reading.roles import FLAGS, NONE, Given
 from producer_sim.compare.reading.values import sales_meaning_of
 from producer_sim.compare.summary import UNUSED
 
-TAKEN = f"Took {{!r}} for the revenue. If it is not, name another column with {FLAGS['value']}, or give that `{NONE}`."
+TAKEN = f"Took {{!r}} for the revenue. If it is not, add {FLAGS['value']} with another column or with {NONE}."
 UNREADABLE = "The answer is by clicks alone, because {!r} could not be read as revenue: {}"
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from policies.answers.answer import Rate
 from policies.answers.finding import Finding
+from policies.answers.lift import Lifts
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import Role, verdict_sentences
 from policies.counts.parts.days import Dated
@@ -41,11 +42,12 @@ class Judged:
 
     ads: dict[str, AdFigures]
     verdict: str  # In words.
+    hourly: Hourly | None = field(default=None, kw_only=True)  # None if the file has no dates.
     finding: Finding | None = None  # None for a matrix of rates, which has no counts.
     adjustment: str | None = None  # Why the rates were adjusted, if they were.
     context: dict[str, FeatureFinding] = field(default_factory=dict)
     has_intervals: bool = True  # False for totals that do not show how much orders vary.
-    hourly: Hourly | None = field(default=None, kw_only=True)
+    lifts: Lifts | None = None  # Over the control, if there is one.
 
     @property
     def winner(self) -> str | None:

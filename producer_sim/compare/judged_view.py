@@ -1,11 +1,13 @@
 """One test of a file, in the form in which the shared templates take a campaign."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
 from consumer.pages import verdicts
+from consumer.pages.charts.over_time import Plot
 from consumer.pages.panels import FEW_DAYS, Panel
 from consumer.pages.result_view import ResultView
 from consumer.pages.span import Span
@@ -15,7 +17,6 @@ from consumer.results.ad_rows import AdRow, ranked, standings_of
 from consumer.results.counted import Counted, total
 from policies.answers.answer import Answers
 from policies.answers.finding import Finding
-from policies.answers.lift import Lifts
 from policies.answers.wording import Role, decimals, verdict_sentences
 from policies.counts.zone import DAY_MS, HOUR_MS, UTC
 from policies.rewards import clicks, revenue
@@ -58,12 +59,13 @@ class JudgedView(ResultView):
     has_weights = False
     changes, apart, undated = (), "", 0  # A file has no commands, and nothing is set aside or imported.
 
-    def __init__(self, test: Judged, anchor: str, has_clicks: bool, with_charts: bool) -> None:
-        self.test = test
+    def __init__(self, test: Judged, anchor: str, has_clicks: bool, with_charts: bool, is_second: bool) -> None:
+        """`is_second`: the page has the same test's answer by clicks above."""
+        self.test, self._is_second = test, is_second
         self.reward = revenue.REWARD if test.is_revenue else clicks.REWARD
         self.anchor = f"{anchor}-{self.reward.name}-"
         self.finding = test.finding or Finding()
-        self.lifts: Lifts | None = getattr(test, "lifts", None)
+        self.lifts = test.lifts
         self.campaign = FileCampaign(self.reward, self.lifts.control if self.lifts else None)
         rates = test.ranked()
         self.result = FileResult(Answers(self.finding, None, rates, None, {}, test.context, lifts=self.lifts))
@@ -88,6 +90,11 @@ class JudgedView(ResultView):
         self.lifetime_impressions = self.total.impressions
         self.segments_in_words = segments_in_words(test)
         self.badge, self.heading, self.detail = self._verdict()
+
+    def plots(self, panel: Panel) -> Iterator[Plot]:
+        for plot in super().plots(panel):
+            if not self._is_second or self.reward.name in plot.title.lower():
+                yield plot
 
     def after_view_in(self, step: Step, start_ms: int) -> None:
         """A file does not tell the orders after a view apart."""

@@ -41,9 +41,9 @@ def page(comparison: Comparison, source: str) -> str:
 
 
 def _section(comparison: Comparison, name: str, number: int) -> Section:
-    anchor = f"test-{number}"
-    views = []
+    anchor, with_charts = f"test-{number}", number <= MOST_CHARTED_TESTS
+    views: list[JudgedView] = []
     for test in comparison.answers(name):
         columns = comparison.by_revenue.columns if comparison.by_revenue and test.is_revenue else comparison.columns
-        views.append(JudgedView(test, anchor, "clicks" in columns, with_charts=number <= MOST_CHARTED_TESTS))
+        views.append(JudgedView(test, anchor, "clicks" in columns, with_charts, is_second=bool(views)))
     return Section(name, anchor, views, comparison.disagreement(name), summary.cautions(comparison, name))

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from policies.counts.evidence import Counts
 from policies.counts.orders import MICROS
 from policies.counts.parts.days import Dated
 from policies.counts.zone import HOUR_MS
@@ -26,8 +25,8 @@ def hours_of(times: "pd.Series[Any]") -> NDArray[np.int32] | None:
         is_given = ~texts.map(is_blank).to_numpy(bool)
         given = moments(texts[is_given]) if any(map(DATE.match, texts[is_given][:1])) else None
     else:
-        is_given = distinct.to_numpy() > 0
-        given = distinct.to_numpy(float)[is_given]
+        is_given = np.asarray(distinct) > 0
+        given = np.asarray(distinct, float)[is_given]
     if given is None or not len(given):
         return None
     dates = (given if given.dtype.kind == "M" else _from_numbers(given)).astype("datetime64[h]")
@@ -47,7 +46,7 @@ def _from_numbers(numbers: NDArray[np.float64]) -> NDArray[np.datetime64]:
     return (numbers / per_second).astype(np.int64).astype("datetime64[s]")
 
 
-def by_hour(rows: pd.DataFrame, names: list[str], ads: Counts) -> Hourly | None:
+def by_hour(rows: pd.DataFrame, names: list[str], ads: NDArray[np.integer]) -> Hourly | None:
     """Takes the rows of one test, and each one's place among the names."""
     if "hour" not in rows:
         return None

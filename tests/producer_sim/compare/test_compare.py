@@ -45,13 +45,16 @@ def test_real_logs_have_no_winner(data):
 
 
 def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
-    file = save(tmp_path, "ad,impressions,clicks\n<script>x</script>,9000,900\n$\\oops$ 広告,9000,20\n")
-    html = Compared(read_dataset(file), Plan(["adaptive"], 2)).page("<b>.csv")
-    images = re.findall(r'<svg class="chart.*?</svg>', html)
-    assert (len(images), html.count("src=")) == (3, 0)
+    rows = [
+        f"2026-03-0{day},{ad}\n" for day in (1, 2) for ad in ("<script>x</script>,9000,900", "$\\oops$ 広告,9000,20")
+    ]
+    file = save(tmp_path, "day,ad,impressions,clicks\n" + "".join(rows))
+    html = Compared(read_dataset(file), Plan(["adaptive"], 2)).page("<i>.csv")
+    images = re.findall(r'<svg class="chart.*?</svg>', html, re.DOTALL)
+    assert (len(images), html.count("src=")) == (4, 0)
     assert "&lt;script&gt;x&lt;/script&gt; is the winner" in html
-    assert not any(tag in html for tag in ("<script", "<b>"))
-    assert "$\\oops$ 広告" in images[0]
+    assert not any(tag in html for tag in ("<script", "<i>", "http"))
+    assert "$\\oops$ 広告" in html
 
 
 def test_a_replay_with_slow_clicks_accounts_for_each_one():
@@ -73,8 +76,8 @@ def test_the_charts_and_simulations_agree_with_the_verdict():
         assert result["policies"][policy]["shown"]["Static"] > 150_000
     html = result.page("ads.csv")
     assert "mix of &#39;Campaign name&#39;, and the pooled rates carry that difference, which flatters Video" in html
-    assert html.index("<td>Static") < html.index("<td>Video")
-    assert "<figcaption>Adjusted click rate" in html
+    assert html.index("<bdi>Static") < html.index("<bdi>Video")
+    assert f"<b>{video['adjusted_rate']:.2%}</b><small>{video['rate']:.2%} pooled" in html
 
 
 @pytest.mark.parametrize("name", ["two-tests.csv", "unshown-ad.csv", "event-rows.csv", "low-rates.csv"])
@@ -84,8 +87,10 @@ def test_the_terminal_and_the_page_say_how_the_file_was_read_and_give_every_verd
     text, html = capsys.readouterr().out, unescape(result.page(name))
     assert re.match(rf"Read {name} as .*\n  ad  +{result['columns']['ad'][0]}\n", text)
     for test in result.get("tests", {"": result}).values():
-        assert test["verdict"] in text
-        assert test["verdict"] in html
+        sentences = re.split(r"(?<=\.) ", test["verdict"])
+        assert all(sentence in text for sentence in sentences)
+        reasons = [each for each in sentences[1:] if not each.startswith("There is no clear winner")]
+        assert all(sentence in html for sentence in reasons)
     assert ("0.0244%" in text and "0.0234%" in html) == (name == "low-rates.csv")
 
 

@@ -125,9 +125,11 @@ def test_the_flag_changes_the_question(tmp_path, capsys):
     assert (result["winner"], json.loads(json.dumps(result, allow_nan=False))["reward"]) == ("Plain", "revenue")
     total = f"{sum(Decimal(str(value)) for value in log.revenue[log.ad == 'Plain']):,}"
     result.print("ads.csv")
-    for text in (capsys.readouterr().out, result.page("ads.csv")):
-        assert total in text
-        assert "click rate" not in text.lower()
+    text, html = capsys.readouterr().out, result.page("ads.csv")
+    assert total in text
+    assert f"{Decimal(total.replace(',', '')):,.2f}" in html
+    assert "click rate" not in text.lower()
+    assert "By clicks" not in html
 
 
 def test_a_huge_order_keeps_the_verdict_open_until_it_is_refunded(tmp_path):
