@@ -53,7 +53,7 @@ def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     images = re.findall(r'<svg class="chart.*?</svg>', html, re.DOTALL)
     assert (len(images), html.count("src=")) == (4, 0)
     assert "&lt;script&gt;x&lt;/script&gt; is the winner" in html
-    assert not any(tag in html for tag in ("<script", "<i>", "http"))
+    assert not any(tag in html for tag in ("<script", "<i>", "://"))
     assert "$\\oops$ 広告" in html
 
 
