@@ -8,6 +8,7 @@ from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import some_of
 from consumer.learner.campaigns.imports import INCOMPLETE
 from consumer.results.ads_table import ads_table, dates_text, lifts_table, limits_table, orders_table
+from consumer.results.lead_and_share import why_share_differs
 from consumer.results.result import Result
 from policies.answers.control_wording import lift_in_words
 from policies.answers.segment_rows import FeatureFinding
@@ -160,17 +161,17 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
         settings.append("paused")
     say(f"{name} ({', '.join(settings)}): {'no verdict' if result.answers_fault else headline(answers.finding)}")
     places = decimals(row.clicks / max(row.impressions, 1) for row in campaign.ads.values())
-    print_table(*ads_table(campaign, answers, result.apart))
+    print_table(*ads_table(result))
     for sentence in result.apart.sentences(campaign.zone):
         say(sentence)
     if result.end_in_words:
         say(result.end_in_words)
     if answers.unheard:
         say(unheard_in_words(answers.unheard))
-    order_headers, order_rows = orders_table(campaign)
+    order_headers, order_rows = orders_table(result)
     if answers.lifts and len(answers.lifts.by_ad) > 1:
         say("")
-        print_table(*lifts_table(campaign, answers.lifts))
+        print_table(*lifts_table(result, answers.lifts))
     if order_rows:
         say("")
         print_table(order_headers, order_rows)
@@ -179,6 +180,8 @@ def _print_campaign(result: Result, troubles: list[str], with_segments: bool) ->
         print_table(["limits of", *limit_headers[1:]], limit_rows)
     if answers.context:
         say("The weights are for visitors in no known segment.")
+    if text := why_share_differs(result.campaign, result):
+        say(text)
     if not result.answers_fault:
         say(verdict_in_words(answers.finding, proving=campaign.policy.seeks_verdict, zone=campaign.zone))
         if answers.lifts:

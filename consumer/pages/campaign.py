@@ -1,15 +1,16 @@
 """One campaign's page, which is also its report."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from consumer.admin.status.subject import Subject
 from consumer.learner.join.ledger import as_shown
 from consumer.pages import formats, verdicts
 from consumer.pages.charts.over_time import LETTERS, Mark, Plot, Times
+from consumer.pages.demo import Demo
 from consumer.pages.freshness import Freshness
-from consumer.pages.links import Page
+from consumer.pages.links import Page, list_url
 from consumer.pages.panels import Panel, Panels
 from consumer.pages.rendering import render
 from consumer.pages.span import Span, presets
@@ -18,10 +19,15 @@ from consumer.pages.trend import LEAST_IMPRESSIONS
 from consumer.results.ad_rows import ad_rows
 from consumer.results.ads_table import dates_text, limits_table
 from consumer.results.after_view import Sold, total_sold
+from consumer.results.basis import last_reset
 from consumer.results.breakdown import By, undated_impressions
 from consumer.results.counted import Counted, total
 from consumer.results.holdout import holdout_groups
+from consumer.results.lead_and_share import why_share_differs
 from policies.answers import control_wording, wording
+from policies.answers.answer import Rate
+from policies.answers.segment_rates import AdInSegment, rates_in
+from policies.answers.segment_rows import SegmentRow
 from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.rewards import clicks
 
@@ -40,8 +46,8 @@ OUTCOMES = {
 
 
 class CampaignView:
-    def __init__(self, subject: Subject, span: Span, by: By | None = None) -> None:
-        """Without `by`, the charts take the step that suits the range."""
+    def __init__(self, subject: Subject, span: Span, by: By | None = None, came_from: str = "") -> None:
+        """Without `by`, the charts take the step that suits the range. `came_from` is a query of the list."""
         self.subject, self.span, self.name = subject, span, subject.case.name
         self.result = result = subject.case.result(*span)
         self.campaign, self.finding, self.gain = result.campaign, result.answers.finding, result.answers.gain
@@ -49,8 +55,9 @@ class CampaignView:
         self.ads = ad_rows(subject.case, result)
         self.total = total(row.counts for row in self.ads)
         self.panels = Panels(subject.case, span, by, self.finding.leader)
-        self.chosen_step = {"by": by.value} if by else {}  # As a part of the query, for links to keep.
-        self.query = span.query | self.chosen_step
+        self.back = list_url(came_from)
+        self.kept = {"by": by.value if by else "", "list": came_from}  # The query that outlasts a change of range.
+        self.query = span.query | self.kept
         self.shaded = result.apart.stretches
         self.apart = " ".join(result.apart.sentences(self.campaign.zone))
         self.days = self.panels.days.starts_ms
@@ -65,13 +72,18 @@ class CampaignView:
         self.dates = dates_text(self.campaign)
         self.limit_headers, self.limit_rows = limits_table(subject.case.campaign)
         self.holdout = holdout_groups(subject.case)
+        self.reset = last_reset(result.changes)
+        self.why_share_differs = why_share_differs(subject.case.campaign, result)
 
-    def html(self, now_ms: int, live: Freshness | None = None, page: int | None = None) -> str:
+    def html(
+        self, now_ms: int, live: Freshness | None = None, page: int | None = None, demo: Demo | None = None
+    ) -> str:
         """Without `live` it is a file that stands alone, with every ad and no script."""
         return render(
             "campaign.html",
             view=self,
             live=live,
+            demo=demo,
             now_ms=now_ms,
             page=Page.of(self.ads, page),
             presets=presets(formats.day_of(now_ms, self.campaign.zone)),
@@ -97,18 +109,24 @@ class CampaignView:
             return total_sold([case.after_view.on_day(ad, day) for ad in case.ads])
         return total_sold([case.after_view.in_hour(ad, start_ms) for ad in case.ads])
 
+    def rates_in(self, segment: SegmentRow) -> list[AdInSegment]:
+        return rates_in(segment, self.campaign.reward, self.result.answers.spread)
+
     def rate(self, value: float) -> str:
         return "-" if math.isnan(value) else self.campaign.reward.rate_text(value, self.places)
 
-    def along(self, value: float) -> str:
-        """Where a rate lies on the scale that all the intervals share."""
-        low, high = self.scale
+    def along(self, value: float, scale: tuple[float, float] | None = None) -> str:
+        """Where a rate lies on a scale, by default the one that all the ads' intervals share."""
+        low, high = scale or self.scale
         return f"{100 * min(max((value - low) / (high - low), 0), 1):.1f}%"
 
     @cached_property
     def scale(self) -> tuple[float, float]:
+        return self.scale_of([row.rate for row in self.ads if row.rate])
+
+    @staticmethod
+    def scale_of(rates: Sequence[Rate | AdInSegment]) -> tuple[float, float]:
         """An ad that was hardly shown has a very wide interval, which is cut off so that the others stay readable."""
-        rates = [row.rate for row in self.ads if row.rate]
         worst = min(rate.mean for rate in rates)
         low = max(min(rate.low for rate in rates), 2.5 * worst) if worst < 0 else 0
         high = max(0, min(max(rate.high for rate in rates), 2.5 * rates[0].mean or 1))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 T = TypeVar("T")
 CAMPAIGNS = "/campaigns/"
@@ -13,6 +13,11 @@ PAGE_ROWS = 50
 def url(path: str, query: dict[str, str] | None = None, **more: object) -> str:
     given = {key: value for key, value in {**(query or {}), **more}.items() if value}
     return f"{path}?{urlencode(given)}" if given else path
+
+
+def list_url(place: str) -> str:
+    """Takes a query of the list, as a campaign's address holds it. Only what chooses the rows is kept."""
+    return url("/", {key: value for key, value in parse_qsl(place) if key in ("q", "sort", "show", "page")})
 
 
 def campaign_url(name: str, query: dict[str, str] | None = None, **more: object) -> str:

@@ -28,6 +28,9 @@ class Brief(NamedTuple):
     expected_loss: float | None = None
     control: str | None = None  # What the gain is against, if not an even split.
     counts: Counted | None = None  # Those of its result, if it has others from after its end.
+    basis: object = None  # These two are those of the `Listed` that it was worked out for.
+    revision: object = None
+    made_ms: int = 0
 
     @classmethod
     def of(cls, result: Result) -> "Brief":
@@ -44,26 +47,38 @@ class Listed(NamedTuple):
     overview: Overview
     paused: bool
     ads: int
+    basis: object  # Changes with each command and each end, after which an earlier verdict is void.
     revision: object  # Changes whenever its result may have.
     ended: bool = False
+    was_reset: bool = False
 
 
 class ListRow(NamedTuple):
     entry: Listed
     brief: Brief
+    lag_seconds: float = 0  # The age of its verdict, if events have come since.
+
+    @property
+    def is_pending(self) -> bool:
+        return self.brief.badge == verdicts.PENDING
+
+    @property
+    def is_old(self) -> bool:
+        """Whether it lags by more than the verdicts on a page that is being watched do."""
+        return self.lag_seconds > USUAL_LAG_SECONDS
 
 
+USUAL_LAG_SECONDS = 15
 LONGEST_SEARCH = 500  # Characters.
-UNKNOWN, UNSEEN = Brief(verdicts.PENDING), Brief(verdicts.NO_EVENTS)
-# Each key gives the order that a first click on its column should give.
+# Each key gives the order that a first click on its column should give. A row with None is last in both directions.
 SORTS: dict[str, Callable[[Overview, Brief], Any]] = {
     "recent": lambda own, _: own.busiest_first,
     "name": lambda own, _: own.name.casefold(),
-    "verdict": lambda _, brief: verdicts.ORDER.index(brief.badge.kind),
-    "gain": lambda _, brief: -brief.gain.amount if brief.gain else float("inf"),
+    "verdict": lambda _, brief: verdicts.RANKS.get(brief.badge.kind),
+    "gain": lambda _, brief: -brief.gain.amount if brief.gain else None,
     "impressions": lambda own, _: -own.impressions,
-    "rate": lambda own, _: -own.clicks / max(own.impressions, 1),
-    "revenue": lambda own, _: -own.revenue,
+    "rate": lambda own, _: -own.clicks / own.impressions if own.impressions else None,
+    "revenue": lambda own, _: -own.revenue if own.revenue else None,
 }
 FILTERS: dict[str, Callable[[Overview, Brief], bool]] = {
     "": lambda *_: True,
@@ -91,8 +106,16 @@ class Selection:
     def column(self) -> str:
         return self.sort.removeprefix("-") or "recent"
 
+    @property
+    def goes_by_verdicts(self) -> bool:
+        return self.show in ("winner", "open") or self.column in ("verdict", "gain")
+
     def url(self, **changes: object) -> str:
         return url("/", {"q": self.search, "sort": self.sort, "show": self.show}, **changes)
+
+    def place(self, page: int) -> str:
+        """The query of that page of the list, which a campaign's page keeps for the way back."""
+        return self.url(page=page if page > 1 else None).removeprefix("/").removeprefix("?")
 
     def searched(self, rows: Iterable[ListRow]) -> list[ListRow]:
         found = list(rows)
@@ -103,19 +126,25 @@ class Selection:
     def of(self, rows: Iterable[ListRow]) -> list[ListRow]:
         keep, key = FILTERS[self.show], SORTS[self.column]
         found = [row for row in self.searched(rows) if keep(row.entry.overview, row.brief)]
-        return sorted(found, key=lambda row: key(row.entry.overview, row.brief), reverse=self.sort.startswith("-"))
+        keyed = [(key(row.entry.overview, row.brief), row) for row in found]
+        ranked = [pair for pair in keyed if pair[0] is not None]
+        ranked.sort(key=lambda pair: pair[0], reverse=self.sort.startswith("-"))
+        return [row for _, row in ranked] + [row for rank, row in keyed if rank is None]
 
 
-def rows_of(entries: Mapping[str, Listed], briefs: Mapping[str, Brief]) -> list[ListRow]:
-    return [_row(entry, briefs.get(name, UNKNOWN)) for name, entry in entries.items()]
+def rows_of(entries: Mapping[str, Listed], briefs: Mapping[str, Brief], now_ms: int) -> list[ListRow]:
+    return [row_of(entry, briefs.get(name), now_ms) for name, entry in entries.items()]
 
 
-def _row(entry: Listed, brief: Brief) -> ListRow:
+def row_of(entry: Listed, brief: Brief | None, now_ms: int) -> ListRow:
     if not entry.overview.impressions:
-        return ListRow(entry, UNSEEN)
+        return ListRow(entry, Brief(verdicts.without_events(entry.was_reset, entry.ended)))
+    if not brief or brief.basis != entry.basis:
+        return ListRow(entry, Brief(verdicts.PENDING))
+    lag_seconds = 0 if brief.revision == entry.revision else max(1, now_ms - brief.made_ms) / 1000
     if brief.counts:
         entry = entry._replace(overview=entry.overview._replace(**brief.counts._asdict()))
-    return ListRow(entry, brief)
+    return ListRow(entry, brief, lag_seconds)
 
 
 def tally(rows: list[ListRow]) -> dict[str, int]:

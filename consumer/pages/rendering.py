@@ -27,7 +27,7 @@ def environment(*own: BaseLoader) -> Environment:
     templates.globals.update(
         fmt=formats, url=links.url, campaign_url=links.campaign_url, asset=_asset, policy=content_policy, live=None
     )
-    templates.globals.update(chance_text=chance_text)
+    templates.globals.update(chance_text=chance_text, demo=None)
     return templates
 
 

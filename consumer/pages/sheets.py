@@ -98,6 +98,7 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
             brief.chance_best,
             brief.expected_loss,
             brief.control,
+            round(row.lag_seconds, 3),
         ]
 
     answer = ["verdict", "leader", "gain_in", "gain", "gain_low", "gain_high"]
@@ -110,6 +111,7 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
         "chance_best",
         "expected_loss",
         "control",
+        "verdict_lag_seconds",
     ]
     return _sheet(headers, map(cells, rows))
 

@@ -16,9 +16,14 @@ class Badge(NamedTuple):
     text: str
 
 
-PENDING, NO_EVENTS = Badge("pending", "Working it out"), Badge("none", "No events yet")
-FAILED = Badge("none", "No verdict")
-ORDER = ["winner", "depends", "tie", "open", "pending", "none"]
+PENDING, FAILED = Badge("pending", "Working it out"), Badge("none", "No verdict")
+RANKS = {"winner": 0, "depends": 1, "tie": 2, "open": 3}
+
+
+def without_events(was_reset: bool, has_ended: bool) -> Badge:
+    if was_reset:
+        return Badge("none", "No events since the reset")
+    return Badge("none", "Ended without events" if has_ended else "No events yet")
 
 
 def badge(finding: Finding) -> Badge:

@@ -4,9 +4,8 @@ from datetime import datetime, time, timedelta
 
 from consumer.results.after_view import Sold
 from consumer.results.allowances import Hold
-from consumer.results.apart import Apart
-from consumer.results.report import CampaignReport
-from policies.answers.answer import Answers
+from consumer.results.report import AdTotals, CampaignReport
+from consumer.results.result import Result
 from policies.answers.control_wording import lift_cells
 from policies.answers.lift import Lifts
 from policies.answers.wording import decimals
@@ -23,43 +22,52 @@ HOLDS = {
 }
 
 
-def ads_table(campaign: CampaignReport, answers: Answers, apart: Apart) -> tuple[list[str], list[list[str]]]:
+def ads_table(result: Result) -> tuple[list[str], list[list[str]]]:
     """The headers and the rows. The rate and its interval are those of the reward."""
+    campaign, rates, counts = result.campaign, result.answers.rates, result.counts
     sales = ["conversions", f"revenue {campaign.currency or ''}".strip()] if campaign.with_sales else []
-    places, rows = decimals(answers.rates[ad].mean for ad in campaign.ads if ad in answers.rates), []
-    priced = not campaign.reward.is_money or any(each.revenue for each in campaign.ads.values())
-    for ad, row in campaign.ads.items():
+    places, rows = decimals(rates[ad].mean for ad in counts if ad in rates), []
+    priced = not campaign.reward.is_money or any(each.revenue for each in counts.values())
+    for ad, own in counts.items():
         rate, interval = "-", "-"
-        if apart.leaves_any(ad, row.impressions) and priced and ad in answers.rates:
-            rate, low, high = (campaign.reward.rate_text(each, places) for each in answers.rates[ad])
+        if result.apart.leaves_any(ad, own.impressions) and priced and ad in rates:
+            rate, low, high = (campaign.reward.rate_text(each, places) for each in rates[ad])
             interval = f"{low} to {high}"
         rows.append(
             [
                 ad,
-                f"{row.impressions:,}",
-                f"{row.clicks:,}",
-                *([f"{row.conversions:,}", f"{row.revenue:,.2f}"] if campaign.with_sales else []),
+                f"{own.impressions:,}",
+                f"{own.clicks:,}",
+                *([f"{own.conversions:,}", f"{own.revenue:,.2f}"] if campaign.with_sales else []),
                 rate,
                 interval,
-                HOLDS[row.not_shown] if row.not_shown else "-" if row.weight is None else f"{row.weight:.1%}",
+                _weight_text(campaign.ads.get(ad)),
             ]
         )
     return ["ad", "impressions", "clicks", *sales, campaign.reward.rate_column, "95% interval", "weight"], rows
 
 
-def lifts_table(campaign: CampaignReport, lifts: Lifts) -> tuple[list[str], list[list[str]]]:
-    cells = {ad: lift_cells(lifts, ad) for ad in campaign.ads if ad != lifts.control}
+def _weight_text(row: AdTotals | None) -> str:
+    if row is None:
+        return "removed"
+    if row.not_shown:
+        return HOLDS[row.not_shown]
+    return "-" if row.weight is None else f"{row.weight:.1%}"
+
+
+def lifts_table(result: Result, lifts: Lifts) -> tuple[list[str], list[list[str]]]:
+    cells = {ad: lift_cells(lifts, ad) for ad in result.counts if ad != lifts.control}
     rows = [[ad, lift, interval or "-"] for ad, (lift, interval) in cells.items()]
     return [f"against {lifts.control}", "lift", "95% interval"], rows
 
 
-def orders_table(campaign: CampaignReport) -> tuple[list[str], list[list[str]]]:
+def orders_table(result: Result) -> tuple[list[str], list[list[str]]]:
     """Each ad's conversions and revenue, by what they followed. It has no rows unless the campaign counts views."""
-    revenue, rows = f"revenue {campaign.currency or ''}".strip(), []
-    for ad, row in campaign.ads.items():
-        if row.after_view is not None:
-            after_click = Sold(row.conversions, row.revenue).minus(row.after_view)
-            rows.append([ad, *(f"{number:,}" for number in (*after_click, *row.after_view))])
+    revenue, rows = f"revenue {result.campaign.currency or ''}".strip(), []
+    for ad, own in result.counts.items():
+        if (after_view := (result.campaign.after_view or {}).get(ad)) is not None:
+            after_click = Sold(own.conversions, own.revenue).minus(after_view)
+            rows.append([ad, *(f"{number:,}" for number in (*after_click, *after_view))])
     return ["conversions of", "after a click", revenue, "after a view", revenue], rows
 
 

@@ -4,17 +4,18 @@ from collections.abc import Container, Mapping
 from typing import Generic, TypeVar
 
 Kept = TypeVar("Kept")
+NOTHING = object()
 
 
 class ResultCache(Generic[Kept]):
-    """One thread writes to it, and any may look a campaign up. A revision is whatever changes when a result may."""
+    """One thread at a time writes to it, and any may look. A revision is whatever changes when a result may."""
 
     def __init__(self) -> None:
         self.known: dict[str, Kept] = {}
         self._revisions: dict[str, object] = {}  # The one renewed longest ago is first.
 
     def is_due(self, name: str, revision: object) -> bool:
-        return name not in self._revisions or self._revisions[name] != revision
+        return self._revisions.get(name, NOTHING) != revision
 
     def due(self, revisions: Mapping[str, object]) -> list[str]:
         """Those that have nothing yet, and then those that have waited longest."""

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from consumer.results.result import Case
 from policies.answers.holdout_sample import with_holdout_of
-from policies.counts.evidence import Timeline
+from policies.counts.evidence import Flags, Floats, Timeline
 
 LEAST_FOR_ONE_AD = 100  # So many held-out impressions of one ad alone are no even split.
+MOST_DUE_IN_VAIN = 12  # Where so many held-out impressions were due and none came, there was no holdout.
 
 
 class Group(NamedTuple):
@@ -23,14 +26,26 @@ def holdout_groups(case: Case) -> dict[str, Group]:
         name = "Holdout" if _was_shown_one_ad(timeline) else "Holdout, split evenly"
     else:
         name, timeline = f"Holdout, shown {control}", with_holdout_of(timeline, case.ads.index(control))
-    if (held := timeline.draws.held_out) is None or not (periods := held[:, 0] > 0).any():
+    if (held := timeline.draws.held_out) is None or not held[:, 0].any():
         return {}
+    periods = _had_a_holdout(held[:, 0], timeline.impressions.sum(axis=1), case.campaign.holdout)
+    periods[: timeline.undated] = held[: timeline.undated, 0] > 0
     wholes, parts = [timeline.impressions, timeline.clicks], held[periods].sum(axis=0).tolist()
     if funnel := timeline.funnel:
         wholes += [funnel.conversions, funnel.revenue]
         parts += funnel.held_out[periods].sum(axis=0).tolist()
     rest = (float(whole[periods].sum()) - part for whole, part in zip(wholes, parts, strict=True))
     return {"Chosen by adbandit": Group(*rest), name: Group(*parts)}
+
+
+def _had_a_holdout(held: Floats, traffic: Floats, declared_share: float) -> Flags:
+    """By period. A short one often has no held-out impression by chance, so only a long run of those is left out."""
+    has_held = held > 0
+    first, last = np.flatnonzero(has_held)[[0, -1]]
+    share = min(held.sum() / traffic[first : last + 1].sum(), declared_share or 1)
+    run_of = has_held.cumsum()
+    due_by_run = share * np.bincount(run_of, traffic * ~has_held)
+    return has_held | (due_by_run[run_of] < MOST_DUE_IN_VAIN)
 
 
 def _was_shown_one_ad(timeline: Timeline) -> bool:

@@ -42,6 +42,15 @@ class Result:
     weights_fault: Exception | None = None
     answers_fault: Exception | None = None  # If so, the answers are empty.
     apart: Apart = field(default_factory=Apart)
+    # For all time, the counts of the ads that are no longer declared. They are a part of the campaign's totals.
+    removed: dict[str, Counted] = field(default_factory=dict)
+
+    @property
+    def counts(self) -> dict[str, Counted]:
+        """By ad. Together they make the campaign's totals."""
+        rows = self.campaign.ads.items()
+        listed = {ad: Counted(row.impressions, row.clicks, row.conversions, row.revenue) for ad, row in rows}
+        return listed | self.removed
 
     @property
     def end_in_words(self) -> str:
@@ -127,9 +136,19 @@ class Case:
         apart = Apart.of(self.used, self.ads, span)
         try:
             answers, fault = self._answers(span), None
+            if span and answers.context:  # Segments are not counted by day, so their leaders are of all time too.
+                whole = self._answers(None)
+                answers = replace(answers, context=whole.context, spread=whole.spread)
         except Exception as error:
             answers, fault = Answers.none(campaign.reward), error
-        return Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault, apart)
+        result = Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault, apart)
+        return result if span else replace(result, removed=self._removed())
+
+    def _removed(self) -> dict[str, Counted]:
+        if len(self.ads) == len(self.campaign.ads):
+            return {}
+        counted = by_ad(self.ads, self.history.totals())
+        return {ad: counts for ad, counts in counted.items() if ad not in self.campaign.ads}
 
     def _answers(self, span: Span | None) -> Answers:
         running = np.fromiter(map(set(self.running).__contains__, self.ads), np.bool_, len(self.ads))

@@ -15,6 +15,7 @@ from policies.answers.holdout_sample import Control, with_holdout_of
 from policies.answers.lift import Lifts, lifts_over
 from policies.answers.over_time import find_for_campaign
 from policies.answers.question import Question
+from policies.answers.segment_rates import Spread
 from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
 from policies.answers.wrong_split import void_of, with_wrong_splits
 from policies.context.audience import Audience, Leaders
@@ -25,7 +26,7 @@ from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
-from policies.inference.rates import intervals, less_losses
+from policies.inference.rates import rates_with_intervals
 from policies.inference.silences import Silence, Silences
 from policies.inference.split import Mismatch
 from policies.inference.strata import Span, shown_within
@@ -58,6 +59,7 @@ class Answers:
     # By ad, the impressions that its rate leaves out, since no conversions were being reported at the time.
     unheard: dict[str, int] = field(default_factory=dict)
     lifts: Lifts | None = None  # Over the control, if there is one. The gain is then against always showing it.
+    spread: Spread = field(default_factory=Spread)  # For the rates in segments.
 
     @classmethod
     def none(cls, reward: Reward) -> "Answers":
@@ -134,6 +136,7 @@ def answer(
         why_no_gain=None if isinstance(gained, Gain) else gained,
         unheard={ad: count for ad, count in zip(ads, unheard, strict=True) if count},
         lifts=None if control is None else lifts_over(control, ads, study.fair, question, finding),
+        spread=Spread.of(ads, timeline, study.unit, study.dispersion) if context else Spread(),
     )
 
 
@@ -171,13 +174,12 @@ class _Study(NamedTuple):
             return found
         return found._replace(estimate=Estimate(*(self.unit * each for each in found.estimate)))
 
+    @property
+    def dispersion(self) -> Floats:
+        return Observations.of(self.plain).dispersion
+
     def rates(self) -> list[Rate]:
-        shown, dispersion = self.shown, Observations.of(self.plain).dispersion
-        wins, losses = np.maximum(self.net, 0), np.maximum(-self.net, 0)
-        means = wins / np.maximum(shown, 1)
-        low, high = intervals(shown / dispersion, np.minimum(wins, shown) / dispersion)
-        rates = np.array([means, low, np.maximum(high, means)])  # An impression may earn more than one unit.
-        rates = less_losses(rates, shown / dispersion, losses / dispersion)
+        rates = rates_with_intervals(self.shown, self.net, self.dispersion)
         return [Rate(*row) for row in (self.unit * rates.T).tolist()]
 
 

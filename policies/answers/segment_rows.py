@@ -21,7 +21,7 @@ class SegmentRow:
     impressions: int
     clicks: int
     leader: str | None
-    ads: dict[str, dict[str, int]]  # The same counts, for each ad that has any.
+    ads: dict[str, dict[str, float]]  # For each ad that has any: the same counts, with the sales if it has had one.
     conversions: int = 0
     revenue: float = 0  # To a thousandth of each order.
 
@@ -64,9 +64,7 @@ def by_feature(
                 else:
                     own = leaders.by_term.get(term)
                     leader = overall if own is None else ads[contenders[own[tuple(np.add(codes, 1))]]]
-                    counts = {
-                        ad: {"impressions": n, "clicks": k} for ad, n, k in zip(ads, shown, clicked, strict=True) if n
-                    }
+                    counts = _by_ad(ads, np.moveaxis(totals[: REVENUE + 1], 0, -1)[codes])
                     value = JOINER.join(map(str, texts))
                     sales = int(totals[CONVERSIONS][codes].sum()), int(totals[REVENUE][codes].sum()) / THOUSANDTHS
                     rows[value] = SegmentRow(sum(shown), sum(clicked), leader, counts, *sales)
@@ -74,3 +72,14 @@ def by_feature(
         ordered = dict(sorted(rows.items(), key=lambda item: (-item[1].impressions, item[0])))
         findings[name_of(term, names)] = FeatureFinding(term in leaders.by_term, ordered, other, unnamed_values=unnamed)
     return findings
+
+
+def _by_ad(ads: Sequence[str], counts: Counts) -> dict[str, dict[str, float]]:
+    """Takes a segment's counts by ad and kind."""
+    found: dict[str, dict[str, float]] = {}
+    for ad, (impressions, clicks, conversions, revenue) in zip(ads, counts.tolist(), strict=True):
+        if impressions:
+            found[ad] = {"impressions": impressions, "clicks": clicks}
+            if conversions or revenue:
+                found[ad] |= {"conversions": conversions, "revenue": revenue / THOUSANDTHS}
+    return found

@@ -30,6 +30,15 @@ def intervals(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
     return outside[0], outside[1]
 
 
+def rates_with_intervals(shown: Floats, net: Floats, dispersion: Floats) -> Floats:
+    """A row each of rates, low ends and high ends. `net` is in units with the variance of a count, of either sign."""
+    wins, losses = np.maximum(net, 0), np.maximum(-net, 0)
+    means = wins / np.maximum(shown, 1)
+    low, high = intervals(shown / dispersion, np.minimum(wins, shown) / dispersion)
+    rates = np.array([means, low, np.maximum(high, means)])  # An impression may earn more than one unit.
+    return less_losses(rates, shown / dispersion, losses / dispersion)
+
+
 def less_losses(rates: Floats, impressions: Floats, losses: Floats) -> Floats:
     """Takes a row each of rates, low ends and high ends, and subtracts those of the refunds beyond the orders.
 

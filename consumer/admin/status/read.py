@@ -21,7 +21,7 @@ from consumer.results.after_view import sold_as_json
 from consumer.results.allowances import Moment
 from consumer.results.attention.lookout import Lookout
 from consumer.results.attention.strays import Spells, undeclared_campaigns
-from consumer.results.counted import Counted
+from consumer.results.counted import Counted, total
 from consumer.results.overview import Overview, overviews
 from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
 from consumer.results.report import (
@@ -104,14 +104,15 @@ def _as_json(result: Result) -> dict[str, Any]:
         row["lift_over_control"] = lift.estimate if lift else None
         row["lift_over_control_interval"] = [lift.low, lift.high] if lift else None
         for key in ("excluded", "surplus", "after_end"):
-            counts = getattr(result.apart, key).get(ad, Counted())
-            row[key] = counts._asdict() | {"revenue": float(counts.revenue)}
+            row[key] = _counts_as_json(getattr(result.apart, key).get(ad, Counted()))
         after_view = row.pop("after_view")
         if report.with_views:
             row["after_view"] = sold_as_json(after_view)
         if row["limits"]:
             row["limits"] |= _dates_of(row["limits"])
             del row["limits"]["is_over"], row["limits"]["impressions"]
+    campaign["removed_ads"] = {ad: _counts_as_json(counts) for ad, counts in result.removed.items()}
+    campaign["totals"] = _counts_as_json(total(result.counts.values()))
     campaign |= _dates_of(campaign) | {"timezone": campaign.pop("zone").name}
     campaign["excluded_hours"] = [
         {"from": report.zone.time_of(start_ms).isoformat(), "to": report.zone.time_of(end_ms).isoformat()}
@@ -139,6 +140,10 @@ def _as_json(result: Result) -> dict[str, Any]:
         | _gained("clicks", answers.clicks_gained, 1)
         | _gained("reward", answers.gain, 2)
     )
+
+
+def _counts_as_json(counts: Counted) -> dict[str, Any]:
+    return counts._asdict() | {"revenue": float(counts.revenue)}
 
 
 def _dates_of(holder: dict[str, Any]) -> dict[str, str | None]:

@@ -7,12 +7,14 @@ from consumer.learner.commands.command import ResultChange
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
+RESET_NOTE = "reset"
+
 
 class Reset(ResultChange):
     kind: Literal["reset"] = "reset"
 
     def describe(self, outline: Outline) -> list[Description]:
-        return [Description(self.campaign, "reset", can_be_undone=True, replaces_counts=True)]
+        return [Description(self.campaign, RESET_NOTE, can_be_undone=True, replaces_counts=True)]
 
     def change_counts(self, shard: Shard) -> None:
         campaign, counts, first_id = self.subject(shard), shard.counts, self.first_id_counted(shard)

@@ -13,14 +13,17 @@ from consumer.admin.status.read import case_of
 from consumer.admin.status.subject import Subject
 from consumer.clock import Clock, Every
 from consumer.config.settings import Settings
+from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.reader import feed
 from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
 from consumer.pages.listing import Listed
 from consumer.results.attention.lookout import with_troubles
 from consumer.results.attention.watch import Watch
+from consumer.results.basis import basis_of, has_ended, last_reset
 from consumer.results.overview import overviews
 from consumer.results.quiet import quiet_until_ms
+from consumer.results.result import Case
 from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
 from consumer.storage.topics import Layout, existing_layout
@@ -66,12 +69,24 @@ class JournalFollower:
         return Freshness(self.settings.app_id, now, until, board.loaded, self._workers, self._problem)
 
     def subject(self, name: str) -> Subject | None:
-        if entry := self.board.entries.get(name):
-            with self._lock:
-                for shard in self._shown():
-                    if (campaign := shard.catalog.existing(name)) and campaign.declared:
-                        case = case_of(shard, campaign, self.clock.now_ms())
-                        return Subject(case, with_troubles(shard, entry.overview), shard.watermarks.complete_until())
+        entry = self.board.entries.get(name)
+        with self._lock:
+            if not entry or not (found := self._find(name)):
+                return None
+            shard, campaign = found
+            case = case_of(shard, campaign, self.clock.now_ms())
+            return Subject(case, with_troubles(shard, entry.overview), shard.watermarks.complete_until())
+
+    def case(self, name: str) -> Case | None:
+        """Also of a campaign that is not on the board yet."""
+        with self._lock:
+            found = self._find(name)
+            return case_of(*found, self.clock.now_ms()) if found else None
+
+    def _find(self, name: str) -> tuple[Shard, Campaign] | None:
+        for shard in self._shown():
+            if (campaign := shard.catalog.existing(name)) and campaign.declared:
+                return shard, campaign
         return None
 
     def has_read(self, journal_id: str, number: int, end: int) -> bool:
@@ -98,7 +113,7 @@ class JournalFollower:
         entries: list[Listed] = []
         for number in numbers:
             with self.holding(number) as shard:
-                entries += _entries(shard)
+                entries += _entries(shard, self.clock.now_ms())
         return self._with_troubles(entries)
 
     def step(self) -> float:
@@ -199,7 +214,7 @@ class JournalFollower:
         shards, by_shard = self._shown(), []
         for shard in shards:
             with self._lock:
-                by_shard.append(list(_entries(shard)))
+                by_shard.append(list(_entries(shard, self.clock.now_ms())))
         self._watch.renew(
             [(shard, [each.overview for each in own]) for shard, own in zip(shards, by_shard, strict=True)]
         )
@@ -219,13 +234,14 @@ class JournalFollower:
         return {entry.overview.name: entry for entry in sorted(entries, key=lambda each: each.overview.busiest_first)}
 
 
-def _entries(shard: Shard) -> Iterator[Listed]:
+def _entries(shard: Shard, now_ms: int) -> Iterator[Listed]:
     complete_until_ms = shard.watermarks.complete_until()
     for own in overviews(shard):
-        campaign, notes = shard.catalog.campaigns[own.name], shard.changes.notes.get(own.name)
-        counts = own.impressions, own.clicks, own.conversions, own.revenue
-        revision = counts, notes[-1] if notes else None, quiet_until_ms(shard, campaign, complete_until_ms)
-        yield Listed(own, campaign.paused, len(campaign.spec.ads), revision, campaign.ending is not None)
+        campaign, notes = shard.catalog.campaigns[own.name], shard.changes.notes.get(own.name, [])
+        counts, basis = (own.impressions, own.clicks, own.conversions, own.revenue), basis_of(campaign, notes, now_ms)
+        revision = counts, basis, quiet_until_ms(shard, campaign, complete_until_ms)
+        ended, was_reset = has_ended(campaign, now_ms), last_reset(notes) is not None
+        yield Listed(own, campaign.paused, len(campaign.spec.ads), basis, revision, ended, was_reset)
 
 
 def _leaderless(layout: Layout) -> Notice | None:

@@ -15,13 +15,14 @@ from starlette.types import Receive, Scope, Send
 from adbandit._errors import AdbanditError
 from consumer.pages import listing, sheets
 from consumer.pages.campaign import CampaignView
-from consumer.pages.links import CAMPAIGNS, Page, campaign_url, url
+from consumer.pages.demo import Demo
+from consumer.pages.links import CAMPAIGNS, PAGE_ROWS, Page, campaign_url, list_url, url
 from consumer.pages.rendering import content_policy, render
 from consumer.pages.span import Span
 from consumer.ports.access import AdminGate
 from consumer.results.breakdown import By
 from consumer.web.ui.api.app import CampaignsApi, is_for_the_api
-from consumer.web.ui.briefs import Briefs
+from consumer.web.ui.briefs import Briefs, VerdictsPendingError
 from consumer.web.ui.follower import JournalFollower
 
 PROBES = ("/healthz", "/readyz")
@@ -32,8 +33,10 @@ TO_THE_LIST = ("All campaigns", "/")
 
 
 class Site:
-    def __init__(self, follower: JournalFollower, token: str | None, admin_token: str | None = None) -> None:
-        self.follower, self.briefs = follower, Briefs(follower)
+    def __init__(
+        self, follower: JournalFollower, token: str | None, admin_token: str | None = None, demo: Demo | None = None
+    ) -> None:
+        self.follower, self.briefs, self._demo = follower, Briefs(follower), demo
         self._gate, self._limiter = AdminGate(token, admin_token, PROBES), CapacityLimiter(PAGES_AT_ONCE)
         self.api = CampaignsApi(follower, self.briefs, self._gate)
         self._working: set[int] = set()
@@ -78,7 +81,7 @@ class Site:
                 if path == "/":
                     return self._list(query)
         except AdbanditError as error:
-            back = ("Back to the campaign", campaign_url(name)) if name else TO_THE_LIST
+            back = ("Back to the campaign", campaign_url(name, list=query.get("list"))) if name else TO_THE_LIST
             return self._message(400, "That cannot be shown", str(error), back)
         if path.rstrip("/") == CAMPAIGNS.rstrip("/"):
             return RedirectResponse("/")
@@ -97,31 +100,50 @@ class Site:
         board, as_csv = self.follower.board, _one_of(query, "format", "csv")
         if not board.loaded and (as_csv or not board.entries):
             return self._not_loaded(503 if as_csv else 200)
-        rows = listing.rows_of(board.entries, self.briefs.known)
+        rows = listing.rows_of(board.entries, self.briefs.known, self.follower.clock.now_ms())
+        searched = choice.searched(rows)
         if as_csv:
-            return _download(sheets.by_campaign(choice.of(rows)), "campaigns", "csv")
+            return self._list_as_csv(choice, searched)
         if not rows:
             return self._message(
                 200, "No campaigns yet", " ".join(["Declare some with `adbandit apply FILE`.", *board.undeclared])
             )
         page = Page.of(choice.of(rows), _page_number(query))
+        pending = [row.entry.overview.name for row in searched if row.is_pending]
+        if choice.goes_by_verdicts:  # Any of them may belong on this page.
+            self.briefs.want(pending[:PAGE_ROWS])
         self.briefs.want(row.entry.overview.name for row in page.rows)
         html = render(
             "list.html",
             live=self.follower.freshness(),
+            demo=self._demo,
             choice=choice,
             undeclared=board.undeclared,
             page=page,
-            tally=listing.tally(choice.searched(rows)),
-            pending=sum(row.brief is listing.UNKNOWN for row in rows),
+            tally=listing.tally(searched),
+            pending=len(pending),
+            lags=[row.lag_seconds for row in searched if row.is_old],
             with_revenue=any(row.entry.overview.revenue for row in rows),
         )
         return HTMLResponse(html)
 
+    def _list_as_csv(self, choice: listing.Selection, searched: list[listing.ListRow]) -> Response:
+        try:
+            rows = self.briefs.completed(searched)
+        except VerdictsPendingError as error:
+            live, back = self.follower.freshness(), choice.url()
+            html = render("not_ready.html", live=live, demo=self._demo, text=str(error), back=back)
+            return HTMLResponse(html, 503, {"retry-after": "5"})
+        return _download(sheets.by_campaign(choice.of(rows)), "campaigns", "csv")
+
     def _campaign(self, name: str, query: QueryParams) -> Response:
-        span, number = Span.parse(query.get("from"), query.get("to")), _page_number(query)
+        number, came_from = _page_number(query), query.get("list", "")
         format, table = _one_of(query, "format", "csv", "html"), _one_of(query, "table", "days", "ads")
         by = By(query["by"]) if _one_of(query, "by", *By) else None
+        try:
+            span = Span.parse(query.get("from"), query.get("to"))
+        except AdbanditError as error:
+            return self._wrong_range(name, query, str(error))
         if not (subject := self.follower.subject(name)):
             if not self.follower.board.loaded:
                 return self._not_loaded(503)
@@ -133,16 +155,32 @@ class Site:
         if format == "csv":
             by = by or By.DAY
             return _download(sheets.over_time(subject.case, span, by), f"{stem}-{by}s", format)
-        view = CampaignView(subject, span, by)
+        view = CampaignView(subject, span, by, came_from)
         if format == "html":
-            return _download(view.html(live.now_ms).encode(), stem, format)
-        return HTMLResponse(view.html(live.now_ms, live, number))
+            return _download(view.html(live.now_ms, demo=self._demo).encode(), stem, format)
+        return HTMLResponse(view.html(live.now_ms, live, number, self._demo))
+
+    def _wrong_range(self, name: str, query: QueryParams, text: str) -> Response:
+        html = render(
+            "wrong_range.html",
+            live=self.follower.freshness(),
+            demo=self._demo,
+            name=name,
+            text=text,
+            first=query.get("from"),
+            last=query.get("to"),
+            kept={key: query[key] for key in ("by", "list") if query.get(key)},
+            back=list_url(query.get("list", "")),
+        )
+        return HTMLResponse(html, 400)
 
     def _not_loaded(self, status: int) -> Response:
         return self._message(status, "Nothing to show yet", "The results appear here once they have been read.")
 
     def _message(self, status: int, title: str, text: str, back: tuple[str, str] | None = None) -> Response:
-        html = render("message.html", live=self.follower.freshness(), title=title, text=text, back=back)
+        html = render(
+            "message.html", live=self.follower.freshness(), demo=self._demo, title=title, text=text, back=back
+        )
         return HTMLResponse(html, status)
 
 

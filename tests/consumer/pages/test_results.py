@@ -113,7 +113,8 @@ def test_the_list_is_searched_sorted_filtered_and_paged_and_works_out_what_is_vi
     memory.apply({f"C{n:02}": {"ads": ["A"]} for n in range(60)} | {"bare": {"ads": []}})
     memory.feed([impression(k, campaign=f"C{n:02}") for n in range(60) for k in range(n + 1)])
     pages = Pages(memory).follow()
-    assert "Still working out 60 verdicts" in pages.get(q="c07")
+    assert "Still working out 60 verdicts" in pages.get(q="c")
+    assert "Still working out 1 verdict," in pages.get(q="c07")
     pages.site.briefs.step()
     assert list(pages.site.briefs.known) == ["C07"]
     assert listed(pages.get(q="c0", sort="-name")) == [f"C0{n}" for n in range(9, -1, -1)]

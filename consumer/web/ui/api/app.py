@@ -88,10 +88,11 @@ class CampaignsApi:
 
     async def _list_campaigns(self, request: Request, name: str) -> Response:
         query = requests.list_query(request.query_params)
-        rows, end = await self._reads.rows(query.selection), query.page * query.page_size
+        rows, verdict_lag_seconds = await self._reads.rows(query.selection)
+        end = query.page * query.page_size
         campaigns = [_listed(row.entry) for row in rows[end - query.page_size : end]]
         next_page = query.page + 1 if end < len(rows) else None
-        return _json(msgspec.json.encode(CampaignList(campaigns, len(rows), next_page)))
+        return _json(msgspec.json.encode(CampaignList(campaigns, len(rows), next_page, verdict_lag_seconds)))
 
     async def _get_campaign(self, request: Request, name: str) -> Response:
         return _json((await self._reads.definition(name)).model_dump_json())

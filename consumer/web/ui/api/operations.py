@@ -41,6 +41,10 @@ class CampaignList(Struct):
     campaigns: list[ListedCampaign]
     total: Annotated[int, Meta(description="On all the pages together.")]
     next_page: Annotated[int | None, Meta(description="Null on the last page.")]
+    verdict_lag_seconds: Annotated[
+        float | None,
+        Meta(description="How far the verdicts behind `show` and `sort` lag, at most. Null if those use none."),
+    ]
 
 
 class AdResult(Struct):

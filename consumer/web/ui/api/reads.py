@@ -25,7 +25,7 @@ from consumer.results.overview import overviews
 from consumer.storage.topics import Layout, layout_if_any
 from consumer.web.http.errors import ApiError
 from consumer.web.ui.api.desk import Desk, Errand
-from consumer.web.ui.briefs import Briefs
+from consumer.web.ui.briefs import Briefs, VerdictsPendingError
 from consumer.web.ui.follower import JournalFollower
 
 CATCH_UP_SECONDS, LOOK_SECONDS = 10, 0.005
@@ -38,6 +38,11 @@ Question = Callable[[Cluster], Any]
 class JournalEnds(NamedTuple):
     layout: Layout
     ends: dict[int, int]  # By shard, for the readable ones.
+
+
+class SelectedRows(NamedTuple):
+    rows: list[listing.ListRow]
+    verdict_lag_seconds: float | None  # The longest among those that decided on the rows. None if verdicts did not.
 
 
 class CurrentResult(NamedTuple):
@@ -75,10 +80,10 @@ class Reads:
         self._follower, self._briefs, self._questions, self._settings = follower, briefs, questions, settings
         self._limiter = CapacityLimiter(READS_AT_ONCE)
 
-    async def rows(self, selection: listing.Selection) -> list[listing.ListRow]:
+    async def rows(self, selection: listing.Selection) -> SelectedRows:
         journal = await self._questions.ask(self._journal_ends)
         if not journal:
-            return []
+            return SelectedRows([], None)
         await self._wait_for(journal, list(range(journal.layout.shards)))
         return await self._in_thread(self._rows, selection, journal.layout.shards)
 
@@ -123,9 +128,16 @@ class Reads:
                 raise ApiError(503, "unavailable", cause)
             await asyncio.sleep(LOOK_SECONDS)
 
-    def _rows(self, selection: listing.Selection, shards: int) -> list[listing.ListRow]:
+    def _rows(self, selection: listing.Selection, shards: int) -> SelectedRows:
         entries = self._follower.entries_now(range(shards))
-        return selection.of(listing.rows_of(entries, self._briefs.known))
+        rows = selection.searched(listing.rows_of(entries, self._briefs.known, self._follower.clock.now_ms()))
+        if not selection.goes_by_verdicts:
+            return SelectedRows(selection.of(rows), None)
+        try:
+            rows = self._briefs.completed(rows)
+        except VerdictsPendingError as error:
+            raise ApiError(503, "unavailable", str(error)) from None
+        return SelectedRows(selection.of(rows), max((row.lag_seconds for row in rows), default=0))
 
     def _definition(self, name: str, number: int) -> CampaignSpec:
         with self._follower.holding(number) as shard:

@@ -1,0 +1,25 @@
+"""What a campaign's result rests on, apart from its counts."""
+
+from collections.abc import Sequence
+
+from consumer.journal.inheritance import Note
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.commands.reset import RESET_NOTE
+
+
+def basis_of(campaign: Campaign, notes: Sequence[Note], now_ms: int) -> object:
+    """When this changes, an earlier result is void and not merely old.
+
+    Every command leaves a note, and so does the declaration of a name that was deleted. An end needs no command.
+    """
+    spec = campaign.spec
+    ads_ended = sum(limits.bounds_ms(spec.zone)[1] <= now_ms for limits in spec.limits.values())
+    return notes[-1] if notes else None, has_ended(campaign, now_ms), campaign.is_final, ads_ended
+
+
+def has_ended(campaign: Campaign, now_ms: int) -> bool:
+    return campaign.ending is not None or campaign.end_ms <= now_ms
+
+
+def last_reset(notes: Sequence[Note]) -> Note | None:
+    return next((note for note in reversed(notes) if note.text == RESET_NOTE), None)
