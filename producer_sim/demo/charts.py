@@ -10,14 +10,21 @@ from rich.table import Table
 
 from consumer.cli.terminal import out
 from policies.counts.evidence import Counts
-from producer_sim.compare.charts import MOST_ADS, most_shown, short
 
+MOST_ADS, LONGEST_NAME = 20, 28
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Safe for colour blindness.
 
 
 def label(name: str) -> str:
-    """Keeps a user's name short, and out of matplotlib's maths mode."""
-    return short(name).replace("$", r"\$")
+    """Keeps a user's name short, and out of matplotlib's maths mode. Long names often differ only in their ends."""
+    half = LONGEST_NAME // 2
+    short = name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+    return short.replace("$", r"\$")
+
+
+def most_shown(shown: Sequence[Sequence[float]]) -> list[int]:
+    """The places of the ads that any policy shows most, in their order."""
+    return sorted(np.argsort(-np.max(shown, axis=0), kind="stable")[:MOST_ADS].tolist())
 
 
 def print_histogram(ads: Sequence[str], shown: Mapping[str, Sequence[float]]) -> None:

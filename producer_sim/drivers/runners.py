@@ -19,24 +19,32 @@ from producer_sim.drivers.player import Player
 
 
 def play_with_progress(
-    cluster: Cluster, settings: Settings, replays: Sequence[Player], tend: Callable[[], object] = lambda: None
+    cluster: Cluster,
+    settings: Settings,
+    replays: Sequence[Player],
+    tend: Callable[[], object] = lambda: None,
+    narrate: Callable[[], object] | None = None,
 ) -> None:
-    with Progress(console=err, transient=True, refresh_per_second=4, disable=not err.is_terminal) as progress:
+    """`narrate` shows the progress in the place of the bars."""
+    without_bars = narrate is not None or not err.is_terminal
+    with Progress(console=err, transient=True, refresh_per_second=4, disable=without_bars) as progress:
         bars = [(progress.add_task(replay.label, total=replay.rounds), replay) for replay in replays]
 
         def between_polls() -> None:
             tend()
+            if narrate:
+                narrate()
             for bar, replay in bars:
                 progress.update(bar, completed=replay.served)
 
         play(cluster, settings, replays, between_polls)
 
 
-def play_in_process(replays: Sequence[Player]) -> Cluster:
+def play_in_process(replays: Sequence[Player], narrate: Callable[[], object] | None = None) -> Cluster:
     """Returns the broker, which holds the app under the default settings."""
     clock, settings = Clock(), Settings(linger_seconds=0)
     cluster = MemoryCluster(clock)
-    play_with_progress(cluster, settings, replays, Worker(cluster, settings, clock).step)
+    play_with_progress(cluster, settings, replays, Worker(cluster, settings, clock).step, narrate)
     return cluster
 
 
@@ -53,6 +61,8 @@ def own_worker(settings: Settings) -> Iterator[Callable[[], object]]:
             service.stopping.set()
 
 
-def play_with_own_worker(settings: Settings, replays: Sequence[Player]) -> None:
+def play_with_own_worker(
+    settings: Settings, replays: Sequence[Player], narrate: Callable[[], object] | None = None
+) -> None:
     with own_worker(settings) as check, closing(connect(settings.connection())) as cluster:
-        play_with_progress(cluster, settings, replays, check)
+        play_with_progress(cluster, settings, replays, check, narrate)

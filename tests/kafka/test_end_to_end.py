@@ -137,10 +137,10 @@ def test_the_demo_leaves_nothing_on_a_given_cluster(app, broker, tmp_path):
         output = app.sim("demo", write_csv(tmp_path / "ads.csv", 300), cwd=tmp_path).stdout
         wait_for(lambda: set(cluster._admin.list_topics()) <= before | {"__consumer_offsets"})
     assert output.startswith(f"Running on Kafka at {broker.address}")
-    assert "Best ad: Ad 5" in output
+    assert "Best ad in hindsight: Ad 5" in output
     assert (tmp_path / "adbandit-demo.png").read_bytes().startswith(b"\x89PNG")
     assert "<b>300</b>" in (tmp_path / "adbandit-demo.html").read_text()
-    assert output.endswith("adbandit-sim demo --live\n")
+    assert "adbandit-sim demo --live\n" in output
 
 
 @pytest.mark.heavy

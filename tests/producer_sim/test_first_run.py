@@ -78,7 +78,7 @@ def test_the_demo_goes_on_in_process_when_docker_fails(machine, container, capsy
     output = capsys.readouterr().out
     assert output.startswith("Running in-process, without Kafka: Java is not installed, and Docker could not start")
     assert "no luck" in output
-    assert "Best ad" in output
+    assert "The answer" in output
     container.stop.assert_called_once()
 
 
