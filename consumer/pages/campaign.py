@@ -4,8 +4,9 @@ from consumer.admin.status.subject import Subject
 from consumer.learner.join.ledger import as_shown
 from consumer.pages import formats, verdicts
 from consumer.pages.charts.over_time import LETTERS, Mark
+from consumer.pages.demo import Demo
 from consumer.pages.freshness import Freshness
-from consumer.pages.links import Page
+from consumer.pages.links import Page, list_url
 from consumer.pages.panels import Panel, Panels
 from consumer.pages.rendering import render
 from consumer.pages.result_view import ResultView
@@ -15,9 +16,11 @@ from consumer.pages.trend import LEAST_IMPRESSIONS
 from consumer.results.ad_rows import ad_rows
 from consumer.results.ads_table import dates_text, limits_table
 from consumer.results.after_view import Sold, total_sold
+from consumer.results.basis import last_reset
 from consumer.results.breakdown import By, undated_impressions
 from consumer.results.counted import Counted, total
 from consumer.results.holdout import holdout_groups
+from consumer.results.lead_and_share import why_share_differs
 from policies.answers import control_wording, wording
 from policies.counts.zone import DAY_MS, HOUR_MS
 
@@ -36,8 +39,8 @@ OUTCOMES = {
 
 
 class CampaignView(ResultView):
-    def __init__(self, subject: Subject, span: Span, by: By | None = None) -> None:
-        """Without `by`, the charts take the step that suits the range."""
+    def __init__(self, subject: Subject, span: Span, by: By | None = None, came_from: str = "") -> None:
+        """Without `by`, the charts take the step that suits the range. `came_from` is a query of the list."""
         self.subject, self.span, self.name = subject, span, subject.case.name
         self.result = result = subject.case.result(*span)
         self.campaign, self.finding, self.gain = result.campaign, result.answers.finding, result.answers.gain
@@ -45,8 +48,9 @@ class CampaignView(ResultView):
         self.ads = ad_rows(subject.case, result)
         self.total = total(row.counts for row in self.ads)
         self.panels = Panels(subject.case, span, by, self.finding.leader)
-        self.chosen_step = {"by": by.value} if by else {}  # As a part of the query, for links to keep.
-        self.query = span.query | self.chosen_step
+        self.back = list_url(came_from)
+        self.kept = {"by": by.value if by else "", "list": came_from}  # The query that outlasts a change of range.
+        self.query = span.query | self.kept
         self.shaded = result.apart.stretches
         self.apart = " ".join(result.apart.sentences(self.campaign.zone))
         self.days = self.panels.days.starts_ms
@@ -57,6 +61,7 @@ class CampaignView(ResultView):
         self.with_sales = self.campaign.with_sales
         self.reward = self.campaign.reward
         self.lifetime_impressions = subject.overview.impressions
+        self.had_revenue, self.spread = bool(subject.overview.revenue), result.answers.spread
         self.segments_in_words = wording.context_in_words(result.answers.context)
         self.after_view = total_sold([row.after_view for row in self.ads]) if self.campaign.with_views else None
         self.ledger = as_shown(subject.overview.ledger, self.with_sales)
@@ -64,13 +69,18 @@ class CampaignView(ResultView):
         self.dates = dates_text(self.campaign)
         self.limit_headers, self.limit_rows = limits_table(subject.case.campaign)
         self.holdout = holdout_groups(subject.case)
+        self.reset = last_reset(result.changes)
+        self.why_share_differs = why_share_differs(subject.case.campaign, result)
 
-    def html(self, now_ms: int, live: Freshness | None = None, page: int | None = None) -> str:
+    def html(
+        self, now_ms: int, live: Freshness | None = None, page: int | None = None, demo: Demo | None = None
+    ) -> str:
         """Without `live` it is a file that stands alone, with every ad and no script."""
         return render(
             "campaign.html",
             view=self,
             live=live,
+            demo=demo,
             now_ms=now_ms,
             page=Page.of(self.ads, page),
             presets=presets(formats.day_of(now_ms, self.campaign.zone)),

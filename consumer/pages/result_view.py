@@ -8,6 +8,9 @@ from types import MappingProxyType
 from consumer.pages.charts.over_time import Mark, Plot, Times
 from consumer.pages.panels import Panel
 from consumer.results.ad_rows import AdRow
+from policies.answers.answer import Rate
+from policies.answers.segment_rates import AdInSegment, Spread, rates_in
+from policies.answers.segment_rows import SegmentRow
 from policies.rewards import clicks
 from policies.rewards.reward import Reward
 
@@ -20,7 +23,9 @@ class ResultView:
     places: int  # Of a percentage.
     with_sales: bool
     lifetime_impressions: int
+    had_revenue: bool
     segments_in_words: str
+    spread: Spread
     shaded: Sequence[tuple[int, int]] = ()
 
     anchor = ""  # Starts the ids of its sections, on a page with several results.
@@ -33,18 +38,24 @@ class ResultView:
     def knows(self, kind: str) -> bool:
         return kind not in self.unknown_counts
 
+    def rates_in(self, segment: SegmentRow) -> list[AdInSegment]:
+        return rates_in(segment, self.reward, self.spread)
+
     def rate(self, value: float) -> str:
         return "-" if math.isnan(value) else self.reward.rate_text(value, self.places)
 
-    def along(self, value: float) -> str:
-        """Where a rate lies on the scale that all the intervals share."""
-        low, high = self.scale
+    def along(self, value: float, scale: tuple[float, float] | None = None) -> str:
+        """Where a rate lies on a scale, by default the one that all the ads' intervals share."""
+        low, high = scale or self.scale
         return f"{100 * min(max((value - low) / (high - low), 0), 1):.1f}%"
 
     @cached_property
     def scale(self) -> tuple[float, float]:
+        return self.scale_of([row.rate for row in self.ads if row.rate])
+
+    @staticmethod
+    def scale_of(rates: Sequence[Rate | AdInSegment]) -> tuple[float, float]:
         """An ad that was hardly shown has a very wide interval, which is cut off so that the others stay readable."""
-        rates = [row.rate for row in self.ads if row.rate]
         worst = min(rate.mean for rate in rates)
         low = max(min(rate.low for rate in rates), 2.5 * worst) if worst < 0 else 0
         high = max(0, min(max(rate.high for rate in rates), 2.5 * rates[0].mean or 1))

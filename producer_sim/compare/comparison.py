@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from policies.answers.answer import Rate
 from policies.answers.finding import Finding
 from policies.answers.lift import Lifts
+from policies.answers.segment_rates import Spread
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import Role, verdict_sentences
 from policies.counts.parts.days import Dated
@@ -43,6 +44,7 @@ class Judged:
     ads: dict[str, AdFigures]
     verdict: str  # In words.
     hourly: Hourly | None = field(default=None, kw_only=True)  # None if the file has no dates.
+    spread: Spread = field(default_factory=Spread, kw_only=True)  # For the rates in segments.
     finding: Finding | None = None  # None for a matrix of rates, which has no counts.
     adjustment: str | None = None  # Why the rates were adjusted, if they were.
     context: dict[str, FeatureFinding] = field(default_factory=dict)

@@ -58,6 +58,7 @@ class JudgedView(ResultView):
     span = Span()
     has_weights = False
     changes, apart, undated = (), "", 0  # A file has no commands, and nothing is set aside or imported.
+    why_share_differs = ""
 
     def __init__(self, test: Judged, anchor: str, has_clicks: bool, with_charts: bool, is_second: bool) -> None:
         """`is_second`: the page has the same test's answer by clicks above."""
@@ -88,6 +89,7 @@ class JudgedView(ResultView):
         self.days = self.panels.shown[0].trend.starts_ms if self.panels.shown else []
         self.lines = {ad: number for number, ad in enumerate(self.panels.lines.ads)}
         self.lifetime_impressions = self.total.impressions
+        self.had_revenue, self.spread = test.has_events, test.spread
         self.segments_in_words = segments_in_words(test)
         self.badge, self.heading, self.detail = self._verdict()
 

@@ -9,6 +9,7 @@ import numpy as np
 from policies.answers.answer import with_few_visitors, with_segments
 from policies.answers.contest import find_for_file
 from policies.answers.finding import Finding
+from policies.answers.segment_rates import Spread
 from policies.answers.segment_rows import FeatureFinding
 from policies.context.audience import Audience
 from policies.counts.evidence import Counts, Draws, Floats, Timeline
@@ -92,6 +93,18 @@ class FileCounts:
     def context(self) -> dict[str, FeatureFinding]:
         return self._by_segment[1]
 
+    @property
+    def spread(self) -> Spread:
+        """A campaign has one try for each impression, so the room for more goes into the unit and the dispersion."""
+        if not self.segments:
+            return Spread()
+        dispersion = dict(zip(self.ads, (Observations.of(self.timeline).dispersion / self._room).tolist(), strict=True))
+        if not self.revenue:
+            return Spread(dispersion=dispersion)
+        orders = 0 if self.revenue.orders is None else float(self.revenue.orders.sum())
+        mean_order = sum(self.revenue.micros) / MICROS / orders if orders else 0
+        return Spread(self.revenue.unit * self._room, dispersion, mean_order)
+
     @cached_property
     def _by_segment(self) -> tuple[Finding, dict[str, FeatureFinding]]:
         if not (segments := self.segments):
@@ -173,10 +186,11 @@ def _with_sales(
     """The last two have their amounts in the place of the clicks."""
     for name, feature in context.items():
         for value, row in feature.values.items():
-            paid = thousandths[name].values[value]
+            paid, ordered = thousandths[name].values[value], orders[name].values[value]
             ads: dict[str, dict[str, Any]] = {
-                ad: own | {"revenue": paid.ads[ad]["clicks"] / THOUSANDTHS} for ad, own in row.ads.items()
+                ad: own | {"conversions": ordered.ads[ad]["clicks"], "revenue": paid.ads[ad]["clicks"] / THOUSANDTHS}
+                for ad, own in row.ads.items()
             }
-            conversions = orders[name].values[value].clicks
+            conversions = ordered.clicks
             feature.values[value] = replace(row, ads=ads, conversions=conversions, revenue=paid.clicks / THOUSANDTHS)
     return context

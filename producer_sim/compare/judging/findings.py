@@ -35,7 +35,16 @@ def from_counts(counts: FileCounts, groups: list[str]) -> Judged:
         )
     adjustment = _adjustment(counts.ads, pooled.rate.argmax(), adjusted.rate.argmax(), groups) if adjusted else None
     verdict, has_intervals = _verdict(counts, ads), not counts.lacks_spread
-    return Judged(ads, verdict, counts.finding, adjustment, counts.context, has_intervals, hourly=counts.hourly)
+    return Judged(
+        ads,
+        verdict,
+        counts.finding,
+        adjustment,
+        counts.context,
+        has_intervals,
+        hourly=counts.hourly,
+        spread=counts.spread,
+    )
 
 
 def _orders(revenue: FileRevenue | None, at: int) -> float | None:

@@ -114,6 +114,15 @@ def test_skipped_rows_and_ads_left_out_stand_beside_the_answer_and_are_not_playe
     assert list(json.loads(run(file, "--json"))["policies"]["ucb"]["shown"]) == ["A", "B"]
 
 
+@pytest.mark.parametrize("flags", [["--value-column", "none"], ["--value-column", "revenue"]])
+def test_a_segment_that_is_nearly_the_whole_file_has_the_intervals_of_the_ads(tmp_path, flags):
+    rare = "tv,2026-03-01,Bait,1,0,0,0\ntv,2026-03-01,Plain,1,0,0,0\n"
+    _, html = shown(tmp_path, save(tmp_path, f"device,{HEADER}{days_of(BAIT_EARNS_LEAST, 'pc,')}{rare}"), *flags)
+    ends = [tuple(map(float, pair)) for pair in re.findall(r"<small>([\d.]+)%? to ([\d.]+)%?<", html)]
+    for of_ad, in_segment in zip(ends[:3], ends[3:6], strict=True):
+        assert in_segment == pytest.approx(of_ad, rel=0.02)
+
+
 def test_the_counts_over_time_are_those_of_the_file(tmp_path):
     file = save(tmp_path, HEADER + days_of(BAIT_EARNS_LEAST))
     [test] = read_dataset(file, {"value": ["revenue"]}).tests.values()
