@@ -98,6 +98,12 @@ class Judged:
         if self.context:
             keys["context"] = {name: asdict(feature) for name, feature in self.context.items()}
         ads = {name: self._ad_as_json(ad) for name, ad in self.ads.items()}
+        if self.lifts:
+            keys["control"] = self.lifts.control
+            for name, own in ads.items():
+                lift = self.lifts.by_ad.get(name)
+                own["lift_over_control"] = lift.estimate if lift else None
+                own["lift_over_control_interval"] = [lift.low, lift.high] if lift else None
         return keys | {"ads": ads, "winner": self.winner, "verdict": self.verdict, "adjustment": self.adjustment}
 
     def _ad_as_json(self, ad: AdFigures) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from consumer.cli.terminal import print_table, say
 from producer_sim.compare import summary
 from producer_sim.compare.comparison import Comparison, Judged
+from producer_sim.compare.logs.control import print_lifts
 from producer_sim.compare.segments import segment_tables, segments_in_words
 
 MOST_ADS = 50
@@ -46,6 +47,7 @@ def _print_figures(test: Judged) -> None:
     print_table(*ads._replace(rows=ads.rows[:MOST_ADS]))
     if len(ads.rows) > MOST_ADS:
         say(f"These are the first {MOST_ADS} of {len(ads.rows):,} ads. --report and --json have them all.")
+    print_lifts(test)
     for paragraph in filter(None, (test.adjustment, segments_in_words(test))):
         say(f"\n{paragraph}")
     for table in segment_tables(test):

@@ -10,40 +10,15 @@ from policies.counts.orders import MICROS
 from policies.counts.parts.days import Dated
 from policies.counts.zone import HOUR_MS
 from producer_sim.compare.comparison import Hourly
-from producer_sim.compare.reading.values import DATE, is_blank, moments, tidy
+from producer_sim.compare.logs.dates import UNDATED, dates_ms
 
 NO_HOUR = -1
-EARLIEST, LATEST = np.datetime64("1990-01-01T00"), np.datetime64("2100-01-01T00")
-UNIX_SECONDS_DIGITS = 10
 
 
 def hours_of(times: "pd.Series[Any]") -> NDArray[np.int32] | None:
     """Each row's hour since 1970. None if the times name no dates, as `Mon`, `14:30` and `3` do not."""
-    codes, distinct = times.factorize()
-    if times.dtype == "category":
-        texts = pd.Index([tidy(str(text)) for text in distinct])
-        is_given = ~texts.map(is_blank).to_numpy(bool)
-        given = moments(texts[is_given]) if any(map(DATE.match, texts[is_given][:1])) else None
-    else:
-        is_given = np.asarray(distinct) > 0
-        given = np.asarray(distinct, float)[is_given]
-    if given is None or not len(given):
-        return None
-    dates = (given if given.dtype.kind == "M" else _from_numbers(given)).astype("datetime64[h]")
-    if not ((dates >= EARLIEST) & (dates < LATEST)).all():
-        return None
-    hours = np.full(len(distinct), NO_HOUR, np.int32)
-    hours[is_given] = dates.astype(np.int64)
-    return hours[codes]
-
-
-def _from_numbers(numbers: NDArray[np.float64]) -> NDArray[np.datetime64]:
-    """They are days such as 20260301, or Unix times in seconds or any thousandth of those."""
-    digits = len(f"{numbers.max():.0f}")
-    if digits == len("20260301"):
-        return pd.to_datetime(numbers.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce").to_numpy()
-    per_second = 1000.0 ** max(0, -(-(digits - UNIX_SECONDS_DIGITS) // 3))
-    return (numbers / per_second).astype(np.int64).astype("datetime64[s]")
+    times_ms = dates_ms(times)
+    return None if times_ms is None else np.where(times_ms == UNDATED, NO_HOUR, times_ms // HOUR_MS).astype(np.int32)
 
 
 def by_hour(rows: pd.DataFrame, names: list[str], ads: NDArray[np.integer]) -> Hourly | None:
