@@ -122,6 +122,60 @@ def test_a_refresh_keeps_the_focus_the_scroll_and_a_half_typed_search(memory, pa
     expect(page.get_by_text("This page is out of date")).to_be_visible()
 
 
+def test_the_age_grows_while_the_numbers_stand_still(memory, page):
+    memory.apply()
+    memory.feed([impression(0)])
+    pages = Pages(memory).follow()
+    page.clock.install()
+    with pages.served() as url:
+        page.goto(f"{url}/campaigns/summer")
+        page.locator(".stats").select_text()
+        memory.feed([impression(n) for n in range(777)])
+        pages.follow()
+        page.clock.fast_forward(600_000)
+        expect(page.locator("header")).to_contain_text("Paused while text is selected")
+        expect(page.locator("#age")).to_contain_text("Data is 10 minutes old")
+        expect(page.locator("main")).not_to_contain_text("777")
+        page.evaluate("() => getSelection().removeAllRanges()")
+        page.clock.run_for(5000)
+        expect(page.locator(".stats")).to_contain_text("777")
+        expect(page.locator("#age")).to_contain_text("seconds old")
+
+        page.get_by_label("Refresh").uncheck()
+        page.get_by_role("link", name="All campaigns").click()
+        page.go_back()
+        expect(page.get_by_label("Refresh")).not_to_be_checked()
+        page.clock.fast_forward(600_000)
+        expect(page.locator("header")).to_contain_text("Not refreshing")
+        expect(page.locator("#age")).to_contain_text("Data is 10 minutes old")
+
+
+def test_a_changed_token_is_not_taken_for_an_outage(memory, page):
+    pages = Pages(memory, TOKEN)
+    with pages.served() as url:
+        page.goto(url)
+        pages.site._gate = Pages(memory, f"{TOKEN}-changed").site._gate
+        expect(page.get_by_text("The login is no longer accepted")).to_be_visible()
+        expect(page.get_by_text("This page is out of date")).to_be_hidden()
+
+
+def test_the_way_back_keeps_the_search_and_the_page_through_a_reversed_range(memory, page):
+    memory.apply({f"c{n:02}": {"ads": ["A"]} for n in range(60)})
+    with Pages(memory).follow().served() as url:
+        page.goto(start := f"{url}/?q=c&sort=name&page=2")
+        page.get_by_role("link", name="c55").click()
+        page.get_by_role("link", name="Last 7 days").click()
+        page.get_by_label("To", exact=True).fill("2026-01-01")
+        page.get_by_role("button", name="Show").click()
+        expect(page.get_by_text("before it starts")).to_be_visible()
+        expect(page.get_by_label("To", exact=True)).to_have_value("2026-01-01")
+        page.get_by_label("From", exact=True).fill("2025-12-01")
+        page.get_by_role("button", name="Show").click()
+        expect(page.get_by_role("heading", name="Ads")).to_be_visible()
+        page.get_by_role("link", name="All campaigns").click()
+        expect(page).to_have_url(start)
+
+
 def test_the_real_commands_on_kafka_with_a_token_of_their_own(app, page, tmp_path):
     app.configure(ui_token=TOKEN)
     ui = ServeProcess(app, token="the-token-that-ad-servers-hold", command=UI)
@@ -171,6 +225,9 @@ def test_the_live_demo_fills_its_page(page, tmp_path):
                 next(line for line in demo.stdout if line.startswith("Open")).split()[1] + "/campaigns/summer-sale"
             )
             expect(page.locator(".legend").first).to_contain_text("Free shipping")
+            expect(page.get_by_text("This is a demo")).to_be_visible()
+            address = next(line for line in demo.stdout if "curl" in line).split()[1]
+            assert "Free shipping" in page.request.get(address, timeout=60_000).json()["ads"]
             demo.terminate()
             assert demo.wait(60) == 0
         finally:

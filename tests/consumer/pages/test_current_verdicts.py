@@ -1,0 +1,139 @@
+"""No old or missing verdict passes for a current one: in the list, in its CSV, or in the campaigns API."""
+
+import pytest
+
+from consumer.web.ui import briefs
+from tests.consumer.pages.test_results import listed, rows
+from tests.support.campaigns_api import api_in_memory
+from tests.support.pages import Pages
+from tests.support.rigs import click, impression
+
+SUMMER = {"ads": ["A", "B"], "ends": "2026-05-30"}
+
+
+def serve(app, part, visitors=600, best="A", campaign="summer"):
+    shown = {f"{part}{n}": "AB"[n % 2] for n in range(visitors)}
+    clicked = [id for n, (id, ad) in enumerate(shown.items()) if (ad == best and n % 4 < 2) or n % 50 < 2]
+    now = app.clock.now_ms()
+    impressions = [impression(id, ad, campaign, timestamp=now) for id, ad in shown.items()]
+    app.feed(impressions, [click(id, campaign, timestamp=now) for id in clicked])
+
+
+@pytest.fixture
+def pages(memory):
+    """A has won, and the list knows it."""
+    memory.apply({"summer": SUMMER})
+    serve(memory, "first")
+    pages = Pages(memory).settle()
+    assert listed(pages.get(show="winner")) == ["summer"]
+    return pages
+
+
+def reset(app):
+    app.command("reset", "summer")
+    serve(app, "next", 4)
+
+
+def undo(app):
+    app.command("undo", "summer")
+
+
+def exclude(app):
+    app.exclude("summer", "2026-05-27T00:00", "2026-05-29T00:00")
+
+
+def redefine(app):
+    app.apply({"summer": SUMMER | {"ads": ["B", "C"]}})
+
+
+def pause(app):
+    app.command("pause", "summer", "A", True)
+
+
+def import_(app):
+    app.import_(app.export(), overwrite=True)
+
+
+def end_without_a_worker(app):
+    app.clock.sleep(4 * 86_400)
+
+
+def use_the_name_again(app):
+    """With the same totals."""
+    app.command("retire", ["summer"])
+    app.command("delete", ["summer"])
+    app.apply({"summer": SUMMER})
+    serve(app, "next", best="B")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [[reset], [reset, undo], [exclude], [redefine], [pause], [import_], [end_without_a_worker], [use_the_name_again]],
+    ids=lambda changes: changes[-1].__name__,
+)
+def test_a_change_voids_the_verdict_at_once(memory, pages, changes):
+    for change in changes:
+        pages.settle()
+        change(memory)
+    html = pages.follow().get()
+    assert "Working it out" in html
+    assert 'class="up"' not in html
+    assert listed(pages.get(show="winner")) == []
+    [row], status = rows(pages.get(format="csv")), memory.status()["campaigns"]["summer"]
+    winner = row["leader"] if row["verdict"] == "winner" else None
+    assert (row["verdict"], winner) == (status["verdict"], status["winner"])
+    assert float(row["gain"] or 0) == pytest.approx(status["reward_gained"], abs=0.01)
+
+
+def test_a_reset_is_named_until_events_come(memory, pages):
+    memory.command("reset", "summer")
+    for html in (pages.follow().get(), pages.get("/campaigns/summer")):
+        assert "No events since the reset" in html
+        assert "No events yet" not in html
+
+
+def test_a_verdict_that_lags_gives_its_age(memory, pages, monkeypatch):
+    memory.clock.sleep(600)
+    serve(memory, "next", best="B")
+    assert "as of 10 minutes ago" in pages.follow().get()
+    with monkeypatch.context() as patch:
+        patch.setattr(briefs, "COMPLETE_SECONDS", 0)
+        [old] = rows(pages.get(format="csv"))
+    assert (old["leader"], float(old["verdict_lag_seconds"]) > 600) == ("A", True)
+    [new] = rows(pages.get(format="csv"))
+    assert (new["leader"], float(new["verdict_lag_seconds"])) == ("B", 0)
+    assert "Not every verdict is current" not in pages.get()
+
+
+def test_the_csv_is_complete_or_refused(memory, monkeypatch):
+    memory.apply()
+    serve(memory, "first")
+    pages = Pages(memory).follow()
+    with monkeypatch.context() as patch:
+        patch.setattr(briefs, "COMPLETE_SECONDS", 0)
+        assert "Still working out 1 verdict" in pages.get(status=503, format="csv", show="winner")
+    assert [row["leader"] for row in rows(pages.get(format="csv", show="winner"))] == ["A"]
+
+
+def test_the_api_filters_by_current_verdicts_or_refuses(memory, monkeypatch):
+    memory.apply()
+    serve(memory, "first")
+    with api_in_memory(memory) as api:
+        answer = api.request("GET", "/v1/campaigns?show=winner").body
+        assert (answer["total"], answer["verdict_lag_seconds"]) == (1, 0)
+        with api.standstill:
+            reset(memory)
+        with monkeypatch.context() as patch:
+            patch.setattr(briefs, "COMPLETE_SECONDS", 0)
+            assert api.request("GET", "/v1/campaigns?show=winner").status == 503
+            assert api.names() == ["summer"]
+        assert (api.names("show=winner"), api.names("show=open")) == ([], ["summer"])
+
+
+@pytest.mark.parametrize("column", ["gain", "verdict", "rate"])
+def test_rows_without_a_value_are_last_in_both_directions(memory, column):
+    memory.apply({name: {"ads": ["A", "B"]} for name in ("idle", "summer", "winter")})
+    serve(memory, "first")
+    serve(memory, "first", best=None, campaign="winter")
+    pages = Pages(memory).settle()
+    assert [listed(pages.get(sort=sort))[-1] for sort in (column, f"-{column}")] == ["idle", "idle"]
