@@ -1,6 +1,7 @@
 """The parts of a campaign's page agree with each other, with `status`, and with a known truth."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_status
 from consumer.results.holdout import holdout_groups
+from consumer.results.lead_and_share import why_share_differs
 from policies.answers.segment_rates import Spread, rates_in
 from policies.answers.segment_rows import SegmentRow
 from policies.rewards import REWARDS
@@ -71,6 +73,17 @@ def test_a_leader_without_the_most_traffic_is_explained(memory, capsys, options,
     print_status(read_status(memory.cluster, memory.settings, memory.clock))
     for text in (Pages(memory).follow().get("/campaigns/summer"), capsys.readouterr().out):
         assert f"A leads, but B has the most traffic now. {reason}" in text
+
+
+def test_a_default_share_that_goes_to_another_ad_is_explained(memory):
+    memory.apply({"summer": {"ads": ["A", "B"], "context": ["device"], "min_weight": 0.3}})
+    memory.step()
+    serve_a_day(memory, "summer", {"A": (0.5, 0.1), "B": (0.1, 0.4)}, 1500)
+    result = memory.case().result()
+    assert (result.answers.finding.leader, result.answers.finding.depends_on) == ("A", ["device"])
+    ads = {ad: replace(row, weight={"A": 0.4, "B": 0.6}[ad]) for ad, row in result.campaign.ads.items()}
+    text = why_share_differs(replace(result.campaign, ads=ads), result)
+    assert text.startswith("A leads, but B has the largest default share. The lead is over the whole audience")
 
 
 def test_status_has_the_pages_totals_with_a_removed_ad(shop, capsys):
