@@ -30,6 +30,8 @@ NO_WINNER = "No winner can be named."
 class FileCampaign(NamedTuple):
     reward: Reward
     control: str | None
+    end: None = None
+    holdout: float = 0
 
 
 class FileResult(NamedTuple):
