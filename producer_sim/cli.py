@@ -29,7 +29,7 @@ from producer_sim.compare.judging.runs import Plan
 from producer_sim.compare.logs.export import check_target, write_export
 from producer_sim.compare.logs.log import Asked
 from producer_sim.compare.printout import print_answers, print_policies
-from producer_sim.compare.reading.dataset import read_dataset
+from producer_sim.compare.reading.dataset import Dataset, read_dataset
 from producer_sim.compare.reading.matrix import read_rounds, synthetic
 from producer_sim.compare.report import page
 from producer_sim.compare.result import can_be_played, compare, with_simulation
@@ -283,7 +283,11 @@ def compare_(
         write_text(report, page(result, file.name))
         note(f"\nThe report is in {report}")
     if export:
-        write_export(export, dataset, test, control)
+
+        def with_value(name: str) -> Dataset:
+            return read_dataset(file, given | {"value": [name]}, sheet, matrix, asked)
+
+        write_export(export, dataset, test, control, None if value_column else with_value)
 
 
 @app.command()

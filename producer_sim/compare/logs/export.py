@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,9 @@ from producer_sim.compare.logs.dates import UNDATED
 from producer_sim.compare.logs.history import history_of, set_variances, without_recent_log
 from producer_sim.compare.logs.mix import adjusted_rows, hours_mislead
 from producer_sim.compare.reading.dataset import Dataset
+from producer_sim.compare.reading.values import sales_meaning_of
 
+NAME: TypeAdapter[str] = TypeAdapter(Name)
 MOST_ORDERS = 100_000_000
 UNEVEN_ORDERS = 10  # An order's mean square over its squared mean, where the file hides it: a log-normal sigma of 1.5.
 VIEW_WINDOW_SECONDS = 86_400
@@ -36,6 +38,8 @@ ADJUSTED = (
     "{}: the ads had different audiences, which a campaign could not allow for. It starts from smaller, undated counts "
     "that have the adjusted rates."
 )
+FOR_CLICKS = "The counts include the revenue in {0!r}. To optimise that in place of clicks, add --value-column {0!r}."
+NO_SALES = "The counts leave out {!r}, which could not be read as revenue: {}"
 MOVED_BACK = "{}: the file has times in the future, so all of them were moved back by {:,} days."
 
 
@@ -54,17 +58,45 @@ def check_target(path: Path, inputs: Sequence[Path], report: Path | None) -> Non
         raise AdbanditError("--export and --report need different files.")
 
 
-def write_export(path: Path, dataset: Dataset, only: str | None, control: str | None) -> None:
-    file, notes = export_of(dataset, path.stem, only, control, Clock().now_ms())
+def write_export(
+    path: Path, dataset: Dataset, only: str | None, control: str | None, with_value: Callable[[str], Dataset] | None
+) -> None:
+    """`with_value` reads the file anew, with that value column. It is None if a flag has settled that column."""
+    sales, notes_on_sales = _with_sales(dataset, with_value)
+    file, notes = export_of(dataset, sales, path.stem, only, control, Clock().now_ms())
     write_text(path, file.model_dump_json())
     names = some_of(list(map(repr, file.campaigns)), 5)
     note(f"\nExported {names}. To go on from these counts, run: adbandit import {shlex.quote(str(path))}")
-    for line in notes:
+    for line in (*notes, *notes_on_sales):
         note(line)
 
 
-def export_of(dataset: Dataset, default_name: str, only: str | None, control: str | None, now_ms: int) -> Exported:
-    """`only` picks one of several tests. A file that names no test gets the default name."""
+def _with_sales(dataset: Dataset, with_value: Callable[[str], Dataset] | None) -> tuple[Dataset, list[str]]:
+    """A file that is judged by its clicks may hold revenue too."""
+    unused = dataset.columns.get("not used", [])
+    column = next((name for name in unused if sales_meaning_of(name) == "value"), None)
+    if column is None or with_value is None or dataset.matrix:
+        return dataset, []
+    try:
+        sales = with_value(column)
+    except AdbanditError as error:
+        return dataset, [NO_SALES.format(column, error)]
+    if _totals(sales) != _totals(dataset):
+        return dataset, [NO_SALES.format(column, "with it, the file has other tests or counts.")]
+    return sales, [FOR_CLICKS.format(column)]
+
+
+def _totals(dataset: Dataset) -> dict[str, object]:
+    return {name: (test.ads, test.impressions.sum(), test.clicks.sum()) for name, test in dataset.tests.items()}
+
+
+def export_of(
+    dataset: Dataset, sales: Dataset, default_name: str, only: str | None, control: str | None, now_ms: int
+) -> Exported:
+    """`only` picks one of several tests. A file that names no test gets the default name.
+
+    `sales` is the same file with its revenue, if it has any. `dataset` has it too if that is what was judged.
+    """
     tests = {name: counts for name, counts in dataset.tests.items() if only in (None, name)}
     if not tests:
         raise AdbanditError(NO_COUNTS)
@@ -74,25 +106,25 @@ def export_of(dataset: Dataset, default_name: str, only: str | None, control: st
         for each in (name, *counts.ads):
             _require_name(each)
         with explained(f"{name!r} cannot be exported"):
-            definition = _definition(dataset, counts, control)
-            campaigns[name] = _campaign(name, definition, counts, now_ms, notes)
+            definition = _definition(counts, control, _currency(sales))
+            campaigns[name] = _campaign(name, definition, counts, sales.tests[test], now_ms, notes)
     return Exported(Export(campaigns=campaigns), notes)
 
 
 def _require_name(name: str) -> None:
     try:
-        TypeAdapter(Name).validate_python(name)
+        NAME.validate_python(name)
     except ValidationError:
         rule = f"The name of a campaign or an ad needs 1 to {MAX_NAME_LENGTH} characters, and no control characters."
         raise AdbanditError(f"{name[:60]!r} ({len(name):,} characters) cannot be exported. {rule}") from None
 
 
-def _definition(dataset: Dataset, counts: FileCounts, control: str | None) -> CampaignSpec:
-    settings: dict[str, object] = {"ads": counts.ads}
+def _definition(counts: FileCounts, control: str | None, currency: str | None) -> CampaignSpec:
+    settings: dict[str, object] = {"ads": counts.ads, "currency": currency}
     if control in counts.ads:
         settings["control"] = control
     if counts.revenue:
-        settings |= {"reward": "revenue", "currency": _currency(dataset)}
+        settings["reward"] = "revenue"
         if not counts.clicks.any():
             settings["view_window_seconds"] = VIEW_WINDOW_SECONDS
     return CampaignSpec.model_validate(settings)
@@ -100,14 +132,14 @@ def _definition(dataset: Dataset, counts: FileCounts, control: str | None) -> Ca
 
 def _currency(dataset: Dataset) -> str | None:
     """From the cells, or from a header such as `Revenue (USD)`. A sign such as $ stands for several."""
-    in_header = re.findall(r"[(\[]([A-Z]{3})[)\]]", dataset.columns["value"][0])
+    in_header = re.findall(r"[(\[]([A-Z]{3})[)\]]", " ".join(dataset.columns.get("value", [])))
     return next((code for code in (*dataset.currencies, *in_header) if re.fullmatch("[A-Z]{3}", code)), None)
 
 
 def _campaign(
-    name: str, definition: CampaignSpec, counts: FileCounts, now_ms: int, notes: list[str]
+    name: str, definition: CampaignSpec, counts: FileCounts, with_sales: FileCounts, now_ms: int, notes: list[str]
 ) -> ExportedCampaign:
-    finding, rows = counts.overall, _rows(counts)
+    finding, rows = counts.overall, _rows(with_sales)
     if finding.wrong_split_now:
         raise AdbanditError(f"{name!r} cannot be exported: {WRONG_SPLIT}")
     if "orders" in rows and rows["orders"].sum() > MOST_ORDERS:
@@ -126,18 +158,22 @@ def _campaign(
         notes.append(MOVED_BACK.format(name, days))
 
     history = history_of(rows, len(counts.ads), void, has_clicks=bool(counts.clicks.any()))
-    if counts.revenue and (is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None)):
-        set_variances(history, _variances(counts, rows))
+    if (
+        with_sales.revenue
+        and "micros" in rows
+        and (is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None))
+    ):
+        set_variances(history, _variances(with_sales, rows))
     exported = ExportedCampaign.of(definition, counts.ads, without_recent_log(history))
     return exported.model_copy(update={"excluded": void})
 
 
 def _rows(counts: FileCounts) -> pd.DataFrame:
     """With each ad's `place`, and whole orders. An ad that was never shown can have no clicks or orders."""
-    if counts.rows is None:
-        return _rows_of_a_matrix(counts)
+    if counts.rows is None or not counts.impressions.any():
+        return _undated_rows(counts)
     rows = counts.rows.assign(place=pd.Categorical(counts.rows["ad"], counts.ads).codes.astype(np.int64))
-    rows = rows[counts.impressions.any(axis=0)[rows["place"]]]
+    rows = rows[counts.impressions.sum(axis=0)[rows["place"]] > 0]
     rows = rows.astype({"shown": np.int64, "clicks": np.int64})
     rows["ms"] = rows["ms"] // TICK_MS * TICK_MS if "ms" in rows else UNDATED
     if "orders" in rows:  # Rounding the running sum keeps each ad's total.
@@ -145,12 +181,11 @@ def _rows(counts: FileCounts) -> pd.DataFrame:
         rows["orders"] = (running - running.groupby(rows["place"]).shift(fill_value=0)).astype(np.int64)
     elif "micros" in rows:
         rows["orders"] = 0
-    if rows.empty:
-        return _rows_of_a_matrix(counts)
     return rows
 
 
-def _rows_of_a_matrix(counts: FileCounts) -> pd.DataFrame:
+def _undated_rows(counts: FileCounts) -> pd.DataFrame:
+    """For a matrix, or a test that was never shown."""
     by_visitor = counts.by_visitor
     if by_visitor is None:
         by_visitor = np.array([counts.impressions.sum(axis=0), counts.clicks.sum(axis=0)])[:, :, None]
@@ -162,8 +197,8 @@ def _rows_of_a_matrix(counts: FileCounts) -> pd.DataFrame:
 def _variances(counts: FileCounts, rows: pd.DataFrame) -> Floats:
     """Of each ad's revenue."""
     assert counts.revenue
-    revenue, orders = (np.bincount(rows["place"], rows[name], len(counts.ads)) for name in ("micros", "orders"))
-    revenue = np.abs(revenue) / MICROS
+    micros, orders = (np.bincount(rows["place"], rows[name], len(counts.ads)) for name in ("micros", "orders"))
+    revenue = np.abs(micros) / MICROS
     measured = revenue * counts.revenue.unit * counts.revenue.inflation
     assumed = revenue**2 * np.minimum(UNEVEN_ORDERS / np.maximum(orders, 1), 1)
     return np.where(counts.revenue.measured, measured, np.maximum(measured, assumed))
