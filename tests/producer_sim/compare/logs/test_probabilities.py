@@ -6,7 +6,7 @@ from adbandit._errors import AdbanditError
 from producer_sim.compare.judging.runs import Plan
 from producer_sim.compare.logs.earned import THE_LOG
 from producer_sim.compare.reading.dataset import read_dataset
-from producer_sim.compare.result import compare
+from producer_sim.compare.result import compare, with_simulation
 from tests.producer_sim.compare.logs.worlds import bandit_log, judged, read, with_revenue
 from tests.support.seeds import seed, seeds
 
@@ -109,7 +109,8 @@ def test_a_likely_column_is_pointed_out(tmp_path):
 
 def test_the_policies_have_a_row_for_the_log(tmp_path):
     log = pd.DataFrame({"ad": ["A", "B"], "impressions": [8000, 2000], "click": [400, 200], "p": [0.8, 0.2]})
-    earned = compare(read(tmp_path, log), Plan()).simulation.policies[THE_LOG]
+    dataset = read(tmp_path, log)
+    earned = with_simulation(compare(dataset), dataset, Plan()).simulation.policies[THE_LOG]
     assert (earned.clicks, earned.shown) == (600, {"A": 8000, "B": 2000})
     assert earned.regret == earned.regret_curve[-1] == pytest.approx(400)
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from producer_sim.compare.judging.runs import Plan
 from producer_sim.compare.logs.log import Asked
 from producer_sim.compare.reading.dataset import read_dataset
 from producer_sim.compare.result import compare
@@ -73,4 +72,4 @@ def read(folder, log, leave_out=(), **columns):
 
 
 def judged(folder, log, control=None, **options):
-    return compare(read(folder, log, **options), Plan(), None, control).only_test
+    return compare(read(folder, log, **options), None, control).only_test
