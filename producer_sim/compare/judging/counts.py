@@ -10,6 +10,7 @@ import pandas as pd
 from policies.answers.answer import with_few_visitors, with_segments
 from policies.answers.contest import find_for_file
 from policies.answers.finding import Finding
+from policies.answers.segment_rates import Spread
 from policies.answers.segment_rows import FeatureFinding
 from policies.context.audience import Audience
 from policies.counts.evidence import Counts, Draws, Floats, Timeline
@@ -19,6 +20,7 @@ from policies.inference.observations import Observations
 from policies.inference.rates import intervals, less_losses
 from policies.inference.visitors import least_dispersion, visitors_are_known
 from producer_sim.compare.judging.mixes import mixes_differ
+from producer_sim.compare.comparison import Hourly
 from producer_sim.compare.judging.revenue import FileRevenue
 from producer_sim.compare.judging.segments import FileSegments
 from producer_sim.compare.logs.split import NO_FAULT, SplitCheck
@@ -49,6 +51,7 @@ class FileCounts:
     weighed: Weighed | None = None  # If the file gives probabilities.
     split: SplitCheck = NO_FAULT
     rows: pd.DataFrame | None = None  # Kept only for an export.
+    hourly: Hourly | None = None  # For the charts. None if the file has no dates.
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -108,6 +111,18 @@ class FileCounts:
     @property
     def context(self) -> dict[str, FeatureFinding]:
         return self._by_segment[1]
+
+    @property
+    def spread(self) -> Spread:
+        """A campaign has one try for each impression, so the room for more goes into the unit and the dispersion."""
+        if not self.segments:
+            return Spread()
+        dispersion = dict(zip(self.ads, (Observations.of(self.timeline).dispersion / self._room).tolist(), strict=True))
+        if not self.revenue:
+            return Spread(dispersion=dispersion)
+        orders = 0 if self.revenue.orders is None else float(self.revenue.orders.sum())
+        mean_order = sum(self.revenue.micros) / MICROS / orders if orders else 0
+        return Spread(self.revenue.unit * self._room, dispersion, mean_order)
 
     @cached_property
     def _by_segment(self) -> tuple[Finding, dict[str, FeatureFinding]]:
@@ -201,10 +216,11 @@ def _with_sales(
     """The last two have their amounts in the place of the clicks."""
     for name, feature in context.items():
         for value, row in feature.values.items():
-            paid = thousandths[name].values[value]
+            paid, ordered = thousandths[name].values[value], orders[name].values[value]
             ads: dict[str, dict[str, Any]] = {
-                ad: own | {"revenue": paid.ads[ad]["clicks"] / THOUSANDTHS} for ad, own in row.ads.items()
+                ad: own | {"conversions": ordered.ads[ad]["clicks"], "revenue": paid.ads[ad]["clicks"] / THOUSANDTHS}
+                for ad, own in row.ads.items()
             }
-            conversions = orders[name].values[value].clicks
+            conversions = ordered.clicks
             feature.values[value] = replace(row, ads=ads, conversions=conversions, revenue=paid.clicks / THOUSANDTHS)
     return context

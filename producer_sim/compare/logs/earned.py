@@ -18,7 +18,8 @@ def with_the_log(simulation: Simulation | None, dataset: Dataset, tests: dict[st
     counts = dataset.tests[name]
     rates = np.array([test.ads[ad].fair.mean for ad in counts.ads])
     shown = counts.impressions.sum(axis=0)
-    by_group = np.column_stack([counts.impressions.sum(axis=1), counts.impressions @ (rates[shown > 0].max() - rates)])
+    best = max(test.ads[ad].fair.mean for ad in simulation.policies["uniform"].shown)
+    by_group = np.column_stack([counts.impressions.sum(axis=1), counts.impressions @ (best - rates)])
     periods = np.zeros(len(by_group), np.int64) if counts.periods is None else counts.periods
     rounds, regret = (np.append(0, np.bincount(periods, column).cumsum()) for column in by_group.T)
     clicks = float(counts.clicks.sum())

@@ -19,6 +19,7 @@ from producer_sim.compare.logs.log import Asked, Log
 from producer_sim.compare.logs.weights import Weighed, long_enough
 from producer_sim.compare.reading.cells import segments_of
 from producer_sim.compare.reading.events import count_once
+from producer_sim.compare.reading.dates import by_hour, hours_of
 from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
 from producer_sim.compare.reading.rows import named_as_segments
 from producer_sim.compare.reading.table import Table
@@ -145,6 +146,7 @@ def _settle_segments(table: Table, roles: Roles, rows: pd.DataFrame, campaigns: 
         return
     if "time" not in roles.given and any(_dates_the_ad(table, rows, at, outer) for at in roles["time"]):
         roles["time"], rows["time"] = [], 0
+        rows.drop(columns=["hour", "ms"], errors="ignore", inplace=True)
     roles["segment"] = _segments_of_totals(table, rows, outer, candidates, roles["segment"])
     for at in roles["segment"]:
         if at in candidates and roles.is_headline(at):
@@ -254,6 +256,8 @@ def _rank_times(table: Table, roles: Roles, rows: pd.DataFrame) -> bool:
     elif not roles["impressions"] and len(texts) > max(100, len(rows) / 10):
         problem = f"the times in {table.names[roles['time'][0]]!r}, such as {texts[0][:40]!r}, cannot all be read."
         raise table.refusal(f"{problem} Save them as 2026-03-01 14:30, or add {FLAGS['time']} {NONE}.")
+    if (hours := hours_of(rows["time"])) is not None:
+        rows["hour"] = hours
     rows["time"] = codes.astype(np.int32)
     return texts is None or known is not None
 
@@ -298,7 +302,9 @@ def _count(table: Table, roles: Roles, rows: pd.DataFrame, segments: list[int], 
     if "weight" in rows:
         weighed, rows["weight"] = Weighed.of(rows, columns, strata, sales)
     cells = segments_of(table, roles, rows, segments, columns, strata, np.divmod(keys, size), sales)
-    return FileCounts(names, shown, clicks, keys // size if ordered else None, by_visitor, cells, revenue, weighed)
+    counts = FileCounts(names, shown, clicks, keys // size if ordered else None, by_visitor, cells, revenue, weighed)
+    counts.hourly = by_hour(rows, names, columns)
+    return counts
 
 
 def _takings(roles: Roles, rows: pd.DataFrame, ads: Counts, groups: Counts) -> Takings:
