@@ -44,7 +44,7 @@ def _reason(campaign: CampaignReport, result: Result, leader: str, favoured: str
     own_estimate = "gives traffic to ads that it is unsure of"
     if campaign.policy.needs_history:
         own_estimate = f"weighs recent results more, and {own_estimate}"
-    if result.answers.finding.depends_on:
-        audience = "The lead is over the whole audience, in which no ad is best for everyone."
+    if any(feature.matters for feature in result.answers.context.values()):
+        audience = "The lead is over the whole audience, whose segments differ."
         return f"{audience} The default share is only for visitors in no known segment. Its policy {own_estimate}."
     return f"The lead is over all the time in which they ran side by side. The policy {own_estimate}."
