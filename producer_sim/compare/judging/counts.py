@@ -19,8 +19,8 @@ from policies.inference.fit import fit, shared_out
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals, less_losses
 from policies.inference.visitors import least_dispersion, visitors_are_known
-from producer_sim.compare.judging.mixes import mixes_differ
 from producer_sim.compare.comparison import Hourly
+from producer_sim.compare.judging.mixes import mixes_differ
 from producer_sim.compare.judging.revenue import FileRevenue
 from producer_sim.compare.judging.segments import FileSegments
 from producer_sim.compare.logs.split import NO_FAULT, SplitCheck

@@ -18,8 +18,8 @@ from producer_sim.compare.judging.revenue import FileRevenue, Takings
 from producer_sim.compare.logs.log import Asked, Log
 from producer_sim.compare.logs.weights import Weighed, long_enough
 from producer_sim.compare.reading.cells import segments_of
-from producer_sim.compare.reading.events import count_once
 from producer_sim.compare.reading.dates import by_hour, hours_of
+from producer_sim.compare.reading.events import count_once
 from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
 from producer_sim.compare.reading.rows import named_as_segments
 from producer_sim.compare.reading.table import Table
