@@ -146,7 +146,8 @@ def _settle_segments(table: Table, roles: Roles, rows: pd.DataFrame, campaigns: 
         return
     if "time" not in roles.given and any(_dates_the_ad(table, rows, at, outer) for at in roles["time"]):
         roles["time"], rows["time"] = [], 0
-        rows.drop(columns=["hour", "ms"], errors="ignore", inplace=True)
+        for dates in rows.columns.intersection(["hour", "ms"]):
+            del rows[dates]
     roles["segment"] = _segments_of_totals(table, rows, outer, candidates, roles["segment"])
     for at in roles["segment"]:
         if at in candidates and roles.is_headline(at):
