@@ -19,7 +19,8 @@ from tests.support.rigs import clean_environment, click, impression, wait_for
 def test_undo_changes_and_a_reshard_that_is_killed(app, client):
     app.configure(client=client)
     app.apply()
-    app.send([impression(1), impression(2), impression(3, "a")], [click(1), click("early")])
+    at = app.clock.now_ms()  # The reshards may take longer than the clocks' tolerance.
+    app.send([impression(1), impression(2), impression(3, "a")], [click(1), click("early", timestamp=at)])
     worker = app.start()
     app.wait_until_read(5)
     app.command("reset", "summer")
@@ -37,7 +38,7 @@ def test_undo_changes_and_a_reshard_that_is_killed(app, client):
     app.run("reshard", 2)
     assert not app.cluster.describe([spare_topic(app.settings)])
 
-    app.send([impression("early", "B"), impression(1)], [click(2)])
+    app.send([impression("early", "B", timestamp=at), impression(1)], [click(2)])
     app.start()
     app.wait_until_read(8)
     assert app.counts() == {"A": (2, 2), "B": (1, 1)}
