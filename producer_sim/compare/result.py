@@ -23,7 +23,8 @@ def compare(dataset: Dataset, only: str | None = None, control: str | None = Non
         tests = {"": from_rates(dataset.matrix)}
     tests = with_lifts(tests, dataset, control)
     read_as = f"{dataset.kind}: {_size(dataset, tests.values())}"
-    return Comparison(read_as, dataset.columns, dataset.notes, tests)
+    weightiest_first = list(dict.fromkeys([*dataset.caveats, *dataset.notes]))
+    return Comparison(read_as, dataset.columns, weightiest_first, tests)
 
 
 def with_simulation(comparison: Comparison, dataset: Dataset, plan: Plan) -> Comparison:
