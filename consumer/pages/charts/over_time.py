@@ -14,7 +14,7 @@ from consumer.pages.charts.time_axis import time_labels
 from consumer.pages.steps import Step
 from policies.counts.evidence import Floats
 
-LETTERS = "ABCDEF"
+LETTERS = "PQRSTU"  # Ads themselves are often called A, B and C.
 SIZE = (440, 250)
 MOST_DOTTED_STEPS = 14
 LETTER_HEIGHT, HALF_A_DIGIT, NARROWEST_BAND = 13, 4, 2  # In pixels.

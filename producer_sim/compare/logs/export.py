@@ -38,6 +38,10 @@ ADJUSTED = (
     "{}: the ads had different audiences, which a campaign could not allow for. It starts from smaller, undated counts "
     "that have the adjusted rates."
 )
+BY_SEGMENT = (
+    "{}: the best ad depends on {}, but the counts are for the whole audience. "
+    "List that under the campaign's `context`, and it learns the difference from new events."
+)
 FOR_CLICKS = "The counts include the revenue in {0!r}. To optimise that in place of clicks, add --value-column {0!r}."
 NO_SALES = "The counts leave out {!r}, which could not be read as revenue: {}"
 MOVED_BACK = "{}: the file has times in the future, so all of them were moved back by {:,} days."
@@ -144,6 +148,8 @@ def _campaign(
         raise AdbanditError(f"{name!r} cannot be exported: {WRONG_SPLIT}")
     if "orders" in rows and rows["orders"].sum() > MOST_ORDERS:
         raise AdbanditError(f"{name!r} cannot be exported: it is over the limit of {MOST_ORDERS:,} orders.")
+    if features := counts.finding.depends_on:
+        notes.append(BY_SEGMENT.format(name, some_of(features)))
     void = list(counts.split.void)
     is_adjusted = hours_mislead(counts, rows)
     if is_adjusted:

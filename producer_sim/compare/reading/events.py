@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from policies.counts.evidence import Counts, Flags
 from producer_sim.compare.reading.roles import FLAGS, NONE, Roles
 from producer_sim.compare.reading.table import Table
-from producer_sim.compare.reading.values import is_missing
+from producer_sim.compare.reading.values import each, is_blank, is_missing
 
 Ids = NDArray[np.uint64]  # A hash for each row, or 0 if it has none.
 
 MOST_REPEATS = 1 / 3  # If more of the views repeat an id, the column may not hold ids of impressions.
+MOST_AT_OTHER_TIMES = 0.02  # If more do so in several files, each file may have numbered its own.
 NO_VIEW = -1
 FIGURES = ["shown", "clicks", "micros", "orders"]
 CLICKS_ARE_VIEWS = "Nobody has both a view and a click, so each click counts as a view too."
@@ -43,6 +44,26 @@ def links_of(piece: pd.DataFrame, roles: Roles, visitors: Ids, has_events: bool)
         exact = times.str.contains(r":\d\d:\d\d|^1\d{9}") & (visitors > 0)
         links["order_id"] = ids_of((piece[roles["time"][0]] + times).where(exact, ""))
     return links
+
+
+def with_ads_of_visitors(table: Table, roles: Roles, rows: pd.DataFrame) -> pd.DataFrame:
+    """A shop's orders seldom name the ad. They get that of their visitor, if the visitor saw only one."""
+    if "person" not in rows or len(roles["ad"]) > 1:
+        return rows
+    [at], is_view = roles["ad"], (rows["shown"] > 0).to_numpy()
+    is_nameless = each(rows[at], is_blank, bool)
+    wanting = is_nameless & ~is_view & (rows["person"] > 0).to_numpy()
+    if not wanting.any():
+        return rows
+    seen = rows.loc[is_view & ~is_nameless, ["person", at]].drop_duplicates().drop_duplicates("person", keep=False)
+    ads = seen.set_index("person")[at].reindex(rows["person"][wanting])
+    found = _flags(rows, np.flatnonzero(wanting)[ads.notna().to_numpy()])
+    rows.loc[found, at] = ads.dropna().to_numpy()
+    table.note("Gave the visitor's ad to the rows without one", rows.index[found], matters=True)
+    table.note(
+        "Skipped the rows without an ad whose visitor saw none or several", rows.index[wanting & ~found], matters=True
+    )
+    return rows[found | ~wanting]
 
 
 def count_once(table: Table, roles: Roles, rows: pd.DataFrame, ordered: bool) -> None:
@@ -89,7 +110,9 @@ def _drop(table: Table, rows: pd.DataFrame, what: str, dropped: Flags, *figures:
 def _drop_repeated_views(table: Table, roles: Roles, rows: pd.DataFrame, impressions: Ids) -> None:
     views = (rows["shown"] > 0).to_numpy() & (impressions > 0)
     repeats = _repeats(views, impressions)
-    if repeats.sum() > MOST_REPEATS * views.sum() and "impression_id" not in roles.given:
+    at_other_times = repeats & ~_repeats(views, impressions, rows["time"].to_numpy(np.int64))
+    may_start_again = bool(table.sources) and at_other_times.sum() > MOST_AT_OTHER_TIMES * views.sum()
+    if (may_start_again or repeats.sum() > MOST_REPEATS * views.sum()) and "impression_id" not in roles.given:
         name, flag = table.names[roles["impression_id"][0]], FLAGS["impression_id"]
         raise table.refusal(
             f"many views repeat their {name!r}. To count each id once, add {flag} {name!r}. "

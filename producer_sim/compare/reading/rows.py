@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from policies.counts.evidence import Counts, Floats
 from policies.counts.tags import SLOTS
 from producer_sim.compare.logs.probabilities import read_probabilities
-from producer_sim.compare.reading.events import Ids, ids_of, links_of
+from producer_sim.compare.reading.events import Ids, ids_of, links_of, with_ads_of_visitors
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.takings import Till
@@ -64,6 +64,7 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
         rows[at] = _in_one_spelling(rows[at])
     if till:
         till.put_into(rows)
+    rows = with_ads_of_visitors(table, roles, rows)
     may_say_total: list[int | str] = ["time"] if rows["time"].dtype == "category" else []
     rows = without_sums(table, rows, roles["ad"], [*may_say_total, *sorted(keys, reverse=True)])
     for at in sorted({0, *labels}.intersection(keys)):

@@ -9,10 +9,11 @@ import pandas as pd
 from adbandit._errors import AdbanditError
 from consumer.config.files import some_of
 from producer_sim.compare.reading.formats import MAX_ROWS
+from producer_sim.compare.reading.overlaps import NAME_ADS, Overlaps
 from producer_sim.compare.reading.table import LINES_PER_SOURCE, SeveralSheets, Table, read_table
 from producer_sim.compare.reading.values import meaning_of, plain
 
-MAY_NAME_ADS = ("ad", "ad_id", "group", "campaign")
+MAY_NAME_ADS = (*NAME_ADS, "campaign")
 
 
 def read_sources(paths: Sequence[Path], sheets: Sequence[str], expected: Collection[str], has_values: bool) -> Table:
@@ -86,7 +87,7 @@ def _stacked(tables: Iterable[Table], kind: str, labels: Sequence[str]) -> Table
 
 
 def _pieces(stack: Table, first: Table, tables: Iterable[Table]) -> Iterator[pd.DataFrame]:
-    wanted, rows = _headers(first), 0
+    wanted, rows, overlaps = _headers(first), 0, Overlaps(stack)
     for place, (table, label) in enumerate(zip(tables, stack.sources, strict=True)):
         headers = _headers(table)
         if sorted(headers) != sorted(wanted):
@@ -101,7 +102,9 @@ def _pieces(stack: Table, first: Table, tables: Iterable[Table]) -> Iterator[pd.
             rows += len(piece)
             if rows > MAX_ROWS:
                 raise AdbanditError(f"Together, the files are over the limit of {MAX_ROWS:,} rows.")
-            piece = piece[order].set_axis(range(len(order)), axis=1)
+            piece = piece[order].set_axis(range(len(order)), axis=1).set_axis(piece.index + place * LINES_PER_SOURCE)
+            overlaps.add(piece)
             piece[len(order)] = label
-            yield piece.set_axis(piece.index + place * LINES_PER_SOURCE)
+            yield piece
+        overlaps.end_source()
         stack.notes += [f"{label}: {note}" for note in table.notes]

@@ -49,6 +49,8 @@ def without_sums(table: Table, rows: pd.DataFrame, ad: list[int], keys: Sequence
             rows = rows[~sums] if sums.any() else rows
     if len(lines := rows.index[np.logical_and.reduce([each(rows[at], is_blank, bool) for at in ad])]):
         raise table.error(lines[0], "the ad has no name, and the row is not a total of the others.")
+    if table.sources and ad == [len(table.names) - 1]:
+        _refuse_a_source_of_sums(table, rows, ad[0])
     if not is_log and rows[ad[0]].nunique() > 2 and (rows["clicks"].any() or "micros" in rows):
         halves = (rows[COUNTS] == rows[COUNTS].sum() / 2).all(axis=1)
         if "micros" in rows:
@@ -60,6 +62,13 @@ def without_sums(table: Table, rows: pd.DataFrame, ad: list[int], keys: Sequence
             problem = "this row is the sum of those above. Name it Total, or if it is an ad, move it up."
             raise table.error(rows.index[-1], problem)
     return rows
+
+
+def _refuse_a_source_of_sums(table: Table, rows: pd.DataFrame, at: int) -> None:
+    by_source = rows[COUNTS].astype(float).groupby(rows[at], observed=True).sum()
+    if len(by_source) > 2 and rows["clicks"].any():
+        for name in by_source.index[(2 * by_source == by_source.sum()).all(axis=1)]:
+            raise table.refusal(f"{name!r} is the sum of the others. Give only those, for sheets each with --sheet.")
 
 
 def question_names(table: Table, rows: pd.DataFrame, at: int) -> None:

@@ -102,7 +102,7 @@ def test_a_collapse_today_shows_without_asking_even_for_a_new_ad_among_many(memo
     view = CampaignView(subject_of(memory), Span())
     _, rates = view.plots(view.panels.shown[0])
     assert [y for _, y in rates.lines()[view.lines["B"]]] == [0.1, 0.1, 0]
-    assert "<title>28 May 2026, 19:00 UTC\nE: 0%</title>" in view.html(T0)
+    assert "<title>28 May 2026, 19:00 UTC\nT: 0%</title>" in view.html(T0)
 
 
 def test_a_rate_so_far_spans_the_hours_that_an_ad_sat_out_and_ends_with_its_last(memory):

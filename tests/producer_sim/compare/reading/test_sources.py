@@ -62,3 +62,50 @@ def test_the_command_takes_several_files(tmp_path):
     flags = ["--policies", "thompson", "--runs", "1", "--json"]
     result = json.loads(run_command("adbandit-sim", "compare", *files(tmp_path, old=OLD, new=NEW), *flags).stdout)
     assert {ad: row["clicks"] for ad, row in result["ads"].items()} == {"new": 140, "old": 460}
+
+
+def log_of(rows, header="timestamp,ad,clicked"):
+    return "\n".join([header, *rows]) + "\n"
+
+
+def views(first, last, server=0):
+    return [
+        f"2026-03-01 10:{n // 60:02}:{n % 60:02},{'AB'[n % 2]},{int((n + server) % 7 == 0)}" for n in range(first, last)
+    ]
+
+
+def days(first, last):
+    rows = [f"2026-03-{day:02},{ad},{5000 + day},{100 + day}" for ad in "AB" for day in range(first, last)]
+    return log_of(rows, "date,ad,impressions,clicks")
+
+
+@pytest.mark.parametrize(("one", "two"), [(days(1, 9), days(8, 15)), (log_of(views(0, 400)), log_of(views(350, 900)))])
+def test_files_that_overlap_are_refused(tmp_path, one, two):
+    with pytest.raises(AdbanditError, match=r"Line 2 of 'two' and \d+ more are in an earlier file"):
+        read(files(tmp_path, one=one, two=two))
+
+
+def test_rows_that_agree_by_chance_are_no_overlap(tmp_path):
+    dataset = read(files(tmp_path, one=log_of(views(0, 400)), two=log_of(views(0, 400, server=1))))
+    assert counts(dataset)["A"][0] == 400
+
+
+def test_a_file_that_sums_up_the_others_is_no_ad(tmp_path):
+    combined = "Day,Impressions,Clicks\n2026-03-01,10000,500\n2026-03-02,10000,100\n"
+    with pytest.raises(AdbanditError, match="'combined' is the sum of the others"):
+        read(files(tmp_path, old=OLD, new=NEW, combined=combined))
+
+
+def test_ids_that_start_again_in_each_file_get_a_question(tmp_path):
+    def numbered(rows):
+        return log_of([f"{row},{id}" for id, row in enumerate(rows, 1)], "timestamp,ad,clicked,impression_id")
+
+    with pytest.raises(AdbanditError, match="To count every row, add --impression-id-column none"):
+        read(files(tmp_path, one=numbered(views(0, 900)), two=numbered(views(900, 1100))))
+
+
+def test_a_click_without_an_ad_gets_that_of_its_visitor(tmp_path):
+    rows = ["u1,A,view", "u2,B,view", "u3,A,view", "u3,B,view", "u1,,click", "u3,,click", "u4,,click"]
+    dataset = read(files(tmp_path, log=log_of(rows, "user_id,variant,event")))
+    assert counts(dataset) == {"A": (2, 1), "B": (2, 0)}
+    assert "saw none or several on lines 7" in dataset.caveats[-1]
