@@ -27,6 +27,7 @@ class Brief(NamedTuple):
     chance_best: float | None = None
     expected_loss: float | None = None
     control: str | None = None  # What the gain is against, if not an even split.
+    left_out_ahead: tuple[str, ...] = ()
     counts: Counted | None = None  # Those of its result, if it has others from after its end.
     basis: object = None  # These two are those of the `Listed` that it was worked out for.
     revision: object = None
@@ -39,7 +40,10 @@ class Brief(NamedTuple):
         badge = verdicts.FAILED if result.answers_fault else verdicts.badge(finding)
         brief = cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
         return brief._replace(
-            chance_best=finding.chance_best, expected_loss=finding.expected_loss, control=campaign.control
+            chance_best=finding.chance_best,
+            expected_loss=finding.expected_loss,
+            control=campaign.control,
+            left_out_ahead=tuple(finding.left_out_ahead),
         )
 
 

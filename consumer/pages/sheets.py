@@ -98,6 +98,7 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
             brief.chance_best,
             brief.expected_loss,
             brief.control,
+            ", ".join(brief.left_out_ahead),
             round(row.lag_seconds, 3),
         ]
 
@@ -111,6 +112,7 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
         "chance_best",
         "expected_loss",
         "control",
+        "left_out_ahead",
         "verdict_lag_seconds",
     ]
     return _sheet(headers, map(cells, rows))

@@ -82,7 +82,9 @@ class Trend:
         if so_far:
             amounts, shown = amounts.cumsum(axis=0), shown.cumsum(axis=0)
             is_drawn = np.logical_or.accumulate(is_drawn[::-1], axis=0)[::-1]
-        enough = shown >= (LEAST_IMPRESSIONS if shown.max() >= LEAST_IMPRESSIONS else 0)
+        fullest = shown.max(axis=1)  # By step.
+        most_have_enough = 2 * (fullest >= LEAST_IMPRESSIONS).sum() >= (fullest > 0).sum()
+        enough = shown >= (LEAST_IMPRESSIONS if most_have_enough else 0)
         return _ratio(amounts, shown * (enough & is_drawn))
 
     def rows(self, reward: Reward) -> list["TrendRow"]:

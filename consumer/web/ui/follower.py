@@ -69,13 +69,21 @@ class JournalFollower:
         return Freshness(self.settings.app_id, now, until, board.loaded, self._workers, self._problem)
 
     def subject(self, name: str) -> Subject | None:
-        entry = self.board.entries.get(name)
         with self._lock:
-            if not entry or not (found := self._find(name)):
+            if not (found := self._find(name)):
                 return None
             shard, campaign = found
             case = case_of(shard, campaign, self.clock.now_ms())
-            return Subject(case, with_troubles(shard, entry.overview), shard.watermarks.complete_until())
+            overview = next(each for each in overviews(shard) if each.name == name)
+            return Subject(case, with_troubles(shard, overview), shard.watermarks.complete_until())
+
+    def current_board(self) -> Board:
+        """It is made afresh if a command has come since the last was posted."""
+        board, shards = self.board, self._shown()
+        if board.loaded and any(shard.catalog.edited for shard in shards):
+            with suppress(Unavailable):
+                return replace(board, entries=self.entries_now(shard.number for shard in shards))
+        return board
 
     def case(self, name: str) -> Case | None:
         """Also of a campaign that is not on the board yet."""
@@ -226,6 +234,8 @@ class JournalFollower:
             len(shards) == layout.shards,
             tuple(each.text for each in self._watch.undeclared.values()),
         )
+        for shard in shards:
+            shard.catalog.edited.clear()
 
     def _with_troubles(self, entries: list[Listed]) -> dict[str, Listed]:
         """By name, the busiest first."""

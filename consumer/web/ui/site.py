@@ -97,7 +97,7 @@ class Site:
 
     def _list(self, query: QueryParams) -> Response:
         choice = listing.Selection(query.get("q", ""), query.get("sort", ""), query.get("show", ""))
-        board, as_csv = self.follower.board, _one_of(query, "format", "csv")
+        board, as_csv = self.follower.current_board(), _one_of(query, "format", "csv")
         if not board.loaded and (as_csv or not board.entries):
             return self._not_loaded(503 if as_csv else 200)
         rows = listing.rows_of(board.entries, self.briefs.known, self.follower.clock.now_ms())

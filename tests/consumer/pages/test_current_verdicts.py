@@ -137,3 +137,19 @@ def test_rows_without_a_value_are_last_in_both_directions(memory, column):
     serve(memory, "first", best=None, campaign="winter")
     pages = Pages(memory).settle()
     assert [listed(pages.get(sort=sort))[-1] for sort in (column, f"-{column}")] == ["idle", "idle"]
+
+
+def test_the_list_follows_a_command_before_its_next_turn_and_tells_of_a_better_ad_that_is_left_out(memory):
+    memory.apply({"summer": {"ads": ["A", "B", "C"], "context": ["device"]}})
+    ids = {f"{ad}{n}": (ad, n % every == 0) for ad, every in (("A", 20), ("B", 2), ("C", 5)) for n in range(900)}
+    shown = [impression(id, ad, context={"device": "mobile"}) for id, (ad, _) in ids.items()]
+    memory.feed(shown, [click(id) for id, (_, clicked) in ids.items() if clicked])
+    pages = Pages(memory).settle()
+    board = pages.site.follower.board
+    memory.command("pause", "summer", "B", True)
+    pages.site.follower.step()
+    assert pages.site.follower.board is board
+    [row] = rows(pages.get(format="csv"))
+    assert (row["leader"], row["left_out_ahead"]) == ("C", "B")
+    assert "Leaves out 1 ad with a higher rate" in pages.get()
+    assert '<bdi>B</bdi> <span class="tag">left out</span>' in pages.get("/campaigns/summer")
