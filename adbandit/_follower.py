@@ -86,9 +86,9 @@ class Follower:
                     self.settled.set()
                 for batch in reader.poll(0.5):
                     self._take(batch)
-                if time.time() - polled_at > LONGEST_PAUSE_SECONDS:  # That clock runs on while a machine is suspended.
+                polled_before, polled_at = polled_at, time.time()  # That clock runs on while a machine is suspended.
+                if polled_at - polled_before > LONGEST_PAUSE_SECONDS:
                     raise Unavailable(f"This process was paused, so it reads {self._topic} again.")
-                polled_at = time.time()
                 if time.monotonic() - looked_at > LOOK_AROUND_SECONDS:
                     looked_at = time.monotonic()
                     self._look_around(cluster, topic)

@@ -66,10 +66,16 @@ def from_the_export():
 EVERY_WAY = [from_the_journal, from_todays_snapshots, after_a_reshard, from_the_export]
 
 
+def segment_as_then(row):
+    """That release gave no sales by segment and ad."""
+    ads = {ad: {key: own[key] for key in ("impressions", "clicks")} for ad, own in row["ads"].items()}
+    return {key: row[key] for key in TOTALS} | {"ads": ads}
+
+
 def shown(app, name):
     campaign = app.status()["campaigns"][name]
     context = {
-        feature: {value: {key: row[key] for key in (*TOTALS, "ads")} for value, row in finding["values"].items()}
+        feature: {value: segment_as_then(row) for value, row in finding["values"].items()}
         for feature, finding in campaign.get("context", {}).items()
     }
     return {
