@@ -177,7 +177,7 @@ def test_the_declared_minimum_versions_work(broker, tmp_path):
     file = write_csv(tmp_path / "ads.csv", 100)
     assert "from 100 impressions" in run(tmp_path, *sim, "replay", file, "--in-process")
     run(tmp_path, *sim, "compare", file, "--runs", "2", "--report", "report.html")
-    assert 'id="ads"' in (tmp_path / "report.html").read_text()
+    assert "95% interval" in (tmp_path / "report.html").read_text()
 
     (tmp_path / "c.toml").write_text('[campaigns.summer]\nads = ["A", "B"]\n')
     for client in ("kafka-python", "confluent"):
