@@ -7,8 +7,6 @@ from typing import Any
 
 from consumer.clock import Clock
 from consumer.config.limits import NEVER
-from consumer.journal import record
-from consumer.journal.entry import Entry
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.commands.command import Command
 from consumer.learner.commands.conclude import Conclude, Expire
@@ -61,8 +59,7 @@ class Concluder:
                 self._known &= set(shards)
                 continue
             if command := self._look(own, campaign, now_ms):
-                entry = Entry(own.shard.outline.shards, now_ms, command, link.layout.address)
-                link.writer.send(link.layout.journal.name, record.encode(entry), partition=own.shard.number)
+                link.send_to_shard(own.shard, command, now_ms)
             if own.due_ms == NEVER:
                 del self._appointments[name]
             if self._clock.monotonic() > deadline:

@@ -8,8 +8,6 @@ from enum import Enum
 
 from adbandit._kafka.api import Batch, Partition
 from consumer.clock import Clock, Every
-from consumer.journal import record
-from consumer.journal.entry import Entry
 from consumer.learner import reader
 from consumer.learner.join import carrying
 from consumer.learner.shard import Shard
@@ -143,8 +141,7 @@ class OwnedShards:
         """Writes ids with long windows again, so that the shorter-lived ones behind them can be forgotten."""
         for shard in self.live:
             for carried in carrying.due(shard.join):
-                value = record.encode(Entry(shard.outline.shards, self._clock.now_ms(), carried, link.layout.address))
-                link.writer.send(link.layout.journal.name, value, partition=shard.number)
+                link.send_to_shard(shard, carried, self._clock.now_ms())
                 link.writer.flush()
 
     def feed(self, batch: Batch) -> None:

@@ -3,8 +3,6 @@
 from consumer.clock import Clock, Every
 from consumer.config.settings import Settings
 from consumer.intake.stray_names import read_names
-from consumer.journal import record
-from consumer.journal.entry import Entry
 from consumer.learner.commands.stray_names import StrayNames
 from consumer.learner.shard import Shard
 from consumer.storage.link import Link
@@ -28,6 +26,5 @@ class StrayNaming:
         names = read_names(link.cluster, self._settings, wanted, MOST_READS, MOST_POLLS)
         for shard in shards:
             if own := {target: names[target] for target in names.keys() & shard.strays.by_target.keys()}:
-                entry = Entry(shard.outline.shards, now_ms, StrayNames(names=own), link.layout.address)
-                link.writer.send(link.layout.journal.name, record.encode(entry), partition=shard.number)
+                link.send_to_shard(shard, StrayNames(names=own), now_ms)
         link.writer.flush()
