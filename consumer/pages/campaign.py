@@ -3,7 +3,7 @@
 from consumer.admin.status.subject import Subject
 from consumer.learner.join.ledger import as_shown
 from consumer.pages import formats, verdicts
-from consumer.pages.charts.over_time import LETTERS, Mark
+from consumer.pages.charts.over_time import Mark
 from consumer.pages.demo import Demo
 from consumer.pages.freshness import Freshness
 from consumer.pages.links import Page, list_url
@@ -12,7 +12,6 @@ from consumer.pages.rendering import render
 from consumer.pages.result_view import ResultView
 from consumer.pages.span import Span, presets
 from consumer.pages.steps import Step
-from consumer.pages.trend import LEAST_IMPRESSIONS
 from consumer.results.ad_rows import ad_rows
 from consumer.results.ads_table import dates_text, limits_table
 from consumer.results.after_view import Sold, total_sold
@@ -21,7 +20,7 @@ from consumer.results.breakdown import By, undated_impressions
 from consumer.results.counted import Counted, total
 from consumer.results.holdout import holdout_groups
 from consumer.results.lead_and_share import why_share_differs
-from policies.answers import control_wording, wording
+from policies.answers import wording
 from policies.counts.zone import DAY_MS, HOUR_MS
 
 OUTCOMES = {
@@ -84,12 +83,8 @@ class CampaignView(ResultView):
             now_ms=now_ms,
             page=Page.of(self.ads, page),
             presets=presets(formats.day_of(now_ms, self.campaign.zone)),
-            wording=wording,
-            control_wording=control_wording,
             verdicts=verdicts,
             outcomes=OUTCOMES,
-            least_impressions=LEAST_IMPRESSIONS,
-            letters=LETTERS,
         )
 
     @staticmethod

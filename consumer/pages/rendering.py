@@ -6,17 +6,20 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from consumer.pages import formats, links
+from consumer.pages.charts.over_time import LETTERS
+from consumer.pages.trend import LEAST_IMPRESSIONS
+from policies.answers import control_wording, wording
 from policies.answers.choice_wording import chance_text
 
 
-def environment(*own: BaseLoader) -> Environment:
-    """Templates from other loaders can extend the shared ones."""
+@cache
+def _environment() -> Environment:
     templates = Environment(
-        loader=ChoiceLoader([*own, PackageLoader("consumer.pages")]),
+        loader=PackageLoader("consumer.pages"),
         autoescape=True,  # Names come from users.
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -27,12 +30,13 @@ def environment(*own: BaseLoader) -> Environment:
     templates.globals.update(
         fmt=formats, url=links.url, campaign_url=links.campaign_url, asset=_asset, policy=content_policy, live=None
     )
-    templates.globals.update(chance_text=chance_text, demo=None)
+    templates.globals.update(wording=wording, control_wording=control_wording, chance_text=chance_text)
+    templates.globals.update(least_impressions=LEAST_IMPRESSIONS, letters=LETTERS, demo=None)
     return templates
 
 
 def render(template: str, **values: Any) -> str:
-    return _shared().get_template(template).render(values)
+    return _environment().get_template(template).render(values)
 
 
 @cache
@@ -42,11 +46,6 @@ def content_policy(live: bool) -> str:
         return "; ".join([*rules, "form-action 'none'"])
     refreshing = [f"script-src {_hash('refresh.js')}", "connect-src 'self'"]
     return "; ".join([*rules, *refreshing, "form-action 'self'", "frame-ancestors 'none'"])
-
-
-@cache
-def _shared() -> Environment:
-    return environment()
 
 
 @cache

@@ -2,11 +2,8 @@
 
 from typing import NamedTuple
 
-from consumer.pages.charts.over_time import LETTERS
 from consumer.pages.links import Page
 from consumer.pages.rendering import render
-from consumer.pages.trend import LEAST_IMPRESSIONS
-from policies.answers import control_wording, wording
 from producer_sim.compare import summary
 from producer_sim.compare.comparison import Comparison
 from producer_sim.compare.judged_view import JudgedView
@@ -33,10 +30,6 @@ def page(comparison: Comparison, source: str) -> str:
         most_charted=MOST_CHARTED_TESTS,
         summary=summary,
         pages=Page,
-        wording=wording,
-        control_wording=control_wording,
-        least_impressions=LEAST_IMPRESSIONS,
-        letters=LETTERS,
     )
 
 
