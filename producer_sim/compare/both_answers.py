@@ -6,8 +6,7 @@ from adbandit._errors import AdbanditError
 from producer_sim.compare.comparison import Comparison
 from producer_sim.compare.reading.dataset import A_VALUE
 from producer_sim.compare.reading.roles import FLAGS, NONE, Given
-from producer_sim.compare.reading.values import sales_meaning_of
-from producer_sim.compare.summary import UNUSED
+from producer_sim.compare.summary import likely_value_column
 
 TAKEN = f"Took {{!r}} for the revenue. If it is not, add {FLAGS['value']} with another column or with {NONE}."
 UNREADABLE = "The answer is by clicks alone, because {!r} could not be read as revenue: {}"
@@ -15,10 +14,9 @@ UNREADABLE = "The answer is by clicks alone, because {!r} could not be read as r
 
 def with_revenue(by_clicks: Comparison, given: Given, judge: Callable[[Given], Comparison]) -> Comparison:
     """`judge` reads the file anew with those columns. A flag that names the value column has chosen the question."""
-    candidates = [name for name in by_clicks.columns.get(UNUSED, []) if sales_meaning_of(name) == "value"]
-    if not candidates or given.get("value") or "clicks" not in by_clicks.columns:
+    column = likely_value_column(by_clicks.columns)
+    if column is None or given.get("value") or "clicks" not in by_clicks.columns:
         return by_clicks
-    column = candidates[0]
     notes = [note for note in by_clicks.notes if note != A_VALUE.format(column)]
     try:
         by_revenue = _of_the_same_tests(by_clicks, {**given, "value": [column]}, judge)

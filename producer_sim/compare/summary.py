@@ -1,12 +1,13 @@
 """The tables and sentences about a comparison that the terminal and the page both show."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from consumer.config.files import some_of
 from policies.answers.wording import decimals
 from producer_sim.compare.comparison import AdFigures, Comparison, Judged, Simulation
+from producer_sim.compare.reading.values import sales_meaning_of
 from producer_sim.worlds.arena import AB_TEST, AB_TEST_SHARE
 
 UNUSED, SALES_ROLES = "not used", ("value", "conversions", "currency")
@@ -118,3 +119,8 @@ def method(simulation: Simulation, test: Judged, has_revenue: bool) -> str:
     regret = f"Regret is the clicks lost against always showing the best ad, which gets {simulation.best_clicks:,.0f}."
     limits = f"{NO_CONTEXT if test.depends_on_segments else ''}{FOR_CLICKS if has_revenue else ''}"
     return f"{how}: {size}. {regret}{limits}"
+
+
+def likely_value_column(columns: Mapping[str, list[str]]) -> str | None:
+    """Takes the columns by role, and gives the first without one whose name says revenue."""
+    return next((name for name in columns.get(UNUSED, []) if sales_meaning_of(name) == "value"), None)

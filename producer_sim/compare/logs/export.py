@@ -25,7 +25,7 @@ from producer_sim.compare.logs.dates import UNDATED
 from producer_sim.compare.logs.history import history_of, set_variances, without_recent_log
 from producer_sim.compare.logs.mix import adjusted_rows, hours_mislead
 from producer_sim.compare.reading.dataset import Dataset
-from producer_sim.compare.reading.values import sales_meaning_of
+from producer_sim.compare.summary import likely_value_column
 
 NAME: TypeAdapter[str] = TypeAdapter(Name)
 MOST_ORDERS = 100_000_000
@@ -77,8 +77,7 @@ def write_export(
 
 def _with_sales(dataset: Dataset, with_value: Callable[[str], Dataset] | None) -> tuple[Dataset, list[str]]:
     """A file that is judged by its clicks may hold revenue too."""
-    unused = dataset.columns.get("not used", [])
-    column = next((name for name in unused if sales_meaning_of(name) == "value"), None)
+    column = likely_value_column(dataset.columns)
     if column is None or with_value is None or dataset.matrix:
         return dataset, []
     try:
