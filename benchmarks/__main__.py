@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import campaigns_api, deleted, latency, pages, scale, serving, state, throughput
+from benchmarks import campaigns_api, deleted, flink, latency, pages, scale, serving, state, throughput
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
 PARTS = {
+    "flink": flink.against_flink,
     "peers": throughput.against_peers,
     "quix": throughput.against_quix,
     "release": throughput.against_release,

@@ -36,6 +36,7 @@ class Workload:
     campaigns: dict[str, dict[str, Any]]
     records: list[tuple[int, str, str]] = field(default_factory=list)  # Which input topic, key, value.
     counts: Counter[tuple[str, str, bool]] = field(default_factory=Counter)  # by campaign, ad, is a click
+    per_batch: int = 100  # The most records in a batch of Kafka's.
 
     @classmethod
     def of(cls, events: int, campaigns: int = 100, ads: int = 10, per_second: float = 10_000) -> "Workload":
@@ -108,18 +109,26 @@ class Workload:
         selling = {"reward": "revenue", "view_window_seconds": 86_400}
         return replace(self, campaigns={name: spec | selling for name, spec in self.campaigns.items()}, records=records)
 
+    def as_from_many_servers(self) -> "Workload":
+        """Events of 800 bytes, most of which nobody reads, in batches of five."""
+        page = {"url": "https://shop.example/" + "shoes/" * 14, "title": "The summer sale, with all sizes in stock"}
+        visit = {"agent": "Mozilla/5.0 (X11; Linux x86_64) " * 4, "page": page, "address": "192.0.2.1"}
+        unread = json.dumps({"visit": visit, "properties": {f"p{number}": number for number in range(29)}})
+        records = [(kind, key, f"{value[:-1]}, {unread[1:]}") for kind, key, value in self.records]
+        return replace(self, records=records, per_batch=5)
+
     def keyed_by_campaign(self) -> "Workload":
         records = [(is_click, json.loads(value)["campaign"], value) for is_click, _, value in self.records]
         return replace(self, records=records)
 
     def send(self, app: KafkaApp) -> None:
-        producer = Producer(
-            {"bootstrap.servers": app.settings.bootstrap_servers, "queue.buffering.max.messages": 0, "linger.ms": 50}
-        )
+        batching = {"queue.buffering.max.messages": 0, "linger.ms": 50, "batch.num.messages": self.per_batch}
+        room = {"queue.buffering.max.kbytes": 4 << 20}
+        producer = Producer({"bootstrap.servers": app.settings.bootstrap_servers} | batching | room)
         topics = app.settings.input_topics
         for kind, key, value in self.records:
             producer.produce(topics[kind], value, key)
-        assert producer.flush(120) == 0
+        assert producer.flush(600) == 0
 
     def check(self, app: KafkaApp) -> None:
         assert app.ledger().keys() <= {"counted", "shared"}

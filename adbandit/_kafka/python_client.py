@@ -29,6 +29,7 @@ from adbandit._kafka.connection import (
 from adbandit._kafka.creation import create_and_wait
 from adbandit._kafka.oauth import Token
 from adbandit._kafka.python_bundles import send_bundled
+from adbandit._kafka.python_fetches import read_in_columns
 from adbandit._retry import retry
 
 REQUEST_MS = int(REQUEST_SECONDS * 1000)
@@ -37,9 +38,6 @@ CONSUMER = {
     "auto_offset_reset": "none",
     "allow_auto_create_topics": False,
     "isolation_level": "read_committed",
-    # A poll must drain all that was fetched: a partition with records left over is omitted from the
-    # next fetch, which then waits on the idle ones.
-    "max_poll_records": 500_000,
     "fetch_max_bytes": 8 << 20,
     "max_partition_fetch_bytes": PARTITION_FETCH_BYTES,
     "receive_message_max_bytes": MAX_RESPONSE_BYTES,
@@ -151,24 +149,14 @@ def open_client(kind: Any, connection: Connection, networks: repairs.Networks, *
 
 
 class PythonReader:
-    def __init__(self, consumer: Any, headers: bool) -> None:
-        self._consumer, self._headers = consumer, headers
-        repairs.read_past_odd_records(consumer)
+    def __init__(self, consumer: Any, headers: bool, keys: bool = True) -> None:
+        self._consumer = consumer
+        read_in_columns(consumer, keys, headers)
 
     def poll(self, timeout_seconds: float) -> list[Batch]:
         with translated("read"):
             polled = self._consumer.poll(timeout_ms=timeout_seconds * 1000)
-        return [
-            Batch(
-                Partition(*partition),
-                [record.offset for record in records],
-                [record.timestamp for record in records],
-                [record.key for record in records],
-                [record.value for record in records],
-                [record.headers for record in records] if self._headers else (),
-            )
-            for partition, records in polled.items()
-        ]
+        return [batch for batches in polled.values() for batch in batches]
 
     def position(self, partition: Partition) -> int:
         with translated(f"read {partition}"):
@@ -182,7 +170,7 @@ class PythonMember(PythonReader, ConsumerRebalanceListener):  # type: ignore[mis
     """The listener methods run on the client's IO thread, so they only take notes."""
 
     def __init__(self, consumer: Any, topics: Collection[str], headers: bool) -> None:
-        super().__init__(consumer, headers)
+        super().__init__(consumer, headers, keys=False)
         self.rebalancing = True
         self._assignment: set[Partition] | None = None
         consumer.subscribe(sorted(topics), listener=self)

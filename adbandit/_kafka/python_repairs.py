@@ -1,4 +1,4 @@
-"""What kafka-python gets wrong, mended for our own clients only. It uses private names, as python_bundles.py does.
+"""What kafka-python gets wrong, mended for our own clients only. It uses private names.
 
 Each repair has a test in tests/kafka/, which shows when a new release
 breaks it or makes it needless.
@@ -6,14 +6,12 @@ breaks it or makes it needless.
 
 import logging
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 from weakref import WeakSet
 
 from kafka import errors
-from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
-from kafka.record.default_records import DefaultRecordBatch
 
 from adbandit._errors import NotYet
 
@@ -104,55 +102,3 @@ def require_metadata(consumer: Any, topics: Collection[str]) -> None:
     if unknown := [topic for topic in topics if consumer._cluster.partitions_for_topic(topic) is None]:
         consumer._cluster.request_update()
         raise NotYet(f"Kafka has not described topic {unknown[0]}.")
-
-
-def read_past_odd_records(consumer: Any) -> None:
-    """Keeps a header name that is not UTF-8, or a transaction marker emptied by compaction, from stopping it."""
-
-    def partition_records(offset: int, partition: Any, records: Any, **options: Any) -> Any:
-        return Fetcher.PartitionRecords(offset, partition, _Batches(records), **options)
-
-    consumer._fetcher.PartitionRecords = partition_records
-
-
-class _Batches:
-    def __init__(self, records: Any) -> None:
-        self._records = records
-
-    def next_batch(self) -> Any:
-        batch = self._records.next_batch()
-        if type(batch) is DefaultRecordBatch:
-            batch.__class__ = _Batch
-        return batch
-
-
-class _Batch(DefaultRecordBatch):  # type: ignore[misc]
-    __slots__ = ()
-    _buffer: Any
-
-    def __iter__(self) -> Iterator[Any]:
-        self._maybe_uncompress()
-        for _ in range(self._num_records):
-            try:
-                yield self._read_msg()
-            except UnicodeDecodeError:
-                self._buffer = _LenientBytes(self._buffer)
-                yield self._read_msg()
-
-    def __next__(self) -> Any:
-        """Called only for a marker's one record."""
-        return super().__next__() if self._num_records else None
-
-
-class _LenientBytes(bytes):
-    """Its slices decode whatever they hold."""
-
-    def __getitem__(self, index: Any) -> Any:
-        item = super().__getitem__(index)
-        return _LenientBytes(item) if isinstance(item, bytes) else item
-
-    def __bytes__(self) -> bytes:
-        return memoryview(self).tobytes()
-
-    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
-        return super().decode(encoding, errors)

@@ -5,7 +5,6 @@ import os
 import re
 import socket
 import subprocess
-import tempfile
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -18,25 +17,13 @@ from platformdirs import user_cache_path
 from adbandit._errors import AdbanditError
 from consumer.config.files import write_text
 from producer_sim.brokers.java import find_java, find_maven, java_environment
+from producer_sim.brokers.maven import fetch_artifacts
 
 KAFKA_VERSION = "4.4.0"
 START_SECONDS = 90
 HOW_TO_GET = (
     "For real Apache Kafka, install Java 17+ and Maven (apt install default-jre-headless maven, or brew install maven)."
 )
-POM = """<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>adbandit</groupId><artifactId>broker</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
-</project>
-"""
 
 
 def jars_folder(version: str = KAFKA_VERSION) -> Path:
@@ -55,29 +42,8 @@ def what_is_missing(version: str = KAFKA_VERSION) -> str | None:
 
 
 def fetch_jars(version: str = KAFKA_VERSION) -> Path:
-    """The folder appears whole or not at all, however many processes fetch it at once."""
-    jars = jars_folder(version)
-    if os.path.isdir(jars):
-        return jars
-    goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-    # Maven before 3.9 cannot safely share a local repository between processes, so each fetch has its own.
-    options = ["-Dmaven.repo.local=repository", "-DincludeScope=runtime", "-DoutputDirectory=libs"]
-    command = [find_maven(), "-B", "-q", goal, *options]
-    environment = java_environment() | {"JAVA_HOME": find_java().home}
-    try:
-        jars.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=jars.parent, ignore_cleanup_errors=True) as work:
-            Path(work, "pom.xml").write_text(POM.format(version=version))
-            done = subprocess.run(command, cwd=work, env=environment, capture_output=True, errors="replace")
-            if not done.returncode:
-                Path(work, "libs").rename(jars)
-            elif not jars.is_dir():
-                reason = " ".join((done.stdout + done.stderr).split())[:400]
-                raise AdbanditError(f"Maven could not fetch Kafka: {reason}")
-    except OSError as error:
-        if not os.path.isdir(jars):  # Otherwise another process finished first.
-            raise AdbanditError(f"Cannot fetch Kafka into {jars}: {error.strerror}.") from error
-    return jars
+    artifacts = [f"org.apache.kafka:kafka_2.13:{version}", "org.slf4j:slf4j-simple:1.7.36"]
+    return fetch_artifacts("Kafka", artifacts, jars_folder(version))
 
 
 def java_command(version: str = KAFKA_VERSION) -> list[str]:
