@@ -14,6 +14,7 @@ from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
 from adbandit._errors import NotYet
+from adbandit._kafka.python_responses import receive_whole_responses
 
 
 class Networks:
@@ -28,7 +29,7 @@ class Networks:
         def make_network(**settings: Any) -> Any:
             made.append(KafkaNetClient(**settings))
             self._open.update(made)
-            _release_failed_sockets(made[-1]._manager)
+            _mend_transports(made[-1]._manager)
             return made[-1]
 
         try:
@@ -43,19 +44,21 @@ class Networks:
             network._net._fail_pending_waiters(errors.Cancelled())
 
 
-def _release_failed_sockets(manager: Any) -> None:
+def _mend_transports(manager: Any) -> None:
     """A socket that fails to connect is never closed, and its error's traceback keeps it until a full collection."""
     build = manager._build_transport
 
     async def build_transport(*arguments: Any, **options: Any) -> Any:
         try:
-            return await build(*arguments, **options)
+            transport = await build(*arguments, **options)
         except errors.KafkaError as error:
             cause: BaseException | None = error
             while cause:
                 traceback.clear_frames(cause.__traceback__)
                 cause = cause.__context__
             raise
+        receive_whole_responses(transport)
+        return transport
 
     manager._build_transport = build_transport
 

@@ -1,6 +1,6 @@
 """Reads chosen keys from a JSON object. msgspec is the only parser, whatever the record holds."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -28,19 +28,21 @@ class JsonReader:
         self._decode = _object_decoder(keys, None)
         self._decode_any_float = _object_decoder(keys, float)  # Slower, but it takes 1e999.
 
-    def rows(self, texts: Iterable[bytes | None]) -> list[Row | InvalidJson | None]:
-        """None for JSON that is not an object, and where there is no text."""
+    def rows(self, texts: Sequence[bytes | None]) -> tuple[list[Row | InvalidJson | None], list[int]]:
+        """None for JSON that is not an object, and where there is no text. Also the places that have no row."""
         rows: list[Row | InvalidJson | None] = []
-        decode = self._decode
-        for text in texts:
-            if text is None:
-                rows.append(None)
-                continue
+        unread: Iterator[Any] = iter(texts)
+        without_row = []
+        while len(rows) < len(texts):
             try:
-                rows.append(astuple(decode(text)))
-            except REFUSALS:
-                rows.append(self._second_try(_with_stand_ins(text)))
-        return rows
+                rows.extend(map(astuple, map(self._decode, unread)))  # It keeps those before a refusal.
+            except (*REFUSALS, TypeError):
+                text = texts[len(rows)]
+                row = None if text is None else self._second_try(_with_stand_ins(text))
+                if type(row) is not tuple:
+                    without_row.append(len(rows))
+                rows.append(row)
+        return rows, without_row
 
     def _second_try(self, text: bytearray) -> Row | InvalidJson | None:
         try:

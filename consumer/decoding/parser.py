@@ -82,12 +82,16 @@ class Parser:
     def __call__(self, values: Sequence[bytes | None], framed: Sequence[Framed | None]) -> Parsed:
         """All JSON is read first, in one go. Only the records that this leaves without a row are taken one by one."""
         readable = _within_limits(values)
-        rows: list[Any] = [None] * len(values) if self._custom else self._json.rows(_json_texts(readable, framed))
+        rows: list[Any]
+        if self._custom:
+            rows, without_row = [None] * len(values), list(range(len(values)))
+        else:
+            rows, without_row = self._json.rows(_json_texts(readable, framed))
         usable, problems = np.ones(len(values), np.bool_), {}
-        for place in [place for place, row in enumerate(rows) if type(row) is not tuple]:
+        for place in without_row:
             try:
-                if isinstance(rows[place], InvalidJson):
-                    raise Unusable(f"Invalid JSON: {rows[place].reason}")
+                if isinstance(row := rows[place], InvalidJson):
+                    raise Unusable(f"Invalid JSON: {row.reason}")
                 if framed and (own := framed[place]):
                     rows[place] = self._framed_row(*own)
                 elif not (value := readable[place]):

@@ -14,11 +14,13 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from consumer.config.event_format import UNITS_PER_SECOND
+from consumer.decoding.iso_column import seconds_of_alike
 from policies.counts.evidence import Floats
 
 LARGEST_SECONDS = 2e10  # Under `auto`, a larger number is milliseconds.
 LARGEST_INTEGER = 10**300  # Far beyond any time, and within what a float holds.
 UNREADABLE = -np.inf
+MANY = 50  # Fewer texts are read faster one by one.
 SCALARS = (str, Number, date, bytes)
 _date_or_unix_time = TypeAdapter(datetime).validator.validate_python
 
@@ -42,6 +44,17 @@ def _of_one_type(kind: type, values: Sequence[Any], pattern: str, zone: tzinfo) 
         return _from_numbers(values, pattern)
     if not issubclass(kind, SCALARS):
         return np.full(len(values), UNREADABLE)
+    if kind is str and pattern == "auto" and len(values) >= MANY:
+        seconds = seconds_of_alike(values)
+        if (others := np.isnan(seconds)).any():
+            seconds[others] = _one_by_one(kind, list(compress(values, others.tolist())), pattern, zone)
+    else:
+        seconds = _one_by_one(kind, values, pattern, zone)
+    return np.rint(seconds * 1000)
+
+
+def _one_by_one(kind: type, values: Sequence[Any], pattern: str, zone: tzinfo) -> Floats:
+    """In seconds."""
     read = _reader(kind, pattern)
     # Busy streams repeat their timestamps. Only text is looked up: of other types, equal values may read differently.
     if kind is str and len(distinct := set(values)) < len(values):
@@ -49,7 +62,7 @@ def _of_one_type(kind: type, values: Sequence[Any], pattern: str, zone: tzinfo) 
         seconds: Iterable[float] = map(known.__getitem__, values)
     else:
         seconds = _seconds(values, read, zone)
-    return np.rint(np.fromiter(seconds, np.float64, len(values)) * 1000)
+    return np.fromiter(seconds, np.float64, len(values))
 
 
 def _from_numbers(values: Sequence[float], pattern: str) -> Floats:

@@ -5,9 +5,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from consumer.config.event_format import UNITS_PER_SECOND
-from consumer.decoding.timestamps import UNREADABLE, milliseconds
+from consumer.decoding.timestamps import MANY, UNREADABLE, milliseconds
 
 BERLIN = ZoneInfo("Europe/Berlin")
 NOON = 1_780_315_200_000  # 2026-06-01T12:00:00Z
@@ -51,3 +53,24 @@ def test_rounding_does_not_depend_on_a_neighbour(pattern, neighbour):
     times = milliseconds(values, pattern, None)
     assert np.abs(times - np.array(near_ties) / 10**6).max() < 0.51
     assert milliseconds([*values, neighbour], pattern, None)[:-1].tolist() == times.tolist()
+
+
+ISO_TIMES = st.builds(
+    "{:04}-{:02}-{:02}{}{:02}:30:{:02}{}{}".format,
+    st.sampled_from([0, 1, 1969, 2026, 2028, 2199, 9999]),
+    st.sampled_from([2, 2, 2, 12, 13]),
+    st.sampled_from([1, 28, 29]),
+    st.sampled_from("TTT t"),
+    st.sampled_from([0, 23, 23, 24]),
+    st.sampled_from([0, 59, 59, 60]),
+    st.sampled_from(["", ".5", ".123", ".000500", ".123456789", ",123"]),
+    st.sampled_from(["Z", "Z", "z", "", "+02:00", "+03:00", "-0530", "+25:00"]),
+)
+
+
+@settings(max_examples=400)
+@given(ISO_TIMES, st.lists(ISO_TIMES, max_size=3), st.integers(0, 34), st.sampled_from("07:Z \0\né\u0663"))
+def test_a_long_column_of_iso_times_reads_as_each_does_alone(usual, others, place, character):
+    values = [*[usual] * MANY, *others, usual[:place] + character + usual[place + 1 :]]
+    alone = {value: milliseconds([value], "auto", BERLIN)[0] for value in set(values)}
+    assert milliseconds(values, "auto", BERLIN).tolist() == [alone[value] for value in values]
