@@ -33,7 +33,6 @@ from adbandit._kafka.python_fetches import read_in_columns
 from adbandit._retry import retry
 
 REQUEST_MS = int(REQUEST_SECONDS * 1000)
-MOST_FETCHES, ENOUGH_RECORDS, NEXT_FETCH_SECONDS = 8, 30_000, 0.02  # For one poll of a backlog.
 CONSUMER = {
     "enable_auto_commit": False,
     "auto_offset_reset": "none",
@@ -167,10 +166,6 @@ class PythonReader:
         repairs.close_consumer(self._consumer)
 
 
-def _seems_full(batch: Batch) -> bool:
-    return len(batch.values) * len(batch.values[0] or b"") > PARTITION_FETCH_BYTES / 4
-
-
 class PythonMember(PythonReader, ConsumerRebalanceListener):  # type: ignore[misc]
     """The listener methods run on the client's IO thread, so they only take notes."""
 
@@ -199,12 +194,7 @@ class PythonMember(PythonReader, ConsumerRebalanceListener):  # type: ignore[mis
         self.rebalancing = False
 
     def poll(self, timeout_seconds: float) -> list[Batch]:
-        batches = latest = super().poll(timeout_seconds)
-        for _ in range(MOST_FETCHES - 1):  # A fetch of large records holds too few to pay for a step of the worker.
-            if not any(map(_seems_full, latest)) or sum(len(batch.offsets) for batch in batches) >= ENOUGH_RECORDS:
-                break
-            latest = super().poll(NEXT_FETCH_SECONDS)
-            batches = batches + latest
+        batches = super().poll(timeout_seconds)
         # A join that completes between two polls is thrown away, so leave no room between them.
         deadline = time.monotonic() + 2
         while self.rebalancing and time.monotonic() < deadline:

@@ -9,15 +9,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from crc32c import crc32c
 from kafka import codec
 from kafka.errors import CorruptRecordError
 from kafka.record.legacy_records import LegacyRecordBatch
-from kafka.record.util import calc_crc32c
 
 from adbandit._kafka.api import Batch, Headers, Partition
 
 FRAME = struct.Struct(">qiib")  # Every format begins so: offset, length, four other bytes, and the format's number.
-HEADER = struct.Struct(">qiibIhiqqqhii")
+HEADER = struct.Struct(">q4xixIhiqqq6xi")  # Without the length, the format and what only brokers need.
 LENGTH_ENDS, CHECKSUM_ENDS = 12, 21
 CODEC_BITS, APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20
 CODECS: dict[int, Callable[[bytes], bytes]] = {
@@ -108,7 +108,7 @@ class Fetch:
     """One partition's part of a fetch. It may begin before the offset asked for, and end in the middle of a batch."""
 
     def __init__(self, data: bytes, offset: int, aborted: Iterable[Aborted]) -> None:
-        self._data = data
+        self._data, self._view = data, memoryview(data)
         self._aborted = sorted(aborted, reverse=True)
         self._aborting: set[int] = set()  # The producers that are in one of those transactions.
         self._unpacked_bytes = 0
@@ -117,15 +117,15 @@ class Fetch:
 
     def read_into(self, columns: Columns) -> None:
         """A damaged batch raises only once those before it have been delivered, which is when it comes first."""
-        data, at, first_offset = self._data, 0, self.next_offset
-        while len(data) - at >= FRAME.size and self._unpacked_bytes < MOST_UNPACKED_BYTES:
+        data, first_offset, at = self._data, self.next_offset, 0
+        offsets, size = columns.offsets, len(data)
+        while size - at >= FRAME.size and self._unpacked_bytes < MOST_UNPACKED_BYTES:
             offset, length, _, version = FRAME.unpack_from(data, at)
-            if (end := at + LENGTH_ENDS + length) > len(data):
+            if (end := at + LENGTH_ENDS + length) > size:
                 break
-            count_before = len(columns.offsets)
+            count_before = len(offsets)
             try:
-                read = self._read_batch if version >= 2 else self._read_old_batch
-                self.next_offset = max(self.next_offset, read(at, end, columns))
+                after = self._read_batch(at, end, columns) if version >= 2 else self._read_old_batch(at, end, columns)
             except MemoryError:
                 raise
             except Exception as error:  # Each codec has errors of its own.
@@ -133,34 +133,39 @@ class Fetch:
                 if self.next_offset == first_offset:
                     raise CorruptRecordError(f"The batch at offset {offset} is damaged.") from error
                 break
+            if after > first_offset:
+                self.next_offset = after
             at = end
-        columns.remove(slice(bisect_left(columns.offsets, first_offset)))
+        columns.remove(slice(bisect_left(offsets, first_offset)))
 
     def _read_batch(self, at: int, end: int, columns: Columns) -> int:
+        """Returns the offset after it."""
         data, body = self._data, at + HEADER.size
-        offset, _, epoch, _, checksum, flags, last_step, time, latest_time, producer, _, _, count = HEADER.unpack_from(
-            data, at
-        )
-        if body > end or calc_crc32c(data[at + CHECKSUM_ENDS : end]) != checksum:
+        offset, epoch, checksum, flags, last_step, time, latest_time, producer, count = HEADER.unpack_from(data, at)
+        if body > end or crc32c(self._view[at + CHECKSUM_ENDS : end]) != checksum:
             raise ValueError("its checksum is wrong")
-        while self._aborted and self._aborted[-1].first_offset <= offset + last_step:
-            self._aborting.add(self._aborted.pop().producer_id)
-
-        if flags & CONTROL or not (flags & TRANSACTIONAL and producer in self._aborting):
-            if flags & CODEC_BITS:
-                data = CODECS[flags & CODEC_BITS](data[body:end])
-                body, end = 0, len(data)
-                self._unpacked_bytes += end
-            target = Columns(with_keys=True, with_headers=False) if flags & CONTROL else columns
-            if target.add_records(data, body, count, offset, time) != end:
-                raise ValueError("its records do not fill it")
-            if flags & CONTROL:  # Compaction may have left it empty.
-                if any(key and key[2:4] == ABORT_MARKER for key in target.keys):
-                    self._aborting.discard(producer)
-            elif flags & APPEND_TIME and count > 0:
-                columns.timestamps[-count:] = [latest_time] * count
         self.leader_epoch = epoch
+        if flags & TRANSACTIONAL and self._is_aborted(producer, offset + last_step) and not flags & CONTROL:
+            return offset + last_step + 1
+        if flags & CODEC_BITS:
+            data = CODECS[flags & CODEC_BITS](data[body:end])
+            body, end = 0, len(data)
+            self._unpacked_bytes += end
+        if flags & CONTROL:
+            columns = Columns(with_keys=True, with_headers=False)
+        if columns.add_records(data, body, count, offset, time) != end:
+            raise ValueError("its records do not fill it")
+        if flags & CONTROL:  # Compaction may have left it empty.
+            if any(key and key[2:4] == ABORT_MARKER for key in columns.keys):
+                self._aborting.discard(producer)
+        elif flags & APPEND_TIME and count > 0:
+            columns.timestamps[-count:] = [latest_time] * count
         return offset + last_step + 1
+
+    def _is_aborted(self, producer: int, last_offset: int) -> bool:
+        while self._aborted and self._aborted[-1].first_offset <= last_offset:
+            self._aborting.add(self._aborted.pop().producer_id)
+        return producer in self._aborting
 
     def _read_old_batch(self, at: int, end: int, columns: Columns) -> int:
         """A broker before Kafka 4 may still hold records in the formats from before 0.11."""

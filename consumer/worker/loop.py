@@ -130,6 +130,8 @@ class Worker:
         if self.intake and self.publisher.busy and not schedule.backlog:
             # kafka-python fetched those before the last slice of weights. Fetch what has come since.
             self._take(link, schedule.poll(link.member))
+        for batches in schedule.further_polls(link.member, self._settings.input_topics):
+            self._take(link, batches)
         if not (intake := self.intake):
             return
         self.shards.advance(link)

@@ -1,8 +1,10 @@
 """How a worker shares its time: how long a poll may wait, how long weights may take, and when chores are due."""
 
+from collections.abc import Collection, Iterator
 from enum import Enum, auto
 
 from adbandit._kafka.api import Batch, Member
+from adbandit._kafka.connection import PARTITION_FETCH_BYTES
 from consumer.clock import Clock, Every
 
 IDLE_POLL_SECONDS = 0.5
@@ -14,6 +16,8 @@ COMMIT_SECONDS = 1
 WEIGHTS_SHARE = 0.05
 WEIGHTS_SECONDS = 0.1
 BACKLOG_RECORDS = 5_000
+# A fetch of large events holds too few to pay for a step, so a step takes several.
+ENOUGH_RECORDS, MOST_POLLS, NEXT_FETCH_SECONDS = 40_000, 10, 0.02
 
 
 class Pace(Enum):
@@ -29,6 +33,7 @@ class Schedule:
         self.commit = Every(clock, COMMIT_SECONDS)
         self.look_for_campaigns = Every(clock, IDLE_POLL_SECONDS)
         self._records, self._began = 0, 0.0
+        self._filled: set[str] = set()  # The topics that filled a fetch in the last poll.
 
     @property
     def backlog(self) -> bool:
@@ -47,7 +52,19 @@ class Schedule:
     def poll(self, member: Member, seconds: float = BUSY_POLL_SECONDS) -> list[Batch]:
         batches = member.poll(seconds)
         self._records += sum(len(batch.offsets) for batch in batches)
+        self._filled = {batch.partition.topic for batch in batches if _seems_full(batch)}
         return batches
+
+    def further_polls(self, member: Member, inputs: Collection[str]) -> Iterator[list[Batch]]:
+        """For as long as the input topics fill their fetches."""
+        for _ in range(MOST_POLLS - 1):
+            if self._records >= ENOUGH_RECORDS or self._filled.isdisjoint(inputs):
+                return
+            yield self.poll(member, NEXT_FETCH_SECONDS)
 
     def seconds_for_weights(self) -> float:
         return WEIGHTS_SHARE * (self._clock.monotonic() - self._began) if self.backlog else WEIGHTS_SECONDS
+
+
+def _seems_full(batch: Batch) -> bool:
+    return len(batch.values) * len(batch.values[-1] or b"") > PARTITION_FETCH_BYTES / 2

@@ -16,8 +16,9 @@ from kafka.structs import TopicPartition
 
 from adbandit._kafka import record_batches
 from adbandit._kafka.api import Partition
-from adbandit._kafka.record_batches import APPEND_TIME, CONTROL, HEADER, Aborted, Columns, Fetch
+from adbandit._kafka.record_batches import APPEND_TIME, CONTROL, Aborted, Columns, Fetch
 
+HEADER = DefaultRecordBatchBuilder.HEADER_STRUCT
 FIELDS = "offset length epoch version checksum flags last_step time latest_time producer producer_epoch sequence count"
 NOW = 1_800_000_000_000
 
