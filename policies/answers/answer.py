@@ -27,6 +27,7 @@ from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
 from policies.inference.rates import rates_with_intervals
+from policies.inference.reuse import reusing
 from policies.inference.silences import Silence, Silences
 from policies.inference.split import Mismatch
 from policies.inference.strata import Span, shown_within
@@ -74,6 +75,7 @@ class Answers:
             raise ArithmeticError("an answer is not a finite number")
 
 
+@reusing()
 def answer(
     ads: Sequence[str],
     timeline: Timeline,

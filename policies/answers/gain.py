@@ -128,7 +128,7 @@ def gain(
 
 def _luck_of_the_draw(shares: Floats, even: Floats, rates: Floats, traffic: Floats) -> Estimate:
     """An even split is drawn at random too, and gives the better ads a few impressions more or less."""
-    if np.allclose(shares[traffic > 0], even[traffic > 0]):
+    if np.isclose(shares, even).all(where=traffic[:, None] > 0):
         return Estimate(0, 0, 0)
     return Estimate.around(0, float(traffic @ np.maximum(even @ rates**2 - (even @ rates) ** 2, 0)))
 

@@ -1,18 +1,18 @@
 """The gain by a model, in which the ads' rates keep their ratios for a while."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from policies.answers.estimate import Estimate, Z
 from policies.counts.evidence import TINY, BySlot, Counts, Floats
 from policies.inference.change_points import stretches
-from policies.inference.drifting_fit import fit_drifting
+from policies.inference.drifting_fit import DriftingFit, Stages, fit_drifting
 from policies.inference.fit import Fit, fit
 from policies.inference.observations import Observations
 from policies.inference.rates import ALPHA
+from policies.inference.sums import column_sums, row_sums
 
 # How alike the ads may be, as the worth in clicks of their prior. They differ by about 1 / sqrt of this.
 STRENGTHS = (1.0, 4.0, 16.0, 64.0, 256.0)
@@ -86,29 +86,36 @@ def modelled(served: Served) -> Estimate:
     if served.observed.clicks.sum() < LEAST_FOR_DRIFT or not served.clicks.any():
         return steady
     changes = served.observed.periods[[part.start for part in parts[1:]]]
-    (_, none), (mild, for_mild), (strong, for_strong) = _with_drifts(served.within_slots(), changes)
-    if not len(changes) and max(for_mild, for_strong) - none < np.log(SUSPECT_ODDS):
-        return steady.taking_in(mild)
-    return (mild if for_mild > for_strong else strong).taking_in(steady).taking_in(mild).taking_in(strong)
+    served = served.within_slots()
+    stages, (none, mild, strong) = _fit_drifts(served.observed, changes)
+    with_mild = _under_drift(mild, stages, served)
+    if not len(changes) and max(mild.log_evidence, strong.log_evidence) - none.log_evidence < np.log(SUSPECT_ODDS):
+        return steady.taking_in(with_mild)
+    with_strong = _under_drift(strong, stages, served)
+    likelier = with_mild if mild.log_evidence > strong.log_evidence else with_strong
+    return likelier.taking_in(steady).taking_in(with_mild).taking_in(with_strong)
 
 
-def _with_drifts(served: Served, changes: Counts) -> Iterator[tuple[Estimate, float]]:
-    """Under each of the three, with its log evidence. `changes` are the periods with which a sudden change began."""
-    observed, periods = served.observed, served.observed.periods
-    clicks, ads = observed.clicks.sum(axis=1), observed.clicks.shape[1]
+def _fit_drifts(observed: Observations, changes: Counts) -> tuple[Stages, list[DriftingFit]]:
+    """Under each of the three. `changes` are the periods with which a sudden change began."""
+    periods = observed.periods
+    clicks, ads = row_sums(observed.clicks), observed.clicks.shape[1]
     passed = (clicks.cumsum() - clicks)[periods.searchsorted(periods)] / (clicks.sum() + TINY)
     stretch_of = changes.searchsorted(periods, "right")
     steps = (passed * (STAGES if ads < MANY_ADS else FEWER_STAGES)).astype(np.intp) + stretch_of
-    _, firsts, stages = np.unique(steps, return_index=True, return_inverse=True)
+    _, firsts, stage_of = np.unique(steps, return_index=True, return_inverse=True)
+    stages = Stages(stage_of, firsts)
     walk, jumps = (np.minimum.outer(each[firsts], each[firsts]) for each in (passed, stretch_of))
+    covariances = [
+        SPREAD**2 + JUMP**2 * jumps + wander**2 * walk + wobble**2 * np.eye(len(firsts))
+        for wander, wobble in (NO_DRIFT, MILD_DRIFT, STRONG_DRIFT)
+    ]
+    return stages, list(fit_drifting(observed, stages, covariances))
 
-    start = None
-    for wander, wobble in (NO_DRIFT, MILD_DRIFT, STRONG_DRIFT):
-        covariance = SPREAD**2 + JUMP**2 * jumps + wander**2 * walk + wobble**2 * np.eye(len(firsts))
-        model = fit_drifting(observed, stages, covariance, start)
-        amount, gradient = _gain_at(np.exp(start := model.logs)[stages], served)
-        variance = model.variance(np.add.reduceat(gradient, firsts)) + _own_variance(amount, served)
-        yield served.estimate(amount, variance), model.log_evidence
+
+def _under_drift(model: DriftingFit, stages: Stages, served: Served) -> Estimate:
+    amount, gradient = _gain_at(stages.repeated(np.exp(model.logs)), served)
+    return served.estimate(amount, model.variance(stages.summed(gradient)) + _own_variance(amount, served))
 
 
 def _steady(served: Served) -> Estimate:
@@ -132,7 +139,7 @@ def _steady(served: Served) -> Estimate:
     averaged = served.estimate(mean, belief @ (variances + (means - mean) ** 2))
     loosest = served.estimate(means[0], variances[0])
     low, high = min(averaged.low, loosest.low), max(averaged.high, loosest.high)
-    odds = np.exp(min(logsumexp(log_evidence) - np.log(len(fits)), 100))  # That the ads differ at all.
+    odds = np.exp(min(np.logaddexp.reduce(log_evidence) - np.log(len(fits)), 100))  # That the ads differ at all.
     if odds < 1 / ALPHA:
         low, high = min(low, 0), max(high, 0)
     return Estimate(float(np.clip(mean * odds / (odds + ODDS_OF_NO_DIFFERENCE), low, high)), low, high)
@@ -141,7 +148,7 @@ def _steady(served: Served) -> Estimate:
 def _gain_under(model: Fit, served: Served) -> tuple[float, float]:
     """With its variance."""
     amount, gradient = _gain_at(model.quality, served)
-    return amount, model.variance(gradient.sum(axis=0)) + _own_variance(amount, served)
+    return amount, model.variance(column_sums(gradient)) + _own_variance(amount, served)
 
 
 def _gain_at(qualities: Floats, served: Served) -> tuple[float, Floats]:
@@ -150,10 +157,10 @@ def _gain_at(qualities: Floats, served: Served) -> tuple[float, Floats]:
     Also returns the gradient in the log qualities, by stratum and ad.
     """
     as_served, otherwise = served.shares * qualities, served.baseline * qualities
-    totals = as_served.sum(axis=1, keepdims=True) + TINY
-    ratios = otherwise.sum(axis=1, keepdims=True) / totals
-    gained = served.clicks @ ((as_served - otherwise).sum(axis=1) / totals[:, 0])
-    return float(gained), served.clicks[:, None] * (ratios * as_served - otherwise) / totals
+    totals = row_sums(as_served) + TINY
+    ratios, weights = row_sums(otherwise) / totals, served.clicks / totals
+    gained = weights @ row_sums(as_served - otherwise)
+    return float(gained), weights[:, None] * (ratios[:, None] * as_served - otherwise)
 
 
 def _own_variance(amount: float, served: Served) -> float:

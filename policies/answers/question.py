@@ -46,7 +46,8 @@ class Question(NamedTuple):
     def closed(self, timeline: Timeline, strata: Strata) -> Flags:
         """By stratum and ad."""
         waits_ms, now_ms = self.waits_ms(timeline), self.now_ms(timeline)
-        return (strata.ends_ms[:, None] + waits_ms <= now_ms) | (waits_ms == 0) | (strata.starts_ms == 0)[:, None]
+        waits_ms = waits_ms[:, None]  # Each ad's flags are then contiguous, as its counts are.
+        return ((strata.ends_ms <= now_ms - waits_ms) | (waits_ms == 0) | (strata.starts_ms == 0)).T
 
     def open_counts_mislead(self, timeline: Timeline) -> bool:
         """Whether there is a sign that what is still to come will change how the ads compare."""

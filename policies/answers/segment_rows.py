@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from policies.context.audience import Leaders
 from policies.counts.evidence import Counts, Term, Timeline
-from policies.counts.kinds import CONVERSIONS, REVENUE
+from policies.counts.kinds import IMPRESSIONS, REVENUE
 from policies.counts.orders import THOUSANDTHS
 from policies.counts.parts.segments import Names
 from policies.counts.tables import grown
@@ -51,23 +50,19 @@ def by_feature(
         unnamed = 0
         if timeline.segments and term in tables:
             columns = timeline.segments.ads
-            totals = grown(tables[term].sum(axis=0), (REVENUE + 1, *[0] * len(term), int(columns.max()) + 1))[
-                ..., columns
-            ]
-            for codes in product(*map(range, totals.shape[1:-1])):
-                shown, clicked = totals[0][codes].tolist(), totals[1][codes].tolist()
-                if not any(shown):
-                    continue
+            totals = grown(tables[term].sum(axis=0), (REVENUE + 1, *[0] * len(term), int(columns.max()) + 1))
+            by_segment = np.moveaxis(totals[: REVENUE + 1, ..., columns], 0, -1)  # Then by ad and kind.
+            sums = by_segment.sum(axis=-2)
+            for codes in map(tuple, np.argwhere(by_segment[..., IMPRESSIONS].any(axis=-1)).tolist()):
                 texts = [names[place][1][code] for place, code in zip(term, codes, strict=True)]
                 if None in texts:
                     unnamed += 1
-                else:
-                    own = leaders.by_term.get(term)
-                    leader = overall if own is None else ads[contenders[own[tuple(np.add(codes, 1))]]]
-                    counts = _by_ad(ads, np.moveaxis(totals[: REVENUE + 1], 0, -1)[codes])
-                    value = JOINER.join(map(str, texts))
-                    sales = int(totals[CONVERSIONS][codes].sum()), int(totals[REVENUE][codes].sum()) / THOUSANDTHS
-                    rows[value] = SegmentRow(sum(shown), sum(clicked), leader, counts, *sales)
+                    continue
+                own = leaders.by_term.get(term)
+                leader = overall if own is None else ads[contenders[own[tuple(np.add(codes, 1))]]]
+                shown, clicked, conversions, revenue = sums[codes].tolist()
+                value, counts = JOINER.join(map(str, texts)), _by_ad(ads, by_segment[codes])
+                rows[value] = SegmentRow(shown, clicked, leader, counts, conversions, revenue / THOUSANDTHS)
         other = int(timeline.impressions.sum()) - sum(row.impressions for row in rows.values())
         ordered = dict(sorted(rows.items(), key=lambda item: (-item[1].impressions, item[0])))
         findings[name_of(term, names)] = FeatureFinding(term in leaders.by_term, ordered, other, unnamed_values=unnamed)

@@ -16,15 +16,23 @@ from policies.counts.evidence import TINY, Term, Timeline
 from policies.counts.kinds import IMPRESSIONS
 from policies.eligibility.doubts import trust, with_doubts
 from policies.inference.observations import Observations
+from policies.inference.reuse import reusable
+from policies.inference.sums import row_sums
 
 
 def fit_clicks(timeline: Timeline) -> SegmentFit | None:
     if not timeline.segments or not timeline.clicks.any():
         return None
+    return _fit_clicks(timeline._replace(delays=None, funnel=None, calendar=None))
+
+
+@reusable
+def _fit_clicks(timeline: Timeline) -> SegmentFit:
+    """It is given only what it needs, so that more timelines are equal."""
+    assert timeline.segments
     margins = Margins.of(timeline.segments, timeline.impressions, timeline.clicks)
-    plain = timeline.draws.by_visitor is None and timeline.inflation is None
     skews = skews_of(timeline.absences, timeline.segments, margins, IMPRESSIONS, timeline.impressions, timeline.clicks)
-    return SegmentFit(margins if plain else margins.divided(Observations.of(timeline).usual_dispersion), skews)
+    return SegmentFit(margins.divided(Observations.of(timeline).usual_dispersion), skews)
 
 
 def adjusted(timeline: Timeline, fit: SegmentFit, terms: list[Term]) -> Timeline:
@@ -37,8 +45,10 @@ def adjusted(timeline: Timeline, fit: SegmentFit, terms: list[Term]) -> Timeline
         base = fit.parts[term].base
         mean = (base[0] + shares @ (base[1 : shares.shape[1] + 1] - base[0]))[:, None]
         common *= slots.mean_factors(timeline, fit, mean) if term == slots.SLOT else mean
-    together = epochs[:, None] == epochs
-    worth = fit.worth(terms)[epochs] * common * (together @ shown + TINY) / (together @ (shown * common) + TINY)
+    by_epoch = fit.worth(terms)
+    in_epoch = (epochs == np.arange(len(by_epoch))[:, None]).astype(np.float64)
+    by_epoch = by_epoch * (in_epoch @ shown + TINY) / (in_epoch @ (shown * common) + TINY)
+    worth = by_epoch[epochs] * common
     return timeline._replace(
         worth=worth * timeline.impressions.sum() / np.vdot(timeline.impressions, worth),
         inflation=fit.inflation() * (1 if timeline.inflation is None else timeline.inflation),
@@ -60,7 +70,7 @@ def departures(fits: Sequence[SegmentFit | None], sharpness: float) -> dict[Term
         for term, part in fit.parts.items():
             if part.variances is not None and fits[0]:
                 effects, variances, _ = found.get(term, (0, 0, 0))
-                tries = fits[0].margins.tables[term][0].sum(axis=(0, -1))
+                tries = row_sums(fits[0].margins.tries(term).sum(axis=0))
                 found[term] = Departure(effects + part.effects, variances + part.variances / sharpness, tries)
     return found
 

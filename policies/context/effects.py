@@ -5,15 +5,18 @@ are free, and the effects have a normal prior. Near the present estimate, a cell
 factor with variance 1 / m, so all that follows is the algebra of normal distributions.
 """
 
+from math import log
 from typing import NamedTuple
 
 import numpy as np
 
 from policies.counts.evidence import TINY, Floats
+from policies.inference.sums import column_sums, row_sums
 
 # The hypotheses: the variance of the effects, and the share of the segments that have any.
 VARIANCES = np.array([0.1, 0.2, 0.4, 0.8, 0.6]) ** 2
 SHARES = np.array([1, 1, 1, 1, 0.08])
+LOG_SHARES, LOG_OTHER_SHARES = np.log(SHARES)[:, None], np.log1p(TINY - SHARES)[:, None]
 FEW_SEGMENTS = 10  # With no more than this, the last hypothesis is left out.
 LONGEST_STEP, ROUNDS = 0.8, 2
 AD_PRIOR_WINS = 8  # What the belief that an ad is like the others is worth.
@@ -21,7 +24,13 @@ AD_PRIOR_WINS = 8  # What the belief that an ad is like the others is worth.
 
 class Weighing(NamedTuple):
     log_factor: float  # The Bayes factor of effects against none.
-    variances: Floats  # Of each segment's effects, if there are any.
+    belief: Floats  # In each hypothesis, if there are any effects.
+    log_affected: Floats  # By hypothesis and segment: the log chance that the segment has some.
+
+    @property
+    def variances(self) -> Floats:
+        """Of each segment's effects, if there are any."""
+        return (self.belief * VARIANCES[: len(self.belief)]) @ np.exp(self.log_affected)
 
 
 def weigh(scores: Floats, expected: Floats) -> Weighing:
@@ -33,27 +42,27 @@ def weigh(scores: Floats, expected: Floats) -> Weighing:
     rest of a degree of freedom, and likewise a segment that holds most of the wins.
     """
     hypotheses = len(VARIANCES) - (len(scores) <= FEW_SEGMENTS)
-    variances, shares = VARIANCES[:hypotheses], SHARES[:hypotheses, None]
-    kept = 1 / (1 + variances[:, None, None] * expected)
-    kept_scores, in_segment = kept * scores, expected.sum(axis=1) + TINY
-    information = np.einsum("hsa,sa->hs", kept, expected) + TINY
-    fit = variances[:, None] * np.einsum("hsa,sa->hs", kept_scores, scores)
-    fit += kept_scores.sum(axis=2) ** 2 / information - scores.sum(axis=1) ** 2 / in_segment
+    variances = VARIANCES[:hypotheses, None]
+    in_segment, of_ad = row_sums(expected) + TINY, column_sums(expected) + TINY
+
+    kept = 1 / (1 + variances[:, None] * expected)  # By hypothesis, segment and ad.
+    by_cell = variances[:, None] * kept * scores**2 + np.log(kept) * (1 - expected / of_ad)
+    information = np.vecdot(kept, expected) + TINY  # By hypothesis and segment, from here on.
+    fit = np.vecdot(kept, scores) ** 2 / information - row_sums(scores) ** 2 / in_segment
     cost = (1 - in_segment / in_segment.sum()) * np.log(information / in_segment)
-    cost -= np.einsum("hsa,sa->hs", np.log(kept), 1 - expected / (expected.sum(axis=0) + TINY))
-    if_affected = (fit - cost) / 2 + np.log(shares)
-    by_segment = np.logaddexp(if_affected, np.log1p(TINY - shares))
-    by_hypothesis = by_segment.sum(axis=1)
-    belief = np.exp(by_hypothesis - by_hypothesis.max())
-    log_factor = float(by_hypothesis.max() + np.log(belief.mean()))
-    return Weighing(log_factor, (belief / belief.sum() * variances) @ np.exp(if_affected - by_segment))
+    if_affected = (row_sums(by_cell) + fit - cost) / 2 + LOG_SHARES[:hypotheses]
+    either_way = np.logaddexp(if_affected, LOG_OTHER_SHARES[:hypotheses])
+
+    by_hypothesis = row_sums(either_way)
+    log_total = float(np.logaddexp.reduce(by_hypothesis))
+    return Weighing(log_total - log(hypotheses), np.exp(by_hypothesis - log_total), if_affected - either_way)
 
 
 def scores_of(wins: Floats, expected: Floats, effects: Floats) -> Floats:
     """`expected` includes the effects. What an ad's own factor explains is taken out."""
     scores = expected * effects + wins - expected
-    scores = scores - expected * (scores.sum(axis=1) / (expected.sum(axis=1) + TINY))[:, None]
-    return scores - expected * scores.sum(axis=0) / (expected.sum(axis=0) + AD_PRIOR_WINS)
+    scores -= expected * (row_sums(scores) / (row_sums(expected) + TINY))[:, None]
+    return scores - expected * (column_sums(scores) / (column_sums(expected) + AD_PRIOR_WINS))
 
 
 def improve(wins: Floats, expected: Floats, effects: Floats, variances: Floats) -> tuple[Floats, Floats]:

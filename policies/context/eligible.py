@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policies.context.factors import weighted_mean
+from policies.context.factors import mean_over_codes
 from policies.context.fit import SegmentFit
 from policies.context.missing import missing_by_ad, missing_by_cell, missing_by_segment
 from policies.counts.evidence import TINY, Absences, Floats, Overlap, Segmented, Term, Timeline
@@ -50,8 +50,8 @@ def _tries_missing(
     odds = np.ones(len(shares))
     for term in segments.absent.keys() & fit.parts.keys():
         part = fit.parts[term]
-        factors = part.factors if term in terms else np.broadcast_to(part.base[:, None], part.effects.shape)
-        odds *= _missing_over_eligible(absences, segments, term, tried, fit.margins.tables[term][0], factors)
+        factors = part.factors if term in terms else part.base_by_ad
+        odds *= _missing_over_eligible(absences, segments, term, tried, fit.margins.tries(term), factors)
     missing, eligible = shares * odds, 1 - shares
     return missing / (missing + eligible)
 
@@ -89,8 +89,8 @@ def _missing_over_eligible(
         by_ad = missing_by_ad(absences, segments, others[place], tried)
         by_cell = missing_by_cell(absences, segments, term, others[place], tries, by_ad)
         if by_cell is not None:
-            where_missing[:, place] = weighted_mean(factors, tries * by_cell, axis=1)
-            where_eligible[:, place] = weighted_mean(factors, tries * (1 - by_cell), axis=1)
+            where_missing[:, place] = mean_over_codes(factors, tries * by_cell)
+            where_eligible[:, place] = mean_over_codes(factors, tries * (1 - by_cell))
     column_of = np.zeros(absences.totals.shape[2], np.intp)  # The rows of other ads have no weight.
     column_of[absences.ads] = np.arange(len(absences.ads))
     return (where_missing / where_eligible)[segments.epochs[shown.periods], other_of, column_of[shown.firsts]]

@@ -1,14 +1,15 @@
 """Takes time out of the counts by segment: each epoch's rate, each ad's drift, and sudden changes in a segment."""
 
-from collections.abc import Mapping
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from policies.context.factors import balance, weighted_mean
+from policies.context.factors import Parts, balance, mean_over_codes
 from policies.context.margins import Margins, paired_size
 from policies.counts.evidence import TINY, Floats, Term
 from policies.inference.jumps import jump_log_ratios
+from policies.inference.sums import row_sums
 
 EPOCH_PRIOR_WINS = 0.01  # It only keeps the fit finite.
 # How far an ad's own factor may stray in an epoch, as variances of its log, and the log odds against each.
@@ -33,19 +34,16 @@ class TimeFit(NamedTuple):
         return table
 
 
-def fit_time(margins: Margins, factors: Mapping[int, Floats], with_changes: bool) -> TimeFit:
-    """`factors` has those of each single feature, by code and ad.
-
-    Late clicks and outages need no part of their own: they lower an epoch's rate for all its ads.
-    """
+def fit_time(margins: Margins, parts: Parts, with_changes: bool) -> TimeFit:
+    """Late clicks and outages need no part of their own: they lower an epoch's rate for all its ads."""
     tries, wins = margins.totals
     # By epoch and ad: what the mix of each feature's values was worth, and that of all features together.
-    mixes = {place: weighted_mean(own, margins.tables[place,][0], axis=1) for place, own in factors.items()}
-    whole_mix = np.prod(list(mixes.values()), axis=0)
+    mixes = {place: mean_over_codes(parts[place,].factors, margins.tries((place,))) for (place,) in margins.singles}
+    whole_mix = prod(mixes.values())
     exposure = tries * whole_mix
     usual_rate = wins.sum() / (exposure.sum() + TINY)
     by_epoch, by_ad = balance(wins, exposure * usual_rate, np.ones(len(wins)), EPOCH_PRIOR_WINS)
-    rates = np.outer(by_epoch * usual_rate, np.ones_like(by_ad))
+    rates = (by_epoch * usual_rate)[:, None].repeat(len(by_ad), axis=1)
 
     counted = {}
     for place, mix in mixes.items():
@@ -73,14 +71,18 @@ def _since_jumps(table: Floats, rates: Floats) -> Floats:
     if len(tries) < 2:
         return np.ones(tries.shape[:2])
     exposure = tries * rates[:, None]
-    log_ratios = jump_log_ratios(wins.cumsum(axis=0), exposure.cumsum(axis=0), JUMP_VARIANCE).sum(axis=2)
+    log_ratios = row_sums(jump_log_ratios(wins.cumsum(axis=0), exposure.cumsum(axis=0), JUMP_VARIANCE))
+    if log_ratios.max() <= JUMP_LOG_ODDS:
+        return np.ones(tries.shape[:2])
     last_before = np.where(log_ratios.max(axis=0) > JUMP_LOG_ODDS, log_ratios.argmax(axis=0), -1)
     return (np.arange(len(wins))[:, None] > last_before).astype(np.float64)
 
 
 def _leave_out_before_it_was_read(tries: Floats, counted: Floats) -> None:
     """Before a feature was added, its value was missing for everyone. That was a time, and not a segment."""
-    by_code = tries.sum(axis=2)
+    if not tries[:, 0].any():
+        return
+    by_code = row_sums(tries)
     until_first_value = slice(int(by_code[:, 1:].any(axis=1).argmax()) + 1)
     if by_code[until_first_value, 0].any():
         counted[until_first_value, 0] = 0

@@ -7,8 +7,9 @@ import numpy as np
 
 from policies.context.effects import AD_PRIOR_WINS
 from policies.context.margins import as_in_pairs, paired_size
-from policies.counts.evidence import TINY, Floats
+from policies.counts.evidence import TINY, Floats, Term
 from policies.inference.fit import Curvature
+from policies.inference.sums import column_sums, row_sums
 
 MOST_STEPS, CLOSE_ENOUGH = 6, 0.05
 
@@ -30,7 +31,16 @@ class TermFit:
     @cached_property
     def factors(self) -> Floats:
         """By segment and ad."""
-        return self.base[..., None] * np.exp(self.effects)
+        return self.base_by_ad * np.exp(self.effects) if self.is_open else self.base_by_ad
+
+    @property
+    def base_by_ad(self) -> Floats:
+        return self.base[..., None].repeat(self.effects.shape[-1], axis=-1)
+
+    @property
+    def paired_shape(self) -> tuple[int, int]:
+        """Of a single feature's table in the codes that pairs have."""
+        return paired_size(len(self.base)), self.effects.shape[-1]
 
     @cached_property
     def paired_factors(self) -> Floats:
@@ -47,10 +57,26 @@ class TermFit:
         """A table by segment and ad, with one row for each segment."""
         return table.reshape(self.base.size, -1)
 
+    def opened(self, base: Floats, effects: Floats, variances: Floats) -> "TermFit":
+        """Takes them with one row for each segment."""
+        shape = self.wins.shape
+        base = base.reshape(self.base.shape)
+        return TermFit(base, effects.reshape(shape), variances.reshape(shape), self.wins, self.exposure)
 
-def weighted_mean(factors: Floats, weights: Floats, axis: int | tuple[int, ...]) -> Floats:
-    """It is 1 where there are no weights."""
-    return ((factors * weights).sum(axis=axis) + TINY) / (weights.sum(axis=axis) + TINY)
+    def shut(self, base: Floats) -> "TermFit":
+        return TermFit(base, np.zeros(self.wins.shape), None, self.wins, self.exposure)
+
+
+Parts = dict[Term, TermFit]
+
+
+def open_terms(parts: Parts) -> list[Term]:
+    return [term for term, part in parts.items() if part.is_open]
+
+
+def mean_over_codes(factors: Floats, weights: Floats) -> Floats:
+    """The last two axes of both are a feature's codes and the ads. It is 1 where there are no weights."""
+    return (column_sums(factors * weights) + TINY) / (column_sums(weights) + TINY)
 
 
 def balance(wins: Floats, rest: Floats, start: Floats, prior_wins: float) -> tuple[Floats, Floats]:
@@ -59,13 +85,12 @@ def balance(wins: Floats, rest: Floats, start: Floats, prior_wins: float) -> tup
     `rest` has the wins to expect from all other factors, and `start` a first guess for the rows. Fitting the two in
     turn crawls where an ad is seen in hardly more than one row, so the ads take Newton steps.
     """
-    by_row, by_ad = wins.sum(axis=1) + prior_wins, wins.sum(axis=0) + AD_PRIOR_WINS
+    by_row, by_ad = row_sums(wins) + prior_wins, column_sums(wins) + AD_PRIOR_WINS
     ads = by_ad / (start @ rest + AD_PRIOR_WINS)
     for _ in range(MOST_STEPS):
         rows = by_row / (rest @ ads + prior_wins)
-        expected = rest * rows[:, None] * ads
-        pull = expected.sum(axis=0) + AD_PRIOR_WINS * ads
-        step = Curvature(pull, expected / np.sqrt(by_row)[:, None]).solve(by_ad - pull)
+        pull = ads * (rows @ rest + AD_PRIOR_WINS)
+        step = Curvature(pull, rest * ads * (rows / np.sqrt(by_row))[:, None]).solve(by_ad - pull)
         longest = np.abs(step).max()
         ads = ads * np.exp(step / max(1, longest))
         if longest < CLOSE_ENOUGH:

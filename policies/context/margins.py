@@ -8,6 +8,7 @@ from policies.counts.evidence import Floats, Segmented, Term
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.segments import PAIRED_VALUES
 from policies.counts.tables import grown
+from policies.inference.sums import column_sums
 
 
 class Margins(NamedTuple):
@@ -19,28 +20,47 @@ class Margins(NamedTuple):
     @classmethod
     def of(cls, segments: Segmented, tries: Floats, wins: Floats, tried: int = IMPRESSIONS) -> "Margins":
         """Takes the totals by period and ad, and the kind of count that the tries are."""
-        kinds, units = (tried, segments.wins[0]), np.array([1, segments.wins[1]])
+        won, unit = segments.wins
         epochs = len(next(iter(segments.tables.values())))
         totals = (segments.epochs == np.arange(epochs)[:, None]) @ np.array([tries, wins])
+        all_ads = int(segments.ads.max()) + 1
         tables: dict[Term, Floats] = {}
         for term, stored in sorted(segments.tables.items(), key=lambda item: len(item[0])):
-            stored = grown(stored, (0, max(kinds) + 1, *[0] * len(term), int(segments.ads.max()) + 1))
-            known = stored.swapaxes(0, 1)[list(kinds)].take(segments.ads, axis=-1)
-            known = (known.T / units).T
-            sizes = [known.shape[2] + 1] if len(term) == 1 else [paired_size(tables[place,].shape[2]) for place in term]
-            table = tables[term] = np.zeros((2, epochs, *sizes, len(segments.ads)))
+            stored = grown(stored, (0, max(tried, won) + 1, *[0] * len(term), all_ads))
             if len(term) == 1:
-                table[:, :, 1:] = known
-                table[:, :, 0] = totals - table.sum(axis=2)
+                sizes = [stored.shape[2] + 1]
             else:
-                table[:, :, 1 : known.shape[2] + 1, 1 : known.shape[3] + 1] = known
+                sizes = [paired_size(tables[place,].shape[2]) for place in term]
+            table = tables[term] = np.zeros((2, epochs, *sizes, len(segments.ads)))
+            known = table[:, :, 1:] if len(term) == 1 else table[:, :, 1 : stored.shape[2] + 1, 1 : stored.shape[3] + 1]
+            known[0], known[1] = (stored[:, kind].take(segments.ads, axis=-1) for kind in (tried, won))
+            table[1] /= unit
+
+            # Code 0 has what the other codes leave over.
+            if len(term) == 1:
+                table[:, :, 0] = totals - column_sums(table)
+            else:
                 first, second = (as_in_pairs(tables[place,]) for place in term)
-                table[:, :, 1:, 0] = (first - table.sum(axis=3))[:, :, 1:]
-                table[:, :, 0] = second - table.sum(axis=2)
+                table[:, :, 1:, 0] = (first - column_sums(table))[:, :, 1:]
+                table[:, :, 0] = second - column_sums(swapped(table))
             np.maximum(table, 0, out=table)
         return cls(np.maximum(totals, 0), tables)
 
-    def divided(self, by: float | Floats) -> "Margins":
+    @property
+    def singles(self) -> list[Term]:
+        return [term for term in self.tables if len(term) == 1]
+
+    @property
+    def pairs(self) -> list[Term]:
+        return [term for term in self.tables if len(term) == 2]
+
+    def tries(self, term: Term) -> Floats:
+        """By epoch, segment and ad."""
+        return self.tables[term][0]
+
+    def divided(self, by: float) -> "Margins":
+        if by == 1:
+            return self
         return Margins(self.totals / by, {term: table / by for term, table in self.tables.items()})
 
 
@@ -53,5 +73,10 @@ def as_in_pairs(table: Floats) -> Floats:
     if table.shape[-2] <= PAIRED_VALUES + 1:
         return table
     short = table[..., : PAIRED_VALUES + 1, :].copy()
-    short[..., 0, :] += table[..., PAIRED_VALUES + 1 :, :].sum(axis=-2)
+    short[..., 0, :] += column_sums(table[..., PAIRED_VALUES + 1 :, :])
     return short
+
+
+def swapped(table: Floats) -> Floats:
+    """A pair's table, with the second feature's codes before the first's."""
+    return table.swapaxes(-3, -2)

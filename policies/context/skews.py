@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.context.factors import weighted_mean
+from policies.context.factors import mean_over_codes
 from policies.context.margins import Margins
 from policies.context.missing import missing_by_ad, missing_by_cell, missing_unevenly
 from policies.counts.evidence import TINY, Absences, Floats, Segmented, Term
@@ -85,4 +85,4 @@ def _skew(tries: Floats, wins: Floats, missing: Floats, wins_missing: Floats) ->
         if longest < CLOSE_ENOUGH:
             break
     mix = 1 + missing * np.expm1(logs[-1])
-    return mix / weighted_mean(mix, tries, axis=1)[:, None]
+    return mix / mean_over_codes(mix, tries)[:, None]

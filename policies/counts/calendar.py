@@ -55,8 +55,10 @@ class Rows(NamedTuple):
 
     def times(self) -> tuple[Counts, Counts]:
         """The different starts, and each row's place among them."""
-        is_new = np.diff(self.starts_ms, prepend=-1) > 0
-        return self.starts_ms[is_new], is_new.cumsum() - 1
+        is_edge = np.ones(len(self.starts_ms) + 1, np.bool_)
+        is_edge[1:-1] = self.starts_ms[1:] > self.starts_ms[:-1]
+        [edges] = is_edge.nonzero()
+        return self.starts_ms[edges[:-1]], np.arange(len(edges) - 1).repeat(edges[1:] - edges[:-1])
 
 
 class Calendar(NamedTuple):

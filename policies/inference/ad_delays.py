@@ -7,6 +7,7 @@ from scipy.special import chdtri, kl_div
 
 from policies.counts.delays import DELAY_EDGES_MS, share_of_bin_passed
 from policies.counts.evidence import TINY, Delays, Floats
+from policies.inference.reuse import reusable
 
 FALSE_ALARM = 0.002  # At one look.
 # The share of an ad's clicks that comes after some delay must differ by as much as it is, within these limits.
@@ -25,6 +26,7 @@ class OwnDelays(NamedTuple):
     passed: Floats  # By bin and period: the share of the bin that the period's age has passed.
 
     @classmethod
+    @reusable
     def if_different(cls, delays: Delays | None) -> "OwnDelays | None":
         if not delays or delays.by_ad is None or delays.ads is None:
             return None
@@ -60,6 +62,9 @@ class OwnDelays(NamedTuple):
             counts * chances * late.sum(axis=1, keepdims=True) / (chances @ counts + TINY)[:, None], counts
         )
         others = 1 - counts / counts.sum()
+        is_large = np.abs(late - due) > counts * others * np.clip(chances, LEAST_GAP, ENOUGH_GAP)
+        if not is_large.any():
+            return np.zeros(late.shape)
         # The deviance of a 2 by 2 table: this ad and the others, early and late.
         late_cells = np.array(
             [[late, late.sum(axis=1, keepdims=True) - late], [due, due.sum(axis=1, keepdims=True) - due]]
@@ -67,7 +72,6 @@ class OwnDelays(NamedTuple):
         early_cells = np.array([counts, counts.sum() - counts])[:, None] - late_cells
         seen, fitted = np.maximum(np.hstack([late_cells, early_cells]), TINY)
         is_sure = 2 * kl_div(seen, fitted).sum(axis=0) > chdtri(1, FALSE_ALARM / len(counts) / DISTINCT_TESTS)
-        is_large = np.abs(late - due) > counts * others * np.clip(chances, LEAST_GAP, ENOUGH_GAP)
         return np.sign(late - due) * (is_sure & is_large)
 
     def longest_usual_ms(self) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 from policies.counts.calendar import Calendar
 from policies.counts.evidence import Counts, Floats, Timeline
 from policies.counts.zone import HOUR_MS
+from policies.inference.reuse import reusable
 
 MOST_CELLS, LEAST_HOURS = 30_000, 15 * 24  # Only so many of the latest hours are read.
 ROUNDING = 1e-6
@@ -27,6 +28,7 @@ class Cells(NamedTuple):
     clicks: Floats
 
     @classmethod
+    @reusable
     def of(cls, timeline: Timeline) -> Self:
         """The timeline must have a calendar. If its counts are no longer those of the hours, its periods must do."""
         calendar = timeline.calendar

@@ -73,10 +73,15 @@ class _Others(NamedTuple):
     clicks: float  # as are these.
 
 
+def can_have_dips(calendar: Calendar) -> bool:
+    """They are looked for only in clicks."""
+    return calendar.wins[0] == CLICKS
+
+
 def find_dips(timeline: Timeline, cells: Cells) -> list[Dip]:
     """By ad, and oldest first. It leaves out those that all ads share, and those that keep recurring."""
     calendar = timeline.calendar
-    if not calendar or calendar.wins[0] != CLICKS or not cells.clicks.any():
+    if not calendar or not can_have_dips(calendar) or not cells.clicks.any():
         return []
     exposure = cells.shown
     if timeline.worth is not None:

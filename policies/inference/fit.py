@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from policies.counts.evidence import Floats
-from policies.inference.observations import Observations
+from policies.inference.observations import Observations, Telling
+from policies.inference.sums import row_sums
 
 MOST_STEPS, LONGEST_STEP, CLOSE_ENOUGH = 40, 1.0, 1e-3
 RIDGE = 1e-12  # Only the prior keeps the Hessian from being singular, and beside huge counts it is rounded away.
@@ -26,7 +27,8 @@ class Curvature:
         self._rows = rows / self._root
         self._by_ad = rows.shape[1] <= rows.shape[0]
         inner = self._rows.T @ self._rows if self._by_ad else self._rows @ self._rows.T
-        self._inner = np.eye(len(inner)) * (1 + RIDGE) - inner
+        self._inner = -inner
+        self._inner.flat[:: len(inner) + 1] += 1 + RIDGE
 
     def solve(self, vector: Floats) -> Floats:
         scaled = vector / self._root
@@ -47,7 +49,17 @@ class Curvature:
 class Fit(NamedTuple):
     quality: Floats
     curvature: Curvature
-    log_evidence: float  # Against all ads being the same.
+    counts: Telling
+    strength: float
+
+    @property
+    def log_evidence(self) -> float:
+        """Against all ads being the same."""
+        (impressions, by_stratum, by_ad), quality, strength = self.counts, self.quality, self.strength
+        likelihood = by_ad @ np.log(quality) - by_stratum @ np.log(impressions @ quality / row_sums(impressions))
+        prior = (strength * (np.log(strength * quality) - quality) - gammaln(strength)).sum()
+        volume = (len(quality) * np.log(2 * np.pi) - self.curvature.log_determinant()) / 2
+        return float(likelihood + prior + volume)
 
     def variance(self, gradient: Floats) -> float:
         """Of a function of the log qualities that has this gradient."""
@@ -56,29 +68,26 @@ class Fit(NamedTuple):
 
 def fit(observed: Observations, strength: float, start: Floats | None = None) -> Fit:
     """By Newton's method, which a start from a similar fit shortens."""
-    telling = observed.clicks.any(axis=1)
-    impressions = observed.impressions[telling] / observed.dispersion
-    clicks = observed.clicks[telling] / observed.dispersion
-    by_stratum, by_ad = clicks.sum(axis=1), clicks.sum(axis=0)
+    impressions, by_stratum, by_ad = observed.telling
     if start is None:
-        start = (by_ad + strength) / (shared_out(impressions, by_stratum).sum(axis=0) + strength)
-    quality = start
+        start = (by_ad + strength) / (_per(by_stratum, row_sums(impressions)) @ impressions + strength)
+    quality, roots = start, np.sqrt(by_stratum)
     for _ in range(MOST_STEPS):
-        expected = shared_out(impressions * quality, by_stratum)
-        pull = expected.sum(axis=0) + strength * quality
-        curvature = Curvature(pull, expected / np.sqrt(by_stratum)[:, None])
+        bases = _per(by_stratum, impressions @ quality)
+        pull = quality * (bases @ impressions + strength)
+        curvature = Curvature(pull, impressions * quality * (bases / roots)[:, None])
         step = curvature.solve(by_ad + strength - pull)
         longest = np.abs(step).max()
-        quality = quality * np.exp(step * LONGEST_STEP / max(longest, LONGEST_STEP))
+        quality = quality * np.exp(step * (LONGEST_STEP / max(longest, LONGEST_STEP)))
         if longest < CLOSE_ENOUGH:
             break
-    likelihood = by_ad @ np.log(quality) - by_stratum @ np.log(impressions @ quality / impressions.sum(axis=1))
-    prior = (strength * (np.log(strength * quality) - quality) - gammaln(strength)).sum()
-    volume = (len(quality) * np.log(2 * np.pi) - curvature.log_determinant()) / 2
-    return Fit(quality, curvature, float(likelihood + prior + volume))
+    return Fit(quality, curvature, observed.telling, strength)
 
 
 def shared_out(pull: Floats, by_stratum: Floats) -> Floats:
     """Each stratum's clicks, divided among its ads in proportion to their pull."""
-    totals = pull.sum(axis=1)
-    return pull * (by_stratum / np.where(totals > 0, totals, 1))[:, None]
+    return pull * _per(by_stratum, row_sums(pull))[:, None]
+
+
+def _per(clicks: Floats, totals: Floats) -> Floats:
+    return clicks / np.where(totals > 0, totals, 1)

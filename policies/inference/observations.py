@@ -1,12 +1,22 @@
 """What every answer is worked out from."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from policies.counts.evidence import TINY, Counts, Floats, Overlap, Timeline
+from policies.inference.sums import column_sums, row_sums
 from policies.inference.visitors import dispersion
+
+
+class Telling(NamedTuple):
+    """The strata that have a click, with all counts divided by the dispersion."""
+
+    impressions: Floats  # By stratum and ad.
+    clicks_by_stratum: Floats
+    clicks_by_ad: Floats
 
 
 @dataclass(frozen=True)
@@ -25,11 +35,13 @@ class Observations:
     @classmethod
     def of(cls, timeline: Timeline) -> Self:
         impressions, clicks = timeline.impressions, timeline.clicks
-        factors = dispersion(impressions.sum(axis=0), clicks.sum(axis=0), timeline.draws.by_visitor)
+        factors = dispersion(column_sums(impressions), column_sums(clicks), timeline.draws.by_visitor)
         factors *= 1 if timeline.inflation is None else timeline.inflation
         return cls(timeline.exposure, clicks, factors, np.arange(len(clicks)), timeline.overlap)
 
     def strata(self, chosen: slice) -> Self:
+        if len(self.periods[chosen]) == len(self.periods):
+            return self
         overlap = self.overlap and self.overlap.of_periods(chosen)
         return type(self)(self.impressions[chosen], self.clicks[chosen], self.dispersion, self.periods[chosen], overlap)
 
@@ -46,8 +58,9 @@ class Observations:
 
         Its axes are the side, impressions or clicks, the stratum and the rival.
         """
-        counts = np.array([self.impressions, self.clicks])
-        sides = np.array(np.broadcast_arrays(counts[..., [first]], counts[..., rivals]))
+        sides = np.empty((2, 2, len(rivals), len(self.periods))).swapaxes(2, 3)  # Strata are summed most often.
+        for kind, counts in enumerate((self.impressions, self.clicks)):
+            sides[0, kind], sides[1, kind] = counts[:, first, None], counts[:, rivals]
         if self.overlap:
             sides *= self.overlap.beside(first, rivals)
             sides[:, 0] = sides.max(axis=1)
@@ -62,6 +75,16 @@ class Observations:
         missing = self.overlap.missing[np.ix_(self.overlap.periods, self.overlap.ads)]
         return np.clip(1 - traffic @ missing / (traffic.sum() + TINY), 0, 1)
 
-    @property
+    @cached_property
     def usual_dispersion(self) -> float:
-        return float(np.average(self.dispersion, weights=self.impressions.sum(axis=0) + 1))
+        weights = column_sums(self.impressions) + 1
+        return float((weights * self.dispersion).sum() / weights.sum())
+
+    @cached_property
+    def telling(self) -> Telling:
+        """What a fit starts from. The same counts are often fitted under several priors."""
+        clicks = self.clicks / self.dispersion
+        by_stratum = row_sums(clicks)
+        [strata] = by_stratum.nonzero()
+        impressions = self.impressions.T.take(strata, axis=1).T / self.dispersion
+        return Telling(impressions, by_stratum[strata], column_sums(clicks))

@@ -11,7 +11,7 @@ Strata in which the two ads were split alike are first pooled. That loses nothin
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, rel_entr
+from scipy.special import rel_entr
 
 from policies.counts.evidence import TINY, Counts, Flags, Floats
 from policies.inference.observations import Observations
@@ -73,7 +73,7 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
 
     edges = np.hstack([grid[:, :1], (grid[:, 1:] + grid[:, :-1]) / 2, grid[:, -1:]])
     prior = np.diff(np.arctan(edges / PRIOR_SCALE)) / np.pi
-    least = logsumexp(likelihood, b=prior, axis=1) + np.log(alpha)
+    least = _log_mean(likelihood, prior) + np.log(alpha)
     low, high = _crossing(grid, likelihood, least), -_crossing(-grid[:, ::-1], likelihood[:, ::-1], least)
 
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -87,6 +87,12 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
     return Pairs(lift, low, high, shared, variance, apart, both_eligible, own_rate, rival_rate, share, dispersion)
 
 
+def _log_mean(logs: Floats, weights: Floats) -> Floats:
+    """Of each row's exponentials. It is scipy's logsumexp, which takes ten times as long for so few values."""
+    with np.errstate(divide="ignore"):
+        return np.logaddexp.reduce(logs + np.log(weights), axis=1)
+
+
 def _pooled(sides: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Each side's impressions and clicks, by band and rival.
 
@@ -94,14 +100,16 @@ def _pooled(sides: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     can expect stay exactly as they were.
     """
     (n1, k1), (n2, k2) = sides
-    strata, rivals = ((n1 > 0) & (n2 > 0)).nonzero()
-    n1, k1, n2, k2 = (counts[strata, rivals] for counts in (n1, k1, n2, k2))
+    is_shared = ((n1 > 0) & (n2 > 0)).T
+    rivals = np.arange(len(is_shared)).repeat(is_shared.sum(axis=1))
+    n1, k1, n2, k2 = (counts.T[is_shared] for counts in (n1, k1, n2, k2))
     bands = np.clip(np.rint(np.log(n1 / n2) / BAND_WIDTH), -(BANDS // 2), BANDS // 2).astype(np.intp)
     bands -= bands.min(initial=0)
     shape = int(bands.max(initial=0)) + 1, sides.shape[-1]
+    cells = bands * shape[1] + rivals
 
     def summed(amounts: Floats) -> Floats:
-        return np.bincount(bands * shape[1] + rivals, amounts, shape[0] * shape[1]).reshape(shape).astype(float)
+        return np.bincount(cells, amounts, shape[0] * shape[1]).reshape(shape).astype(float)
 
     size, weights = summed(n1 + n2), k1 + k2 + TINY * (n1 + n2)
     own = size * summed(weights * n1 / (n1 + n2)) / np.maximum(summed(weights), LEAST_CELL)

@@ -1,11 +1,13 @@
 """Each ad's own click rate, over all the impressions that it has had."""
 
 import numpy as np
-from scipy.special import betaln, xlog1py, xlogy
+from scipy.special import betaln, expit, log_expit
 
 from policies.counts.evidence import TINY, Counts, Floats
 
 ALPHA = 0.05
+MOST_STEPS, CLOSE_ENOUGH = 50, 1e-8
+LEAST_COUNT = 1e-100  # Keeps a logarithm finite.
 
 
 def estimated_rates(impressions: Counts, clicks: Counts) -> Floats:
@@ -21,13 +23,23 @@ def intervals(impressions: Floats, clicks: Floats) -> tuple[Floats, Floats]:
     """
     misses = impressions - clicks
     limit = betaln(clicks + 0.5, misses + 0.5) - betaln(0.5, 0.5) + np.log(ALPHA)
-    inside = np.tile(clicks / np.where(impressions > 0, impressions, 1), (2, 1))
-    outside = np.zeros_like(inside) + np.array([[0], [1]])
-    for _ in range(50):  # Bisection, towards 0 and towards 1 at once.
-        middle = (inside + outside) / 2
-        plausible = xlogy(clicks, middle) + xlog1py(misses, -middle) >= limit
-        inside, outside = np.where(plausible, middle, inside), np.where(plausible, outside, middle)
-    return outside[0], outside[1]
+    counts = np.maximum([clicks, misses], LEAST_COUNT)
+    # The highest rate of clicks goes with the lowest rate of misses.
+    of_clicks, of_misses = _lowest_log_odds(counts, counts[::-1], limit)
+    return expit(of_clicks), expit(-of_misses)
+
+
+def _lowest_log_odds(wins: Floats, losses: Floats, limit: Floats) -> Floats:
+    """Where the log likelihood rises to the limit. It is concave, so Newton's method gets there from below its peak."""
+    near_peak, error = np.log(wins / (losses + 0.5)), np.sqrt(1 / wins + 1 / (losses + 0.5))
+    log_odds, highest = near_peak - 3 * error, near_peak - error / 4
+    for _ in range(MOST_STEPS):
+        shortfall = limit - wins * log_expit(log_odds) - losses * log_expit(-log_odds)
+        step = shortfall / (wins * expit(-log_odds) - losses * expit(log_odds))
+        log_odds = np.minimum(log_odds + step, highest)  # With huge counts, rounding could carry it over the peak.
+        if (np.abs(step) < CLOSE_ENOUGH * (1 + np.abs(log_odds))).all():
+            break
+    return log_odds
 
 
 def rates_with_intervals(shown: Floats, net: Floats, dispersion: Floats) -> Floats:

@@ -13,6 +13,7 @@ from policies.counts.calendar import FOREVER, Calendar, Rows
 from policies.counts.evidence import TINY, Counts, Draws, Flags, Floats, Timeline
 from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.inference.observations import Observations
+from policies.inference.reuse import reusable
 
 LONGEST_PERIOD_MS = HOUR_MS // 2
 LEAST_IMPRESSIONS = 16  # Quieter hours are joined, since a stratum of n impressions loses one nth of its evidence.
@@ -56,6 +57,11 @@ class Strata(NamedTuple):
 
 def stratified(timeline: Timeline, span: Span | None = None, first_views: bool = False) -> Strata:
     """Of the campaign's whole life, unless a span is given. What the calendar has as void counts as zero."""
+    return _stratified(timeline, span, first_views)
+
+
+@reusable
+def _stratified(timeline: Timeline, span: Span | None, first_views: bool) -> Strata:
     calendar, periods = timeline.calendar, np.arange(len(timeline.clicks))
     if not calendar:
         return Strata(timeline, 0 * periods, 0 * periods, periods, timeline.impressions.sum(axis=1))
@@ -162,13 +168,16 @@ def _from_rows(
     if calendar.void:
         rows = rows.only(is_kept[time_of, rows.columns])
 
-    def summed(amounts: Floats) -> Floats:
-        return np.bincount(joined[time_of] * ads + rows.columns, amounts, count * ads).reshape(count, ads).astype(float)
+    cells = rows.columns * count + joined[time_of]
 
-    shown, worth = summed(rows.shown), np.ones((count, ads))
+    def summed(amounts: Floats) -> Floats:
+        """Each ad's column is contiguous, as in a history's timeline."""
+        return np.bincount(cells, amounts, ads * count).reshape(ads, count).astype(float, copy=False).T
+
+    shown, worth = summed(rows.shown), np.ones((count, ads), order="F")
     by_row = None if timeline.worth is None else timeline.worth[periods[time_of], rows.columns]
     if by_row is not None and timeline.segments and not _lists_tell(timeline):
-        by_row = by_row / _due_to_the_hours(rows, fine[time_of], by_row, timeline.segments.epochs[periods[time_of]])
+        by_row = by_row / _due_to_the_hours(rows, fine[time_of], by_row, timeline.segments.epochs[periods][time_of])
     if count < fine.max(initial=-1) + 1:
         rates = _base_rates(rows, fine[time_of])
         rates /= np.maximum(_means(rates, rows.shown, joined[time_of]), TINY)
@@ -222,9 +231,18 @@ def _due_to_the_hours(rows: Rows, strata: Counts, worth: Floats, epochs: Counts)
     An evening ad meets the evening's audience. Where an ad's hours and its audience are both better than the others',
     or both worse, the smaller of the two gaps is taken to be part of the larger.
     """
-    cells = epochs * (int(rows.columns.max(initial=0)) + 1) + rows.columns
-    by_hours, by_audience = (
-        np.log((_means(values, rows.shown, cells) + TINY) / (_means(values, rows.shown, epochs) + TINY))
-        for values in (_base_rates(rows, strata), worth)
-    )
-    return np.exp(np.clip(by_hours, np.minimum(by_audience, 0), np.maximum(by_audience, 0)))
+    shape = int(epochs.max(initial=0)) + 1, int(rows.columns.max(initial=0)) + 1
+    cells = epochs * shape[1] + rows.columns
+
+    def summed(amounts: Floats) -> Floats:
+        return np.bincount(cells, amounts, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+
+    def log_gaps(values: Floats) -> Floats:
+        """By epoch and ad: the ad's mean beside that of all ads."""
+        totals = summed(values * rows.shown)
+        of_all = totals.sum(axis=1, keepdims=True) / (shown.sum(axis=1, keepdims=True) + TINY)
+        return np.log((totals / (shown + TINY) + TINY) / (of_all + TINY))
+
+    shown = summed(rows.shown)
+    by_hours, by_audience = log_gaps(_base_rates(rows, strata)), log_gaps(worth)
+    return np.exp(np.clip(by_hours, np.minimum(by_audience, 0), np.maximum(by_audience, 0))).take(cells)

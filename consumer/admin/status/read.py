@@ -36,7 +36,9 @@ from consumer.storage.state import read_shards
 from consumer.storage.topics import all_topics, existing_layout, find_topics, leaderless_in
 from policies.answers.control_wording import lift_in_words
 from policies.answers.gain import Gain
+from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import verdict_in_words
+from policies.inference.reuse import reusing
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +97,7 @@ def campaign_as_json(result: Result, attention: list[str], ledger: dict[str, int
 def _as_json(result: Result) -> dict[str, Any]:
     report, answers = result.campaign, result.answers
     campaign: dict[str, Any] = vars(report) | {"policy": report.policy.name} | asdict(answers.finding)
-    campaign["ads"] = {ad: asdict(row) for ad, row in report.ads.items()}
+    campaign["ads"] = {ad: dict(vars(row)) for ad, row in report.ads.items()}
     for ad, row in campaign["ads"].items():
         row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
         row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
@@ -109,7 +111,7 @@ def _as_json(result: Result) -> dict[str, Any]:
         if report.with_views:
             row["after_view"] = sold_as_json(after_view)
         if row["limits"]:
-            row["limits"] |= _dates_of(row["limits"])
+            row["limits"] = vars(row["limits"]) | _dates_of(vars(row["limits"]))
             del row["limits"]["is_over"], row["limits"]["impressions"]
     campaign["removed_ads"] = {ad: _counts_as_json(counts) for ad, counts in result.removed.items()}
     campaign["totals"] = _counts_as_json(total(result.counts.values()))
@@ -127,7 +129,7 @@ def _as_json(result: Result) -> dict[str, Any]:
         campaign[key] = when and when.isoformat()
     campaign["control_summary"] = lift_in_words(answers.lifts, answers.finding) if answers.lifts else None
     if answers.context:
-        campaign["context"] = {name: asdict(feature) for name, feature in answers.context.items()}
+        campaign["context"] = {name: _feature_as_json(feature) for name, feature in answers.context.items()}
     del campaign["with_sales"], campaign["quiet_until_ms"], campaign["after_view"]
     summary = (
         NO_ANSWERS
@@ -140,6 +142,11 @@ def _as_json(result: Result) -> dict[str, Any]:
         | _gained("clicks", answers.clicks_gained, 1)
         | _gained("reward", answers.gain, 2)
     )
+
+
+def _feature_as_json(feature: FeatureFinding) -> dict[str, Any]:
+    """`asdict` would copy every count of every segment."""
+    return vars(feature) | {"values": {value: dict(vars(row)) for value, row in feature.values.items()}}
 
 
 def _counts_as_json(counts: Counted) -> dict[str, Any]:
@@ -204,7 +211,7 @@ def read_status(
         for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(shown):
             by_name[name].troubles.append(FALLING_BACK)
     case = None if only is None else case_of(*declared[only], clock.now_ms())
-    results = {name: (case or case_of(*declared[name], clock.now_ms())).result() for name in shown}
+    results = {name: case.result() if case else result_of(*declared[name], clock.now_ms()) for name in shown}
     for name, result in results.items():
         by_name[name].troubles.extend(result.faults)
         for fault in filter(None, (result.weights_fault, result.answers_fault)):
@@ -263,3 +270,8 @@ def case_of(shard: Shard, campaign: Campaign, now_ms: int) -> Case:
     """With the weights that a worker would publish."""
     moment = Moment(now_ms, now_ms if shard.skims else shard.watermarks.complete_until())  # A snapshot cannot tell.
     return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))
+
+
+def result_of(shard: Shard, campaign: Campaign, now_ms: int) -> Result:
+    with reusing():
+        return case_of(shard, campaign, now_ms).result()

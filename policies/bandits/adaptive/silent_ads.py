@@ -15,14 +15,14 @@ from policies.bandits.adaptive.parameters import Parameters
 from policies.counts.calendar import with_void
 from policies.counts.evidence import Floats, Timeline
 from policies.inference.cells import Cells
-from policies.inference.dips import Dip, find_dips
+from policies.inference.dips import Dip, can_have_dips, find_dips
 from policies.inference.silences import void_of
 
 
 def without_silences(timeline: Timeline, parameters: Parameters) -> tuple[Timeline, Floats]:
     """The timeline less its dips and whatever else is void, and the share that each ad is held to, or 0."""
     calendar, held = timeline.calendar, np.zeros(timeline.clicks.shape[1])
-    if not calendar or not (parameters.drop_silences or calendar.void):
+    if not calendar or not ((parameters.drop_silences and can_have_dips(calendar)) or calendar.void):
         return timeline, held
     cells = Cells.of(timeline)
     dips = find_dips(timeline, cells) if parameters.drop_silences else []

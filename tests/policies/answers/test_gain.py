@@ -62,7 +62,7 @@ def test_an_ad_dropped_before_all_rates_rose_is_not_taken_for_a_loser():
 def test_the_even_split_is_between_the_ads_that_were_running():
     joined_late = gained([[100_000, 0], [100_000, 100_000]], [0.03, 0.01])
     removed = gained([[100_000, 100_000], [100_000, 0]], [0.03, 0.01], running=[True, False])
-    assert joined_late.estimate.amount == removed.estimate.amount == pytest.approx(0, abs=0.01)
+    assert [joined_late.estimate.amount, removed.estimate.amount] == pytest.approx([0, 0], abs=0.01)
     assert gained([[100_000, 100_000], [100_000, 0]], [0.03, 0.01]).estimate.amount == pytest.approx(1000, rel=0.02)
 
 
