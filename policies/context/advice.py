@@ -12,7 +12,7 @@ from policies.context.eligible import among_eligible
 from policies.context.fit import SegmentFit
 from policies.context.margins import Margins
 from policies.context.skews import skews_of
-from policies.counts.evidence import TINY, Term, Timeline
+from policies.counts.evidence import TINY, Absences, Floats, Segmented, Term, Timeline
 from policies.counts.kinds import IMPRESSIONS
 from policies.eligibility.doubts import trust, with_doubts
 from policies.inference.observations import Observations
@@ -23,16 +23,16 @@ from policies.inference.sums import row_sums
 def fit_clicks(timeline: Timeline) -> SegmentFit | None:
     if not timeline.segments or not timeline.clicks.any():
         return None
-    return _fit_clicks(timeline._replace(delays=None, funnel=None, calendar=None))
+    dispersion = Observations.of(timeline).usual_dispersion
+    return _fit(timeline.segments, timeline.absences, timeline.impressions, timeline.clicks, dispersion)
 
 
 @reusable
-def _fit_clicks(timeline: Timeline) -> SegmentFit:
-    """It is given only what it needs, so that more timelines are equal."""
-    assert timeline.segments
-    margins = Margins.of(timeline.segments, timeline.impressions, timeline.clicks)
-    skews = skews_of(timeline.absences, timeline.segments, margins, IMPRESSIONS, timeline.impressions, timeline.clicks)
-    return SegmentFit(margins.divided(Observations.of(timeline).usual_dispersion), skews)
+def _fit(
+    segments: Segmented, absences: Absences | None, shown: Floats, clicks: Floats, dispersion: float
+) -> SegmentFit:
+    margins = Margins.of(segments, shown, clicks)
+    return SegmentFit(margins.divided(dispersion), skews_of(absences, segments, margins, IMPRESSIONS, shown, clicks))
 
 
 def adjusted(timeline: Timeline, fit: SegmentFit, terms: list[Term]) -> Timeline:
