@@ -50,14 +50,14 @@ def reusable(work: Callable[[*Arguments], Returned]) -> Callable[[*Arguments], R
 
 
 def _are_equal(one: Any, other: Any) -> bool:
-    """It looks into the arrays that tuples, dicts and dataclasses hold."""
+    """It looks into the arrays that tuples, lists, dicts and dataclasses hold."""
     if one is other:
         return True
     if type(one) is not type(other):
         return False
     if isinstance(one, np.ndarray):
         return one.shape == other.shape and bool((one == other).all())
-    if isinstance(one, tuple):
+    if isinstance(one, tuple | list):
         return len(one) == len(other) and all(map(_are_equal, one, other))
     if isinstance(one, dict):
         return _are_equal(tuple(one.items()), tuple(other.items()))

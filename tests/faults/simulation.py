@@ -9,6 +9,7 @@ again, and changes the shard count.
 """
 
 import argparse
+import gc
 import heapq
 import logging
 import random
@@ -593,9 +594,15 @@ def run_history(seed):
     return world.faults
 
 
+def collect_less_often():
+    """As the `adbandit` command does."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+
+
 def run_histories(seeds):
     """Runs them all, and then names every one that failed."""
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(initializer=collect_less_often) as pool:
         runs = [pool.submit(run_history, seed) for seed in seeds]
         failures = [str(run.exception()) for run in runs if run.exception()]
     assert not failures, "\n".join(failures)
