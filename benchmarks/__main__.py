@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import campaigns_api, deleted, latency, pages, scale, serving, state, throughput
+from benchmarks import campaigns_api, deleted, every_result, latency, pages, scale, serving, state, throughput
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
@@ -30,6 +30,7 @@ PARTS = {
     "idle": state.idle,
     "large": state.large,
     "failover": state.failover,
+    "json": every_result.status_as_json,
 }
 
 
