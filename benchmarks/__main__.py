@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import campaigns_api, deleted, latency, pages, scale, serving, state, throughput
+from benchmarks import campaigns_api, commands, deleted, latency, pages, scale, serving, state, throughput
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
@@ -24,6 +24,8 @@ PARTS = {
     "choose": latency.choose,
     "serve": serving.against_empty,
     "campaigns": scale.many_campaigns,
+    "commands": commands.among_many,
+    "moving": commands.moving_everything,
     "deleted": deleted.after_many_deletes,
     "pages": pages.page_speed,
     "api": campaigns_api.new_campaigns,

@@ -3,6 +3,7 @@
 import itertools
 from contextlib import closing
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from consumer.journal.hashing import shard_of
 from consumer.learner.commands.import_ import Import
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
+from consumer.storage.keeper import Keeper
+from consumer.storage.link import Link
 from consumer.storage.snapshot import Snapshot
-from consumer.storage.snapshot_store import parts_of
+from consumer.storage.state import finish
 from consumer.storage.topics import prepare_topics
 from policies.counts.zone import DAY_MS
 from tests.support.rigs import KafkaApp, MemoryApp, click, conversion, impression
@@ -72,8 +75,7 @@ def install(app: KafkaApp, campaigns: int) -> list[str]:
             Import(campaigns=own, with_sales=True).apply(shard.outline, shard, now_ms)
             shard.outline.changes.undoable.clear()  # As if they had been counted here.
             shard.counts.drop_what_cannot_be_undone()
-            for key, part in parts_of(Snapshot.of(shard, layout.journal.id, now_ms)).items():
-                writer.send(layout.snapshots.name, part, key, number)
-                writer.flush()
+            link = Link(app.cluster, Mock(), writer, layout)
+            finish(Keeper().store(link, Snapshot.of(shard, layout.journal.id, now_ms), read_to=0))
     app.apply(dict.fromkeys(itertools.islice(named, 1), SPEC))  # Workers read no input before a first `apply`.
     return list(named)

@@ -25,6 +25,7 @@ from policies.counts.parts.segments import MAX_FEATURES, Segments
 from policies.counts.sifted import SiftedHistory
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
+ExactTotals = tuple[int, int, int, int]  # An ad's impressions, clicks, conversions and revenue in millionths.
 RESTRICTED_BITS = 63
 VISITOR_TABLES, BUCKETS = 4, 512  # Of heavy visitors.
 FILTER_WORDS = tuple(128 * 4**level for level in range(6))  # Of 64 bits each, from 1 KB to 1 MB.
@@ -41,7 +42,7 @@ class Tally(Strict):
         return int(self.revenue.scaleb(6))
 
     @property
-    def exact(self) -> tuple[int, int, int, int]:
+    def exact(self) -> ExactTotals:
         return self.impressions, self.clicks, self.conversions, self.micros
 
     @model_validator(mode="after")
@@ -165,7 +166,7 @@ class ExportedCampaign(Strict):
             self.history.check_tables(history := self.history.of_ads(list(self.ads)))
         except (ValueError, KeyError, IndexError, zstandard.ZstdError) as error:
             raise ValueError(f"`history` is damaged, or from a later release: it has {error}") from None
-        if [tally.exact for tally in self.ads.values()] != _totals_of(history):
+        if [tally.exact for tally in self.ads.values()] != exact_totals(history):
             raise differ
         return self
 
@@ -178,7 +179,7 @@ class ExportedCampaign(Strict):
             definition=definition,
             ads={
                 ad: Tally(impressions=impressions, clicks=clicks, conversions=conversions, revenue=as_decimal(micros))
-                for ad, (impressions, clicks, conversions, micros) in zip(ads, _totals_of(history), strict=True)
+                for ad, (impressions, clicks, conversions, micros) in zip(ads, exact_totals(history), strict=True)
             },
             history=ExportedHistory(
                 starts=history.starts.tolist(),
@@ -203,15 +204,19 @@ class ExportedCampaign(Strict):
         """Counts that come without a history become one period, at time zero."""
         if self.history:
             return self.history.of_ads(ads)
-        tallies = [self.ads.get(ad, Tally()) for ad in ads]
-        totals = [[tally.impressions for tally in tallies], [tally.clicks for tally in tallies]]
-        history = SiftedHistory(np.zeros(1, np.int64), np.array([totals], np.int64))
-        if any(tally.conversions or tally.revenue for tally in tallies):
-            history.with_part(Sales).start_from([(tally.clicks, tally.conversions, tally.micros) for tally in tallies])
-        return history
+        return undated_history([self.ads.get(ad, Tally()).exact for ad in ads])
 
 
-def _totals_of(history: SiftedHistory) -> list[tuple[int, int, int, int]]:
-    """By ad, as `Tally.exact`."""
+def undated_history(totals: Sequence[ExactTotals]) -> SiftedHistory:
+    """Of one period, at time zero."""
+    counts = [[impressions for impressions, *_ in totals], [clicks for _, clicks, *_ in totals]]
+    history = SiftedHistory(np.zeros(1, np.int64), np.array([counts], np.int64))
+    if any(conversions or micros for *_, conversions, micros in totals):
+        history.with_part(Sales).start_from([each[1:] for each in totals])
+    return history
+
+
+def exact_totals(history: SiftedHistory) -> list[ExactTotals]:
+    """By ad."""
     rows = history.counted_totals().T.tolist()
     return [(shown, clicks, conversions, exact_micros(*revenue)) for shown, clicks, conversions, *revenue in rows]

@@ -20,6 +20,7 @@ from consumer.journal.rows import row_type
 from policies.counts.evidence import Counts
 from policies.counts.history import History
 from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
+from policies.counts.packing import arrays_of, packed
 from policies.counts.zone import DAY_MS
 
 VERSION = 2
@@ -97,25 +98,26 @@ def export(file: Json) -> Json:
 
 
 def snapshot(facts: Json, groups: Groups) -> tuple[Json, Groups]:
-    """The facts were one list, and the tables of draws had arrays of their own."""
+    """The facts were one list. All histories shared their arrays, and the tables of draws had some of their own."""
     arrays, nothing = groups["histories"], np.zeros(0, np.int64)
-    contents = json.loads(arrays.get("table_contents", nothing).tobytes() or b"[]")
-    histories = _histories_in(arrays.get("shapes", nothing), arrays.get("values", nothing))
-    tables, rest = {}, arrays.get("table_values", nothing)
-    for number, name, shape in contents:
-        table, rest = np.split(rest, [math.prod(shape)])
-        tables[number, name] = table.reshape(shape)
-    for number, history in histories.items():
-        days = tables.get((number, "days"))
-        tables[number, "days"] = days_from_periods(history) if days is None else _whole_days(days)
-    contents = [[number, name, table.shape] for (number, name), table in tables.items()]
-    values = [table.ravel() for table in tables.values()]
+    histories = _histories_in(arrays.pop("shapes", nothing), arrays.pop("values", nothing))
+    contents = json.loads(arrays.pop("table_contents", nothing).tobytes() or b"[]")
     for number, place in arrays.pop("draw_tables", nothing).reshape(-1, 2).tolist():
         periods, kinds, ads = histories[number].counts.shape
         contents.append([number, f"draws.{DRAWS[place]}", (kinds, ads, SLOTS) if place else (periods, kinds)])
-    values.append(arrays.pop("draw_values", nothing))
-    arrays["table_contents"] = np.frombuffer(json.dumps(contents).encode(), np.uint8)
-    arrays["table_values"] = np.concatenate(values)
+    rest = np.append(arrays.pop("table_values", nothing), arrays.pop("draw_values", nothing))
+    tables = {number: arrays_of(history) for number, history in histories.items()}
+    for number, name, shape in contents:
+        table, rest = np.split(rest, [math.prod(shape)])
+        tables[number][name] = table.reshape(shape)
+    for number, history in histories.items():
+        days = tables[number].get("days")
+        tables[number]["days"] = days_from_periods(history) if days is None else _whole_days(days)
+    each_packed = list(map(packed, tables.values()))
+    arrays["numbers"] = np.array(list(tables), np.int64)
+    arrays["sizes"] = np.array(list(map(len, each_packed)), np.int64)
+    arrays["is_large"] = np.zeros(len(tables), np.bool_)
+    arrays["small"] = np.frombuffer(b"".join(each_packed), np.uint8)
     return _facts_by_part(facts), groups
 
 
@@ -190,6 +192,6 @@ def _history(old: Json) -> Json:
         counts = np.array([old["counts"][ad] for ad in ads], np.int64).T
         history = History(np.array(old["starts"]), counts, latest=np.sort(old["latest"]), level=old["level"])
         tables["days"] = days_from_periods(history)
-    packed = old.get("tables", {}) | {name: Packed.of(table).model_dump() for name, table in tables.items()}
+    all_tables = old.get("tables", {}) | {name: Packed.of(table).model_dump() for name, table in tables.items()}
     kept = {key: value for key, value in old.items() if key not in DRAWS}
-    return kept | {"tables": packed, "table_ads": ads if packed else []}
+    return kept | {"tables": all_tables, "table_ads": ads if all_tables else []}

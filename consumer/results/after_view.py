@@ -9,6 +9,7 @@ import numpy as np
 
 from adbandit._money import as_decimal
 from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.counts.packed_history import Fact
 from consumer.learner.shard import Shard
 from policies.counts.evidence import Counts
 from policies.counts.history import History
@@ -38,8 +39,8 @@ class Sold(NamedTuple):
 def after_view_by_ad(shard: Shard, campaign: Campaign) -> dict[str, Sold] | None:
     """For every ad that it has had. None if it has neither a view window nor such orders."""
     ads = list(campaign.slots)
-    as_last_added = shard.counts.histories.as_last_added(campaign.number)
-    if not campaign.spec.view_window_seconds and not _counted(as_last_added, len(ads)).any():
+    has_such_orders = shard.counts.histories.fact(campaign.number, Fact.HAS_SALES_AFTER_VIEW)
+    if not campaign.spec.view_window_seconds and not has_such_orders:
         return None
     counts = _counted(shard.counts.history(campaign), len(ads))
     return {ad: Sold.of(*row) for ad, row in zip(ads, counts.T.tolist(), strict=True)}

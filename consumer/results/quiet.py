@@ -2,6 +2,7 @@
 
 from consumer.config.limits import NEVER
 from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.counts.packed_history import Fact
 from consumer.learner.shard import Shard
 from policies.counts.sifted import AFTER_END
 from policies.counts.zone import HOUR_MS
@@ -33,7 +34,7 @@ def all_closed_ms(shard: Shard, campaign: Campaign) -> int:
 def _quiet_until_ms(shard: Shard, campaign: Campaign, complete_until_ms: int) -> int:
     heard_ms = int(shard.counts.by_campaign["heard_ms"][campaign.number])
     if not heard_ms:  # After a reshard, an import or an upgrade.
-        heard_ms = max(shard.outline.born_ms, int(shard.counts.histories.as_last_added(campaign.number).latest[-1]))
+        heard_ms = max(shard.outline.born_ms, shard.counts.histories.fact(campaign.number, Fact.NEWEST_MS))
     return _in_steps(campaign, heard_ms, complete_until_ms)
 
 

@@ -10,8 +10,9 @@ from adbandit._kafka.scan import scan
 from consumer.learner.outline import Outline
 from consumer.learner.reader import RECOVER, check_shard_count
 from consumer.learner.shard import Shard
-from consumer.storage.snapshot import Snapshot
-from consumer.storage.snapshot_store import Keeper, Receipt, Shelf
+from consumer.storage.keeper import Keeper, Receipt
+from consumer.storage.snapshot import Depth, Snapshot
+from consumer.storage.snapshot_store import Shelf
 from consumer.storage.topics import Layout
 
 
@@ -27,12 +28,20 @@ class StartingPoint(NamedTuple):
 
     def outline(self) -> Outline:
         """This and the shard are then to be fed the journal from their `read_from`."""
-        outline = Outline.restored(self.snapshot.open()) if self.snapshot else Outline(self.number, self.shards)
+        saved = self.snapshot and self.snapshot.open(Depth.OUTLINE)
+        outline = Outline.restored(saved) if saved else Outline(self.number, self.shards)
         outline.address = self.address
         return outline
 
     def shard(self) -> Shard:
-        shard = Shard.restored(self.snapshot.open()) if self.snapshot else Shard(Outline(self.number, self.shards))
+        return self._shard(Depth.WHOLE)
+
+    def skimmed(self) -> Shard:
+        """As `Shard.skim`, without opening what only counting needs."""
+        return self._shard(Depth.COUNTS).skim()
+
+    def _shard(self, depth: Depth) -> Shard:
+        shard = Shard.restored(self.snapshot.open(depth)) if self.snapshot else Shard(Outline(self.number, self.shards))
         shard.outline.address = self.address
         return shard
 
@@ -49,7 +58,7 @@ def read_shelves(cluster: Cluster, ends: dict[Partition, int]) -> Generator[None
 def find_origins(
     cluster: Cluster, layout: Layout, numbers: Collection[int]
 ) -> Generator[None, None, list[StartingPoint]]:
-    """Yields between slices of work."""
+    """Reads all that their partitions hold, and yields between slices of work. signposts.py has the short way."""
     layout.require(numbers)
     journal = [Partition(layout.journal.name, number) for number in numbers]
     shelved = cluster.end_offsets([Partition(layout.snapshots.name, number) for number in numbers])
@@ -59,7 +68,7 @@ def find_origins(
     for partition in journal:
         shelf = shelves[partition.number]
         snapshots = list(islice(shelf.complete(), 2))
-        kept = list(map(Receipt.of, snapshots))
+        kept = [Receipt.of(snapshot, shelf.keys_of(snapshot)) for snapshot in snapshots]
         if snapshots:
             _check_belongs(snapshots[0], layout, ends[partition])
         if (needs_from := kept[0].needs_from if kept else 0) < starts[partition]:
@@ -75,7 +84,7 @@ def find_origins(
                 f"{partition} has a gap: its snapshot needs offset {needs_from}, but it starts at "
                 f"{starts[partition]}. {RECOVER}"
             )
-        newest, keeper = next(iter(snapshots), None), Keeper(kept, set(shelf.parts))
+        newest, keeper = next(iter(snapshots), None), Keeper(kept, set(shelf.parts), shelf.signpost)
         origins.append(StartingPoint(partition.number, layout.shards, newest, keeper, ends[partition], layout.address))
     return origins
 

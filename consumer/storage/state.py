@@ -14,6 +14,8 @@ from consumer.learner.commands.command import Command
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 from consumer.storage.restore import StartingPoint, find_origins
+from consumer.storage.signposts import follow_signposts
+from consumer.storage.snapshot import Depth
 from consumer.storage.topics import Layout, of_one_journal
 
 T = TypeVar("T")
@@ -29,12 +31,21 @@ def finish(slices: Generator[None, None, T]) -> T:
 
 
 def read_shards(
-    cluster: Cluster, layout: Layout, opener: Callable[[StartingPoint], State], numbers: Collection[int] | None = None
+    cluster: Cluster,
+    layout: Layout,
+    opener: Callable[[StartingPoint], State],
+    numbers: Collection[int] | None = None,
+    depth: Depth | None = None,
 ) -> list[State]:
-    """The shards as of the journal's end, each in the form that `opener` gives it."""
+    """The shards as of the journal's end, each in the form that `opener` gives it.
+
+    With `depth`, only that much of each snapshot is fetched at first, and a large history only when it is used. That
+    is for commands which use few histories, and use them at once.
+    """
+    wanted = range(layout.shards) if numbers is None else numbers
 
     def read() -> list[State]:
-        origins = finish(find_origins(cluster, layout, range(layout.shards) if numbers is None else numbers))
+        origins = starting_points(cluster, layout, wanted, depth)
         shards = list(map(opener, origins))
         _feed(cluster, shards, {Partition(layout.journal.name, origin.number): origin.end for origin in origins})
         return shards
@@ -45,8 +56,18 @@ def read_shards(
         return read()
 
 
+def starting_points(
+    cluster: Cluster, layout: Layout, numbers: Collection[int], depth: Depth | None
+) -> list[StartingPoint]:
+    """`depth` is as in `read_shards`."""
+    origins = [] if depth is None else follow_signposts(cluster, layout, numbers, depth)
+    if missing := sorted(set(numbers).difference(origin.number for origin in origins)):
+        origins += finish(find_origins(cluster, layout, missing))
+    return sorted(origins, key=lambda origin: origin.number)
+
+
 def read_outlines(cluster: Cluster, layout: Layout, numbers: Collection[int] | None = None) -> list[Outline]:
-    return read_shards(cluster, layout, StartingPoint.outline, numbers)
+    return read_shards(cluster, layout, StartingPoint.outline, numbers, Depth.OUTLINE)
 
 
 def catch_up(cluster: Cluster, layout: Layout, shards: Sequence[Outline]) -> None:

@@ -11,10 +11,10 @@ from consumer.clock import Clock, Every
 from consumer.learner import reader
 from consumer.learner.join import carrying
 from consumer.learner.shard import Shard
+from consumer.storage.keeper import Keeper
 from consumer.storage.link import Link
 from consumer.storage.restore import find_origins
 from consumer.storage.snapshot import Snapshot
-from consumer.storage.snapshot_store import Keeper
 from consumer.storage.topics import of_one_journal
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,7 @@ class OwnedShards:
         self._storing = None  # Its parts are removed along with a later snapshot's predecessors.
         for each in self.owned.values():
             each.move(Phase.WAITING)
+            each.keeper.forget_places()
 
     def forget(self, number: int) -> None:
         with self.lock:
@@ -160,6 +161,9 @@ class OwnedShards:
 
     def snapshot(self, link: Link, everything: bool = False) -> None:
         """Works on the snapshot of one shard that is due, or saves all that have changed."""
+        with self.lock:
+            for live in self.live:
+                live.counts.histories.put_away_used_once()
         if self._storing:
             self._go_on_storing(to_the_end=everything)
             if not everything:
@@ -174,6 +178,7 @@ class OwnedShards:
             ):
                 with self.lock:
                     snapshot = Snapshot.of(shard, link.layout.journal.id, self._clock.now_ms())
+                    shard.counts.histories.put_away_idle()
                 self._storing = each.keeper.store(link, snapshot, each.read_to)
                 self._go_on_storing(to_the_end=everything)
                 if not everything:

@@ -4,6 +4,7 @@ from enum import Enum
 
 import numpy as np
 
+from consumer.learner.counts.histories import Histories
 from consumer.learner.tables.columns import Columns
 from consumer.learner.tables.key_index import KeyIndex
 from policies.counts.history import History
@@ -22,6 +23,9 @@ def values_in(thing, place="", seen=None):
         return
     if isinstance(thing, HourLog):  # How it is cut into chunks depends on when its history was read.
         members = {".hours": thing.total(History().periods).days.by_hour}
+    elif isinstance(thing, Histories):  # Which of them are packed depends on when they were used.
+        seen[id(thing)] = thing
+        members = {"._histories": unpacked_histories(thing), "._queued": thing._queued}
     elif isinstance(thing, Columns):
         members = {f".{name}": thing[name] for name in thing._arrays if not name.endswith("_link")}
     elif isinstance(thing, dict):
@@ -35,6 +39,14 @@ def values_in(thing, place="", seen=None):
         yield place, None
     for step, member in members.items():
         yield from values_in(member, place + step, seen)
+
+
+def unpacked_histories(histories):
+    found = {number: histories.as_last_added(number) for number in sorted(histories._numbers())}
+    for history in found.values():
+        for each in (history, *history.apart.values()):
+            vars(each).pop("lengths", None)
+    return found
 
 
 def contents(thing):

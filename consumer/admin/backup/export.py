@@ -125,7 +125,9 @@ def exported_campaigns(shards: list[Shard], with_input_read: bool) -> tuple[dict
             cut = {source: max(each.get(source, 0) for each in counted) for own in counted for source in own}
             if cut not in cuts:
                 cuts.append(cut)
-            campaigns[campaign.name] = shard.counts.export(campaign).model_copy(update={"cut": cuts.index(cut)})
+            with shard.counts.histories.left_as_found(campaign.number):
+                exported = shard.counts.export(campaign)
+            campaigns[campaign.name] = exported.model_copy(update={"cut": cuts.index(cut)})
     return dict(sorted(campaigns.items())), cuts
 
 

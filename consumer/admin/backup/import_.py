@@ -29,6 +29,7 @@ from consumer.learner.join.carrying import arriving, departing
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 from consumer.storage.restore import StartingPoint
+from consumer.storage.snapshot import Depth
 from consumer.storage.state import append_commands, read_outlines, read_shards
 from consumer.storage.topics import existing_layout, find_topics, prepare_topics
 
@@ -66,7 +67,7 @@ def import_(cluster: Cluster, settings: Settings, file: Export, options: Options
         empty = [Outline(number, count) for number in range(count)]
         return Sent(_plan(cluster, settings, empty, Overwritten.of([]), file, options)[1], {})
     layout = existing_layout(cluster, settings) if options.dry_run else prepare_topics(cluster, settings)
-    whole = read_shards(cluster, layout, StartingPoint.shard) if options.overwrite else []
+    whole = read_shards(cluster, layout, StartingPoint.shard, depth=Depth.WHOLE) if options.overwrite else []
     overwritten = Overwritten.of(whole)
     shards = [shard.outline for shard in whole] or read_outlines(cluster, layout)
     commands, lines = _plan(cluster, settings, shards, overwritten, file, options)

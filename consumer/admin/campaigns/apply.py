@@ -19,6 +19,7 @@ from consumer.learner.campaigns.changes import describe, differences
 from consumer.learner.commands.declare import Declare
 from consumer.learner.outline import Outline
 from consumer.storage.restore import StartingPoint
+from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_shards
 from consumer.storage.topics import Layout, existing_layout, prepare_topics
 from policies.rewards import REWARDS
@@ -92,7 +93,7 @@ def _refuse_other_currencies(
         and not outline.catalog.campaigns[name].is_given_up
     ]
     numbers = {number for number, _ in changing}
-    for shard in read_shards(cluster, layout, StartingPoint.shard, numbers) if numbers else ():
+    for shard in read_shards(cluster, layout, StartingPoint.shard, numbers, Depth.WHOLE) if numbers else ():
         for name in (name for number, name in changing if number == shard.number):
             campaign = shard.catalog.campaigns[name]
             had = shard.counts.currency(campaign)

@@ -10,6 +10,8 @@ from consumer.config.files import some_of, suggest
 from consumer.config.settings import Settings
 from consumer.learner.commands.erase_feature import EraseFeature
 from consumer.learner.commands.reset import Reset
+from consumer.storage.restore import StartingPoint
+from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_shards
 
 
@@ -26,7 +28,7 @@ def reset(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Sent
 
 def erase_feature(cluster: Cluster, settings: Settings, name: str, feature: str, clock: Clock) -> Sent:
     layout, outline, _ = find_campaign(cluster, settings, name)
-    [shard] = read_shards(cluster, layout, lambda origin: origin.shard().skim(), [outline.number])
+    [shard] = read_shards(cluster, layout, StartingPoint.skimmed, [outline.number], Depth.COUNTS)
     if not (campaign := shard.catalog.existing(name)):  # Its number may differ from that in the outline.
         raise AdbanditError(f"{name} has just been deleted.")
     stored = shard.counts.stored_features(campaign)

@@ -36,6 +36,7 @@ class EveryCase:
         if not shard.watermarks.complete_until():
             self.is_complete = False
         for name in sorted(declared_in(shard)):
-            case = Case.of(shard, name, decision=None, with_after_end=True)
+            with shard.counts.histories.left_as_found(shard.catalog.campaigns[name].number):
+                case = Case.of(shard, name, decision=None, with_after_end=True)
             self.undated_impressions += undated_impressions(case)
             yield case

@@ -32,6 +32,7 @@ from consumer.results.report import (
 from consumer.results.result import NO_ANSWERS, Case, Result
 from consumer.storage import fault_notes
 from consumer.storage.restore import StartingPoint
+from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_shards
 from consumer.storage.topics import all_topics, existing_layout, find_topics, leaderless_in
 from policies.answers.control_wording import lift_in_words
@@ -177,7 +178,7 @@ def read_status(
         heavy = size.remembered_ids * share > QUICK_IDS or (origin.end - size.read_from) * share > QUICK_RECORDS
         return shard.skim() if heavy and origin.snapshot and not exact else shard
 
-    shards = read_shards(cluster, layout, opener, layout.readable_shards)
+    shards = read_shards(cluster, layout, opener, layout.readable_shards, None if only is None else Depth.COUNTS)
     declared = {name: (shard, campaign) for shard in shards for name, campaign in declared_in(shard).items()}
     if only is not None and only not in declared:
         if any(shard.catalog.existing(only) for shard in shards):
@@ -238,7 +239,8 @@ def _look_over(shards: list[Shard], overviews: dict[str, Overview], only: str | 
     for shard in shards:
         spells |= (lookout := Lookout(shard)).strays
         for own in (overviews[name] for name in declared_in(shard) if only in (None, name)):
-            own.troubles.extend(each.text for each in lookout.troubles(own))
+            with shard.counts.histories.left_as_found(shard.catalog.campaigns[own.name].number):
+                own.troubles.extend(each.text for each in lookout.troubles(own))
     troubles = undeclared_campaigns(spells, overviews)
     return [each.text for name, each in troubles.items() if only is None or nearest(name, list(overviews)) == only]
 

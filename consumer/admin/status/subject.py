@@ -13,6 +13,7 @@ from consumer.results.attention.lookout import with_troubles
 from consumer.results.overview import Overview, overviews
 from consumer.results.result import Case
 from consumer.storage.restore import StartingPoint
+from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_outlines, read_shards
 from consumer.storage.topics import existing_layout
 
@@ -26,7 +27,7 @@ class Subject(NamedTuple):
 def read_subject(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Subject:
     """Reads the campaign's shard alone, up to the journal's end."""
     layout = existing_layout(cluster, settings)
-    [shard] = read_shards(cluster, layout, StartingPoint.shard, [shard_of(name, layout.shards)])
+    [shard] = read_shards(cluster, layout, StartingPoint.shard, [shard_of(name, layout.shards)], Depth.WHOLE)
     if not (campaign := shard.catalog.existing(name)):
         outlines = read_outlines(cluster, layout, layout.readable_shards)
         names = [each.name for outline in outlines for each in outline.catalog.declared]

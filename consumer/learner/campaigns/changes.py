@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from consumer.config.campaigns_file import CampaignSpec, Counting
 from consumer.config.files import some_of
+from consumer.journal.exported_campaign import ExactTotals
 from consumer.journal.inheritance import Inheritance, Note
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Campaign, Catalog
@@ -35,6 +36,8 @@ class Undoable(Stored):
     from_id: int | None = None
     late_events: int = 0  # Those that would have counted without it. They are in that history too.
     revenue_after: int = 0  # That of the counts which it brought, in millionths.
+    # Set in place of that history, if it brought counts to a campaign that was not served and had none. By ad.
+    brought: list[ExactTotals] | None = None
 
 
 class Description(NamedTuple):

@@ -76,7 +76,8 @@ class Change(Command):
                 shard.counts.fit_features(campaign, self.first_id_counted(shard))
             self.change_counts(shard)
             for campaign in changed:
-                shard.counts.follow_definition(campaign, self.first_id_counted(shard), stamp)
+                with shard.counts.histories.left_as_found(campaign.number):
+                    shard.counts.follow_definition(campaign, self.first_id_counted(shard), stamp)
             shard.counts.drop_what_cannot_be_undone()
             shard.join.signs.restart([each.number for each in changed], shard.join.tallies(), stamp)
 

@@ -65,8 +65,10 @@ class Import(PlannedChange):
     def change_counts(self, shard: Shard) -> None:
         first_id = self.first_id_counted(shard)
         for name, exported in self.campaigns.items():
-            shard.counts.replace(shard.catalog.campaigns[name], exported, first_id)
-            shard.counts.fit_features(shard.catalog.campaigns[name], first_id)
+            campaign = shard.catalog.campaigns[name]
+            shard.counts.replace(campaign, exported, first_id)
+            shard.counts.fit_features(campaign, first_id)
+            shard.counts.histories.put_away(campaign.number)
         if self.inheritance:
             for name, part in shard.parts.items():
                 if name not in shard.outline.parts:

@@ -2,27 +2,28 @@
 
 Adding to a history costs too much to do for every campaign in every journal record. Events therefore queue up
 and are added when the history is next read, which gives the same result.
+
+A history stays packed until it is used, and can be put away again. Callers change the histories that they are given
+without saying so. A fingerprint therefore tells whether the packed form still holds.
 """
 
-import json
-import math
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-from pydantic_core import to_json
 
-from adbandit._errors import AdbanditError
 from consumer.journal.rows import Rows
-from consumer.journal.stored import TooNew
+from consumer.learner.counts.packed_history import FACTS, Fact, PackedHistory, facts_of, fingerprint
 from consumer.learner.counts.restricted import RestrictedAds
-from consumer.learner.tables.columns import Flags, Indices, Keys
+from consumer.learner.tables.blob import Blob
+from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
-from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts, Floats
-from policies.counts.history import CLOCK_QUORUM
 from policies.counts.orders import Orders
+from policies.counts.packing import arrays_of
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
 from policies.counts.sifted import SiftedHistory
@@ -67,7 +68,12 @@ def _events(kind: str, ads: Counts, shown: Shown) -> Rows:
 class Histories(StatePart):
     def __init__(self, restricted: RestrictedAds) -> None:
         self._restricted = restricted
-        self._histories: dict[int, SiftedHistory] = defaultdict(SiftedHistory)
+        self._histories: dict[int, SiftedHistory] = {}  # Those that are unpacked.
+        self._packed: dict[int, PackedHistory] = {}  # One that is also unpacked may be outdated.
+        self._fingerprints: dict[int, int] = {}  # Of those that are both, from when the two last agreed.
+        self._used: set[int] = set()  # Since `put_away_idle` was last called.
+        self._used_before: set[int] = set()  # Between that call and the one before.
+        self._used_once: set[int] = set()  # Large ones that were unpacked for the first time in that long.
         self._queued: dict[str, dict[int, bytearray]] = {name: defaultdict(bytearray) for name in QUEUES}
 
     def add(
@@ -92,7 +98,7 @@ class Histories(StatePart):
         if aside is None:
             self._queue("order_", campaigns, events)
         elif len(events):
-            self._add_to(self._histories[aside], int(campaigns[0]), events)
+            self._add_to(self.as_last_added(aside), int(campaigns[0]), events)
 
     def _queue(self, kind: str, campaigns: Indices, events: Rows) -> tuple[Indices, Counts]:
         queued = self._queued[kind]
@@ -106,16 +112,28 @@ class Histories(StatePart):
             queue = queued[number]
             queue += data[start:end]
             start = end
-            if len(queue) > limit:
-                self._add_to(self._histories[number], number, np.frombuffer(queued.pop(number), events.dtype))
+            if len(queue) > limit and self._is_at_hand(number):
+                self._add_queue(number, kind, queued.pop(number))
         return touched, sizes[touched]
 
     def of(self, number: int) -> SiftedHistory:
-        history = self._histories[number]
+        history = self.as_last_added(number)
         for kind, queued in self._queued.items():
             if queue := queued.pop(number, None):
-                self._add_to(history, number, np.frombuffer(queue, QUEUES[kind]))
+                self._add_queue(number, kind, queue)
         return history
+
+    def _add_queue(self, number: int, kind: str, queue: bytearray) -> None:
+        history, events = self.as_last_added(number), np.frombuffer(queue, QUEUES[kind])
+        packed = self._packed.get(number)
+        has_masks = "mask" in (events.dtype.names or ()) and events["mask"].any()  # Their meaning changes with time.
+        if packed and packed.has_room_for(len(queue)) and not has_masks and self._is_as_packed(number):
+            self._add_to(history, number, events)
+            packed.later.setdefault(kind, bytearray()).extend(queue)
+            self._note_as_packed(number)
+        else:
+            self._add_to(history, number, events)
+            self._drop_packed(number)
 
     def _add_to(self, history: SiftedHistory, campaign: int, events: Rows) -> None:
         given = {name: events[name] for name in events.dtype.names or ()}
@@ -130,66 +148,155 @@ class Histories(StatePart):
 
     def as_last_added(self, number: int) -> SiftedHistory:
         """Without the events that are queued, for what does not depend on them."""
+        if number not in self._histories:
+            self._unpack(number)
+        self._used.add(number)
         return self._histories[number]
+
+    def fact(self, number: int, fact: Fact) -> int:
+        """Of the history as last added, which stays packed."""
+        if number in self._histories:
+            return FACTS[fact](self._histories[number])
+        return self._packed[number].facts[fact] if number in self._packed else 0
 
     def replace(self, number: int, history: SiftedHistory) -> None:
         for queued in self._queued.values():
             queued.pop(number, None)
+        self._drop_packed(number)
         self._histories[number] = history
 
     def keep_set_aside(self, changes: set[int]) -> None:
         """A negative number holds the counts that a change set aside. Those of other changes go."""
-        for number in [number for number in self._histories if number < 0 and -number not in changes]:
-            del self._histories[number]
+        for number in [number for number in self._numbers() if number < 0 and -number not in changes]:
+            self._histories.pop(number, None)
+            self._drop_packed(number)
+
+    def put_away(self, number: int) -> None:
+        """Nobody may change the history afterwards through a reference from before."""
+        if number in self._histories:
+            self._pack(number)
+            del self._histories[number], self._fingerprints[number]
+
+    @contextmanager
+    def left_as_found(self, number: int) -> Iterator[None]:
+        """For going through many histories, without having them all unpacked at the end."""
+        was_put_away = number in self._packed and number not in self._histories
+        yield
+        if was_put_away:
+            self.put_away(number)
+
+    def put_away_idle(self) -> None:
+        """Those that have not been used since the last call."""
+        for number in self._histories.keys() - self._used:
+            self.put_away(number)
+        self._used_before, self._used = self._used, set()
+
+    def put_away_used_once(self) -> None:
+        """A first round of weights reads every history. Only those that are wanted again stay unpacked."""
+        while self._used_once:
+            self.put_away(self._used_once.pop())
+
+    def _numbers(self) -> set[int]:
+        return self._histories.keys() | self._packed.keys()
+
+    def _is_at_hand(self, number: int) -> bool:
+        return number not in self._packed or self._packed[number].blob.is_at_hand
+
+    def _unpack(self, number: int) -> None:
+        packed = self._packed.get(number)
+        if not packed:
+            self._histories[number] = SiftedHistory()
+            return
+        history = packed.unpack()
+        for kind, events in packed.later.items():
+            self._add_to(history, number, np.frombuffer(bytes(events), QUEUES[kind]))
+        self._histories[number] = history
+        self._note_as_packed(number)
+        if packed.is_large and number not in self._used and number not in self._used_before:
+            self._used_once.add(number)
+
+    def _pack(self, number: int) -> None:
+        """Brings the packed form of an unpacked history up to date."""
+        if not self._is_as_packed(number):
+            self._packed[number] = PackedHistory.of(self._histories[number])
+            self._note_as_packed(number)
+        elif self._packed[number].later:
+            self._packed[number].facts = facts_of(self._histories[number])
+
+    def _is_as_packed(self, number: int) -> bool:
+        return number in self._packed and self._fingerprints[number] == fingerprint(arrays_of(self._histories[number]))
+
+    def _note_as_packed(self, number: int) -> None:
+        self._fingerprints[number] = fingerprint(arrays_of(self._histories[number]))
+
+    def _drop_packed(self, number: int) -> None:
+        self._packed.pop(number, None)
+        self._fingerprints.pop(number, None)
 
     def renumber(self, renumbering: Renumbering) -> None:
-        self._histories = defaultdict(SiftedHistory, renumbering.of_keys(self._histories))
+        self._histories, self._packed = renumbering.of_keys(self._histories), renumbering.of_keys(self._packed)
+        self._fingerprints = renumbering.of_keys(self._fingerprints)
+        self._used, self._used_before, self._used_once = set(self._histories), set(), set()
         for kind, queued in self._queued.items():
             self._queued[kind] = defaultdict(bytearray, renumbering.of_keys(queued))
 
     def save(self) -> Saved:
-        histories, none = self._histories.values(), np.zeros(0, np.int64)
-        tables = [(number, *each) for number, history in self._histories.items() for each in history.tables().items()]
-        contents = [(number, name, table.shape) for number, name, table in tables]
+        for number in self._histories:
+            self._pack(number)
+        packed = dict(sorted(self._packed.items()))
+        small = b"".join(each.blob.read() for each in packed.values() if not each.is_large)
         arrays = {
-            "table_contents": np.frombuffer(to_json(contents) if contents else b"", np.uint8),
-            "table_values": np.concatenate([none, *(table.ravel() for *_, table in tables)]),
-            "shapes": np.array(
-                [(n, h.last_click_ms, h.level, *h.counts.shape[::2]) for n, h in self._histories.items()], np.int64
-            ).ravel(),
-            "values": np.concatenate(
-                [none, *(a for h in histories for a in (h.delays, h.latest, h.starts, h.counts.ravel()))]
-            ),
+            "numbers": np.array(list(packed), np.int64),
+            "sizes": np.array([each.size for each in packed.values()], np.int64),
+            "is_large": np.array([each.is_large for each in packed.values()], np.bool_),
+            "layouts": np.array([each.layout for each in packed.values()], np.int64),
+            "small": np.frombuffer(small, np.uint8),
         }
+        for fact in Fact:
+            arrays[fact.name.lower()] = np.array([each.facts[fact] for each in packed.values()], np.int64)
         for kind, queued in self._queued.items():
-            sizes = [(number, len(queue)) for number, queue in queued.items()]
-            arrays[f"{kind}queue_sizes"] = np.array(sizes, np.int64).ravel()
-            arrays[f"{kind}queues"] = np.frombuffer(b"".join(queued.values()), np.uint8)
-        return Saved(arrays=arrays)
+            later = {number: each.later[kind] for number, each in packed.items() if kind in each.later}
+            arrays |= _saved_queues(kind, queued) | _saved_queues(f"later_{kind}", later)
+        return Saved(arrays=arrays, blobs=[each.blob for each in packed.values() if each.is_large])
 
     def load(self, saved: Saved) -> None:
         arrays = saved.arrays
-        values = arrays["values"]
-        for number, last_click_ms, level, periods, ads in arrays["shapes"].reshape(-1, 5).tolist():
-            sizes = np.cumsum([len(DELAY_SPANS_MS), CLOCK_QUORUM, periods, periods * 2 * ads])
-            *parts, values = np.split(values, sizes)
-            delays, latest, starts, counts = (part.copy() for part in parts)
-            self._histories[number] = SiftedHistory(
-                starts, counts.reshape(periods, 2, ads), delays, latest, last_click_ms, level
-            )
-        self._load_tables(json.loads(arrays["table_contents"].tobytes() or b"[]"), arrays["table_values"])
+        self._packed = dict(_packed_in(saved))
         for kind, queued in self._queued.items():
-            queues = arrays[f"{kind}queues"]
-            for number, size in arrays[f"{kind}queue_sizes"].reshape(-1, 2).tolist():
-                queued[number], queues = bytearray(queues[:size]), queues[size:]
+            queued.update(_queues_in(arrays, kind))
+            for number, events in _queues_in(arrays, f"later_{kind}"):
+                self._packed[number].later[kind] = events
+        # A table that this release does not know must stop it now, and not when its campaign is next used.
+        for example in {each.layout: each for each in self._packed.values() if each.blob.is_at_hand}.values():
+            example.unpack()
 
-    def _load_tables(self, contents: list[tuple[int, str, list[int]]], values: Counts) -> None:
-        tables: dict[int, dict[str, Counts]] = defaultdict(dict)
-        for number, name, shape in contents:
-            size = math.prod(shape)
-            tables[number][name], values = values[:size].reshape(shape), values[size:]
-        try:
-            for number, history in self._histories.items():
-                history.take_tables(tables[number])
-        except ValueError as error:
-            raise AdbanditError(f"A snapshot {TooNew(str(error))}.") from None
+
+def _packed_in(saved: Saved) -> Iterator[tuple[int, PackedHistory]]:
+    arrays, large, start = saved.arrays, iter(saved.blobs), 0
+    numbers, sizes, is_large, layouts = (arrays[name].tolist() for name in ("numbers", "sizes", "is_large", "layouts"))
+    facts = np.array([arrays[fact.name.lower()] for fact in Fact]).T.tolist()
+    for at, (number, size) in enumerate(zip(numbers, sizes, strict=True)):
+        if is_large[at]:
+            blob = next(large)
+        else:
+            blob = Blob.of(arrays["small"][start : start + size].tobytes())
+            start += size
+        if facts:
+            yield number, PackedHistory(blob, size, layouts[at], facts[at])
+        else:  # From an earlier format.
+            yield number, PackedHistory.of(PackedHistory(blob, size, 0, []).unpack())
+
+
+def _saved_queues(prefix: str, queues: Mapping[int, bytearray]) -> Arrays:
+    sizes = [(number, len(queue)) for number, queue in queues.items()]
+    return {
+        f"{prefix}queue_sizes": np.array(sizes, np.int64).ravel(),
+        f"{prefix}queues": np.frombuffer(b"".join(queues.values()), np.uint8),
+    }
+
+
+def _queues_in(arrays: Arrays, prefix: str) -> Iterator[tuple[int, bytearray]]:
+    queues = arrays[f"{prefix}queues"]
+    for number, size in arrays[f"{prefix}queue_sizes"].reshape(-1, 2).tolist():
+        yield number, bytearray(queues[:size])
+        queues = queues[size:]

@@ -1,12 +1,13 @@
 """What a shard has counted for the campaigns in its catalog: totals by ad, and each campaign's history."""
 
 from collections.abc import Collection
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
 
 from consumer.config.limits import ALWAYS, NEVER
-from consumer.journal.exported_campaign import ExportedCampaign
+from consumer.journal.exported_campaign import ExactTotals, ExportedCampaign, exact_totals, undated_history
 from consumer.journal.feature import VACANT
 from consumer.journal.hashing import currency_code, currency_letters
 from consumer.journal.rows import Rows, ValueNames
@@ -14,6 +15,7 @@ from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
 from consumer.learner.counts.heavy_visitors import HeavyVisitors, Traffic, Visits
 from consumer.learner.counts.histories import Histories, Shown
+from consumer.learner.counts.packed_history import Fact, fingerprint
 from consumer.learner.counts.recent_shares import RecentShares
 from consumer.learner.counts.restricted import RestrictedAds
 from consumer.learner.counts.seen_visitors import LEAST_FULL_HASH, SeenVisitors
@@ -21,10 +23,10 @@ from consumer.learner.counts.vocabulary import Vocabulary
 from consumer.learner.tables.columns import Columns, Indices, Values
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
-from policies.counts.after_end import NO_END
 from policies.counts.evidence import Evidence, Floats, Timeline
 from policies.counts.history import NO_CLICK
 from policies.counts.orders import Orders, exact_micros
+from policies.counts.packing import arrays_of
 from policies.counts.parts.days import Days
 from policies.counts.parts.part import Codes
 from policies.counts.parts.sales import Sales
@@ -80,7 +82,7 @@ class ShardCounts(StatePart):
 
     def has_apart(self, campaign: Campaign) -> bool:
         """Whether some of what it has counted may be left out of its weights and answers."""
-        has_end = self.histories.as_last_added(campaign.number).end != NO_END
+        has_end = self.histories.fact(campaign.number, Fact.HAS_END)
         return bool(campaign.excluded or has_end or self.by_campaign["has_surplus"][campaign.number])
 
     def used_totals(self, campaign: Campaign, ads: Collection[str]) -> tuple[Values, Values]:
@@ -111,8 +113,7 @@ class ShardCounts(StatePart):
         return bool(now) and (before or currency_code((undone.spec or campaign.spec).currency)) not in (0, now)
 
     def _counted_currency(self, number: int, undone: Undoable | None = None) -> int:
-        sales = None if undone and undone.from_id is None else self.histories.as_last_added(number).part(Sales)
-        return sales.currency if sales else 0
+        return 0 if undone and undone.from_id is None else self.histories.fact(number, Fact.CURRENCY)
 
     def _take_currency(self, campaign: Campaign, code: int) -> None:
         if code and (sales := self.histories.as_last_added(campaign.number).part(Sales)):
@@ -292,13 +293,34 @@ class ShardCounts(StatePart):
             history.recode(moves)
         if undoable:
             undoable.from_id = int(self.by_campaign["from_id"][campaign.number])
-            self.histories.replace(-undoable.number, self.history(campaign).plus(history, -1))
+            self._set_aside(undoable, self.history(campaign), history)
         self._set(campaign, history, from_id)
         if undoable:
             undoable.revenue_after = self.revenue(campaign)
 
+    def _set_aside(self, undoable: Undoable, old: SiftedHistory, new: SiftedHistory) -> None:
+        if not undoable.declared and not len(old.starts) and not old.apart:
+            undoable.brought = exact_totals(new)  # The difference would be a second copy of all that came.
+            return
+        difference = old.plus(new, -1)
+        if fingerprint(arrays_of(old)) == fingerprint(arrays_of(new)):  # Each hour would be there with both signs.
+            difference = difference.copy_without_logs()
+        self.histories.replace(-undoable.number, difference)
+        self.histories.put_away(-undoable.number)
+
+    def _take_back_totals(self, campaign: Campaign, brought: list[ExactTotals], from_id: int) -> None:
+        """What has been counted since stays, without its dates and segments."""
+        currency, since = self._counted_currency(campaign.number), []
+        for now, then in zip_longest(exact_totals(self.history(campaign)), brought, fillvalue=(0, 0, 0, 0)):
+            since.append((now[0] - then[0], now[1] - then[1], now[2] - then[2], now[3] - then[3]))
+        self._set(campaign, undated_history(since) if any(map(any, since)) else SiftedHistory(), from_id)
+        self._take_currency(campaign, currency)
+
     def restore(self, campaign: Campaign, undone: Undoable) -> None:
         assert undone.from_id is not None
+        if undone.brought is not None:
+            self._take_back_totals(campaign, undone.brought, undone.from_id)
+            return
         if switches := self.history(campaign).part(Switches):
             switches.forget_the_start()
         self.history(campaign).exclude(undone.excluded)

@@ -9,23 +9,21 @@ from adbandit._money import LARGEST_VALUE, MICROS
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal.hashing import currency_code, currency_letters
 from consumer.learner.tables.columns import Flags, Values
-from policies.counts.parts.sales import Sales
 
 LARGEST_WORTH = 100 * LARGEST_VALUE  # Some currencies have very small units.
 
 
-def take_rate(spec: CampaignSpec, sales: Sales, currency: int) -> Decimal | int | None:
-    """For orders in that currency, or in none. None if they cannot count.
+def rate_into(spec: CampaignSpec, counted: int, currency: int) -> tuple[Decimal | int | None, int]:
+    """The rate for orders in that currency, or in none, and the currency that they would count in.
 
-    Sales that have no currency yet take the declared one, or else this one.
+    The rate is None if they cannot count. Sales that are counted in no currency yet take the declared one, or else
+    this one.
     """
-    counted, declared = sales.currency, currency_code(spec.currency)
+    declared = currency_code(spec.currency)
     wanted = counted or declared or currency
     rates = spec.exchange_rates if currency not in (0, wanted) and wanted == declared else {}
     rate = 1 if currency in (0, wanted) else rates.get(currency_letters(currency) or "")
-    if rate and wanted != counted:
-        sales.currency = wanted
-    return rate
+    return rate, wanted
 
 
 def convert(micros: Values, rate: Decimal | int) -> tuple[Flags, Values]:

@@ -1,6 +1,7 @@
 """The orders that have counted, each with where it counted and what is left of it after refunds."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from enum import IntEnum
 
 import numpy as np
@@ -9,8 +10,9 @@ from adbandit._money import LARGEST_VALUE, MICROS
 from consumer.journal.rows import Kind, Rows
 from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
+from consumer.learner.counts.packed_history import Fact
 from consumer.learner.counts.totals import ShardCounts
-from consumer.learner.join.exchange import convert, take_rate, worth_of_part
+from consumer.learner.join.exchange import convert, rate_into, worth_of_part
 from consumer.learner.join.keepsakes import KEEPSAKE, Keeper, picked
 from consumer.learner.join.sales_ledger import Outcome, Outcomes
 from consumer.learner.join.signs import Signs
@@ -212,14 +214,23 @@ class OrderBook:
         aside = self._changes.set_aside(self._catalog, orders["campaign"], orders["era"], ~current)
         return [(None, current), *aside]
 
-    def _sales(self, undoable: Undoable | None, campaign: int) -> Sales:
-        return self._counts.histories.as_last_added(-undoable.number if undoable else campaign).with_part(Sales)
+    def _currency(self, undoable: Undoable | None, campaign: int) -> int:
+        return self._counts.histories.fact(-undoable.number if undoable else campaign, Fact.CURRENCY)
+
+    def _take_rate(self, undoable: Undoable | None, campaign: int, currency: int) -> Decimal | int | None:
+        """The first order that counts settles the currency."""
+        counted = self._currency(undoable, campaign)
+        rate, wanted = rate_into(self._catalog.by_number[campaign].spec, counted, currency)
+        if rate and wanted != counted:
+            history = self._counts.histories.as_last_added(-undoable.number if undoable else campaign)
+            history.with_part(Sales).currency = wanted
+        return rate
 
     def _currencies(self, orders: Arrays) -> Values:
         """Of the counts that they are in, or 0."""
         codes = np.zeros(len(orders["key"]), np.int64)
         for undoable, own in self._destinations(orders):
-            codes[own] = [self._sales(undoable, campaign).currency for campaign in orders["campaign"][own].tolist()]
+            codes[own] = [self._currency(undoable, campaign) for campaign in orders["campaign"][own].tolist()]
         return codes
 
     def _convert(self, orders: Arrays, in_time: Flags) -> tuple[Flags, Values]:
@@ -228,7 +239,7 @@ class OrderBook:
             own = own & in_time
             pairs = zip(orders["campaign"][own].tolist(), orders["currency"][own].tolist(), strict=True)
             for campaign, currency in dict.fromkeys(pairs):
-                rate = take_rate(self._catalog.by_number[campaign].spec, self._sales(undoable, campaign), currency)
+                rate = self._take_rate(undoable, campaign, currency)
                 if rate != 1:
                     alike = own & (orders["campaign"] == campaign) & (orders["currency"] == currency)
                     payable[alike], worth[alike] = convert(worth[alike], rate) if rate else (False, 0)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import Rows
 from consumer.journal.stored import Stored
+from consumer.learner.tables.blob import Blob
 from consumer.learner.tables.columns import Arrays
 from consumer.learner.tables.renumbering import Renumbering
 
@@ -18,6 +19,7 @@ class Saved(NamedTuple):
 
     facts: Any = None  # A model that refuses unknown keys, of the same type for an empty part.
     arrays: Arrays = {}  # The same names for an empty part.
+    blobs: Sequence[Blob] = ()
 
 
 class Heir(NamedTuple):
