@@ -53,7 +53,7 @@ def send_traffic(app: KafkaApp, names: list[str], seconds: float) -> None:
             if luck < 0.003:
                 events.append(conversion(id, value=30, campaign=name))
             for topic, event in zip(app.settings.input_topics, events, strict=False):
-                writer.send(topic, json.dumps(event).encode(), id.encode())
+                writer.send(topic, event, id.encode())
         writer.flush()
         time.sleep(max(0, began + turn / 10 - time.monotonic()))
     writer.close()

@@ -60,6 +60,13 @@ def month_old(spread: float, by_segment: float, now_ms: int) -> ExportedCampaign
     return app.export(with_ids=False).campaigns["summer"].model_copy(update={"cut": None})
 
 
+def _distinct(campaign: ExportedCampaign, number: int) -> ExportedCampaign:
+    """A snapshot would hold equal histories only once."""
+    assert campaign.history
+    history = campaign.history.model_copy(update={"last_click_ms": campaign.history.last_click_ms - number})
+    return campaign.model_copy(update={"history": history})
+
+
 def install(app: KafkaApp, campaigns: int) -> list[str]:
     """Writes them as snapshots into an app that has nothing yet, and returns their names."""
     app.with_conversions()
@@ -67,7 +74,7 @@ def install(app: KafkaApp, campaigns: int) -> list[str]:
         app.cluster.create(TopicPlan(topic, 4, 1, {}))
     layout, now_ms = prepare_topics(app.cluster, app.settings), app.clock.now_ms()
     kinds = itertools.cycle(month_old(*kind, now_ms) for kind in KINDS)
-    named = {f"campaign-{number}": next(kinds) for number in range(campaigns)}
+    named = {f"campaign-{number}": _distinct(next(kinds), number) for number in range(campaigns)}
     with closing(app.cluster.writer()) as writer:
         for number in range(layout.shards):
             shard = Shard(Outline(number, layout.shards))

@@ -11,6 +11,7 @@ from consumer.journal.header import ANY_JOURNAL
 from consumer.journal.piece import Piece
 from consumer.journal.stored import Damaged, TooNew
 from consumer.learner import commands, erasure
+from consumer.learner.commands.import_ import without_histories
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
@@ -86,7 +87,7 @@ def _apply(outline: Outline, shard: Shard | None, offset: int, entry: Entry) -> 
         _take_piece(outline, shard, offset, body)
     else:
         assert isinstance(body, dict)
-        command = commands.parse(body)
+        command = commands.parse(body if shard else without_histories(body))
         if command.has_effect(outline):
             command.apply(outline, shard, entry.stamp)
 

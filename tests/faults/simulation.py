@@ -29,6 +29,7 @@ from consumer.intake.common_values import LEAST_VISITORS
 from consumer.journal import record
 from consumer.journal.header import Header, address_of
 from consumer.learner import reader
+from consumer.learner.counts import packed_history
 from consumer.learner.join import carrying
 from consumer.learner.outline import Outline
 from consumer.learner.progress.steady_clock import LONGEST_STEP_MS, PATIENCE
@@ -574,6 +575,9 @@ def run_history(seed):
     """Returns the faults it injected."""
     logging.disable(logging.WARNING)
     usual, carrying.FREED_PER_CARRIED = carrying.FREED_PER_CARRIED, 0
+    least_large = packed_history.LEAST_LARGE_BYTES
+    if seed % 2:  # Its histories are small, and would otherwise seldom get records of their own.
+        packed_history.LEAST_LARGE_BYTES = 0
     try:
         world = World(seed)
         world.fault_rate = world.random.choice([0.003, 0.01, 0.03])
@@ -589,6 +593,7 @@ def run_history(seed):
         raise AssertionError(f"{error} (python -m tests.faults.simulation --seed {seed})") from error
     finally:
         carrying.FREED_PER_CARRIED = usual
+        packed_history.LEAST_LARGE_BYTES = least_large
         logging.disable(logging.NOTSET)
     return world.faults
 

@@ -26,6 +26,8 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
     lines = [f"Taking back from {name}: {last.text}."]
     if not last.declared:
         lines.append("It is no longer served.")
+    if last.replaces_counts and last.is_first:
+        lines.append("Whatever it has counted since stays in its totals, without dates or segments.")
     if last.spec and last.spec.ends != campaign.spec.ends and last.spec.bounds_ms(last.spec.zone)[1] <= clock.now_ms():
         lines.append("That end has passed. What it has counted until now stays in its result.")
     if (

@@ -31,12 +31,13 @@ class Undoable(Stored):
     declared: bool
     cut: int | None
     excluded: list[Stretch] = []
+    is_first: bool = False  # Whether the campaign did not exist before.
     replaces_counts: bool = False  # An outline knows this, but not the rest.
     # Set if it replaced the counts. What it took from them is then kept, as the history `-number`.
     from_id: int | None = None
     late_events: int = 0  # Those that would have counted without it. They are in that history too.
     revenue_after: int = 0  # That of the counts which it brought, in millionths.
-    # Set in place of that history, if it brought counts to a campaign that was not served and had none. By ad.
+    # Set in place of that history, if it is the first. By ad.
     brought: list[ExactTotals] | None = None
 
 
@@ -85,6 +86,7 @@ class Changes(FactsPart):
                 spec=before.spec if before and description.spec not in (None, before.spec) else None,
                 declared=bool(before and before.declared),
                 cut=cut,
+                is_first=before is None,
                 replaces_counts=description.replaces_counts,
                 excluded=before.excluded if before else [],
             )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from consumer.config.campaigns_file import Counting
+from consumer.journal.entry import CommandFields
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.inheritance import Cut, Inheritance
 from consumer.learner.campaigns.changes import Description, describe_counting
@@ -74,3 +75,12 @@ class Import(PlannedChange):
                 if name not in shard.outline.parts:
                     part.inherit(self.inheritance)
         shard.join.conversions.facts.on |= self.with_sales
+
+
+def without_histories(fields: CommandFields) -> CommandFields:
+    """Any command, as an outline needs it. Checking an import's histories takes most of the time of reading it."""
+    campaigns = fields.get("campaigns")
+    if fields.get("kind") != "import" or not isinstance(campaigns, dict):
+        return fields
+    lighter = {name: each | {"history": None} if isinstance(each, dict) else each for name, each in campaigns.items()}
+    return fields | {"campaigns": lighter}

@@ -299,7 +299,7 @@ class ShardCounts(StatePart):
             undoable.revenue_after = self.revenue(campaign)
 
     def _set_aside(self, undoable: Undoable, old: SiftedHistory, new: SiftedHistory) -> None:
-        if not undoable.declared and not len(old.starts) and not old.apart:
+        if undoable.is_first:
             undoable.brought = exact_totals(new)  # The difference would be a second copy of all that came.
             return
         difference = old.plus(new, -1)
@@ -309,17 +309,17 @@ class ShardCounts(StatePart):
         self.histories.put_away(-undoable.number)
 
     def _take_back_totals(self, campaign: Campaign, brought: list[ExactTotals], from_id: int) -> None:
-        """What has been counted since stays, without its dates and segments."""
+        """What has been counted since stays, without its dates and segments. So a click cannot join it any more."""
         currency, since = self._counted_currency(campaign.number), []
         for now, then in zip_longest(exact_totals(self.history(campaign)), brought, fillvalue=(0, 0, 0, 0)):
             since.append((now[0] - then[0], now[1] - then[1], now[2] - then[2], now[3] - then[3]))
         self._set(campaign, undated_history(since) if any(map(any, since)) else SiftedHistory(), from_id)
         self._take_currency(campaign, currency)
 
-    def restore(self, campaign: Campaign, undone: Undoable) -> None:
+    def restore(self, campaign: Campaign, undone: Undoable, next_id: int) -> None:
         assert undone.from_id is not None
         if undone.brought is not None:
-            self._take_back_totals(campaign, undone.brought, undone.from_id)
+            self._take_back_totals(campaign, undone.brought, next_id)
             return
         if switches := self.history(campaign).part(Switches):
             switches.forget_the_start()

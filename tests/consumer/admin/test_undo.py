@@ -12,7 +12,7 @@ from consumer.learner.commands.lock import Lock
 from consumer.learner.commands.undo import Undo
 from consumer.storage.state import append_commands, read_outlines
 from consumer.storage.topics import existing_layout
-from tests.support.rigs import SUMMER, MemoryApp, click, impression
+from tests.support.rigs import SUMMER, MemoryApp, click, conversion, impression
 from tests.support.state import contents
 
 
@@ -174,6 +174,24 @@ def test_undo_takes_back_the_counts_of_an_import_that_brought_the_campaign(count
     assert new.counts() == {"A": (0, 0), "B": (0, 0)}
     new.step()
     assert new.counts() == counting.counts()
+
+
+def test_an_import_that_brought_the_campaign_sets_nothing_aside_and_its_undo_keeps_later_counts(counting):
+    new = MemoryApp(counting.cluster, app_id="new", shards=1, conversions_topic="orders")
+    new.import_(counting.export(with_ids=False))
+    new.clock.sleep(1)
+    new.feed(
+        [impression("x"), impression("y", "B")], [click("x")], conversions=[conversion("x", "o", 5, currency="EUR")]
+    )
+    [shard] = new.workers[0].shards.live
+    assert shard.counts.histories.save().arrays["numbers"].tolist() == [0]
+    assert "without dates or segments" in " ".join(new.command("undo", "summer").lines)
+    new.apply()
+    new.feed([], [click("y")])
+    assert new.counts() == {"A": (1, 1), "B": (1, 0)}
+    assert new.sales() == {"A": (1, 5), "B": (0, 0)}
+    assert new.status()["campaigns"]["summer"]["currency"] == "EUR"
+    assert new.export().campaigns["summer"].ads["A"].clicks == 1
 
 
 def test_an_import_that_brought_ids_cannot_be_undone(counting):
