@@ -16,10 +16,12 @@ from consumer.config.settings import Settings
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.commands.exclude import Exclude
 from consumer.results.apart import counts_in_words, hours_by_ad
+from consumer.storage import quick
 from consumer.storage.restore import StartingPoint
+from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_shards
 from policies.counts.kinds import IMPRESSIONS
-from policies.counts.sifted import SiftedHistory, Stretch, merged
+from policies.counts.sifted import KEPT_MS, SiftedHistory, Stretch, merged
 from policies.counts.zone import DAY_MS, HOUR_MS, Zone
 
 MOST_DAYS_AHEAD, MOST_STRETCHES = 14, 500
@@ -37,7 +39,9 @@ def exclude(
         return Sent([f"{stretch} is excluded from {name} already."], {})
     if len(afterwards) > MOST_STRETCHES:
         raise AdbanditError(f"{name} has {MOST_STRETCHES} excluded stretches, which is the limit. Nothing was changed.")
-    [shard] = read_shards(cluster, layout, StartingPoint.shard, [outline.number])
+    # Only the present counts can tell whether an old hour is still kept.
+    opener = quick.for_one_campaign if start_ms > now_ms - KEPT_MS // 2 else StartingPoint.shard
+    [shard] = read_shards(cluster, layout, opener, [outline.number], Depth.COUNTS)
     history = shard.counts.history(shard.catalog.campaigns[name])
     earliest_ms = history.excludable_from_ms()
     if earliest_ms is not None and start_ms < earliest_ms:
@@ -47,6 +51,8 @@ def exclude(
         )
     lines = [f"Excluding {stretch} from the weights and the answers of {name}."]
     lines += _consequences(shard.catalog.campaigns[name], history, (start_ms, end_ms), now_ms)
+    if shard.skims:
+        lines.append("These numbers are as of the last snapshot.")
     if dry_run:
         return Sent(lines, {})
     command = Exclude(campaign=name, start_ms=start_ms, end_ms=end_ms)

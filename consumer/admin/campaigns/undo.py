@@ -13,7 +13,9 @@ from consumer.clock import Clock
 from consumer.config.settings import Settings
 from consumer.learner.campaigns.changes import MOST_UNDOS
 from consumer.learner.commands.undo import Undo
+from consumer.storage import quick
 from consumer.storage.restore import StartingPoint
+from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_outlines, read_shards
 from consumer.storage.topics import Layout
 
@@ -52,7 +54,11 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
 
 
 def _orders_lost_by_undo(cluster: Cluster, layout: Layout, number: int, name: str) -> list[str]:
-    [shard] = read_shards(cluster, layout, StartingPoint.shard, [number])
+    [shard] = read_shards(cluster, layout, quick.for_one_campaign, [number], Depth.COUNTS)
+    if shard.skims and (last := shard.changes.last(name)):
+        if not shard.counts.currencies_may_clash(shard.catalog.campaigns[name], last):
+            return []
+        [shard] = read_shards(cluster, layout, StartingPoint.shard, [number], Depth.WHOLE)
     campaign, counts, last = shard.catalog.campaigns[name], shard.counts, shard.changes.last(name)
     if not last or not counts.currencies_clash(campaign, last):
         return []

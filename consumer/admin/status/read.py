@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from consumer.results.report import (
     whole_ledger,
 )
 from consumer.results.result import NO_ANSWERS, Case, Result
-from consumer.storage import fault_notes
+from consumer.storage import fault_notes, quick
 from consumer.storage.restore import StartingPoint
 from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_shards
@@ -43,6 +44,7 @@ log = logging.getLogger(__name__)
 
 # A shard with more to restore than this is shown as of its snapshot.
 QUICK_IDS, QUICK_RECORDS = 1_500_000, 50_000
+OTHER_SHARDS_SECONDS = 0.4  # For all of them, when one campaign is asked for.
 FEW_CAMPAIGNS, FEW_ADS = 12, 80
 
 
@@ -170,15 +172,24 @@ def read_status(
     if only is not None:
         layout.require([shard_of(only, layout.shards)])
 
-    def opener(origin: StartingPoint) -> Shard:
-        origins[origin.number], shard = origin, origin.shard()
-        size = report_shard(shard)
+    def is_too_much(origin: StartingPoint, shard: Shard) -> bool:
+        has_many = len(shard.catalog.by_number) > FEW_CAMPAIGNS
+        if only is not None and origin.number != shard_of(only, layout.shards):
+            if has_many and quick.seconds_to_replay(origin, shard) * layout.shards > OTHER_SHARDS_SECONDS:
+                return True
+        elif only is not None and quick.is_mostly_others(origin, shard):
+            return True
         # For a summary, all the shards together get the time that one would.
-        share = layout.shards if brief and len(shard.catalog.by_number) > FEW_CAMPAIGNS else 1
-        heavy = size.remembered_ids * share > QUICK_IDS or (origin.end - size.read_from) * share > QUICK_RECORDS
-        return shard.skim() if heavy and origin.snapshot and not exact else shard
+        share = layout.shards if brief and has_many else 1
+        records = origin.end - origin.snapshot.header.needs_from if origin.snapshot else 0
+        return shard.join.remembered * share > QUICK_IDS or records * share > QUICK_RECORDS
 
-    shards = read_shards(cluster, layout, opener, layout.readable_shards, None if only is None else Depth.COUNTS)
+    def opener(origin: StartingPoint) -> Shard:
+        origins[origin.number] = origin
+        return origin.shard() if exact else quick.exact_unless(origin, partial(is_too_much, origin))
+
+    depth = None if only is None else Depth.COUNTS
+    shards = read_shards(cluster, layout, opener, layout.readable_shards, depth)
     declared = {name: (shard, campaign) for shard in shards for name, campaign in declared_in(shard).items()}
     if only is not None and only not in declared:
         if any(shard.catalog.existing(only) for shard in shards):

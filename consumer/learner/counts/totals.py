@@ -109,8 +109,12 @@ class ShardCounts(StatePart):
 
     def currencies_clash(self, campaign: Campaign, undone: Undoable) -> bool:
         """Whether undoing a change would bring back another currency than the one that its orders are in now."""
+        return bool(self._counted_currency(campaign.number)) and self.currencies_may_clash(campaign, undone)
+
+    def currencies_may_clash(self, campaign: Campaign, undone: Undoable) -> bool:
+        """Also if it has no currency yet, which its next order could change."""
         now, before = self._counted_currency(campaign.number), self._counted_currency(-undone.number, undone)
-        return bool(now) and (before or currency_code((undone.spec or campaign.spec).currency)) not in (0, now)
+        return (before or currency_code((undone.spec or campaign.spec).currency)) not in (0, now)
 
     def _counted_currency(self, number: int, undone: Undoable | None = None) -> int:
         return 0 if undone and undone.from_id is None else self.histories.fact(number, Fact.CURRENCY)

@@ -9,6 +9,7 @@ from adbandit._errors import AdbanditError
 from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.status import read as status
 from consumer.config.campaigns_file import CampaignsFile, CampaignSpec
+from consumer.storage import quick
 from policies.serving.floors import with_floors
 from policies.serving.registry import POLICIES
 from tests.support.rigs import SUMMER, MemoryApp, click, impression
@@ -133,6 +134,25 @@ def test_status_of_a_large_shard_uses_its_snapshot_and_says_how_old_that_is(runn
     ads = quick["campaigns"]["summer"]["ads"]
     assert (ads["A"]["impressions"], ads["B"]["paused"]) == (200, True)
     assert quick["data_age_seconds"] >= 20 > running.status()["data_age_seconds"]
+    assert running.counts()["A"] == (201, 100)
+
+
+def test_a_command_about_one_campaign_does_not_replay_a_crowd_of_others(running, monkeypatch):
+    running.wait(61)
+    running.feed([impression("since")])
+    monkeypatch.setattr(quick, "OWN_SHARD_SECONDS", 0)
+    monkeypatch.setattr(quick, "FEW_JOINING_BYTES", -1)
+
+    def shown(**options):
+        found = status.read_status(running.cluster, running.settings, running.clock, only="summer", **options)
+        return found.campaigns["summer"].counts["A"].impressions, any(each.from_snapshot for each in found.shards)
+
+    assert shown() == (201, False)
+    monkeypatch.setattr(quick, "CROWD", 0)
+    assert (shown(), shown(exact=True)) == ((200, True), (201, False))
+    assert "as of the last snapshot" in " ".join(running.exclude("summer", "2026-05-28", "now", dry_run=True).lines)
+    running.command("reset", "summer")
+    running.command("undo", "summer")
     assert running.counts()["A"] == (201, 100)
 
 

@@ -141,6 +141,7 @@ def test_a_command_about_one_campaign_unpacks_no_other_and_reads_no_older_snapsh
     assert impressions(app, "first") == 101
     assert len({each.blob.digest for each in unpacked}) == 1
     unpacked.clear()
+    bodies.clear()  # A fetch of a history reads on into whatever follows it.
     app.command("pause", "first", None, True)
     app.apply({"first": {"ads": ["A", "B", "C"]}})
     assert not unpacked
