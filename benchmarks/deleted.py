@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 from unittest import mock
 
+from benchmarks.commands import snapshot_megabytes
 from benchmarks.lab import Lab, Workload, cpu_seconds, report, resident_bytes, wait_until_learned
 from benchmarks.scale import command_cpu
 from consumer.admin.campaigns.sending import input_ends
@@ -17,8 +18,6 @@ from consumer.journal.entry import Entry
 from consumer.journal.hashing import shard_of
 from consumer.learner.commands.delete import Delete
 from consumer.storage import topic_plans
-from consumer.storage.restore import find_origins
-from consumer.storage.state import finish
 from consumer.storage.topics import existing_layout
 from tests.support.rigs import KafkaApp, WorkerProcess, click, impression, wait_for
 from tests.support.serving import FLAGS, ServeProcess
@@ -102,9 +101,7 @@ def of_running(app: KafkaApp, running: dict[str, WorkerProcess]) -> Costs:
     costs["/metrics, CPU-seconds for 20"], costs["/metrics, kB"] = sum(scrapes[1:]), len(text) / 1000
     assert isinstance(serve, ServeProcess)
     costs["flags in a bulk evaluation"] = len(serve.request(FLAGS, {})[1]["flags"])
-    layout = existing_layout(app.cluster, app.settings)
-    origins = finish(find_origins(app.cluster, layout, range(layout.shards)))
-    costs["snapshots, kB"] = sum(len(origin.snapshot.body) for origin in origins if origin.snapshot) / 1000
+    costs["snapshots, kB"] = snapshot_megabytes(app) * 1000
     return costs
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from pydantic_core import to_json
 from typer import Argument, Option, Typer
 
 from consumer.admin.backup.export import Export, export
@@ -12,7 +13,7 @@ from consumer.cli.announce import DryRun, announce
 from consumer.cli.flags import ConnectionFlags, connection_flags
 from consumer.cli.terminal import note, say
 from consumer.clock import Clock
-from consumer.config.files import STDIN, explained, open_text, readable, write_text
+from consumer.config.files import STDIN, explained, open_text, readable, write_bytes
 from consumer.config.settings import Settings
 
 app = Typer()
@@ -39,7 +40,7 @@ def export_command(
     if file == STDIN:
         print(result.model_dump_json())
     else:
-        write_text(file, result.model_dump_json())
+        write_bytes(file, to_json(result))
         note(f"Exported {len(result.campaigns):,} campaigns to {file}.")
     if result.clicks_left_waiting:
         note(f"{result.clicks_left_waiting:,} clicks are still waiting for their impressions, and are not exported.")

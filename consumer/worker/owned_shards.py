@@ -46,6 +46,7 @@ class Owned:
     keeper: Keeper = field(default_factory=Keeper)
     end: int = 0  # Of the journal: as of this assignment until it is live, and then as last asked.
     read_to: int = 0  # The shard is ahead of this while its own records have yet to be read back.
+    had_large_command: bool = False  # Since its last snapshot.
 
     def move(self, phase: Phase) -> None:
         if phase not in MOVES[self.phase]:
@@ -173,9 +174,13 @@ class OwnedShards:
                 continue
             newest = each.keeper.newest
             # The first is taken at once: it is what reveals a journal that is later re-created.
+            # So is one after a large command, which every reader would otherwise have to put together.
+            each.had_large_command |= bool(shard.outline.pieces)
+            is_urgent = (not newest or each.had_large_command) and not shard.outline.pieces
             if shard.outline.offset > (newest.offset if newest else 0) and (
-                everything or not newest or each.snapshot_timer.due()
+                everything or is_urgent or each.snapshot_timer.due()
             ):
+                each.had_large_command = False
                 with self.lock:
                     snapshot = Snapshot.of(shard, link.layout.journal.id, self._clock.now_ms())
                     shard.counts.histories.put_away_idle()

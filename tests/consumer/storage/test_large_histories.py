@@ -7,6 +7,7 @@ import pytest
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Partition
 from consumer.admin.status.read import read_status
+from consumer.journal import record
 from consumer.learner.counts import packed_history
 from consumer.learner.counts.packed_history import PackedHistory
 from consumer.storage import signposts, snapshot_store
@@ -61,8 +62,8 @@ def shelf(app):
 
 def compact(app):
     log = app.cluster.logs[SNAPSHOTS]
-    latest = {record[2]: record for record in log.records}
-    log.records = sorted(record for record in latest.values() if record[3] is not None)
+    latest = {each[2]: each for each in log.records}
+    log.records = sorted(each for each in latest.values() if each[3] is not None)
 
 
 def tables(shard):
@@ -234,3 +235,26 @@ def test_a_table_that_is_not_understood_stops_a_restore(app, monkeypatch):
         app.workers.pop().stop()
     with pytest.raises(AdbanditError, match=r"the table spend.*Upgrade it"):
         app.step()
+
+
+def test_a_snapshot_follows_a_large_command_at_once(app, monkeypatch):
+    monkeypatch.setattr(record, "MAX_RECORD_BYTES", 500)
+    monkeypatch.setattr(record, "PIECE_BYTES", 400)
+    app.import_(app.export(), overwrite=True)
+    imported = app.cluster.logs[Partition("adbandit.journal", 0)].end - 1  # The last record gives up the lock.
+    app.cluster.poll_limit = lambda partition: 8
+    app.step(8)
+    assert app.workers[0].shards.owned[0].keeper.newest.offset >= imported
+
+
+def test_importing_the_same_counts_again_sets_no_log_aside(app):
+    app.import_(app.export(), overwrite=True)
+    app.step()
+    histories = live(app).counts.histories
+    aside = [histories.of(-changes[-1].number) for changes in live(app).changes.undoable.values()]
+    assert histories.of(0).recent_log
+    assert not any(history.recent_log for history in aside)
+    before = tables(live(app))
+    app.command("undo", "first")
+    app.step()
+    assert tables(live(app)) == before
