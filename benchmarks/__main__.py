@@ -6,8 +6,19 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import campaigns_api, deleted, flink, latency, pages, scale, serving, state, throughput
-from benchmarks import campaigns_api, deleted, every_result, latency, pages, scale, serving, state, throughput
+from benchmarks import (
+    campaigns_api,
+    commands,
+    deleted,
+    every_result,
+    flink,
+    latency,
+    pages,
+    scale,
+    serving,
+    state,
+    throughput,
+)
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
@@ -26,6 +37,8 @@ PARTS = {
     "choose": latency.choose,
     "serve": serving.against_empty,
     "campaigns": scale.many_campaigns,
+    "commands": commands.among_many,
+    "moving": commands.moving_everything,
     "deleted": deleted.after_many_deletes,
     "pages": pages.page_speed,
     "api": campaigns_api.new_campaigns,

@@ -3,6 +3,7 @@
 import itertools
 from contextlib import closing
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from consumer.journal.hashing import shard_of
 from consumer.learner.commands.import_ import Import
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
+from consumer.storage.keeper import Keeper
+from consumer.storage.link import Link
 from consumer.storage.snapshot import Snapshot
-from consumer.storage.snapshot_store import parts_of
+from consumer.storage.state import finish
 from consumer.storage.topics import prepare_topics
 from policies.counts.zone import DAY_MS
 from tests.support.rigs import KafkaApp, MemoryApp, click, conversion, impression
@@ -57,6 +60,13 @@ def month_old(spread: float, by_segment: float, now_ms: int) -> ExportedCampaign
     return app.export(with_ids=False).campaigns["summer"].model_copy(update={"cut": None})
 
 
+def _distinct(campaign: ExportedCampaign, number: int) -> ExportedCampaign:
+    """A snapshot would hold equal histories only once."""
+    assert campaign.history
+    history = campaign.history.model_copy(update={"last_click_ms": campaign.history.last_click_ms - number})
+    return campaign.model_copy(update={"history": history})
+
+
 def install(app: KafkaApp, campaigns: int) -> list[str]:
     """Writes them as snapshots into an app that has nothing yet, and returns their names."""
     app.with_conversions()
@@ -64,7 +74,7 @@ def install(app: KafkaApp, campaigns: int) -> list[str]:
         app.cluster.create(TopicPlan(topic, 4, 1, {}))
     layout, now_ms = prepare_topics(app.cluster, app.settings), app.clock.now_ms()
     kinds = itertools.cycle(month_old(*kind, now_ms) for kind in KINDS)
-    named = {f"campaign-{number}": next(kinds) for number in range(campaigns)}
+    named = {f"campaign-{number}": _distinct(next(kinds), number) for number in range(campaigns)}
     with closing(app.cluster.writer()) as writer:
         for number in range(layout.shards):
             shard = Shard(Outline(number, layout.shards))
@@ -72,8 +82,7 @@ def install(app: KafkaApp, campaigns: int) -> list[str]:
             Import(campaigns=own, with_sales=True).apply(shard.outline, shard, now_ms)
             shard.outline.changes.undoable.clear()  # As if they had been counted here.
             shard.counts.drop_what_cannot_be_undone()
-            for key, part in parts_of(Snapshot.of(shard, layout.journal.id, now_ms)).items():
-                writer.send(layout.snapshots.name, part, key, number)
-                writer.flush()
+            link = Link(app.cluster, Mock(), writer, layout)
+            finish(Keeper().store(link, Snapshot.of(shard, layout.journal.id, now_ms), read_to=0))
     app.apply(dict.fromkeys(itertools.islice(named, 1), SPEC))  # Workers read no input before a first `apply`.
     return list(named)

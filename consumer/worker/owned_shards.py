@@ -11,10 +11,10 @@ from consumer.clock import Clock, Every
 from consumer.learner import reader
 from consumer.learner.join import carrying
 from consumer.learner.shard import Shard
+from consumer.storage.keeper import Keeper
 from consumer.storage.link import Link
 from consumer.storage.restore import find_origins
 from consumer.storage.snapshot import Snapshot
-from consumer.storage.snapshot_store import Keeper
 from consumer.storage.topics import of_one_journal
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,7 @@ class Owned:
     keeper: Keeper = field(default_factory=Keeper)
     end: int = 0  # Of the journal: as of this assignment until it is live, and then as last asked.
     read_to: int = 0  # The shard is ahead of this while its own records have yet to be read back.
+    had_large_command: bool = False  # Since its last snapshot.
 
     def move(self, phase: Phase) -> None:
         if phase not in MOVES[self.phase]:
@@ -80,6 +81,7 @@ class OwnedShards:
         self._storing = None  # Its parts are removed along with a later snapshot's predecessors.
         for each in self.owned.values():
             each.move(Phase.WAITING)
+            each.keeper.forget_places()
 
     def forget(self, number: int) -> None:
         with self.lock:
@@ -160,6 +162,9 @@ class OwnedShards:
 
     def snapshot(self, link: Link, everything: bool = False) -> None:
         """Works on the snapshot of one shard that is due, or saves all that have changed."""
+        with self.lock:
+            for live in self.live:
+                live.counts.histories.put_away_used_once()
         if self._storing:
             self._go_on_storing(to_the_end=everything)
             if not everything:
@@ -169,11 +174,16 @@ class OwnedShards:
                 continue
             newest = each.keeper.newest
             # The first is taken at once: it is what reveals a journal that is later re-created.
+            # So is one after a large command, which every reader would otherwise have to put together.
+            each.had_large_command |= bool(shard.outline.pieces)
+            is_urgent = (not newest or each.had_large_command) and not shard.outline.pieces
             if shard.outline.offset > (newest.offset if newest else 0) and (
-                everything or not newest or each.snapshot_timer.due()
+                everything or is_urgent or each.snapshot_timer.due()
             ):
+                each.had_large_command = False
                 with self.lock:
                     snapshot = Snapshot.of(shard, link.layout.journal.id, self._clock.now_ms())
+                    shard.counts.histories.put_away_idle()
                 self._storing = each.keeper.store(link, snapshot, each.read_to)
                 self._go_on_storing(to_the_end=everything)
                 if not everything:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from consumer.config.campaigns_file import Counting
+from consumer.journal.entry import CommandFields
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.inheritance import Cut, Inheritance
 from consumer.learner.campaigns.changes import Description, describe_counting
@@ -65,10 +66,21 @@ class Import(PlannedChange):
     def change_counts(self, shard: Shard) -> None:
         first_id = self.first_id_counted(shard)
         for name, exported in self.campaigns.items():
-            shard.counts.replace(shard.catalog.campaigns[name], exported, first_id)
-            shard.counts.fit_features(shard.catalog.campaigns[name], first_id)
+            campaign = shard.catalog.campaigns[name]
+            shard.counts.replace(campaign, exported, first_id)
+            shard.counts.fit_features(campaign, first_id)
+            shard.counts.histories.put_away(campaign.number)
         if self.inheritance:
             for name, part in shard.parts.items():
                 if name not in shard.outline.parts:
                     part.inherit(self.inheritance)
         shard.join.conversions.facts.on |= self.with_sales
+
+
+def without_histories(fields: CommandFields) -> CommandFields:
+    """Any command, as an outline needs it. Checking an import's histories takes most of the time of reading it."""
+    campaigns = fields.get("campaigns")
+    if fields.get("kind") != "import" or not isinstance(campaigns, dict):
+        return fields
+    lighter = {name: each | {"history": None} if isinstance(each, dict) else each for name, each in campaigns.items()}
+    return fields | {"campaigns": lighter}
