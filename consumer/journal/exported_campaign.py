@@ -1,13 +1,14 @@
 """A campaign and what it has learned, in the form that exports hold."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Self
 
 import numpy as np
 import zstandard
+from numpy.typing import ArrayLike
 from pydantic import AfterValidator, Field, model_validator
 
 from adbandit._money import as_decimal
@@ -15,8 +16,10 @@ from consumer.config.campaigns_file import CampaignSpec, Name
 from consumer.config.files import Strict
 from consumer.journal.ending import Ending
 from consumer.journal.feature import VACANT, Feature
+from policies.counts import shelf
 from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts
+from policies.counts.former import POOL_NAME
 from policies.counts.history import CLOCK_QUORUM
 from policies.counts.orders import exact_micros
 from policies.counts.parts.draws import DrawCounts
@@ -26,6 +29,7 @@ from policies.counts.sifted import SiftedHistory
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 RESTRICTED_BITS = 63
+POOL_TABLE = "pool"  # What `counts` has for each ad, for all those on the shelf together.
 VISITOR_TABLES, BUCKETS = 4, 512  # Of heavy visitors.
 FILTER_WORDS = tuple(128 * 4**level for level in range(6))  # Of 64 bits each, from 1 KB to 1 MB.
 
@@ -90,7 +94,8 @@ def _whole_buckets(packed: Packed) -> Packed:
 
 class ExportedHistory(Strict):
     starts: list[Count]
-    counts: dict[Name, tuple[list[Count], list[Count]]]  # Each ad's impressions and clicks that are used, by period.
+    # Each ad's impressions and clicks that are used, by period. Those of the ads on its shelf are in `tables`.
+    counts: dict[Name, tuple[list[Count], list[Count]]]
     delays: Annotated[list[Count], Field(min_length=len(DELAY_SPANS_MS), max_length=len(DELAY_SPANS_MS))]
     latest: Annotated[list[Count], Field(min_length=CLOCK_QUORUM, max_length=CLOCK_QUORUM)]
     last_click_ms: Count
@@ -106,20 +111,35 @@ class ExportedHistory(Strict):
             raise ValueError("the periods must rise, and each ad needs a count for every one")
         return self
 
+    @property
+    def has_shelf(self) -> bool:
+        return shelf.is_among(self.tables)
+
+    @property
+    def ads(self) -> Collection[str]:
+        """Those on its shelf too."""
+        return self.table_ads if self.has_shelf else self.counts
+
     def of_ads(self, ads: list[str]) -> SiftedHistory:
-        counts = np.zeros((len(self.starts), 2, len(ads)), np.int64)
-        for place, ad in enumerate(ads):
-            counts.T[place] = self.counts.get(ad, 0)
+        tables = {name: packed.unpack() for name, packed in self.tables.items()}
+        columns: list[ArrayLike]
+        if self.has_shelf:
+            kept = [self.counts[self.table_ads[place]] for place in shelf.kept_in(tables).tolist()]
+            columns = [*kept, tables.pop(POOL_TABLE)]
+        else:
+            columns = [self.counts.get(ad, 0) for ad in ads]
+        counts = np.zeros((len(self.starts), 2, len(columns)), np.int64)
+        for column, own in enumerate(columns):
+            counts.T[column] = own
         starts, delays, latest = np.array(self.starts, np.int64), np.array(self.delays), np.sort(self.latest)
         history = SiftedHistory(starts, counts, delays, latest, self.last_click_ms, self.level)
         places = {ad: place for place, ad in enumerate(ads)}
-        tables = {name: packed.unpack() for name, packed in self.tables.items()}
         history.take_tables(tables, np.array([places[ad] for ad in self.table_ads], np.int64))
         return history
 
     def check_tables(self, history: SiftedHistory) -> None:
         """Raises ValueError, whose message continues "it has", if they contradict the other counts."""
-        totals = history.counts.sum(axis=0)  # Impressions and clicks, by ad.
+        totals = history.counts.sum(axis=0)  # Impressions and clicks, by column.
         names = [feature.name for feature in self.features if feature.name != VACANT]
         if len(set(names)) < len(names):
             raise ValueError("a feature twice")
@@ -132,7 +152,7 @@ class ExportedHistory(Strict):
         if draws.held_out_by_ad is not None and np.any(draws.held_out_by_ad.sum(axis=0) > totals):
             raise ValueError("more counts in the holdout than in all")
         _, ad_of_row, by_day = history.days.daily()
-        for kind, by_ad in enumerate(totals):
+        for kind, by_ad in enumerate(history.shown_and_clicked()):
             if np.any(np.bincount(ad_of_row, by_day[:, kind], len(by_ad)) > by_ad):
                 raise ValueError("more counts by day than in all")
 
@@ -159,7 +179,7 @@ class ExportedCampaign(Strict):
         if not self.history:
             return self
         differ = ValueError("the counts in `ads` differ from `history`. After editing them, delete `history`")
-        if self.ads.keys() != self.history.counts.keys():
+        if self.ads.keys() != set(self.history.ads):
             raise differ
         try:
             self.history.check_tables(history := self.history.of_ads(list(self.ads)))
@@ -173,7 +193,10 @@ class ExportedCampaign(Strict):
     def of(
         cls, definition: CampaignSpec, ads: list[str], history: SiftedHistory, features: Sequence[Feature] = ()
     ) -> Self:
-        counts = dict(zip(ads, history.counts.T.tolist(), strict=True))
+        counts = dict(zip(history.column_names(ads), history.counts.T.tolist(), strict=True))
+        tables = {name: Packed.of(table) for name, table in history.tables().items()}
+        if history.shelf:
+            tables[POOL_TABLE] = Packed.of(np.array(counts.pop(POOL_NAME), np.int64))
         return cls(
             definition=definition,
             ads={
@@ -188,7 +211,7 @@ class ExportedCampaign(Strict):
                 last_click_ms=history.last_click_ms,
                 level=history.level,
                 features=list(features),
-                tables=(tables := {name: Packed.of(table) for name, table in history.tables().items()}),
+                tables=tables,
                 table_ads=ads if tables else [],
             ),
         )

@@ -54,7 +54,7 @@ class Panels:
 
     def _by_minutes(self) -> Panel | None:
         """The periods cannot be cut to a range, so they serve only if it takes in all of them."""
-        if _extent_ms(self._hours) >= FEW_HOURS * HOUR_MS:
+        if _extent_ms(self._hours) >= FEW_HOURS * HOUR_MS or self._case.history.shelf:
             return None
         rows, length_ms = by_minutes(self._case.history)
         if length_ms >= HOUR_MS or _impressions(rows) != _impressions(self._hours):

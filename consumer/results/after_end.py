@@ -7,6 +7,7 @@ from consumer.results.counted import by_ad
 from consumer.results.report import CampaignReport
 from policies.counts.parts.sales import Sales
 from policies.counts.sifted import AFTER_END, SiftedHistory
+from policies.counts.tables import grown
 
 
 def up_to_its_end(report: CampaignReport, history: SiftedHistory, ads: list[str]) -> CampaignReport:
@@ -15,7 +16,7 @@ def up_to_its_end(report: CampaignReport, history: SiftedHistory, ads: list[str]
         return report
     after_view, sales = report.after_view, history.apart[AFTER_END].part(Sales)
     if after_view and sales:
-        later = zip(ads, sales.after_view_by_ad(len(ads)).T.tolist(), strict=True)
+        later = zip(ads, grown(history.apart[AFTER_END].after_view_by_ad(), (3, len(ads))).T.tolist(), strict=True)
         after_view = {ad: after_view[ad].minus(Sold.of(*row)) for ad, row in later}
     rows = dict(report.ads)
     for ad, counts in by_ad(ads, history.totals_apart(AFTER_END)).items():

@@ -15,8 +15,8 @@ from policies.counts.history import History
 from policies.counts.kinds import CONVERSIONS
 from policies.counts.orders import exact_micros
 from policies.counts.parts.days import Dated
-from policies.counts.parts.sales import Sales
 from policies.counts.sifted import SiftedHistory
+from policies.counts.tables import grown
 from policies.counts.zone import Zone, number_of
 
 
@@ -47,8 +47,8 @@ def after_view_by_ad(shard: Shard, campaign: Campaign) -> dict[str, Sold] | None
 
 def _counted(history: SiftedHistory, ads: int) -> Counts:
     """With what is kept apart from the answers."""
-    parts = (each.part(Sales) for each in (history, *history.apart.values()))
-    return sum((sales.after_view_by_ad(ads) for sales in parts if sales), np.zeros((3, ads), np.int64))
+    parts = (grown(each.after_view_by_ad(), (3, ads)) for each in (history, *history.apart.values()))
+    return sum(parts, np.zeros((3, ads), np.int64))
 
 
 class AfterViewOverTime:

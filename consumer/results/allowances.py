@@ -57,15 +57,14 @@ class Allowances:
         is_current = moment.now_ms - moment.complete_until_ms <= USUAL_AGE_MS
         self._known_until_ms = moment.now_ms if is_current else moment.complete_until_ms
         limits, traffic = campaign.spec.limits, None
+        places = counts.places(campaign, limits)
         if moment.complete_until_ms and any(own.counts_impressions for own in limits.values()):
             history = counts.history(campaign).counted()
-            traffic = Traffic(history, moment.now_ms)
+            traffic, places = Traffic(history.by_column(), moment.now_ms), history.columns_of(places)
             self._whole_rate = float(traffic.highest_rates.sum())
             self._known_until_ms = max(self._known_until_ms, min(int(history.latest[-1]), moment.now_ms))
         totals, _ = counts.totals(campaign.slots_of(limits))
-        for (ad, own), total, place in zip(
-            limits.items(), totals.tolist(), counts.places(campaign, limits), strict=True
-        ):
+        for (ad, own), total, place in zip(limits.items(), totals.tolist(), places, strict=True):
             self.by_ad[ad] = self._allowance(own, total, traffic, place)
             if traffic and own.counts_impressions:
                 self._rates[ad] = float(traffic.highest_rates[place])

@@ -25,7 +25,8 @@ def holdout_groups(case: Case) -> dict[str, Group]:
     if control is None:
         name = "Holdout" if _was_shown_one_ad(timeline) else "Holdout, split evenly"
     else:
-        name, timeline = f"Holdout, shown {control}", with_holdout_of(timeline, case.ads.index(control))
+        column = case.used.column_names(case.ads).index(control)
+        name, timeline = f"Holdout, shown {control}", with_holdout_of(timeline, column)
     if (held := timeline.draws.held_out) is None or not held[:, 0].any():
         return {}
     periods = _had_a_holdout(held[:, 0], timeline.impressions.sum(axis=1), case.campaign.holdout)
@@ -54,4 +55,6 @@ def _was_shown_one_ad(timeline: Timeline) -> bool:
         return False
     shown = timeline.draws.held_out_by_ad[:, 0]
     had_one_ad = (shown > 0).sum(axis=1) == 1
+    if timeline.calendar and (former := timeline.calendar.former):
+        had_one_ad &= shown[:, former.pool] == 0
     return bool((had_one_ad & (shown.sum(axis=1) >= LEAST_FOR_ONE_AD)).any())

@@ -10,7 +10,7 @@ from adbandit._rule import NOTHING, read_rule
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal.ending import Ending
 from consumer.learner.campaigns.catalog import Campaign
-from consumer.learner.counts.totals import ShardCounts
+from consumer.learner.counts.totals import SUMS, ShardCounts
 from consumer.results.allowances import Allowances, Hold, Moment
 from policies.bandits import thompson, uniform
 from policies.bandits.policy import Advice, Policy
@@ -69,7 +69,7 @@ def decide(
 ) -> Decision:
     """By the campaign's own policy and reward, unless others are given."""
     policy, reward, spec = policy or campaign.policy, reward or campaign.reward, campaign.spec
-    impressions, clicks = (sum(column.tolist()) for column in counts.totals(campaign.slots_of(campaign.slots)))
+    impressions, clicks = (int(counts.by_campaign[name][campaign.number]) for name in SUMS)
     allowances = Allowances(counts, campaign, moment) if spec.has_limits else None
     ads = list(filter(allowances.may_yet_be_shown, campaign.eligible)) if allowances else campaign.eligible
     split, drawn = Split({}), None

@@ -154,7 +154,7 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
     sales, weights = shard.counts.sales(campaign.slots_of(ads)), decision.split.weights if decision else None
     filled, allowances = (decision.split.filled, decision.allowances) if decision else (1, None)
     spec, zone = campaign.spec, campaign.spec.zone
-    of_every_ad = sales if len(ads) == len(campaign.slots) else shard.counts.sales(campaign.slots_of(campaign.slots))
+    of_every_ad = sales if len(ads) == len(campaign.slots) else shard.counts.sales(campaign.every_slot)
     with_sales = shows_sales(shard, campaign, conversions=sum(of_every_ad[0]))
     after_view = after_view_by_ad(shard, campaign) if with_sales else None
     rows = {

@@ -17,6 +17,7 @@ from consumer.results.one_leader import has_one_leader
 from consumer.results.recommendation import FALLING_BACK, Decision
 from consumer.results.report import AdTotals, CampaignReport, report_campaign
 from policies.answers.answer import Answers, answer
+from policies.answers.former_ads import with_former_ads
 from policies.counts.calendar import Windows
 from policies.counts.history import History
 from policies.counts.parts.segments import Names
@@ -151,11 +152,13 @@ class Case:
         return {ad: counts for ad, counts in counted.items() if ad not in self.campaign.ads}
 
     def _answers(self, span: Span | None) -> Answers:
-        running = np.fromiter(map(set(self.running).__contains__, self.ads), np.bool_, len(self.ads))
-        weights = np.array([self.weights.get(ad, 0) for ad in self.ads], np.float64) if self.weights else None
-        timeline, campaign = self.used.timeline(slice(None), self.features, self.windows), self.campaign
+        history = self._with_the_ads_of(span) if span else self.used
+        ads = history.column_names(self.ads)
+        running = np.fromiter(map(set(self.running).__contains__, ads), np.bool_, len(ads))
+        weights = np.array([self.weights.get(ad, 0) for ad in ads], np.float64) if self.weights else None
+        timeline, campaign = history.timeline(slice(None), self.features, self.windows), self.campaign
         answers = answer(
-            self.ads,
+            ads,
             timeline,
             running,
             weights,
@@ -163,14 +166,22 @@ class Case:
             campaign.reward,
             span,
             campaign.quiet_until_ms,
-            find_mismatches(self.used, self.has_one_leader),
+            find_mismatches(history, self.has_one_leader),
             future_of(self.campaign),
             campaign.control,
             campaign.holdout,
         )
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
         answers.require_finite()
-        return replace(answers, context=context)
+        return with_former_ads(replace(answers, context=context), self.ads, history, campaign.reward, span is not None)
+
+    def _with_the_ads_of(self, span: Span) -> History:
+        """Every ad that ran in those days has a column."""
+        if not self.used.shelf:
+            return self.used
+        tables = self.used.days.hourly(), self.used.days.whole_days()
+        ran = [table.between(span.start_ms, span.end_ms - 1).ads for table in tables]
+        return self.used.with_columns(np.concatenate(ran))
 
     def undated(self) -> dict[str, Counted]:
         """By ad, what is in the totals and on no day."""

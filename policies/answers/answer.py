@@ -126,6 +126,7 @@ def answer(
     if finding.wrong_split_now:
         gained = clicks_gained = "split"
     unheard = np.rint(of_clicks.shown - study.shown).astype(np.int64).tolist()
+    has_pool = bool(timeline.calendar and timeline.calendar.former)
     return Answers(
         with_left_out_ahead(finding, dict(zip(ads, rates, strict=True))),
         gain=gained if isinstance(gained, Gain) else None,
@@ -136,7 +137,7 @@ def answer(
         why_no_gain=None if isinstance(gained, Gain) else gained,
         unheard={ad: count for ad, count in zip(ads, unheard, strict=True) if count},
         lifts=None if control is None else lifts_over(control, ads, study.fair, question, finding),
-        spread=Spread.of(ads, timeline, study.unit, study.dispersion) if context else Spread(),
+        spread=Spread.of(ads, timeline, study.unit, study.dispersion) if context or has_pool else Spread(),
     )
 
 

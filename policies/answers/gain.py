@@ -14,6 +14,7 @@ import numpy as np
 
 from policies.answers import holdout_sample
 from policies.answers.estimate import Estimate
+from policies.answers.former_gain import PooledAds
 from policies.answers.holdout_sample import Control, Sample
 from policies.answers.modelled_gain import Served, modelled
 from policies.answers.question import PLAIN, Question
@@ -76,6 +77,7 @@ def gain(
         more = inflation(fair.overlap, fair.clicks.sum(axis=0) / fair.dispersion)
         fair = replace(fair, dispersion=fair.dispersion * more)
     observed, traffic = Observations(own.impressions, own.clicks, dispersion, fair.periods), own.impressions.sum(axis=1)
+    pooled = None if control else PooledAds.of(timeline, strata)
     if control:
         baseline = np.zeros(own.impressions.shape)
         baseline[:, control.place] = 1
@@ -83,7 +85,8 @@ def gain(
         sample = holdout_sample.of_control(timeline, known, control, question.worn)
         sample_dispersion = float(observed.dispersion[control.place])
     else:
-        taking_part = less_void(even_shares(timeline, strata, running, question.span), timeline, strata)
+        evenly = even_shares(timeline, strata, running, question.span, pooled.running() if pooled else None)
+        taking_part = less_void(evenly, timeline, strata)
         baseline = even_split(taking_part, fair.overlap)
         kept_impressions = kept_clicks = np.ones(own.impressions.shape)
         sample = holdout_sample.of_even_split(timeline, known, baseline)
@@ -101,6 +104,8 @@ def gain(
     estimate = modelled(served)
     if earned and clicks.any():
         estimate = _with_context(estimate, clicks, earned.of_periods(strata.periods))
+    if pooled:
+        estimate = Estimate.total([estimate, pooled.gain(baseline, measured, dispersion, earned)])
     level = Estimate.around(0, (LEVEL_ERROR * estimate.amount * traffic[unfit].sum() / traffic.sum()) ** 2)
     estimate = Estimate.total(
         [estimate, by_holdout, level, _luck_of_the_draw(shares, baseline, rates, traffic * ~measured)]
@@ -110,7 +115,7 @@ def gain(
     # On a page a probability depends on the slots before it, and among eligible ads on which those are. Its weight
     # would then not stand for all the traffic.
     on_pages = timeline.segments is not None and (PAGE_SLOT,) in timeline.segments.tables
-    is_partial = question.span or unfit.any() or (timeline.calendar and timeline.calendar.void)
+    is_partial = question.span or pooled or unfit.any() or (timeline.calendar and timeline.calendar.void)
     switches = timeline.calendar and timeline.calendar.switches
     was_off = control and switches and control.place in switches.switched_ads()
     by_probability = None if is_partial or on_pages or was_off or fair.overlap else timeline.draws.by_probability

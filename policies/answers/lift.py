@@ -51,6 +51,8 @@ def lifts_over(control: str, ads: Sequence[str], timeline: Timeline, question: Q
     if not shown[place]:
         return Lifts(control, why_none="not_shown")
     rivals = np.flatnonzero((shown > 0) & (np.arange(len(ads)) != place))
+    if timeline.calendar and timeline.calendar.former:
+        rivals = rivals[rivals != timeline.calendar.former.pool]
     if not len(rivals):
         return Lifts(control, {control: Lift(0.0, 0.0, 0.0)})
 

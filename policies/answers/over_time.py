@@ -34,6 +34,8 @@ def find_for_campaign(
     """Which ad is best now, or was best in a span. `weights` is the present split, if it lasts longer than a moment."""
     span = question.span
     shown = (shown_within(timeline, span) if span else timeline.impressions.sum(axis=0)) > 0
+    if timeline.calendar and timeline.calendar.former:
+        shown[timeline.calendar.former.pool] = False
     # Once all but one are paused or removed, the question is still whether that one beat the rest.
     judged = shown if span or (shown & running).sum() < 2 else shown & running
     finding, places = Finding(left_out=names(ads, ~judged)), np.flatnonzero(judged)

@@ -13,18 +13,23 @@ from policies.counts.zone import HOUR_MS
 from policies.inference.strata import Span, Strata
 
 
-def even_shares(timeline: Timeline, strata: Strata, running: Flags, span: Span | None) -> Floats:
+def even_shares(
+    timeline: Timeline, strata: Strata, running: Flags, span: Span | None, in_pool: Floats | None = None
+) -> Floats:
     """By stratum and ad. The timeline has all the campaign's ads.
 
     An ad takes part from its first impression. If nothing says when it stopped running, that was at its last.
+    `in_pool` says, by stratum, how many ads the last column stands for.
     """
     calendar, impressions = timeline.calendar, strata.timeline.impressions
     shown = impressions > 0
     earlier, later = _shown_outside(calendar, span) if calendar and span else (False, False)
     has_begun = np.logical_or.accumulate(shown) | earlier
     goes_on = np.logical_or.accumulate(shown[::-1])[::-1] | later | running
+    members = np.ones(shown.shape)
+    members[:, -1] = 1 if in_pool is None else in_pool
     if not (calendar and calendar.switches):
-        return _normalised(has_begun & goes_on)
+        return _normalised((has_begun & goes_on) * members)
 
     clock = _Clock(calendar)
     first = clock.at(span.start_ms) if span else clock.total - strata.traffic.sum()
@@ -41,7 +46,7 @@ def even_shares(timeline: Timeline, strata: Strata, running: Flags, span: Span |
         known_to_end = (passed < len(rows)) & (moments[ad][-1] < clock.total + 1)
         is_on[:, ad] = states[passed] & has_begun[strata_of, ad] & (known_to_end | goes_on[strata_of, ad])
     shares = np.zeros(shown.shape)
-    np.add.at(shares, strata_of, _normalised(is_on) * lengths[:, None])
+    np.add.at(shares, strata_of, _normalised(is_on * members[strata_of]) * lengths[:, None])
 
     # What an ad had while it was off, from a cache or from events that were read late, was no choice of ours.
     unchosen = _normalised(impressions) * (shares == 0)

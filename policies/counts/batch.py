@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from policies.counts.compressed import Arrays
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.history import History
 from policies.counts.orders import Orders
-from policies.counts.packing import Arrays
 from policies.counts.parts.days import Days
 from policies.counts.parts.part import Codes, Missing
 from policies.counts.tags import Tags
@@ -55,6 +55,11 @@ class Batch(NamedTuple):
     def hours_ms(self) -> Counts:
         """The start of each event's hour, which is that of its impression."""
         return self.zone.hour_starts_ms(self.columns["shown_ms"])
+
+    @property
+    def every_ad(self) -> Counts:
+        """That of each event, and then those that may have been missing."""
+        return np.concatenate([self.columns["ads"], np.array(self.missing_ads, np.int64)])
 
     @property
     def form(self) -> object:

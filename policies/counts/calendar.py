@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
+from policies.counts.former import Former
 from policies.counts.kinds import CLICKS
 from policies.counts.orders import amounts_of
 from policies.counts.parts.days import Dated, Days
@@ -74,6 +75,8 @@ class Calendar(NamedTuple):
     heard: Floats | None = None  # The share of each period for which that was being read, if not all of it.
     void: tuple[Void, ...] = ()  # An hour or a period that reaches into one of these is left out of the comparisons.
     held_out_ad: int | None = None  # If given, only the impressions of the ad in this place count as the holdout.
+    # If given, the places here are the history's columns, of which the last is the pool of its former ads.
+    former: Former | None = None
 
     @property
     def all_ads(self) -> int:

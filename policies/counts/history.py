@@ -2,15 +2,21 @@
 
 Everything here is a sum or a maximum over events, and the periods depend only on those. So the result is the same
 in whatever order and batches the events are added, and a backlog teaches what live traffic would have.
+
+An ad is given by its place, which it keeps for good. That is also its column in the tables, until some ads have been
+moved to a shelf; see shelf.py.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+from policies.counts import columns
 from policies.counts.calendar import DEFAULT_WINDOWS, Calendar, Windows
 from policies.counts.delays import DELAY_BINS, delay_bins
 from policies.counts.evidence import (
@@ -19,12 +25,14 @@ from policies.counts.evidence import (
     Counts,
     Delays,
     Draws,
+    Flags,
     Floats,
     Funnel,
     PairRows,
     Segmented,
     Timeline,
 )
+from policies.counts.former import POOL_NAME, Former
 from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.orders import THOUSANDTHS, Orders
 from policies.counts.parts import PARTS
@@ -33,10 +41,11 @@ from policies.counts.parts.ad_delays import AdDelays
 from policies.counts.parts.days import Days
 from policies.counts.parts.draws import DrawCounts
 from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
-from policies.counts.parts.sales import Sales
+from policies.counts.parts.sales import EXACT_SALES, Sales
 from policies.counts.parts.segments import PAGE_SLOT, Segments
 from policies.counts.parts.slots import Slots
 from policies.counts.parts.switches import Plan, Switches
+from policies.counts.shelf import AFTER_VIEW_TABLE, BASE_TABLE, SALES_TABLE, Shelf
 from policies.counts.tables import regrouped
 from policies.counts.tags import Tags
 
@@ -51,13 +60,39 @@ SomePart = TypeVar("SomePart", bound=Part)
 @dataclass
 class History:
     starts: Counts = field(default_factory=lambda: np.zeros(0, np.int64))  # Of the periods, in ticks, rising.
-    # By period, then impressions or clicks, then ad. A click goes to the period of its impression.
+    # By period, then impressions or clicks, then column. A click goes to the period of its impression.
     counts: Counts = field(default_factory=lambda: np.zeros((0, 2, 0), np.int64))
     delays: Counts = field(default_factory=lambda: np.zeros(DELAY_BINS, np.int64))
     latest: Counts = field(default_factory=lambda: np.zeros(CLOCK_QUORUM, np.int64))  # Event times, rising.
     last_click_ms: int = 0
     level: int = 0  # The longest period is 2 ** level ticks.
     parts: dict[type[Part], Part] = field(default_factory=dict)  # Those that it has had a use for.
+    shelf: Shelf | None = None
+
+    @property
+    def ads(self) -> int:
+        """How many places it has."""
+        return self.shelf.ads if self.shelf else self.counts.shape[2]
+
+    @property
+    def kept(self) -> Counts:
+        """The places of the ads that have a column of their own, in the order of those."""
+        return self.shelf.kept if self.shelf else np.arange(self.ads)
+
+    def columns_of(self, places: Counts) -> Counts:
+        return self.shelf.columns_of(places) if self.shelf else places
+
+    def column_names(self, ads: Sequence[str]) -> list[str]:
+        """Takes the name of every ad."""
+        return [*(ads[place] for place in self.kept.tolist()), POOL_NAME] if self.shelf else list(ads)
+
+    def with_columns(self, places: Counts) -> "History":
+        """For reading: the same history, in which these ads have a column too."""
+        return columns.laid_out(self, np.union1d(self.kept, places), self.ads)
+
+    def keep_columns(self, places: Counts, ads: int) -> None:
+        """Of so many ads, all others go to the shelf. The places must rise."""
+        columns.lay_out(self, places, ads)
 
     @property
     def periods(self) -> Periods:
@@ -73,8 +108,10 @@ class History:
         return cast(SomePart, self.parts[kind])
 
     def widen(self, ads: int) -> None:
-        missing = ads - self.counts.shape[2]
-        if missing > 0:
+        missing = ads - self.ads
+        if missing > 0 and self.shelf:
+            columns.lay_out(self, np.append(self.kept, np.arange(self.ads, ads)), ads)
+        elif missing > 0:
             self.counts = np.pad(self.counts, ((0, 0), (0, 0), (0, missing)))
 
     def add(
@@ -102,15 +139,23 @@ class History:
         if missing:
             self.widen(int(missing.ads.max(initial=0)) + 1)
         in_periods, kinds = self._make_room(ads, shown_ms, times_ms), is_click.astype(np.intp)
-        np.add.at(self.counts.reshape(-1), (2 * in_periods + kinds) * self.counts.shape[2] + ads, amounts)
+        own_columns = self.columns_of(ads)
+        np.add.at(self.counts.reshape(-1), (2 * in_periods + kinds) * self.counts.shape[2] + own_columns, amounts)
 
         tags = tags if tags is not None and tags.any() else None
         codes = codes if codes is not None and codes.any() else None
         events = CountedEvents(in_periods, ads, shown_ms, delays_ms, kinds, amounts, tags, codes, missing, chances)
         periods = self.periods
+        by_column = events._replace(ads=own_columns, missing=self._by_column(missing)) if self.shelf else events
         for kind in PARTS:
             if kind.wants(events):
-                self.with_part(kind).add(events, periods)
+                self.with_part(kind).add(events if kind.BY_PLACE else by_column, periods)
+
+        def add_to(piece: History, at: Flags, own_ads: Counts, own_missing: Missing | None) -> None:
+            known = _picked(tags, at), _picked(codes, at), own_missing, _picked(chances, at)
+            piece.add(own_ads, shown_ms[at], delays_ms[at], amounts[at], *known)
+
+        self._add_to_shelf(ads, missing, add_to)
 
     def add_orders(
         self,
@@ -122,17 +167,47 @@ class History:
         codes: Codes | None = None,
         missing: Missing | None = None,
     ) -> None:
+        if missing and self.shelf:
+            self.widen(int(missing.ads.max(initial=0)) + 1)
         in_periods = self._make_room(ads, shown_ms, shown_ms + delays_ms)
         codes = codes if codes is not None and codes.any() else None
         conversions = CountedConversions(in_periods, ads, shown_ms, delays_ms, orders, tags, codes, missing)
+        by_column = conversions._replace(ads=self.columns_of(ads), missing=self._by_column(missing))
         for kind in PARTS:
             if kind.wants_conversions(conversions):
-                self.with_part(kind).add_conversions(conversions, self.periods)
+                self.with_part(kind).add_conversions(conversions if kind.BY_PLACE else by_column, self.periods)
+
+        def add_to(piece: History, at: Flags, own_ads: Counts, _: Missing | None) -> None:
+            piece.add_orders(own_ads, shown_ms[at], delays_ms[at], orders.pick(at), tags[at], _picked(codes, at))
+
+        self._add_to_shelf(ads, None, add_to)
+
+    def _by_column(self, missing: Missing | None) -> Missing | None:
+        return missing and missing._replace(ads=self.columns_of(missing.ads))
+
+    def _add_to_shelf(
+        self, ads: Counts, missing: Missing | None, add_to: Callable[["History", Flags, Counts, Missing | None], None]
+    ) -> None:
+        """What the pool has just gained. `add_to` adds some of the events to a history with other places."""
+        if not (shelf := self.shelf):
+            return
+        chosen = shelf.columns_of(ads) == shelf.pool
+        if missing:
+            chosen |= missing.flags[:, shelf.columns_of(missing.ads) == shelf.pool].any(axis=1)
+        if not chosen.any():
+            return
+        places = np.union1d(ads[chosen], missing.ads) if missing else np.unique(ads[chosen])
+        if missing:
+            missing = missing.pick(chosen)._replace(ads=places.searchsorted(missing.ads))
+        piece = History(latest=np.full(CLOCK_QUORUM, self.latest[0]), level=self.level)
+        add_to(piece, chosen, places.searchsorted(ads[chosen]), missing)
+        pooled = np.flatnonzero(shelf.columns_of(places) == shelf.pool)
+        shelf.put(columns.cells_of(piece, pooled, places[pooled]))
 
     def follow(self, plan: Plan, never_ms: int) -> None:
         """Notes which ads may be shown from now on. A date of `never_ms` or later is none."""
         self.widen(len(plan.may_run))
-        now_ms, shown = int(self.latest[-1]), self.counts[:, IMPRESSIONS].sum(axis=0)
+        now_ms, shown = int(self.latest[-1]), self.shown_and_clicked()[IMPRESSIONS]
         [hour_ms] = self.days.zone.hour_starts_ms(np.array([now_ms])).tolist()
         into_hour = int(self.days.hourly(hour_ms).counts[:, IMPRESSIONS].sum())
         switches = self.part(Switches) or Switches(self.periods)
@@ -142,17 +217,28 @@ class History:
 
     def _make_room(self, ads: Counts, shown_ms: Counts, times_ms: Counts) -> Counts:
         """Returns each event's period."""
+        self.widen(int(ads.max()) + 1)
         was, ticks = self._now, shown_ms // TICK_MS
         self._advance_clock(times_ms)
         periods = self._periods_of(ticks)
         if self._now != was or not self._covers(periods, ticks):
             self._regroup(ticks)
             periods = self._periods_of(ticks)
-        self.widen(int(ads.max()) + 1)
         return periods
+
+    def open_periods(self, ticks: Counts) -> None:
+        if len(ticks) and not self._covers(self._periods_of(ticks), ticks):
+            self._regroup(ticks)
 
     def plus(self, other: "History", sign: int = 1) -> "History":
         """With a sign of -1, the difference. Its counts may be negative until the other is added back."""
+        if self.shelf or other.shelf:
+            kept, ads = np.union1d(self.kept, other.kept), max(self.ads, other.ads)
+            return columns.laid_out(self, kept, ads)._plus(columns.laid_out(other, kept, ads), sign)
+        return self._plus(other, sign)
+
+    def _plus(self, other: "History", sign: int) -> "History":
+        """Both must have the same ads in their pools."""
         both = History(
             delays=self.delays + sign * other.delays,
             latest=np.maximum(self.latest, other.latest),
@@ -167,6 +253,9 @@ class History:
             for kind, part in history.parts.items():
                 both.with_part(kind).include(part, factor, into, both.periods)
         both._drop_empty_periods()
+        if self.shelf and other.shelf:
+            both.shelf = deepcopy(self.shelf)
+            both.shelf.include(other.shelf, sign)
         return both
 
     def _drop_empty_periods(self) -> None:
@@ -180,17 +269,29 @@ class History:
     def tables(self) -> dict[str, Counts]:
         """Those of all its parts, by name."""
         parts = (self.parts[kind] for kind in PARTS if kind in self.parts)
-        return {name: table for part in parts for name, table in part.saved().items()}
+        tables = {name: table for part in parts for name, table in part.saved().items()}
+        return tables | self.shelf.saved() if self.shelf else tables
 
     def take_tables(self, tables: Mapping[str, Counts], places: Counts | None = None) -> None:
-        """Raises ValueError for tables that are unknown or do not fit. `places` says where each of their ads goes."""
+        """Raises ValueError for tables that are unknown or do not fit. `places` says where each of their ads goes.
+
+        The history's counts must have them there already, unless the tables have a shelf. They are then as it had them.
+        """
         left = dict(tables)
+        shelf, width = Shelf.take_saved(left), self.counts.shape[2]
+        if shelf and width != shelf.pool + 1:
+            raise ValueError("counts that do not fit its removed ads")
+        ads = int(places.max()) + 1 if shelf and places is not None else width
         for kind in PARTS:
-            part = kind.take(left, self.periods, places, self.counts.shape[2])
+            part = kind.take(left, self.periods, places if kind.BY_PLACE or not shelf else None, ads)
             if part:
                 self.parts[kind] = part
         if left:
             raise ValueError(f"the table {next(iter(left))}")
+        self.shelf = shelf
+        if shelf and places is not None:
+            self.shelf = shelf.with_places(places)
+            columns.move_columns(self, np.append(self.shelf.columns_of(places[shelf.kept]), shelf.pool), width)
 
     @property
     def days(self) -> Days:
@@ -199,14 +300,40 @@ class History:
 
     def sales_by_ad(self) -> Counts:
         """A row each of conversions, whole units and millionths."""
-        return (self.part(Sales) or Sales(self.periods)).by_ad(self.counts.shape[2])
+        return self._by_place(SALES_TABLE, self._sales("by_period"))[EXACT_SALES]
+
+    def after_view_by_ad(self) -> Counts:
+        """The part of those that followed no click."""
+        return self._by_place(AFTER_VIEW_TABLE, self._sales("after_view"))
+
+    def shown_and_clicked(self) -> Counts:
+        """A row each, by ad."""
+        return self._by_place(BASE_TABLE, self.counts)
+
+    def _sales(self, name: str) -> Counts:
+        return (self.part(Sales) or Sales(self.periods)).to_read(name, self.counts.shape[2])
+
+    def _by_place(self, name: str, table: Counts) -> Counts:
+        """Takes a table by period, row and column, and sums it over time."""
+        if not self.shelf:
+            return table.sum(axis=0)
+        sums = self.shelf.sums(name, rows=table.shape[1])
+        sums[:, self.kept] = table.sum(axis=0)[:, : self.shelf.pool]
+        return sums
+
+    def by_column(self) -> "History":
+        """For reading: a history whose ads are this one's columns, the pool among them. They share tables."""
+        if not self.shelf:
+            return self
+        parts = {kind: part.by_column(self.shelf, self.periods) for kind, part in self.parts.items()}
+        return History(self.starts, self.counts, self.delays, self.latest, self.last_click_ms, self.level, parts)
 
     def totals(self) -> Counts:
         """By kind of count, all five, and then by ad."""
-        return np.vstack([self.counts.sum(axis=0), self.sales_by_ad()])
+        return np.vstack([self.shown_and_clicked(), self.sales_by_ad()])
 
     def since(self, time_ms: int) -> Counts:
-        """Impressions and clicks by ad, in the periods that end after that time."""
+        """Impressions and clicks by column, in the periods that end after that time."""
         return self.counts[self.period_bounds_ms()[1] > time_ms].sum(axis=0)
 
     @cached_property
@@ -222,7 +349,13 @@ class History:
     def timeline(
         self, ads: Counts | slice, features: Collection[int] = (), windows: Windows = DEFAULT_WINDOWS
     ) -> Timeline:
-        """It has the segments of the features in these places."""
+        """It has the segments of the features in these places. A slice is of the columns, the pool among them."""
+        if self.shelf:
+            own_columns = ads if isinstance(ads, slice) else self.columns_of(ads)
+            timeline = self.by_column().timeline(own_columns, features, windows)
+            assert timeline.calendar
+            former = Former(self.shelf, self.days, self.part(Switches), self.part(AbsenceCounts))
+            return timeline._replace(calendar=timeline.calendar._replace(former=former))
         # Each ad's column is contiguous, which is the direction that policies sum in.
         impressions, clicks = self.counts.transpose(1, 2, 0)[:, ads].astype(np.float64, order="C")
         all_ads, draw_counts = self.counts.shape[2], self.part(DrawCounts)
@@ -351,6 +484,10 @@ class History:
     def _set_periods(self, starts: Counts, counts: Counts) -> None:
         self.starts, self.counts = starts, counts
         self.__dict__.pop("lengths", None)  # Clears the cached property.
+
+
+def _picked(column: NDArray[Any] | None, chosen: Flags) -> NDArray[Any] | None:
+    return None if column is None else column[chosen]
 
 
 def _distinct(rising: Counts) -> Counts:

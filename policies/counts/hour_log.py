@@ -16,15 +16,17 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from policies.counts.batch import Batch, joined
+from policies.counts.compressed import packed, unpacked
 from policies.counts.evidence import TICK_MS, Counts, Flags
 from policies.counts.history import CLOCK_QUORUM, History
-from policies.counts.packing import arrays_of, history_from, packed, unpacked
+from policies.counts.packing import arrays_of, history_from
 from policies.counts.parts.part import Periods
 from policies.counts.zone import HOUR_MS, Zone
 
 MOST_NEW_CHUNKS, MOST_OPEN_EVENTS = 64, 16_384
 LEAST_SUMMED_EVENTS = 256  # Of one hour.
 AGED_MS = 8 * HOUR_MS
+MOST_EMPTY_COLUMNS = 64  # In a sum. With more, only the ads that have events get one.
 
 Choose = Callable[[Counts], Flags]  # Takes the starts of hours.
 
@@ -210,6 +212,10 @@ def _closed(chunks: list[Chunk], batches: list[Batch], periods: Periods, oldest_
 
 def _summed(batches: list[Batch], periods: Periods) -> History:
     history = History(latest=np.full(CLOCK_QUORUM, periods.now_ms), level=periods.level)
+    if batches:
+        has_events = np.bincount(np.concatenate([batch.every_ad for batch in batches])) > 0
+        if np.count_nonzero(~has_events) > MOST_EMPTY_COLUMNS:
+            history.keep_columns(np.flatnonzero(has_events), len(has_events))
     for batch in batches:
         batch.add_to(history)
     return history

@@ -23,7 +23,8 @@ from policies.counts.packing import arrays_of, history_from
 from policies.counts.parts.days import LEAST_DAYS_BY_HOUR, Days
 from policies.counts.parts.part import Codes, Missing
 from policies.counts.parts.sales import Sales
-from policies.counts.parts.segments import PAGE_SLOT, Moves, Segments
+from policies.counts.parts.segments import PAGE_SLOT, Moves, Segments, pool_cells, recode_cells
+from policies.counts.shelf import ByTable
 from policies.counts.tables import grown
 from policies.counts.tags import Tags, is_surplus
 from policies.counts.zone import DAY_MS, HOUR_MS, QUARTER_MS
@@ -101,9 +102,18 @@ class SiftedHistory(History):
             self.recent_log.add(batch, self.periods, self.oldest_kept_ms)
 
     def _set_apart(self, reason: str, batch: Batch) -> None:
-        batch.plain().add_to(part := self.apart.setdefault(reason, History()))
+        if reason not in self.apart:
+            self.apart[reason] = History()
+            if self.shelf:
+                self.apart[reason].keep_columns(self.kept, self.ads)
+        batch.plain().add_to(part := self.apart[reason])
         _keep_only_counts(part)
-        self.widen(part.counts.shape[2])
+        self.widen(part.ads)
+
+    def keep_columns(self, places: Counts, ads: int) -> None:
+        super().keep_columns(places, ads)
+        for part in self.apart.values():
+            part.keep_columns(places, ads)
 
     @property
     def oldest_kept_ms(self) -> int:
@@ -130,7 +140,7 @@ class SiftedHistory(History):
     def totals_apart(self, reason: str) -> Counts:
         """By kind of count and ad."""
         part = self.apart.get(reason) or History()
-        return grown(part.totals(), (0, self.counts.shape[2]))
+        return grown(part.totals(), (0, self.ads))
 
     def counted_totals(self) -> Counts:
         """By kind of count and ad."""
@@ -177,11 +187,14 @@ class SiftedHistory(History):
         both.excluded_log = self.excluded_log.plus(other.excluded_log, sign)
         for reason in self.apart | other.apart:
             both.apart[reason] = self.apart.get(reason, History()).plus(other.apart.get(reason, History()), sign)
+        for history in (both, *both.apart.values()):
+            if history.shelf:
+                history.shelf.join_layers()
         return both
 
     def pool(self, place: int, code: int | None) -> None:
         """As `Segments.pool`."""
-        self._change_segments(lambda segments: segments.pool(place, code))
+        self._change_segments(lambda segments: segments.pool(place, code), lambda cells: pool_cells(cells, place, code))
 
     def recode(self, moves: Moves) -> None:
         """As `Segments.recode`."""
@@ -189,12 +202,14 @@ class SiftedHistory(History):
         segments = self.part(Segments)
         used = {place for term in segments.by_epoch.tables for place in term} if segments else set()
         if (used | moves.keys()) - stays - {PAGE_SLOT}:
-            self._change_segments(lambda segments: segments.recode(moves))
+            self._change_segments(lambda segments: segments.recode(moves), lambda cells: recode_cells(cells, moves))
 
-    def _change_segments(self, change: Callable[[Segments], None]) -> None:
+    def _change_segments(self, change: Callable[[Segments], None], change_cells: Callable[[ByTable], ByTable]) -> None:
         def changed(history: History) -> History:
             if segments := history.part(Segments):
                 change(segments)
+                if history.shelf:
+                    history.shelf.rewrite(change_cells)
             return history
 
         changed(self)
@@ -215,7 +230,8 @@ class SiftedHistory(History):
         return super().tables() | tables
 
     def take_tables(self, tables: Mapping[str, Counts], places: Counts | None = None) -> None:
-        left, ads = dict(tables), self.counts.shape[2]
+        left = dict(tables)
+        ads = self.counts.shape[2] if places is None else max(self.counts.shape[2], int(places.max(initial=-1)) + 1)
         stretches = left.pop("excluded_stretches", np.zeros((0, 2), np.int64))
         self.stretches = merged([(start_ms, end_ms) for start_ms, end_ms in stretches.tolist()])
         self.end = AfterEnd.from_table(left.pop("end")) if "end" in left else NO_END

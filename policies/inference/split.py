@@ -57,16 +57,16 @@ def find_mismatches(history: History, has_one_leader: bool = False) -> list[Mism
 
     `has_one_leader` says that all requests are drawn from the same weights, which do not leap to and fro.
     """
-    splits, found, ads = history.part(Splits), list[Mismatch](), history.counts.shape[2]
+    splits, found, ads = history.part(Splits), list[Mismatch](), len(history.kept)
     if not splits or ads < 2:
         return found
     traffic = history.counts[:, IMPRESSIONS].sum(axis=1)
     unlogged, groups = np.maximum(traffic - splits.to_read("logged"), 0), None
     if "by_group" in splits.tables:
-        by_ad = splits.to_read("by_ad_and_group", ads)
+        by_ad = splits.to_read("by_ad_and_group", ads)[:, :ads]
         groups = Groups(splits.to_read("by_group")[:, 1:].astype(np.float64), by_ad.astype(np.float64))
     tests = {
-        name: _Test(splits.sums(name, ads), unlogged, its_groups)
+        name: _Test(*_without_pool(splits.sums(name, ads), unlogged, ads), its_groups)
         for name, its_groups in (("all", groups), ("first_views", None))
         if name in splits.tables and splits.tables[name][:, DRAWN].sum() >= LEAST_DRAWS
     }
@@ -82,7 +82,7 @@ def find_mismatches(history: History, has_one_leader: bool = False) -> list[Mism
             each.leave_out(first, ended or len(traffic))
 
     if has_one_leader and "leading" in splits.tables and "all" in tests:
-        for pair in two_leaders(splits.to_read("leading", ads), traffic.astype(np.float64), starts_ms):
+        for pair in two_leaders(splits.to_read("leading", ads)[..., :ads], traffic.astype(np.float64), starts_ms):
             if len(found) < MOST_STRETCHES and tests["all"].bears_out(pair):
                 note(tests["all"], pair.leader, pair.other, pair.first, pair.end, pair.lasts)
     while tests and len(found) < MOST_STRETCHES:
@@ -92,6 +92,11 @@ def find_mismatches(history: History, has_one_leader: bool = False) -> list[Mism
         first, end = test.stretch_of(column)
         note(test, *test.culprits(column, first, end), first, end, not test.has_recovered(column, first, end))
     return sorted(found, key=lambda each: (each.end_ms is not None, each.start_ms))
+
+
+def _without_pool(sums: Counts, unlogged: Counts, ads: int) -> tuple[Counts, Counts]:
+    """The weights of many ads together say nothing, so their draws count as if they had logged no probability."""
+    return sums[..., :ads], unlogged + sums[:, DRAWN, ads:].sum(axis=1)
 
 
 class _Test:

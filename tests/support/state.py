@@ -20,7 +20,10 @@ def values_in(thing, place="", seen=None):
     if isinstance(thing, PLAIN):
         yield place, thing
         return
-    if isinstance(thing, HourLog):  # How it is cut into chunks depends on when its history was read.
+    if isinstance(thing, History) and thing.shelf:  # The ticks on its shelf depend on when it was read.
+        seen[id(thing)] = thing
+        members = {".kept": thing.kept, ".whole": thing.with_columns(np.arange(thing.ads))}
+    elif isinstance(thing, HourLog):  # How it is cut into chunks depends on when its history was read.
         members = {".hours": thing.total(History().periods).days.by_hour}
     elif isinstance(thing, Columns):
         members = {f".{name}": thing[name] for name in thing._arrays if not name.endswith("_link")}

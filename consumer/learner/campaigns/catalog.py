@@ -33,7 +33,7 @@ from policies.serving.registry import POLICIES
 DISCARDED_KEPT_MS = HOUR_MS
 SLOT_BITS = 21
 MAX_SLOTS = (1 << SLOT_BITS) - 1
-# `place` is the ad's position among its campaign's slots, and its column in the campaign's history.
+# `place` is the ad's position among its campaign's slots, by which the campaign's history knows it.
 SLOT_COLUMNS = {"target": np.uint64, "campaign": np.int64, "place": np.int64}
 
 
@@ -110,6 +110,11 @@ class Campaign(Stored):
         else:
             others = [each for each in self.paused_ads if each != ad]
             self.paused_ads = [*others, ad] if paused else others
+
+    @property
+    def every_slot(self) -> Indices:
+        """Of the removed ads too, by place."""
+        return np.fromiter(self.slots.values(), np.intp, len(self.slots))
 
     def slots_of(self, ads: Iterable[str]) -> Indices:
         return np.array([self.slots[ad] for ad in ads], np.intp)
@@ -257,9 +262,7 @@ class Catalog(StatePart):
     ) -> None:
         self.counting = counting or self.counting
         for name, spec in specs.items():
-            if name not in self.campaigns:
-                self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
-            campaign = self.campaigns[name]
+            campaign = self.found_or_entered(name, spec)
             campaign.spec, campaign.declared, campaign.discarded_ms = spec, True, None
             if campaign.ending and campaign.ending.end_ms != campaign.end_ms:
                 campaign.ending = None
@@ -267,6 +270,12 @@ class Catalog(StatePart):
         for name in self.campaigns.keys() & prune:
             self.campaigns[name].declared = False
         self.__dict__.pop("index", None)
+
+    def found_or_entered(self, name: str, spec: CampaignSpec) -> Campaign:
+        """For one that is about to be declared."""
+        if name not in self.campaigns:
+            self._enter(Campaign(name=name, number=len(self.by_number), spec=spec))
+        return self.campaigns[name]
 
     def erase(self, names: list[str], now: int, ends: Cut | None) -> None:
         for name in names:

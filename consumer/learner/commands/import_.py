@@ -37,6 +37,9 @@ class Import(PlannedChange):
 
     def change_outline(self, outline: Outline) -> None:
         catalog, imports = outline.catalog, outline.imports
+        for name, exported in self.campaigns.items():
+            if exported.history and exported.history.has_shelf:  # Giving its ads other places would open all of it.
+                catalog.give_slots(catalog.found_or_entered(name, exported.definition), exported.history.table_ads)
         catalog.declare({name: each.definition for name, each in self.campaigns.items()}, counting=self.counting)
         imports.cuts += [cut for cut in self.cuts if cut not in imports.cuts]
         imports.incomplete, imports.taken_ms = self.more, self.taken_ms or imports.taken_ms

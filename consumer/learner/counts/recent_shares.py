@@ -37,12 +37,12 @@ class RecentShares(StatePart):
         added = np.bincount(campaigns, worth, len(self._by_campaign)).astype(np.int64)
         for number in np.flatnonzero((self._by_campaign + added > 2 * HALF_LIFE) & (added > 0)).tolist():
             campaign, halvings = self._catalog.by_number[number], np.clip(added[number] // HALF_LIFE, 1, 62)
-            self._set(campaign, self._by_slot[campaign.slots_of(campaign.slots)] >> halvings)
+            self._set(campaign, self._by_slot[campaign.every_slot] >> halvings)
         np.add.at(self._by_slot, slots, worth)
         self._by_campaign += added
 
     def _set(self, campaign: Campaign, amounts: Values) -> None:
-        self._by_slot[campaign.slots_of(campaign.slots)] = amounts
+        self._by_slot[campaign.every_slot] = amounts
         self._by_campaign[campaign.number] = amounts.sum()
 
     def _fit(self) -> None:

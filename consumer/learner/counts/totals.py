@@ -17,6 +17,7 @@ from consumer.learner.counts.histories import Histories, Shown
 from consumer.learner.counts.recent_shares import RecentShares
 from consumer.learner.counts.restricted import RestrictedAds
 from consumer.learner.counts.seen_visitors import LEAST_FULL_HASH, SeenVisitors
+from consumer.learner.counts.shelving import has_too_many, places_to_keep
 from consumer.learner.counts.vocabulary import Vocabulary
 from consumer.learner.tables.columns import Columns, Indices, Values
 from consumer.learner.tables.renumbering import Renumbering
@@ -87,7 +88,7 @@ class ShardCounts(StatePart):
         """The impressions and clicks that it learns from."""
         if not self.has_apart(campaign):
             return self.totals(campaign.slots_of(ads))
-        impressions, clicks = self.history(campaign).counts.sum(axis=0)[:, self.places(campaign, ads)]
+        impressions, clicks = self.history(campaign).shown_and_clicked()[:, self.places(campaign, ads)]
         return impressions, clicks
 
     def sales(self, slots: Indices) -> tuple[list[int], list[int]]:
@@ -100,10 +101,10 @@ class ShardCounts(StatePart):
 
     def revenue(self, campaign: Campaign) -> int:
         """In millionths."""
-        return sum(self.sales(campaign.slots_of(campaign.slots))[1])
+        return sum(self.sales(campaign.every_slot)[1])
 
     def has_revenue(self, campaign: Campaign) -> bool:
-        return any(self.sales(campaign.slots_of(campaign.slots))[1])
+        return any(self.sales(campaign.every_slot)[1])
 
     def currencies_clash(self, campaign: Campaign, undone: Undoable) -> bool:
         """Whether undoing a change would bring back another currency than the one that its orders are in now."""
@@ -134,7 +135,7 @@ class ShardCounts(StatePart):
         )
 
     def places(self, campaign: Campaign, ads: Collection[str]) -> Indices:
-        """Their columns in the campaign's history."""
+        """Their places in the campaign's history."""
         return self._catalog.slots["place"][campaign.slots_of(ads)]
 
     def features(self, campaign: Campaign) -> Names:
@@ -156,6 +157,13 @@ class ShardCounts(StatePart):
         self._follow_end(campaign, stamp)
         if campaign.declared and not campaign.ending:
             self._follow_plan(campaign)
+        self._shelve_removed_ads(campaign)
+
+    def _shelve_removed_ads(self, campaign: Campaign) -> None:
+        declared, slots = campaign.spec.ads, len(campaign.slots)
+        if self.histories.as_last_added(campaign.number).shelf or has_too_many(slots - len(declared), len(declared)):
+            history = self.history(campaign)
+            history.keep_columns(places_to_keep(history, self.places(campaign, declared)), slots)
 
     def _follow_end(self, campaign: Campaign, stamp: int) -> None:
         end = self.histories.as_last_added(campaign.number).end
@@ -171,11 +179,11 @@ class ShardCounts(StatePart):
         if is_plain and not history.part(Switches) and shown.all() == shown.any():
             return
         running = set(spec.ads) - set(campaign.paused_ads)
-        dates = [
-            spec.limits[ad].bounds_ms(spec.zone) if ad in spec.limits else (ALWAYS, NEVER) for ad in campaign.slots
-        ]
-        may_run = np.array([ad in running for ad in campaign.slots], np.bool_)
-        self.history(campaign).follow(Plan(may_run, *np.array(dates, np.int64).reshape(-1, 2).T), NEVER)
+        may_run, dates = np.zeros(len(campaign.slots), np.bool_), np.full((len(campaign.slots), 2), (ALWAYS, NEVER))
+        may_run[self.places(campaign, running)] = True
+        for place, limits in zip(self.places(campaign, spec.limits), spec.limits.values(), strict=True):
+            dates[place] = limits.bounds_ms(spec.zone)
+        self.history(campaign).follow(Plan(may_run, *dates.T), NEVER)
 
     def erase_features(self, campaign: Campaign, names: Collection[str], next_id: int) -> None:
         """Their impressions stay in the totals. One that the campaign still lists starts again from nothing."""
@@ -314,7 +322,7 @@ class ShardCounts(StatePart):
 
     def _set(self, campaign: Campaign, history: SiftedHistory, from_id: int) -> None:
         self.histories.replace(campaign.number, history)
-        slots = campaign.slots_of(campaign.slots)
+        slots = campaign.every_slot
         for name, totals in zip(TOTALS, self.history(campaign).counted_totals(), strict=True):
             self._by_slot[name][slots] = totals
         fresh = {"from_id": from_id, "has_surplus": bool(history.apart)}

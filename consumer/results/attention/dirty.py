@@ -23,7 +23,7 @@ NEVER_CLICKED_DUE = 50  # Clicks, at the rate of the worst ad that has had any. 
 
 
 def wrong_splits(campaign: Campaign, history: History) -> Iterator[Trouble]:
-    zone, ads = campaign.spec.zone, list(campaign.slots)
+    zone, ads = campaign.spec.zone, history.column_names(list(campaign.slots))
     for mismatch in find_mismatches(history, has_one_leader(campaign)):
         if mismatch.end_ms is None:
             text = (
@@ -34,7 +34,7 @@ def wrong_splits(campaign: Campaign, history: History) -> Iterator[Trouble]:
 
 
 def silent_ads(campaign: Campaign, history: History, shown_now: list[str]) -> Iterator[Trouble]:
-    zone, ads, running = campaign.spec.zone, list(campaign.slots), set(shown_now)
+    zone, ads, running = campaign.spec.zone, history.column_names(list(campaign.slots)), set(shown_now)
     impressions, clicks = history.counts.sum(axis=0)
     if not clicks.any():
         return
@@ -73,11 +73,12 @@ def heavy_visitors(campaign: Campaign, history: SiftedHistory, now_ms: int) -> I
     for kind, what in ((CLICKS, "clicks"), (IMPRESSIONS, "impressions")):
         share = beyond[kind].sum() / max(beyond[kind].sum() + used[kind], 1)
         if beyond[kind].sum() >= LEAST_SURPLUS[kind] and share >= LEAST_SURPLUS_SHARE:
-            since_ms, ad = int(starts_ms[first]), list(campaign.slots)[int(beyond[kind].argmax())]
+            since_ms, ad = int(starts_ms[first]), surplus.column_names(list(campaign.slots))[beyond[kind].argmax()]
             on = "on" if beyond[kind].max() == beyond[kind].sum() else "mostly on"
             text = (
                 f"Since {campaign.spec.zone.time_text(since_ms)}, one visitor or a few have made over "
-                f"{min(int(100 * share), 99)}% of its {what}, {on} {ad}. The surplus is counted, but not learned from."
+                f"{min(int(100 * share), 99)}% of its {what}, {on} {ad or 'removed ads'}. "
+                "The surplus is counted, but not learned from."
             )
-            yield Trouble(Cause.HEAVY_VISITOR, text, since_ms, ad)
+            yield Trouble(Cause.HEAVY_VISITOR, text, since_ms, ad or None)
             return

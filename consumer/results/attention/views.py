@@ -9,7 +9,7 @@ from policies.counts.parts.sales import Sales
 
 
 def sell_after_views(history: History) -> Flags:
-    """By ad."""
+    """By column."""
     sales = history.part(Sales) or Sales(history.periods)
     return sales.after_view_by_ad(history.counts.shape[2])[0] > 0
 

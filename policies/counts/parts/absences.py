@@ -14,6 +14,7 @@ from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
 from policies.counts.kinds import BY_SLOT, CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.parts.part import CountedConversions, CountedEvents, Missing, Part, Periods
 from policies.counts.parts.segments import MAX_VALUES, PAGE_SLOT
+from policies.counts.shelf import Shelf
 from policies.counts.tables import grown
 
 PAIR_BITS = 2 * AD_BITS
@@ -21,6 +22,8 @@ PAIR_BITS = 2 * AD_BITS
 
 class AbsenceCounts(Part):
     """A key is a period above two ads."""
+
+    BY_PLACE = True
 
     def __init__(self, periods: Periods) -> None:
         self._periods = len(periods.starts)
@@ -87,6 +90,20 @@ class AbsenceCounts(Part):
         self._periods = int(kept.sum())
         for table in (self.shown, self.together):
             table.rekey(_moved(table.keys, kept.cumsum() - 1))
+
+    def by_column(self, shelf: Shelf, periods: Periods) -> Self:
+        """The pool was never missing, since that can be said only of each of its ads."""
+        narrow, column_of = type(self)(periods), shelf.columns_of(np.arange(shelf.ads))
+        for ours, theirs in ((narrow.shown, self.shown), (narrow.together, self.together)):
+            firsts, seconds = theirs.keys >> AD_BITS & AD_MASK, theirs.keys & AD_MASK
+            is_kept = column_of[seconds] < shelf.pool
+            if theirs is self.shown:
+                rows = np.flatnonzero(is_kept | (firsts == seconds))
+            else:
+                rows = np.flatnonzero(is_kept & (column_of[firsts] < shelf.pool))
+            ours.counts = theirs.counts[rows]
+            ours.rekey(_keys(theirs.keys[rows] >> PAIR_BITS, column_of[firsts[rows]], column_of[seconds[rows]]))
+        return narrow
 
     def saved(self) -> dict[str, Counts]:
         return {"absences.shown": self.shown.as_table(), "absences.together": self.together.as_table()}

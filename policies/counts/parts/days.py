@@ -6,7 +6,8 @@ divides the days anew. A campaign with very many rows keeps its oldest only by d
 Whatever is in no row is undated: it is older than the days that are kept, or it was imported without a history.
 """
 
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from policies.counts.evidence import Counts, Flags
 from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, MILLIONTHS, REVENUE, UNITS
 from policies.counts.parts.part import CountedConversions, CountedEvents, Part, Periods
+from policies.counts.shelf import Shelf
 from policies.counts.tables import grown
 from policies.counts.tags import Tags, group_of, is_first_view, is_held_out
 from policies.counts.zone import DAY_MS, QUARTER_MS, UTC, Zone
@@ -40,6 +42,8 @@ class Dated(NamedTuple):
 
 
 class Days(Part):
+    BY_PLACE = True
+
     def __init__(self, periods: Periods) -> None:
         self.zone = UTC
         self.by_hour = KeyedCounts()  # A key is the quarter hour at which the hour starts, above an ad.
@@ -132,6 +136,9 @@ class Days(Part):
     def keep_periods(self, kept: Flags) -> None:
         """It has no table by period."""
 
+    def by_column(self, shelf: Shelf, periods: Periods) -> "Days":
+        return _DaysByColumn(self, shelf.columns_of(np.arange(shelf.ads)))
+
     def saved(self) -> dict[str, Counts]:
         tables = {name: rows.as_table() for name, rows in self._tables.items() if rows}
         return tables if self.zone == UTC else tables | {"zone": np.array(list(self.zone.name.encode()), np.int64)}
@@ -189,6 +196,30 @@ class Days(Part):
         for rows in (days, hours):
             np.add.at(shown, rows.ads, rows.counts[:, IMPRESSIONS])
         return shown
+
+
+def _pooled(name: str) -> Any:
+    def table(days: "_DaysByColumn") -> KeyedCounts:
+        whole, pooled = getattr(days.whole, name), KeyedCounts()
+        pooled.counts = whole.counts
+        pooled.rekey(whole.keys & ~AD_MASK | days.column_of[whole.keys & AD_MASK])
+        return pooled
+
+    return cached_property(table)
+
+
+class _DaysByColumn(Days):
+    """Most readers need one table, so each is made when it is first read."""
+
+    by_hour, by_day, by_group = _pooled("by_hour"), _pooled("by_day"), _pooled("by_group")
+    first_views, held_out, after_view = _pooled("first_views"), _pooled("held_out"), _pooled("after_view")
+
+    def __init__(self, whole: Days, column_of: Counts) -> None:
+        self.whole, self.column_of, self.zone = whole, column_of, whole.zone
+
+    @property
+    def is_full(self) -> bool:
+        return self.whole.is_full
 
 
 def _hour_key(time_ms: int) -> int:

@@ -15,8 +15,10 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from policies.counts.cells import AdTable
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.orders import Orders
+from policies.counts.shelf import Shelf
 from policies.counts.tables import grown, regrouped, with_ads_moved
 from policies.counts.tags import Tags
 
@@ -37,6 +39,9 @@ class Missing(NamedTuple):
     flags: Flags  # A row for each event, and a column for each of the ads below.
     ads: Counts
     unlisted: Flags  # For each event, whether still other ads were missing.
+
+    def pick(self, chosen: Flags) -> "Missing":
+        return Missing(self.flags[chosen], self.ads, self.unlisted[chosen])
 
     def sums(self, groups: Counts, amounts: Counts) -> tuple[Counts, Counts, Counts]:
         """Takes each event's group and amount. Returns a group, a missing ad and their sum, wherever that is not 0."""
@@ -78,6 +83,10 @@ class CountedConversions(NamedTuple):
 class Part(ABC):
     """A history makes a part when an event first wants it, so a campaign pays only for those that it uses."""
 
+    # A part is given each ad's column, and its columns go to the history's shelf when their ads do. One that has next
+    # to nothing for an ad outside the time that it ran can be given the ad's place instead, and keep all.
+    BY_PLACE: ClassVar[bool] = False
+
     @abstractmethod
     def __init__(self, periods: Periods) -> None: ...
 
@@ -110,6 +119,17 @@ class Part(ABC):
     @abstractmethod
     def keep_periods(self, kept: Flags) -> None:
         """The others are empty."""
+
+    def ad_tables(self, periods: Periods) -> dict[str, AdTable]:
+        """Those that have a column for each ad, by their saved names."""
+        return {}
+
+    def set_ad_table(self, name: str, table: Counts) -> None:
+        raise NotImplementedError
+
+    def by_column(self, shelf: Shelf, periods: Periods) -> "Part":
+        """For reading. It gives each ad by its column, whether or not this one does."""
+        return self
 
     @abstractmethod
     def saved(self) -> dict[str, Counts]:
@@ -190,6 +210,18 @@ class TablePart(Part):
         self._periods = int(kept.sum())
         for name in self._names_by_period():
             self.tables[name] = self.tables[name][kept]
+
+    def ad_tables(self, periods: Periods) -> dict[str, AdTable]:
+        found = {}
+        for name, table in self.tables.items():
+            declared = self.TABLES[name]
+            if Axis.ADS in declared.axes and not self.BY_PLACE:
+                starts = periods.starts if declared.is_by_period else None
+                found[f"{self.NAME}.{name}"] = AdTable(table, declared.axes.index(Axis.ADS), starts)
+        return found
+
+    def set_ad_table(self, name: str, table: Counts) -> None:
+        self.tables[name.removeprefix(f"{self.NAME}.")] = table
 
     def saved(self) -> dict[str, Counts]:
         return {f"{self.NAME}.{name}": self.tables[name] for name in self.TABLES if name in self.tables}

@@ -97,12 +97,8 @@ class Sales(TablePart):
             size = int(size_of(np.array(revenue // max(orders, 1))))
             self.to_write("by_size", len(totals), growing=size + 1)[:, size, ad] = orders, revenue
 
-    def by_ad(self, ads: int) -> Counts:
-        """A row each of conversions, whole units and millionths."""
-        return self.to_read("by_period", ads).sum(axis=0)[EXACT_SALES]
-
     def after_view_by_ad(self, ads: int) -> Counts:
-        """The part of those that followed no click."""
+        """A row each of conversions, whole units and millionths that followed no click, by column."""
         return self.to_read("after_view", ads).sum(axis=0)
 
     def funnel(self, shown: Counts, ages_ms: Floats, dated: Flags, has_view_window: bool) -> Funnel:

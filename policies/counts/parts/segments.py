@@ -8,15 +8,18 @@ Time is cut into epochs, each a run of the history's periods. Like those, they d
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Self
 
 import numpy as np
 
+from policies.counts.cells import AdTable
 from policies.counts.evidence import TICK_MS, Counts, Flags, Term
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
+from policies.counts.shelf import ByTable, Shelf
 from policies.counts.tables import grown, regrouped, with_ads_moved
 
 MAX_FEATURES = 8
@@ -130,6 +133,19 @@ class Segments(Part):
         codes = np.tile(conversions.codes, (2, 1))
         self._add_counts(np.tile(conversions.periods, 2), kinds, np.tile(conversions.ads, 2), codes, amounts)
 
+    def ad_tables(self, periods: Periods) -> dict[str, AdTable]:
+        named = self.by_epoch.named("segments") | self.absent.named("absent")
+        return {name: AdTable(table, table.ndim - 1, self.by_epoch.starts) for name, table in named.items()}
+
+    def set_ad_table(self, name: str, table: Counts) -> None:
+        (self.absent if name.startswith("absent") else self.by_epoch).tables[_term_of(name)] = table
+
+    def by_column(self, shelf: Shelf, periods: Periods) -> Self:
+        """The pool was never missing, since that can be said only of each of its ads."""
+        narrow, absent = copy(self), self.absent
+        narrow.absent = Tables(absent.starts, {term: each[..., : shelf.pool] for term, each in absent.tables.items()})
+        return narrow
+
     def saved(self) -> dict[str, Counts]:
         epochs = {"epochs": np.append(self.level, self.by_epoch.starts)}
         return epochs | self.by_epoch.named("segments") | self.mix.named("mix") | self.absent.named("absent")
@@ -224,3 +240,40 @@ class Segments(Part):
         """From code 1."""
         table = self.mix.tables.get((place,))
         return grown(None if table is None else table.sum(axis=(0, 1, 3)), [MAX_VALUES])
+
+
+def pool_cells(tables: ByTable, place: int, code: int | None) -> ByTable:
+    """As `Segments.pool`, for the tables on a shelf. A cell's first index is its kind of count."""
+    pooled = {}
+    for name, cells in tables.items():
+        term = _term_of(name)
+        if place not in term:
+            pooled[name] = cells
+        elif code is not None:
+            pooled[name] = cells.pick(cells.along(1 + term.index(place)) != code - 1)
+    return pooled
+
+
+def recode_cells(tables: ByTable, moves: Moves) -> ByTable:
+    """The same for `Segments.recode`."""
+    moves = {PAGE_SLOT: (PAGE_SLOT, list(range(1, MAX_VALUES + 1))), **moves}
+    recoded = {name: cells for name, cells in tables.items() if not _term_of(name)}
+    for name, cells in tables.items():
+        term = _term_of(name)
+        if not term or not all(place in moves for place in term):
+            continue
+        codes = [grown(np.array(moves[place][1], np.int64), [MAX_VALUES]) for place in term]
+        codes = [own[cells.along(axis)] for axis, own in enumerate(codes, 1)]
+        most = MAX_VALUES if len(term) == 1 else PAIRED_VALUES
+        kept = np.all([(own > 0) & (own <= most) for own in codes], axis=0)
+        cells, by_place = cells.pick(kept), {moves[place][0]: own for place, own in zip(term, codes, strict=True)}
+        for axis, place in enumerate(sorted(by_place), 1):
+            cells = cells.with_index(axis, by_place[place][kept] - 1)
+        recoded[".".join([name.partition(".")[0], *map(str, sorted(by_place))])] = cells
+    return recoded
+
+
+def _term_of(name: str) -> Term:
+    """Takes a table's saved name. It is empty for those of other parts."""
+    prefix, *places = name.split(".")
+    return tuple(map(int, places)) if prefix in ("segments", "absent") else ()

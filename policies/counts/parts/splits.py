@@ -62,7 +62,8 @@ class Splits(TablePart):
         if events.missing:
             periods, missing, draws = events.missing.sums(events.periods, events.repeats * chosen)
             if len(missing):
-                self.to_write(name, ads=int(missing.max()) + 1, growing=MISSING + 1)[periods, MISSING, missing] += draws
+                table = self.to_write(name, ads=int(missing.max()) + 1, growing=MISSING + 1)
+                np.add.at(table[:, MISSING], (periods, missing), draws)
 
     def _add_leading(self, events: CountedEvents, chosen: Flags) -> None:
         """Only draws among all the ads, for no segment, since others have leaders of their own."""
