@@ -45,6 +45,7 @@ GAINS = {
     "equal ads, with lists": Churn(spread=0, lists=True),
     "different ads": Churn(),
     "different ads, much traffic": Churn(per_hour=4000),
+    "two live ads": Churn(live=2, replaced=2, days=60, per_hour=200),
     "one replaced a day": Churn(replaced=1, days=90),
     "ads that return": Churn(stock=200),
     "segments differ": Churn(by_segment=0.4, per_hour=2000),

@@ -13,7 +13,7 @@ the ads times the hours.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import gammaln, logsumexp
 
 from policies.answers.estimate import Estimate
 from policies.answers.modelled_gain import ODDS_OF_NO_DIFFERENCE
@@ -150,7 +150,8 @@ class PooledAds:
         surplus = dispersion * (np.bincount(ads, model.exposure * scales[strata], len(evenly)) - evenly)
         odds = np.exp(min(model.log_odds, 100))
         amount = float(surplus @ model.qualities * odds / (odds + ODDS_OF_NO_DIFFERENCE))
-        estimate = Estimate.around(amount, float(surplus**2 @ model.variances) + (MODEL_ERROR * amount) ** 2)
+        variance = surplus**2 @ model.variances + (surplus @ model.by_strength) ** 2 + (MODEL_ERROR * amount) ** 2
+        estimate = Estimate.around(amount, float(variance))
         if odds < 1 / ALPHA:
             estimate = estimate.taking_in(Estimate(0, 0, 0))
 
@@ -164,6 +165,7 @@ class _Model(NamedTuple):
     exposure: Floats  # By row: its impressions times the level of its hour.
     qualities: Floats  # By place.
     variances: Floats
+    by_strength: Floats  # The error that each quality has from not knowing how alike the ads are.
     log_odds: float  # That the ads differ at all.
 
 
@@ -179,6 +181,8 @@ def _fit(times: Counts, ads: Counts, shown: Floats, wins: Floats, members: Membe
         sums = np.bincount(members.ads, members.presence * means[members.strata], len(by_ad))
         return (sums + TINY) / (presence + TINY)
 
+    group_sizes = np.bincount(members.ads, members.presence * running[members.strata], len(by_ad)) / (presence + TINY)
+    group_sizes = np.maximum(group_sizes, 1)
     qualities, peers, strength = np.ones(len(by_ad)), np.ones(len(by_ad)), FIRST_STRENGTH
     clicked = by_ad[by_ad > 0]
     of_wins = np.array([(gammaln(clicked + each) - gammaln(each)).sum() for each in STRENGTHS])
@@ -191,7 +195,22 @@ def _fit(times: Counts, ads: Counts, shown: Floats, wins: Floats, members: Membe
         due, strengths = exposed * peers, STRENGTHS[:, None]
         log_evidence = of_wins - by_ad.sum() * np.log(STRENGTHS) + due.sum()
         log_evidence -= ((by_ad + strengths) * np.log1p(due / strengths)).sum(axis=1)
-        strength = float(np.exp(softmax(log_evidence) @ np.log(STRENGTHS)))
+        # The levels were fitted to the same clicks, which hides one ad's worth of each group's spread.
+        informed = np.array([peers_of(due / (1 + due / each)) for each in STRENGTHS]) / peers_of(due)
+        log_evidence -= np.log(informed) @ (1 / group_sizes) / 2
+        strength = _likeliest_strength(log_evidence)
         qualities = (by_ad + strength) / (exposed + strength / peers)
     log_odds = float(logsumexp(log_evidence) - np.log(len(STRENGTHS)))
-    return _Model(exposure, qualities, qualities**2 / (by_ad + strength), log_odds)
+    trust = due / (due + strength)
+    log_strength_error = min(np.sqrt(2 / (trust**2 @ (1 - 1 / group_sizes) + TINY)), 1)
+    by_strength = (qualities - peers) * (1 - trust) * log_strength_error
+    return _Model(exposure, qualities, qualities**2 / (by_ad + strength), by_strength, log_odds)
+
+
+def _likeliest_strength(log_evidence: Floats) -> float:
+    """The top of a parabola through the best three. Thousands of ads tell it more finely than STRENGTHS are spaced."""
+    best = int(log_evidence.argmax())
+    if best in (0, len(STRENGTHS) - 1):
+        return float(STRENGTHS[best])
+    below, top, above = log_evidence[best - 1 : best + 2]
+    return float(STRENGTHS[best] * 2 ** ((above - below) / (2 * (2 * top - below - above) + TINY)))

@@ -66,6 +66,7 @@ class Churning:
         for _ in range(self.world.days):
             self.declare()
             self.serve_a_day()
+            self.read()
         return self
 
     def declare(self) -> None:
@@ -136,4 +137,7 @@ class Churning:
             groups = group_of(sold.tags).astype(np.int64) if world.visitors else random.integers(1, 64, size)
             orders = Orders((1e6 * random.lognormal(3.5, 0.7, size)).astype(np.int64), groups)
             counts.add_orders(sold, np.full(size, 50_000), orders, None)
-        counts.history(self.campaign)
+
+    def read(self) -> None:
+        """As a worker does, which adds the events that are queued."""
+        self.shard.counts.history(self.campaign)
