@@ -23,7 +23,7 @@ from policies.counts.evidence import TINY, Counts, Flags, Floats, Timeline
 from policies.counts.former import Former
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.days import Dated
-from policies.counts.parts.switches import ON, STATE, TIME, UNUSED
+from policies.counts.parts.switches import ON, STATE, TIME
 from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.inference.rates import ALPHA
 from policies.inference.strata import Strata
@@ -80,10 +80,10 @@ class PooledAds:
         """Each run's ad, and the moments at which it began and ended. None begins before its ad's first impression."""
         first_times = np.full(self._ads, len(self._times_ms))
         first_times[self._row_ads[::-1]] = self._row_times[::-1]
-        switches = self._former.switches
-        table = switches.to_read("by_ad", self._ads, 1) if switches else np.zeros((self._ads, 1, 3), np.int64)
-        ads, numbers = ((table[..., STATE] != UNUSED) & self._former.is_pooled[:, None]).nonzero()
-        rows = table[ads, numbers]
+        if not (switches := self._former.switches):
+            return np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+        is_pooled = self._former.is_pooled[switches.ads]
+        ads, rows = switches.ads[is_pooled], switches.rows[is_pooled]
         ends = self._moments(rows[:, TIME])
         starts = np.where(np.diff(ads, prepend=-1) == 0, np.roll(ends, 1), 0)
         starts = np.maximum(starts, self._passed[first_times[ads]])

@@ -212,7 +212,7 @@ class History:
         into_hour = int(self.days.hourly(hour_ms).counts[:, IMPRESSIONS].sum())
         switches = self.part(Switches) or Switches(self.periods)
         switches.follow(plan, (shown == 0) & shown.any(), (now_ms, into_hour), never_ms)
-        if switches.tables:
+        if len(switches.ads):
             self.parts[Switches] = switches
 
     def _make_room(self, ads: Counts, shown_ms: Counts, times_ms: Counts) -> Counts:

@@ -8,6 +8,7 @@ from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.inheritance import Cut, Inheritance
 from consumer.learner.campaigns.changes import Description, describe_counting
 from consumer.learner.commands.command import PlannedChange
+from consumer.learner.counts.shelving import has_too_many
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 from policies.counts.sifted import merged
@@ -38,8 +39,11 @@ class Import(PlannedChange):
     def change_outline(self, outline: Outline) -> None:
         catalog, imports = outline.catalog, outline.imports
         for name, exported in self.campaigns.items():
-            if exported.history and exported.history.has_shelf:  # Giving its ads other places would open all of it.
-                catalog.give_slots(catalog.found_or_entered(name, exported.definition), exported.history.table_ads)
+            declared = len(exported.definition.ads)
+            if has_too_many(
+                len(exported.ads) - declared, declared
+            ):  # In other places, its shelf would be written anew.
+                catalog.give_slots(catalog.found_or_entered(name, exported.definition), exported.ads)
         catalog.declare({name: each.definition for name, each in self.campaigns.items()}, counting=self.counting)
         imports.cuts += [cut for cut in self.cuts if cut not in imports.cuts]
         imports.incomplete, imports.taken_ms = self.more, self.taken_ms or imports.taken_ms

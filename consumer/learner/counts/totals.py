@@ -289,6 +289,7 @@ class ShardCounts(StatePart):
     def replace(self, campaign: Campaign, exported: ExportedCampaign | None, from_id: int) -> None:
         """With the exported counts, or with nothing. If that can be undone, the difference is set aside."""
         undoable = self._changes.last(campaign.name)
+        self._shelve_removed_ads(campaign)  # An import may have brought thousands.
         history = exported.history_of(list(campaign.slots)) if exported else SiftedHistory()
         if exported:
             self.restricted.adopt(campaign, exported.restricted, from_id)

@@ -215,7 +215,7 @@ class TablePart(Part):
         found = {}
         for name, table in self.tables.items():
             declared = self.TABLES[name]
-            if Axis.ADS in declared.axes and not self.BY_PLACE:
+            if Axis.ADS in declared.axes:
                 starts = periods.starts if declared.is_by_period else None
                 found[f"{self.NAME}.{name}"] = AdTable(table, declared.axes.index(Axis.ADS), starts)
         return found
