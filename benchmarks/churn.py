@@ -9,6 +9,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache, partial
 from typing import Annotated
 
 import numpy as np
@@ -30,6 +31,7 @@ from consumer.results.overview import overviews
 from consumer.results.recommendation import decide
 from consumer.storage.snapshot import Snapshot
 from policies.counts.parts.segments import PLACES
+from policies.counts.zone import DAY_MS
 from tests.worlds.churn import NAME, Churn, Churning
 
 WORLDS = {
@@ -84,6 +86,12 @@ def add_clicks(played: Churning, ad: str, shown_ms: int) -> None:
     played.shard.counts.history(played.campaign)
 
 
+def exclude_a_day(played: Churning) -> None:
+    played.campaign.excluded = [(played.now_ms - 6 * DAY_MS, played.now_ms - 5 * DAY_MS)]
+    played.shard.counts.follow_definition(played.campaign, 0, played.now_ms)
+
+
+@cache
 def costs(world: Churn) -> dict[str, float]:
     played = Churning(world).play()
     shard, campaign, now_ms = played.shard, played.campaign, played.now_ms
@@ -113,12 +121,13 @@ def costs(world: Churn) -> dict[str, float]:
     found["import"] = milliseconds(import_, repeats=1)
     found["adding 5 clicks"] = milliseconds(lambda: add_clicks(played, campaign.spec.ads[0], now_ms - 100_000))
     found["the same for its first ad"] = milliseconds(lambda: add_clicks(played, "ad-0", now_ms - 100_000))
+    found["excluding a day"] = milliseconds(partial(exclude_a_day, deepcopy(played)), repeats=1)
     found["apply"] = milliseconds(deepcopy(played).declare, repeats=1)
     return found
 
 
 def print_costs(name: str) -> None:
-    churning, steady = costs(WORLDS[name]), costs(replace(WORLDS[name], replaced=0))
+    churning, steady = costs(WORLDS[name]), costs(replace(WORLDS[name], replaced=0, stock=Churn.stock))
     row(name, "with churn", "without", "ratio")
     for measure, cost in churning.items():
         row(measure, f"{cost:,.1f}", f"{steady[measure]:,.1f}", f"{cost / max(steady[measure], 0.01):.1f}")

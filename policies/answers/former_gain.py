@@ -172,7 +172,6 @@ class _Model(NamedTuple):
 def _fit(times: Counts, ads: Counts, shown: Floats, wins: Floats, members: Members) -> _Model:
     """Takes rows of counts."""
     by_time, by_ad = np.bincount(times, wins), np.bincount(ads, wins)
-    members = Members._make(column[members.ads < len(by_ad)] for column in members)
     running = np.bincount(members.strata, members.presence) + TINY
     presence = np.bincount(members.ads, members.presence, len(by_ad))
 
@@ -202,7 +201,7 @@ def _fit(times: Counts, ads: Counts, shown: Floats, wins: Floats, members: Membe
         qualities = (by_ad + strength) / (exposed + strength / peers)
     log_odds = float(logsumexp(log_evidence) - np.log(len(STRENGTHS)))
     trust = due / (due + strength)
-    log_strength_error = min(np.sqrt(2 / (trust**2 @ (1 - 1 / group_sizes) + TINY)), 1)
+    log_strength_error = min(float(np.sqrt(2 / (trust**2 @ (1 - 1 / group_sizes) + TINY))), 1.0)
     by_strength = (qualities - peers) * (1 - trust) * log_strength_error
     return _Model(exposure, qualities, qualities**2 / (by_ad + strength), by_strength, log_odds)
 

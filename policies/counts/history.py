@@ -46,7 +46,7 @@ from policies.counts.parts.segments import PAGE_SLOT, Segments
 from policies.counts.parts.slots import Slots
 from policies.counts.parts.switches import Plan, Switches
 from policies.counts.shelf import AFTER_VIEW_TABLE, BASE_TABLE, SALES_TABLE, Shelf
-from policies.counts.tables import regrouped
+from policies.counts.tables import distinct, regrouped
 from policies.counts.tags import Tags
 
 NO_CLICK = -1
@@ -471,12 +471,12 @@ class History:
 
     def _regroup(self, ticks: Counts) -> None:
         """Merges the periods that have aged, and opens those that the ticks need."""
-        occupied = _distinct(np.sort(np.concatenate([self.starts, ticks])))
-        while len(_distinct(occupied >> self.level)) > MAX_LONGEST_PERIODS:
+        occupied = distinct(np.sort(np.concatenate([self.starts, ticks])))
+        while len(distinct(occupied >> self.level)) > MAX_LONGEST_PERIODS:
             self.level += 1
         levels = self._levels(occupied)
-        starts = _distinct(occupied >> levels << levels)  # Each rounded down to a multiple of its length.
-        into = np.searchsorted(starts, self.starts, "right") - 1
+        starts = distinct(occupied >> levels << levels)  # Each rounded down to a multiple of its length.
+        into = starts.searchsorted(self.starts, "right") - 1
         self._set_periods(starts, regrouped(self.counts, into, len(starts)))
         for part in self.parts.values():
             part.regroup(into, self.periods)
@@ -488,9 +488,3 @@ class History:
 
 def _picked(column: NDArray[Any] | None, chosen: Flags) -> NDArray[Any] | None:
     return None if column is None else column[chosen]
-
-
-def _distinct(rising: Counts) -> Counts:
-    keep = np.ones(len(rising), np.bool_)
-    keep[1:] = rising[1:] != rising[:-1]
-    return rising[keep]

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from policies.counts.evidence import Counts, Flags
-from policies.counts.tables import grown
+from policies.counts.tables import distinct, grown, run_starts
 
 AD_BITS = 21
 AD_MASK = (1 << AD_BITS) - 1
@@ -27,26 +27,32 @@ class KeyedCounts:
         first = int(self.keys.searchsorted(keys.min()))  # Most events belong near the end.
         at = self.keys[first:].searchsorted(keys) + first
         if at.max() == len(self.keys) or (self.keys[at] != keys).any():
-            new = np.setdiff1d(keys, self.keys[first:])
-            before = self.keys.searchsorted(new)
-            self.keys, self.counts = np.insert(self.keys, before, new), np.insert(self.counts, before, 0, axis=0)
-            at = self.keys.searchsorted(keys)
+            self._open_rows(keys, first)
+            at = self.keys[first:].searchsorted(keys) + first
         self.counts = grown(self.counts, (0, int(kinds.max()) + 1))
         np.add.at(self.counts.reshape(-1), at * self.counts.shape[1] + kinds, amounts)
+
+    def _open_rows(self, keys: Counts, first: int) -> None:
+        """None of the keys belongs before that row."""
+        later = distinct(np.sort(np.concatenate([self.keys[first:], keys])))
+        counts = np.zeros((first + len(later), self.counts.shape[1]), np.int64)
+        counts[:first] = self.counts[:first]
+        counts[first + later.searchsorted(self.keys[first:])] = self.counts[first:]
+        self.keys, self.counts = np.concatenate([self.keys[:first], later]), counts
 
     def add_rows(self, keys: Counts, counts: Counts) -> None:
         """The keys may repeat, and come in any order."""
         rows, kinds = counts.nonzero()
         self.add(keys[rows], kinds, counts[rows, kinds])
 
-    def rekey(self, keys: Counts) -> None:
-        """Gives each row a new key. Rows that get the same one are added up."""
-        if (np.diff(keys) > 0).all():
-            self.keys = keys
-            return
-        order = keys.argsort(kind="stable")
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        self.keys, self.counts = keys[order][firsts], np.add.reduceat(self.counts[order], firsts)
+    def rekey(self, keys: Counts, first: int = 0) -> None:
+        """Gives each row from that one on a new key, above those before it. Rows that get the same one are added up."""
+        if not (keys[1:] > keys[:-1]).all():
+            order = keys.argsort(kind="stable")
+            starts = run_starts(keys[order])
+            summed = np.add.reduceat(self.counts[first:].take(order, axis=0), starts)
+            keys, self.counts = keys[order[starts]], np.concatenate([self.counts[:first], summed])
+        self.keys = np.concatenate([self.keys[:first], keys])
 
     def keep(self, rows: Flags | slice) -> None:
         self.keys, self.counts = self.keys[rows].copy(), self.counts[rows].copy()

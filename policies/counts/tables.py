@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from policies.counts.evidence import Counts
+from policies.counts.evidence import Counts, Flags
 
 
 def grown(table: Counts | None, shape: Sequence[int]) -> Counts:
@@ -26,7 +26,7 @@ def regrouped(table: Counts, into: Counts, rows: int) -> Counts:
     """
     result = np.zeros((rows, *table.shape[1:]), table.dtype)
     result[into] = table
-    for row in np.flatnonzero(into[:-1] == into[1:]):
+    for row in (into[:-1] == into[1:]).nonzero()[0].tolist():
         result[into[row]] += table[row]
     return result
 
@@ -39,3 +39,18 @@ def with_ads_moved(table: Counts, places: Counts | None, ads: int, axis: int = -
     moved = np.zeros((ads, *by_ad.shape[1:]), np.int64)
     moved[places[: len(by_ad)]] = by_ad
     return np.ascontiguousarray(np.moveaxis(moved, 0, axis))
+
+
+def distinct(rising: Counts) -> Counts:
+    return rising[_starts_a_run(rising)]
+
+
+def run_starts(rising: Counts) -> Counts:
+    """Where each different value comes first."""
+    return _starts_a_run(rising).nonzero()[0]
+
+
+def _starts_a_run(rising: Counts) -> Flags:
+    flags = np.ones(len(rising), np.bool_)
+    flags[1:] = rising[1:] != rising[:-1]
+    return flags

@@ -15,7 +15,7 @@ from policies.counts.kinds import BY_SLOT, CLICKS, CONVERSIONS, IMPRESSIONS, REV
 from policies.counts.parts.part import CountedConversions, CountedEvents, Missing, Part, Periods
 from policies.counts.parts.segments import MAX_VALUES, PAGE_SLOT
 from policies.counts.shelf import Shelf
-from policies.counts.tables import grown
+from policies.counts.tables import grown, run_starts
 
 PAIR_BITS = 2 * AD_BITS
 
@@ -65,18 +65,28 @@ class AbsenceCounts(Part):
         self.shown.add(groups & ~AD_MASK | others, groups & AD_MASK, sums)
 
     def _add_together(self, missing: Missing, periods: Counts, kind: int, amounts: Counts) -> None:
-        for period in np.unique(periods[amounts != 0]).tolist():
-            rows = (periods == period) & (amounts != 0)
-            flags = missing.flags[rows].astype(np.float64)  # Sums of whole numbers are exact in any order.
-            both = np.triu((flags.T * amounts[rows]) @ flags).astype(np.int64)
-            one, other = both.nonzero()
-            first, second = np.sort([missing.ads[one], missing.ads[other]], axis=0)
-            self.together.add(_keys(period, first, second), np.full_like(first, kind), both[one, other])
+        [rows] = amounts.nonzero()
+        if not len(rows):
+            return
+        rows = rows[periods[rows].argsort(kind="stable")]
+        firsts = run_starts(periods[rows])
+        flags = missing.flags.take(rows, axis=0).astype(np.float64)  # Sums of whole numbers are exact in any order.
+        weighed = flags * amounts[rows, None]
+        runs = map(slice, firsts.tolist(), [*firsts[1:].tolist(), None])
+        both = np.array([weighed[run].T @ flags[run] for run in runs]).astype(np.int64)
+        columns = np.arange(len(missing.ads))
+        which, one, other = (both * (columns[:, None] <= columns)).nonzero()
+        pairs = missing.ads[one], missing.ads[other]
+        keys = _keys(periods[rows[firsts]][which], np.minimum(*pairs), np.maximum(*pairs))
+        self.together.add(keys, np.full_like(keys, kind), both[which, one, other])
 
     def regroup(self, into: Counts, periods: Periods) -> None:
         self._periods = len(periods.starts)
-        for table in (self.shown, self.together):
-            table.rekey(_moved(table.keys, into))
+        [moved] = (into != np.arange(len(into))).nonzero()
+        for table in (self.shown, self.together) if len(moved) else ():
+            # Usually only the latest periods change.
+            first = int(table.keys.searchsorted(int(min(moved[0], into[moved[0]])) << PAIR_BITS))
+            table.rekey(_moved(table.keys[first:], into), first)
 
     def include(self, other: Self, factor: int, into: Counts, periods: Periods) -> None:
         for ours, theirs in ((self.shown, other.shown), (self.together, other.together)):

@@ -19,7 +19,7 @@ from policies.counts.cells import AdTable
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.orders import Orders
 from policies.counts.shelf import Shelf
-from policies.counts.tables import grown, regrouped, with_ads_moved
+from policies.counts.tables import grown, regrouped, run_starts, with_ads_moved
 from policies.counts.tags import Tags
 
 Codes = NDArray[np.uint8]  # Of the values of context. A row for each event, and a column for each feature's place.
@@ -46,8 +46,8 @@ class Missing(NamedTuple):
     def sums(self, groups: Counts, amounts: Counts) -> tuple[Counts, Counts, Counts]:
         """Takes each event's group and amount. Returns a group, a missing ad and their sum, wherever that is not 0."""
         order = groups.argsort(kind="stable")
-        firsts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-        sums = np.add.reduceat(self.flags[order] * amounts[order, None], firsts)
+        firsts = run_starts(groups[order])
+        sums = np.add.reduceat(self.flags.take(order, axis=0) * amounts[order, None], firsts)
         rows, columns = sums.nonzero()
         return groups[order][firsts][rows], self.ads[columns], sums[rows, columns]
 
@@ -160,8 +160,13 @@ class TableShape(NamedTuple):
         return self.axes[0] is Axis.PERIODS
 
     def least_shape(self, periods: int, ads: int = 0, growing: int = 0) -> tuple[int, ...]:
-        lengths = {Axis.PERIODS: periods, Axis.ADS: ads, Axis.GROWING: growing}
-        return tuple(axis if isinstance(axis, int) else lengths[axis] for axis in self.axes)
+        shape = []
+        for axis in self.axes:  # It runs for every table in every addition, and hashing an enum is slow.
+            if isinstance(axis, int):
+                shape.append(axis)
+            else:
+                shape.append(ads if axis is Axis.ADS else periods if axis is Axis.PERIODS else growing)
+        return tuple(shape)
 
     def fits(self, table: Counts, periods: int) -> bool:
         if table.ndim != len(self.axes):

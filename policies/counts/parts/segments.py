@@ -20,7 +20,7 @@ from policies.counts.evidence import TICK_MS, Counts, Flags, Term
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
 from policies.counts.shelf import ByTable, Shelf
-from policies.counts.tables import grown, regrouped, with_ads_moved
+from policies.counts.tables import distinct, grown, regrouped, with_ads_moved
 
 MAX_FEATURES = 8
 PAGE_SLOT = MAX_FEATURES  # The place of the slot on a page, which every campaign has without listing it.
@@ -51,12 +51,16 @@ class Tables:
         """Each old span must lie within a new one."""
         if not np.array_equal(starts, self.starts):
             old, self.starts = self.starts, starts
-            self.tables = {term: regrouped(t, self.spans_of(old), len(starts)) for term, t in self.tables.items()}
+            into = self.spans_of(old)
+            self.tables = {term: regrouped(table, into, len(starts)) for term, table in self.tables.items()}
 
-    def add(self, term: Term, cells: Sequence[Counts], amounts: Counts) -> None:
-        shape = len(self.starts), *(int(each.max()) + 1 for each in cells[1:])
-        table = self.tables[term] = grown(self.tables.get(term), shape)
-        np.add.at(table.reshape(-1), np.ravel_multi_index(tuple(cells), table.shape), amounts)
+    def add(self, term: Term, cells: Sequence[Counts | int], amounts: Counts, sizes: Sequence[int]) -> None:
+        """`sizes` has a length that is enough for each axis after the first."""
+        table = self.tables[term] = grown(self.tables.get(term), [len(self.starts), *sizes])
+        flat = cells[0]
+        for index, length in zip(cells[1:], table.shape[1:], strict=True):
+            flat = flat * length + index
+        np.add.at(table.reshape(-1), flat, amounts)
 
     def include(self, other: "Tables", factor: int) -> None:
         for term, table in other.tables.items():
@@ -121,7 +125,9 @@ class Segments(Part):
         for place in np.flatnonzero(codes[:, :PAGE_SLOT].any(axis=0)).tolist():
             groups, ads, sums = missing.sums(epochs << 8 | codes[:, place], impressions * (codes[:, place] > 0))
             if len(sums):
-                self.absent.add((place,), [groups >> 8, np.zeros_like(ads), (groups & 0xFF) - 1, ads], sums)
+                values = (groups & 0xFF) - 1
+                sizes = [1, int(values.max()) + 1, int(ads.max()) + 1]
+                self.absent.add((place,), [groups >> 8, 0, values, ads], sums, sizes)
 
     @staticmethod
     def wants_conversions(conversions: CountedConversions) -> bool:
@@ -187,9 +193,9 @@ class Segments(Part):
 
     def _follow(self, periods: Periods, epochs: Counts) -> None:
         """Makes epochs that cover both. An epoch doubles in length once it is two lengths behind."""
-        ticks, now = np.union1d(epochs, periods.starts), periods.now_ms // TICK_MS
+        ticks, now = distinct(np.sort(np.concatenate([epochs, periods.starts]))), periods.now_ms // TICK_MS
         self.level = max(self.level, periods.level)
-        while np.count_nonzero(np.diff(ticks >> self.level)) >= MAX_LONGEST_EPOCHS:
+        while len(distinct(ticks >> self.level)) > MAX_LONGEST_EPOCHS:
             self.level += 1
         sizes = np.arange(1, self.level + 1)
         levels = np.maximum(((now >> sizes) - (ticks[:, None] >> sizes) > 1).sum(axis=1), self.level - DOUBLINGS)
@@ -199,19 +205,26 @@ class Segments(Part):
 
     def _add_counts(self, periods: Counts, kinds: Counts, ads: Counts, codes: Codes, amounts: Counts) -> None:
         epochs = self.by_epoch.spans_of(self.mix.starts)[periods]
-        impressions = np.where(kinds == IMPRESSIONS, amounts, 0)
-        first = np.zeros_like(kinds)  # The mix has one kind of count, and one column for all the ads.
-        columns = {place: codes[:, place].astype(np.intp) - 1 for place in np.flatnonzero(codes.any(axis=0)).tolist()}
-        members: dict[Term, Flags] = {(place,): column >= 0 for place, column in columns.items()}
-        paired = {place: members[place,] & (column < PAIRED_VALUES) for place, column in columns.items()}
-        members |= {(one, other): paired[one] & paired[other] for one, other in combinations(columns, 2)}
-        for term, is_member in members.items():
-            if is_member.any():
-                at = slice(None) if is_member.all() else np.flatnonzero(is_member)
-                values = [columns[place][at] for place in term]
-                self.by_epoch.add(term, [epochs[at], kinds[at], *values, ads[at]], amounts[at])
-                if len(term) == 1:
-                    self.mix.add(term, [periods[at], first[at], *values, first[at]], impressions[at])
+        impressions = amounts * (kinds == IMPRESSIONS)
+        by_place = np.ascontiguousarray(codes.T)
+        lowest, highest = by_place.min(axis=1).tolist(), by_place.max(axis=1).tolist()
+        columns = {place: by_place[place].astype(np.intp) - 1 for place in range(len(highest)) if highest[place]}
+        most_kinds, most_ads = int(kinds.max()) + 1, int(ads.max()) + 1
+        for term in (*combinations(columns, 1), *combinations(columns, 2)):
+            most = MAX_VALUES if len(term) == 1 else PAIRED_VALUES
+            values = [columns[place] for place in term]
+            sizes = [most_kinds, *(highest[place] for place in term), most_ads]
+            at: slice | Counts = slice(None)
+            if not all(lowest[place] and highest[place] <= most for place in term):
+                [at] = np.all([(own >= 0) & (own < most) for own in values], axis=0).nonzero()
+                if not len(at):
+                    continue
+                values = [own[at] for own in values]
+                sizes = [int(own.max()) + 1 for own in (kinds[at], *values, ads[at])]
+            cells = [epochs[at], kinds[at], *values, ads[at]]
+            self.by_epoch.add(term, cells, amounts[at], sizes)
+            if len(term) == 1:  # The mix has one kind of count, and one column for all the ads.
+                self.mix.add(term, [periods[at], 0, *values, 0], impressions[at], [1, sizes[1], 1])
 
     def include(self, other: Self, factor: int, into: Counts, periods: Periods) -> None:
         self.level = max(self.level, other.level)

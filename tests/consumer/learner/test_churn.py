@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from consumer.admin.backup.export import Export
 from consumer.admin.status.subject import read_subject
 from consumer.learner.counts import shelving
 from consumer.pages.campaign import CampaignView
@@ -134,3 +135,13 @@ def test_the_gain_covers_the_ads_on_the_shelf(spread):
     amounts, lows, highs = np.array([each.case().result().answers.gain.estimate for each in played]).T
     assert ((lows <= gains + 1e-6) & (gains <= highs)).sum() >= 3
     assert amounts.mean() == pytest.approx(gains.mean(), rel=0.2, abs=20)
+
+
+def test_removed_ads_that_were_imported_without_a_history_keep_their_totals():
+    app, tallies = MemoryApp(), {f"old-{number}": {"impressions": 100, "clicks": number} for number in range(60)}
+    campaign = {"definition": {"ads": ["A", "B"]}, "ads": tallies}
+    app.import_(Export.model_validate({"campaigns": {"summer": campaign}}), resume_from="earliest")
+    app.feed([impression(number, "AB"[number % 2]) for number in range(60)], [click(number) for number in range(20)])
+    assert app.case().used.shelf
+    found = app.status()["campaigns"]["summer"]["removed_ads"]
+    assert {ad: {kind: row[kind] for kind in ("impressions", "clicks")} for ad, row in found.items()} == tallies
