@@ -39,7 +39,7 @@ WORLDS = {
     "everything": Churn(revenue=True, visitors=True, lists=True),
     "one-a-day": Churn(replaced=1),
     "returning": Churn(stock=2000),
-    "large": Churn(live=1000, replaced=50, features=0, per_hour=1000),
+    "large": Churn(live=1000, replaced=50, features=0, per_hour=100),
     "three-years": Churn(days=3 * 365),
 }
 GAINS = {

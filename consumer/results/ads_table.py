@@ -2,8 +2,10 @@
 
 from datetime import datetime, time, timedelta
 
-from consumer.results.after_view import Sold
+from consumer.learner.counts.shelving import MOST_REMOVED
+from consumer.results.after_view import Sold, total_sold
 from consumer.results.allowances import Hold
+from consumer.results.counted import Counted, total
 from consumer.results.report import AdTotals, CampaignReport
 from consumer.results.result import Result
 from policies.answers.control_wording import lift_cells
@@ -22,13 +24,28 @@ HOLDS = {
 }
 
 
+def _listed(result: Result) -> tuple[dict[str, Counted], list[str]]:
+    """The counts of the ads that get a row, and the names of the removed ones that share the last row."""
+    removed = list(result.removed)
+    rest = removed[: -MOST_REMOVED // 2] if len(removed) > MOST_REMOVED else []
+    counts = result.counts
+    for ad in rest:
+        del counts[ad]
+    return counts, rest
+
+
+def _name_of(rest: list[str]) -> str:
+    return f"{len(rest):,} earlier ads"
+
+
 def ads_table(result: Result) -> tuple[list[str], list[list[str]]]:
     """The headers and the rows. The rate and its interval are those of the reward."""
-    campaign, rates, counts = result.campaign, result.answers.rates, result.counts
+    campaign, rates, (counts, rest) = result.campaign, result.answers.rates, _listed(result)
     sales = ["conversions", f"revenue {campaign.currency or ''}".strip()] if campaign.with_sales else []
     places, rows = decimals(rates[ad].mean for ad in counts if ad in rates), []
     priced = not campaign.reward.is_money or any(each.revenue for each in counts.values())
-    for ad, own in counts.items():
+    shared = [(_name_of(rest), total(result.removed[ad] for ad in rest))] if rest else []
+    for ad, own in [*counts.items(), *shared]:
         rate, interval = "-", "-"
         if result.apart.leaves_any(ad, own.impressions) and priced and ad in rates:
             rate, low, high = (campaign.reward.rate_text(each, places) for each in rates[ad])
@@ -56,7 +73,7 @@ def _weight_text(row: AdTotals | None) -> str:
 
 
 def lifts_table(result: Result, lifts: Lifts) -> tuple[list[str], list[list[str]]]:
-    cells = {ad: lift_cells(lifts, ad) for ad in result.counts if ad != lifts.control}
+    cells = {ad: lift_cells(lifts, ad) for ad in _listed(result)[0] if ad != lifts.control}
     rows = [[ad, lift, interval or "-"] for ad, (lift, interval) in cells.items()]
     return [f"against {lifts.control}", "lift", "95% interval"], rows
 
@@ -64,8 +81,12 @@ def lifts_table(result: Result, lifts: Lifts) -> tuple[list[str], list[list[str]
 def orders_table(result: Result) -> tuple[list[str], list[list[str]]]:
     """Each ad's conversions and revenue, by what they followed. It has no rows unless the campaign counts views."""
     revenue, rows = f"revenue {result.campaign.currency or ''}".strip(), []
-    for ad, own in result.counts.items():
-        if (after_view := (result.campaign.after_view or {}).get(ad)) is not None:
+    (counts, rest), by_ad = _listed(result), result.campaign.after_view or {}
+    sold = [(ad, own, by_ad.get(ad)) for ad, own in counts.items()]
+    if rest:
+        sold.append((_name_of(rest), total(result.removed[ad] for ad in rest), total_sold(list(map(by_ad.get, rest)))))
+    for ad, own, after_view in sold:
+        if after_view is not None:
             after_click = Sold(own.conversions, own.revenue).minus(after_view)
             rows.append([ad, *(f"{number:,}" for number in (*after_click, *after_view))])
     return ["conversions of", "after a click", revenue, "after a view", revenue], rows

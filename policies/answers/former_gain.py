@@ -29,7 +29,8 @@ from policies.inference.rates import ALPHA
 from policies.inference.strata import Strata
 
 STRENGTHS = 2.0 ** np.arange(0, 11)  # How alike the ads may be, as the worth in clicks of their prior.
-FIRST_STRENGTH, ROUNDS, PEER_ROUNDS = 4.0, 4, 3
+FIRST_STRENGTH, LOOSEST_STRENGTH = 4.0, 0.1
+ROUNDS, PEER_ROUNDS = 4, 3
 MODEL_ERROR = 0.07  # Of the gain. The model knows nothing of drift within an ad's life.
 UNDATED_ERROR = 0.25  # In taking the time that has no counts by day to be like the rest.
 
@@ -152,6 +153,8 @@ class PooledAds:
         amount = float(surplus @ model.qualities * odds / (odds + ODDS_OF_NO_DIFFERENCE))
         variance = surplus**2 @ model.variances + (surplus @ model.by_strength) ** 2 + (MODEL_ERROR * amount) ** 2
         estimate = Estimate.around(amount, float(variance))
+        loosest = Estimate.around(float(surplus @ model.own_qualities), float(surplus**2 @ model.own_variances))
+        estimate = estimate.taking_in(loosest)  # In case a real difference is shrunk too far.
         if odds < 1 / ALPHA:
             estimate = estimate.taking_in(Estimate(0, 0, 0))
 
@@ -166,6 +169,8 @@ class _Model(NamedTuple):
     qualities: Floats  # By place.
     variances: Floats
     by_strength: Floats  # The error that each quality has from not knowing how alike the ads are.
+    own_qualities: Floats  # With next to no prior.
+    own_variances: Floats
     log_odds: float  # That the ads differ at all.
 
 
@@ -203,7 +208,9 @@ def _fit(times: Counts, ads: Counts, shown: Floats, wins: Floats, members: Membe
     trust = due / (due + strength)
     log_strength_error = min(float(np.sqrt(2 / (trust**2 @ (1 - 1 / group_sizes) + TINY))), 1.0)
     by_strength = (qualities - peers) * (1 - trust) * log_strength_error
-    return _Model(exposure, qualities, qualities**2 / (by_ad + strength), by_strength, log_odds)
+    loose_exposure = exposed + LOOSEST_STRENGTH / peers
+    own = (by_ad + LOOSEST_STRENGTH) / loose_exposure, qualities / loose_exposure
+    return _Model(exposure, qualities, qualities**2 / (by_ad + strength), by_strength, *own, log_odds)
 
 
 def _likeliest_strength(log_evidence: Floats) -> float:

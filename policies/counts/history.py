@@ -17,37 +17,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.counts import columns
-from policies.counts.calendar import DEFAULT_WINDOWS, Calendar, Windows
+from policies.counts.calendar import DEFAULT_WINDOWS, Windows
 from policies.counts.delays import DELAY_BINS, delay_bins
 from policies.counts.evidence import (
     TICK_MS,
-    Absences,
     Counts,
-    Delays,
-    Draws,
     Flags,
     Floats,
-    Funnel,
-    PairRows,
-    Segmented,
     Timeline,
 )
-from policies.counts.former import POOL_NAME, Former
-from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE
-from policies.counts.orders import THOUSANDTHS, Orders
+from policies.counts.former import POOL_NAME
+from policies.counts.kinds import IMPRESSIONS
+from policies.counts.orders import Orders
 from policies.counts.parts import PARTS
-from policies.counts.parts.absences import AbsenceCounts
-from policies.counts.parts.ad_delays import AdDelays
 from policies.counts.parts.days import Days
-from policies.counts.parts.draws import DrawCounts
 from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
 from policies.counts.parts.sales import EXACT_SALES, Sales
-from policies.counts.parts.segments import PAGE_SLOT, Segments
-from policies.counts.parts.slots import Slots
 from policies.counts.parts.switches import Plan, Switches
 from policies.counts.shelf import AFTER_VIEW_TABLE, BASE_TABLE, SALES_TABLE, Shelf
 from policies.counts.tables import distinct, regrouped
 from policies.counts.tags import Tags
+from policies.counts.timelines import timeline_of
 
 NO_CLICK = -1
 CLOCK_QUORUM = 8  # The clock is the time that this many events have reached, so a few cannot move it.
@@ -350,98 +340,7 @@ class History:
         self, ads: Counts | slice, features: Collection[int] = (), windows: Windows = DEFAULT_WINDOWS
     ) -> Timeline:
         """It has the segments of the features in these places. A slice is of the columns, the pool among them."""
-        if self.shelf:
-            own_columns = ads if isinstance(ads, slice) else self.columns_of(ads)
-            timeline = self.by_column().timeline(own_columns, features, windows)
-            assert timeline.calendar
-            former = Former(self.shelf, self.days, self.part(Switches), self.part(AbsenceCounts))
-            return timeline._replace(calendar=timeline.calendar._replace(former=former))
-        # Each ad's column is contiguous, which is the direction that policies sum in.
-        impressions, clicks = self.counts.transpose(1, 2, 0)[:, ads].astype(np.float64, order="C")
-        all_ads, draw_counts = self.counts.shape[2], self.part(DrawCounts)
-        funnel, late_clicks = self._funnel(windows), self._by_ad(self._late_clicks(), "clicks", windows.click_ms)
-        return Timeline(
-            impressions.T,
-            clicks.T,
-            delays=late_clicks and late_clicks.of_ads(ads),
-            draws=draw_counts.draws(all_ads).of_ads(ads) if draw_counts else Draws(),
-            undated=int(len(self.starts) > 0 and self.starts[0] == 0),
-            funnel=funnel and funnel.of_ads(ads),
-            segments=self._of_segments(ads, {*features, PAGE_SLOT}),
-            absences=self._absences(ads, funnel),
-            calendar=Calendar(
-                *self.period_bounds_ms(),
-                shown=self.counts[:, IMPRESSIONS],
-                now_ms=int(self.latest[0]),
-                windows=windows,
-                days=self.days,
-                switches=self.part(Switches),
-                ads=np.arange(all_ads)[ads],
-            ),
-        )
-
-    def _funnel(self, windows: Windows) -> Funnel | None:
-        sales, ad_delays = self.part(Sales), self.part(AdDelays)
-        if not sales:
-            return None
-        shown, ages_ms = self.counts[:, IMPRESSIONS], self._ages_ms(sales.latest_ms)
-        funnel = sales.funnel(shown, ages_ms, self.starts > 0, has_view_window=windows.view_ms > 0)
-        return funnel._replace(
-            delays=self._by_ad(funnel.delays, "conversions", windows.order_ms),
-            has_refunds=bool(ad_delays and ad_delays.to_read("refunds").any()),
-        )
-
-    def _by_ad(self, delays: Delays | None, name: str, window_ms: int) -> Delays | None:
-        """The same, with each ad's own."""
-        ad_delays, ads = self.part(AdDelays), self.counts.shape[2]
-        if not (delays and ad_delays):
-            return delays
-        by_ad, errors_ms = ad_delays.to_read(name, ads), self.lengths.astype(np.float64) * (TICK_MS / 2)
-        return delays._replace(by_ad=by_ad, ads=np.arange(ads), window_ms=window_ms, age_errors_ms=errors_ms)
-
-    def _absences(self, ads: Counts | slice, funnel: Funnel | None) -> Absences | None:
-        part = self.part(AbsenceCounts)
-        if not part or not len(part.shown):
-            return None
-        shown, together = part.rows()
-        is_unlisted = shown.firsts == shown.seconds
-        unlisted = np.zeros((len(self.starts), self.counts.shape[2]))
-        if is_unlisted.any():
-            unlisted[shown.periods[is_unlisted], shown.firsts[is_unlisted]] = shown.counts[is_unlisted, IMPRESSIONS]
-            shown = PairRows(*(column[~is_unlisted] for column in shown))
-        totals = np.zeros((len(self.starts), REVENUE + 1, self.counts.shape[2]))
-        totals[:, : CLICKS + 1] = self.counts
-        if funnel:
-            totals[:, CONVERSIONS], totals[:, REVENUE] = funnel.conversions, funnel.revenue * THOUSANDTHS
-        return Absences(shown, together, totals, np.arange(self.counts.shape[2])[ads], unlisted)
-
-    def _of_segments(self, ads: Counts | slice, places: set[int]) -> Segmented | None:
-        segments = self.part(Segments)
-        if not segments:
-            return None
-        by_epoch, mix = segments.by_epoch, segments.mix.tables
-        if not (tables := {term: table for term, table in sorted(by_epoch.tables.items()) if places.issuperset(term)}):
-            return None
-        traffic = np.maximum(self.counts[:, 0].sum(axis=1, keepdims=True), 1)
-        shares = {term: table[:, 0, :, 0] / traffic for term, table in mix.items() if term in tables}
-        all_ads, slots = self.counts.shape[2], self.part(Slots)
-        return Segmented(
-            tables,
-            by_epoch.spans_of(self.starts),
-            np.arange(all_ads)[ads],
-            shares,
-            absent=segments.absent.tables,
-            slots=slots.by_kind(all_ads) if slots else None,
-        )
-
-    def _late_clicks(self) -> Delays | None:
-        if not self.delays[1:].any():
-            return None
-        return Delays(self.delays, self._ages_ms(self.last_click_ms), self.starts > 0, self.counts)
-
-    def _ages_ms(self, last_ms: int) -> Floats:
-        """Of the periods. Time stands still at the last click or conversion, in case those have stopped."""
-        return min(self.latest[0], last_ms) - (self.starts + self.lengths / 2) * TICK_MS
+        return timeline_of(self, ads, features, windows)
 
     @property
     def _now(self) -> int:

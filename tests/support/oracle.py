@@ -260,7 +260,7 @@ def sales_in(status, after_view):
 
 def absences_in(case):
     """By the ad that was shown, the one that was missing, and 0 for impressions, 1 for clicks or 2 for conversions."""
-    found, absences = Counter(), case.history.timeline(slice(None)).absences
+    found, absences = Counter(), case.history.with_columns(range(len(case.ads))).timeline(slice(None)).absences
     for _, shown, missing, counts in zip(*absences.shown, strict=True) if absences else ():
         found.update({(case.ads[shown], case.ads[missing], kind): int(counts[kind]) for kind in range(3)})
     return +found

@@ -11,6 +11,7 @@ from consumer.admin.status.subject import read_subject
 from consumer.learner.counts import shelving
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
+from consumer.results.ads_table import ads_table
 from consumer.results.breakdown import By, breakdown
 from consumer.results.recommendation import Moment, decide
 from policies.inference.split import find_mismatches
@@ -145,3 +146,10 @@ def test_removed_ads_that_were_imported_without_a_history_keep_their_totals():
     assert app.case().used.shelf
     found = app.status()["campaigns"]["summer"]["removed_ads"]
     assert {ad: {kind: row[kind] for kind in ("impressions", "clicks")} for ad, row in found.items()} == tallies
+
+
+def test_the_table_of_status_adds_up_the_earlier_ads(app):
+    _, rows = ads_table(app.case().result())
+    assert len(rows) == LIVE + shelving.MOST_REMOVED // 2 + 1
+    assert (rows[-1][0], rows[-1][-1]) == ("55 earlier ads", "removed")
+    assert sum(int(row[1]) for row in rows) == 2 * LIVE * ROUNDS
