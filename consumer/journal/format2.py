@@ -17,10 +17,11 @@ from consumer.journal import header, stored
 from consumer.journal.carried import CARRIED
 from consumer.journal.exported_campaign import Packed
 from consumer.journal.rows import row_type
+from policies.counts.compressed import packed
 from policies.counts.evidence import Counts
 from policies.counts.history import History
 from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
-from policies.counts.packing import arrays_of, packed
+from policies.counts.packing import arrays_of
 from policies.counts.zone import DAY_MS
 
 VERSION = 2

@@ -12,7 +12,8 @@ from adbandit._errors import AdbanditError
 from consumer.journal.stored import TooNew
 from consumer.learner.tables.blob import Blob
 from policies.counts.after_end import NO_END
-from policies.counts.packing import OWN_ARRAYS, Arrays, arrays_of, packed, unpacked
+from policies.counts.compressed import Arrays, packed, unpacked
+from policies.counts.packing import OWN_ARRAYS, arrays_of
 from policies.counts.parts.sales import Sales
 from policies.counts.sifted import SiftedHistory
 

@@ -15,9 +15,11 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from policies.counts.cells import AdTable
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.orders import Orders
-from policies.counts.tables import grown, regrouped, with_ads_moved
+from policies.counts.shelf import Shelf
+from policies.counts.tables import grown, regrouped, run_starts, with_ads_moved
 from policies.counts.tags import Tags
 
 Codes = NDArray[np.uint8]  # Of the values of context. A row for each event, and a column for each feature's place.
@@ -38,11 +40,14 @@ class Missing(NamedTuple):
     ads: Counts
     unlisted: Flags  # For each event, whether still other ads were missing.
 
+    def pick(self, chosen: Flags) -> "Missing":
+        return Missing(self.flags[chosen], self.ads, self.unlisted[chosen])
+
     def sums(self, groups: Counts, amounts: Counts) -> tuple[Counts, Counts, Counts]:
         """Takes each event's group and amount. Returns a group, a missing ad and their sum, wherever that is not 0."""
         order = groups.argsort(kind="stable")
-        firsts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-        sums = np.add.reduceat(self.flags[order] * amounts[order, None], firsts)
+        firsts = run_starts(groups[order])
+        sums = np.add.reduceat(self.flags.take(order, axis=0) * amounts[order, None], firsts)
         rows, columns = sums.nonzero()
         return groups[order][firsts][rows], self.ads[columns], sums[rows, columns]
 
@@ -78,6 +83,10 @@ class CountedConversions(NamedTuple):
 class Part(ABC):
     """A history makes a part when an event first wants it, so a campaign pays only for those that it uses."""
 
+    # A part is given each ad's column, and its columns go to the history's shelf when their ads do. One that has next
+    # to nothing for an ad outside the time that it ran can be given the ad's place instead, and keep all.
+    BY_PLACE: ClassVar[bool] = False
+
     @abstractmethod
     def __init__(self, periods: Periods) -> None: ...
 
@@ -111,6 +120,17 @@ class Part(ABC):
     def keep_periods(self, kept: Flags) -> None:
         """The others are empty."""
 
+    def ad_tables(self, periods: Periods) -> dict[str, AdTable]:
+        """Those that have a column for each ad, by their saved names."""
+        return {}
+
+    def set_ad_table(self, name: str, table: Counts) -> None:
+        raise NotImplementedError
+
+    def by_column(self, shelf: Shelf, periods: Periods) -> "Part":
+        """For reading. It gives each ad by its column, whether or not this one does."""
+        return self
+
     @abstractmethod
     def saved(self) -> dict[str, Counts]:
         """All that it holds, under names that no other part uses. They are part of the stored format."""
@@ -140,8 +160,13 @@ class TableShape(NamedTuple):
         return self.axes[0] is Axis.PERIODS
 
     def least_shape(self, periods: int, ads: int = 0, growing: int = 0) -> tuple[int, ...]:
-        lengths = {Axis.PERIODS: periods, Axis.ADS: ads, Axis.GROWING: growing}
-        return tuple(axis if isinstance(axis, int) else lengths[axis] for axis in self.axes)
+        shape = []
+        for axis in self.axes:  # It runs for every table in every addition, and hashing an enum is slow.
+            if isinstance(axis, int):
+                shape.append(axis)
+            else:
+                shape.append(ads if axis is Axis.ADS else periods if axis is Axis.PERIODS else growing)
+        return tuple(shape)
 
     def fits(self, table: Counts, periods: int) -> bool:
         if table.ndim != len(self.axes):
@@ -190,6 +215,18 @@ class TablePart(Part):
         self._periods = int(kept.sum())
         for name in self._names_by_period():
             self.tables[name] = self.tables[name][kept]
+
+    def ad_tables(self, periods: Periods) -> dict[str, AdTable]:
+        found = {}
+        for name, table in self.tables.items():
+            declared = self.TABLES[name]
+            if Axis.ADS in declared.axes:
+                starts = periods.starts if declared.is_by_period else None
+                found[f"{self.NAME}.{name}"] = AdTable(table, declared.axes.index(Axis.ADS), starts)
+        return found
+
+    def set_ad_table(self, name: str, table: Counts) -> None:
+        self.tables[name.removeprefix(f"{self.NAME}.")] = table
 
     def saved(self) -> dict[str, Counts]:
         return {f"{self.NAME}.{name}": self.tables[name] for name in self.TABLES if name in self.tables}

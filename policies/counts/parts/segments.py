@@ -8,16 +8,19 @@ Time is cut into epochs, each a run of the history's periods. Like those, they d
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Self
 
 import numpy as np
 
+from policies.counts.cells import AdTable
 from policies.counts.evidence import TICK_MS, Counts, Flags, Term
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
-from policies.counts.tables import grown, regrouped, with_ads_moved
+from policies.counts.shelf import ByTable, Shelf
+from policies.counts.tables import distinct, grown, regrouped, with_ads_moved
 
 MAX_FEATURES = 8
 PAGE_SLOT = MAX_FEATURES  # The place of the slot on a page, which every campaign has without listing it.
@@ -48,12 +51,16 @@ class Tables:
         """Each old span must lie within a new one."""
         if not np.array_equal(starts, self.starts):
             old, self.starts = self.starts, starts
-            self.tables = {term: regrouped(t, self.spans_of(old), len(starts)) for term, t in self.tables.items()}
+            into = self.spans_of(old)
+            self.tables = {term: regrouped(table, into, len(starts)) for term, table in self.tables.items()}
 
-    def add(self, term: Term, cells: Sequence[Counts], amounts: Counts) -> None:
-        shape = len(self.starts), *(int(each.max()) + 1 for each in cells[1:])
-        table = self.tables[term] = grown(self.tables.get(term), shape)
-        np.add.at(table.reshape(-1), np.ravel_multi_index(tuple(cells), table.shape), amounts)
+    def add(self, term: Term, cells: Sequence[Counts | int], amounts: Counts, sizes: Sequence[int]) -> None:
+        """`sizes` has a length that is enough for each axis after the first."""
+        table = self.tables[term] = grown(self.tables.get(term), [len(self.starts), *sizes])
+        flat = cells[0]
+        for index, length in zip(cells[1:], table.shape[1:], strict=True):
+            flat = flat * length + index
+        np.add.at(table.reshape(-1), flat, amounts)
 
     def include(self, other: "Tables", factor: int) -> None:
         for term, table in other.tables.items():
@@ -118,7 +125,9 @@ class Segments(Part):
         for place in np.flatnonzero(codes[:, :PAGE_SLOT].any(axis=0)).tolist():
             groups, ads, sums = missing.sums(epochs << 8 | codes[:, place], impressions * (codes[:, place] > 0))
             if len(sums):
-                self.absent.add((place,), [groups >> 8, np.zeros_like(ads), (groups & 0xFF) - 1, ads], sums)
+                values = (groups & 0xFF) - 1
+                sizes = [1, int(values.max()) + 1, int(ads.max()) + 1]
+                self.absent.add((place,), [groups >> 8, 0, values, ads], sums, sizes)
 
     @staticmethod
     def wants_conversions(conversions: CountedConversions) -> bool:
@@ -129,6 +138,19 @@ class Segments(Part):
         kinds, amounts = np.repeat([CONVERSIONS, REVENUE], len(conversions.ads)), conversions.orders.rough.ravel()
         codes = np.tile(conversions.codes, (2, 1))
         self._add_counts(np.tile(conversions.periods, 2), kinds, np.tile(conversions.ads, 2), codes, amounts)
+
+    def ad_tables(self, periods: Periods) -> dict[str, AdTable]:
+        named = self.by_epoch.named("segments") | self.absent.named("absent")
+        return {name: AdTable(table, table.ndim - 1, self.by_epoch.starts) for name, table in named.items()}
+
+    def set_ad_table(self, name: str, table: Counts) -> None:
+        (self.absent if name.startswith("absent") else self.by_epoch).tables[_term_of(name)] = table
+
+    def by_column(self, shelf: Shelf, periods: Periods) -> Self:
+        """The pool was never missing, since that can be said only of each of its ads."""
+        narrow, absent = copy(self), self.absent
+        narrow.absent = Tables(absent.starts, {term: each[..., : shelf.pool] for term, each in absent.tables.items()})
+        return narrow
 
     def saved(self) -> dict[str, Counts]:
         epochs = {"epochs": np.append(self.level, self.by_epoch.starts)}
@@ -171,9 +193,9 @@ class Segments(Part):
 
     def _follow(self, periods: Periods, epochs: Counts) -> None:
         """Makes epochs that cover both. An epoch doubles in length once it is two lengths behind."""
-        ticks, now = np.union1d(epochs, periods.starts), periods.now_ms // TICK_MS
+        ticks, now = distinct(np.sort(np.concatenate([epochs, periods.starts]))), periods.now_ms // TICK_MS
         self.level = max(self.level, periods.level)
-        while np.count_nonzero(np.diff(ticks >> self.level)) >= MAX_LONGEST_EPOCHS:
+        while len(distinct(ticks >> self.level)) > MAX_LONGEST_EPOCHS:
             self.level += 1
         sizes = np.arange(1, self.level + 1)
         levels = np.maximum(((now >> sizes) - (ticks[:, None] >> sizes) > 1).sum(axis=1), self.level - DOUBLINGS)
@@ -183,19 +205,26 @@ class Segments(Part):
 
     def _add_counts(self, periods: Counts, kinds: Counts, ads: Counts, codes: Codes, amounts: Counts) -> None:
         epochs = self.by_epoch.spans_of(self.mix.starts)[periods]
-        impressions = np.where(kinds == IMPRESSIONS, amounts, 0)
-        first = np.zeros_like(kinds)  # The mix has one kind of count, and one column for all the ads.
-        columns = {place: codes[:, place].astype(np.intp) - 1 for place in np.flatnonzero(codes.any(axis=0)).tolist()}
-        members: dict[Term, Flags] = {(place,): column >= 0 for place, column in columns.items()}
-        paired = {place: members[place,] & (column < PAIRED_VALUES) for place, column in columns.items()}
-        members |= {(one, other): paired[one] & paired[other] for one, other in combinations(columns, 2)}
-        for term, is_member in members.items():
-            if is_member.any():
-                at = slice(None) if is_member.all() else np.flatnonzero(is_member)
-                values = [columns[place][at] for place in term]
-                self.by_epoch.add(term, [epochs[at], kinds[at], *values, ads[at]], amounts[at])
-                if len(term) == 1:
-                    self.mix.add(term, [periods[at], first[at], *values, first[at]], impressions[at])
+        impressions = amounts * (kinds == IMPRESSIONS)
+        by_place = np.ascontiguousarray(codes.T)
+        lowest, highest = by_place.min(axis=1).tolist(), by_place.max(axis=1).tolist()
+        columns = {place: by_place[place].astype(np.intp) - 1 for place in range(len(highest)) if highest[place]}
+        most_kinds, most_ads = int(kinds.max()) + 1, int(ads.max()) + 1
+        for term in (*combinations(columns, 1), *combinations(columns, 2)):
+            most = MAX_VALUES if len(term) == 1 else PAIRED_VALUES
+            values = [columns[place] for place in term]
+            sizes = [most_kinds, *(highest[place] for place in term), most_ads]
+            at: slice | Counts = slice(None)
+            if not all(lowest[place] and highest[place] <= most for place in term):
+                [at] = np.all([(own >= 0) & (own < most) for own in values], axis=0).nonzero()
+                if not len(at):
+                    continue
+                values = [own[at] for own in values]
+                sizes = [int(own.max()) + 1 for own in (kinds[at], *values, ads[at])]
+            cells = [epochs[at], kinds[at], *values, ads[at]]
+            self.by_epoch.add(term, cells, amounts[at], sizes)
+            if len(term) == 1:  # The mix has one kind of count, and one column for all the ads.
+                self.mix.add(term, [periods[at], 0, *values, 0], impressions[at], [1, sizes[1], 1])
 
     def include(self, other: Self, factor: int, into: Counts, periods: Periods) -> None:
         self.level = max(self.level, other.level)
@@ -224,3 +253,40 @@ class Segments(Part):
         """From code 1."""
         table = self.mix.tables.get((place,))
         return grown(None if table is None else table.sum(axis=(0, 1, 3)), [MAX_VALUES])
+
+
+def pool_cells(tables: ByTable, place: int, code: int | None) -> ByTable:
+    """As `Segments.pool`, for the tables on a shelf. A cell's first index is its kind of count."""
+    pooled = {}
+    for name, cells in tables.items():
+        term = _term_of(name)
+        if place not in term:
+            pooled[name] = cells
+        elif code is not None:
+            pooled[name] = cells.pick(cells.along(1 + term.index(place)) != code - 1)
+    return pooled
+
+
+def recode_cells(tables: ByTable, moves: Moves) -> ByTable:
+    """The same for `Segments.recode`."""
+    moves = {PAGE_SLOT: (PAGE_SLOT, list(range(1, MAX_VALUES + 1))), **moves}
+    recoded = {name: cells for name, cells in tables.items() if not _term_of(name)}
+    for name, cells in tables.items():
+        term = _term_of(name)
+        if not term or not all(place in moves for place in term):
+            continue
+        codes = [grown(np.array(moves[place][1], np.int64), [MAX_VALUES]) for place in term]
+        codes = [own[cells.along(axis)] for axis, own in enumerate(codes, 1)]
+        most = MAX_VALUES if len(term) == 1 else PAIRED_VALUES
+        kept = np.all([(own > 0) & (own <= most) for own in codes], axis=0)
+        cells, by_place = cells.pick(kept), {moves[place][0]: own for place, own in zip(term, codes, strict=True)}
+        for axis, place in enumerate(sorted(by_place), 1):
+            cells = cells.with_index(axis, by_place[place][kept] - 1)
+        recoded[".".join([name.partition(".")[0], *map(str, sorted(by_place))])] = cells
+    return recoded
+
+
+def _term_of(name: str) -> Term:
+    """Takes a table's saved name. It is empty for those of other parts."""
+    prefix, *places = name.split(".")
+    return tuple(map(int, places)) if prefix in ("segments", "absent") else ()
