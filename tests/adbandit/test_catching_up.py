@@ -152,7 +152,7 @@ def test_a_kafka_python_without_a_module_that_we_use_is_refused_at_once(nowhere,
 
 
 def test_an_error_that_is_no_outage_is_raised(nowhere, monkeypatch):
-    monkeypatch.setattr(python_repairs, "_release_failed_sockets", lambda manager: manager.dropped_name)
+    monkeypatch.setattr(python_repairs, "_mend_transports", lambda manager: manager.dropped_name)
     with pytest.raises(AdbanditError, match=r"AttributeError.*dropped_name"):
         Client(nowhere)
 
