@@ -198,6 +198,10 @@ def resident_bytes(worker: WorkerProcess) -> int:
     return int(Path(f"/proc/{worker.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+def peak_bytes(worker: WorkerProcess) -> int:
+    return int(Path(f"/proc/{worker.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
 def wait_until_learned(app: KafkaApp) -> None:
     """Goes by the group's commits, which costs the worker nothing."""
     for topics in (app.settings.input_topics, [app.settings.topic("journal")]):

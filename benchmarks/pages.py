@@ -3,9 +3,8 @@
 import statistics
 import sys
 import time
-from pathlib import Path
 
-from benchmarks.lab import Lab, Workload, report, wait_until_learned
+from benchmarks.lab import Lab, Workload, peak_bytes, report, wait_until_learned
 from consumer.web.ui.service import repeating
 from policies.counts.zone import DAY_MS
 from tests.support.rigs import click, impression, wait_for
@@ -46,8 +45,7 @@ def page_speed(lab: Lab) -> None:
             for name, path in PAGES.items():
                 seconds = [_timed(ui, path) for _ in range(REQUESTS)]
                 report(name, f"{statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s")
-        status = Path(f"/proc/{ui.process.pid}/status").read_text()
-        report("ui, peak memory", f"{int(status.split('VmHWM:')[1].split()[0]) / 1000:.0f} MB")
+        report("ui, peak memory", f"{peak_bytes(ui) / 1e6:.0f} MB")
 
 
 def _timed(ui: ServeProcess, path: str) -> float:

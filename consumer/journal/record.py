@@ -118,6 +118,13 @@ def _body(kind: int, value: bytes) -> Events | Carried | Piece | CommandFields:
     raise TooNew(f"type {kind}")
 
 
+def holds_only_rows(value: bytes | None) -> bool:
+    """Whether it has events or ids, and so no command. It looks only at the header."""
+    if not value or not value.startswith(CURRENT) or len(value) < header.SIZE:
+        return False
+    return Header.of(value).type in (EVENTS, EVENTS_WITH_SALES, IDS)
+
+
 def decode_rows(value: bytes | None) -> tuple[Rows, EligibleLists | None]:
     """For a record that was understood once before. A restore reads very many, and needs nothing else of them."""
     if value and value.startswith(CURRENT) and Header.of(value).type in (EVENTS, EVENTS_WITH_SALES):

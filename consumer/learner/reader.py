@@ -56,6 +56,9 @@ def _take(outline: Outline, shard: Shard | None, offset: int, value: bytes | Non
         shard.settle_refills()
         if not shard.whole:
             raise Damaged(f"follows a gap at offset {shard.read_from}")
+    if shard and shard.skims and record.holds_only_rows(value):
+        outline.offset = offset + 1
+        return
     entry = record.decode(value)
     if not _is_stale(entry, outline):
         check_shard_count(entry.shards, outline.shards)

@@ -55,6 +55,7 @@ class Listed(NamedTuple):
     revision: object  # Changes whenever its result may have.
     ended: bool = False
     was_reset: bool = False
+    complete_until_ms: int = 0  # Its counts hold every event that reached Kafka before this. 0 if that is not known.
 
 
 class ListRow(NamedTuple):

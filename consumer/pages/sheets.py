@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
 from decimal import Decimal
 
+from consumer.pages.freshness import age_seconds
 from consumer.pages.listing import ListRow
 from consumer.pages.span import Span
 from consumer.results.ad_rows import AdRow, ad_rows
@@ -78,7 +79,7 @@ def by_ad(case: Case, span: Span) -> bytes:
     return _sheet([*headers, *_after_view_headers(case)], map(cells, ad_rows(case, case.result(*span))))
 
 
-def by_campaign(rows: Iterable[ListRow]) -> bytes:
+def by_campaign(rows: Iterable[ListRow], now_ms: int) -> bytes:
     def cells(row: ListRow) -> list[object]:
         own, brief = row.entry.overview, row.brief
         answer = [
@@ -100,6 +101,7 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
             brief.control,
             ", ".join(brief.left_out_ahead),
             round(row.lag_seconds, 3),
+            age_seconds(row.entry.complete_until_ms, now_ms),
         ]
 
     answer = ["verdict", "leader", "gain_in", "gain", "gain_low", "gain_high"]
@@ -114,6 +116,7 @@ def by_campaign(rows: Iterable[ListRow]) -> bytes:
         "control",
         "left_out_ahead",
         "verdict_lag_seconds",
+        "data_age_seconds",
     ]
     return _sheet(headers, map(cells, rows))
 

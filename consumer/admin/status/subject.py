@@ -21,6 +21,7 @@ class Subject(NamedTuple):
     case: Case
     overview: Overview
     complete_until_ms: int  # It holds every event that reached Kafka before this. 0 if that is not known yet.
+    from_snapshot: bool = False  # If so, its counts stand still between two snapshots.
 
 
 def read_subject(cluster: Cluster, settings: Settings, name: str, clock: Clock) -> Subject:

@@ -27,6 +27,13 @@ class Conclude(CampaignChange):
             return False
         return self.ending is None or self.ending.end_ms == self.subject(outline).end_ms
 
+    def apply(self, outline: Outline, shard: Shard | None, stamp: int) -> None:
+        if shard and shard.skims and self.ending and self.ending.final:  # Its counts may lack the last events.
+            provisional = self.ending.model_copy(update={"final": False})
+            self.model_copy(update={"ending": provisional}).apply(outline, shard, stamp)
+        else:
+            super().apply(outline, shard, stamp)
+
     def describe(self, outline: Outline) -> list[Description]:
         if not self.ending or (self.subject(outline).ending and not self.ending.final):
             return []

@@ -64,6 +64,7 @@ class Join(StatePart):
         self.offers = {each.kind: each for each in (Offers(Kind.NAMELESS_CLICK), self.conversions.offers)}
         self.delays = DelayHistogram()
         self.evicted = 0
+        self._waiting_clicks = np.zeros(0, np.int64)  # By campaign, for as long as the clicks themselves are not held.
 
     @property
     def parts(self) -> dict[str, StatePart]:
@@ -124,8 +125,20 @@ class Join(StatePart):
 
     def waiting_clicks(self) -> Values:
         """By campaign."""
+        if len(self.clicks) < self.clicks.size:
+            return np.pad(self._waiting_clicks, (0, len(self.catalog.by_number) - len(self._waiting_clicks)))
         waiting = self.campaigns_of(Kind.CLICK, slice(None))[~self.clicks.ids["flag"]]
         return np.bincount(waiting, minlength=len(self.catalog.by_number))
+
+    def let_go_of_ids(self) -> None:
+        """For a shard that skims. It frees what only later events would need, and keeps what results show."""
+        self._waiting_clicks = self.waiting_clicks()
+        for store in self.stores.values():
+            store.let_go()
+        for offers in self.offers.values():
+            offers.forget(len(offers.held))
+        for memo in (self.conversions.clicked, self.conversions.customers.clicks, self.conversions.customers.views):
+            memo.forget(len(memo) - 1)  # Whether it has any at all is a sign for "Needs attention".
 
     def tallies(self) -> Arrays:
         """Each campaign's totals, as the signs take them."""
@@ -276,6 +289,7 @@ class Join(StatePart):
         self.conversions.give_up_on(erased)
 
     def renumber(self, renumbering: Renumbering) -> None:
+        self._waiting_clicks = self._waiting_clicks[renumbering.kept_campaigns[: len(self._waiting_clicks)]]
         for store, new_owners in ((self.impressions, renumbering.slots), (self.clicks, renumbering.campaigns)):
             values = store.ids["value"]
             for start in range(0, len(values), RENUMBERED_AT_ONCE):
@@ -286,10 +300,11 @@ class Join(StatePart):
             store.forget_erased_at_front()
 
     def save(self) -> Saved:
-        return Saved(JoinFacts(delays=self.delays, evicted=self.evicted))
+        return Saved(JoinFacts(delays=self.delays, evicted=self.evicted), {"waiting_clicks": self.waiting_clicks()})
 
     def load(self, saved: Saved) -> None:
         self.delays, self.evicted = saved.facts.delays, saved.facts.evicted
+        self._waiting_clicks = saved.arrays["waiting_clicks"].copy()
 
     @classmethod
     def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:

@@ -173,6 +173,12 @@ class IdStore(StatePart):
         for index in self._indexes.values():
             index.dropped()
 
+    def let_go(self) -> None:
+        """Frees the ids' memory. It is then as after `load`, and still knows its size."""
+        self.ids = Columns(self.ids.first, key=np.uint64, value=np.int64, flag=np.bool_)
+        self._carried.drop(len(self._carried))
+        self._indexes, self._extras = {"key": KeyIndex(self.ids, "key")}, set()
+
     def erase(self, at: Indices) -> None:
         """Each is left under a key that no event has. Zeros would all share a chain in the index."""
         for name in ("key", *self._extras):

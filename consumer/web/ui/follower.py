@@ -1,10 +1,11 @@
 """Keeps a copy of every shard, from the snapshots and then the journal. It joins no group and writes nothing."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from adbandit._errors import AdbanditError, Denied, Unavailable
 from adbandit._kafka.api import Batch, Cluster, OffsetGone, Partition
@@ -14,37 +15,34 @@ from consumer.admin.status.subject import Subject
 from consumer.clock import Clock, Every
 from consumer.config.settings import Settings
 from consumer.learner.campaigns.catalog import Campaign
-from consumer.learner.reader import feed
 from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
 from consumer.pages.listing import Listed
 from consumer.results.attention.lookout import with_troubles
 from consumer.results.attention.watch import Watch
-from consumer.results.basis import basis_of, has_ended, last_reset
 from consumer.results.overview import overviews
-from consumer.results.quiet import quiet_until_ms
 from consumer.results.result import Case
 from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
 from consumer.storage.topics import Layout, existing_layout
+from consumer.web.ui.board import Board, entries_of
+from consumer.web.ui.copies import ShardCopy, keep_to_memory
+from consumer.web.ui.renewals import Renewals
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS, POST_SECONDS, LOOK_AROUND_SECONDS, MAX_BACKOFF_SECONDS = 0.2, 2, 5, 5
-POST_SHARE = 0.15  # Of the time, at most. On a busy machine, posts would otherwise hold up every request.
+SURVEY_SECONDS = 1
+# Of the time, at most. On a busy machine, posts would otherwise hold up every request.
+POST_SHARE_WHEN_WATCHED, POST_SHARE = 0.15, 0.02
+WATCHED_SECONDS = 60  # After the list was last asked for.
+# The exact copies share this much time for learning what the journal held at a survey, and at the start.
+KEEP_UP_SECONDS, RESTORE_SECONDS = 3, 60
+FAR_AHEAD_RECORDS = 10_000
+LOADING_TURNS = 4  # The snapshots of one turn's shards are in memory together.
 WATCH_SECONDS = 0.1  # For each post.
 RECORDS_PER_TURN = 50  # A page waits for no more than these.
 CONNECTING = Notice("Connecting to Kafka", "Kafka has not answered yet. This page fills in as soon as it does.")
-
-
-@dataclass(frozen=True)
-class Board:
-    """What the list shows. It is replaced whole, so reading it needs no lock."""
-
-    entries: dict[str, Listed] = field(default_factory=dict)  # The busiest first.
-    complete_until_ms: int = 0
-    loaded: bool = False
-    undeclared: tuple[str, ...] = ()  # A sentence for each campaign that events name in vain.
 
 
 class JournalFollower:
@@ -55,18 +53,19 @@ class JournalFollower:
         self.connect, self.settings = connect, settings
         self._lock = threading.Lock()
         self._watch = Watch(clock.monotonic, self._lock, WATCH_SECONDS)
-        self._shards: dict[int, Shard] = {}
+        self._copies: dict[int, ShardCopy] = {}  # It is replaced and never changed, so any thread may go through it.
         self._restoring: dict[int, int] = {}  # The shards not shown yet, and the offset that each must reach.
         self._journal_id = ""
+        self._posted_at, self._post_seconds, self._looked_at = -math.inf, 0.0, -math.inf
         self._workers: int | None = None
         self._problem: Notice | None = CONNECTING
         self._session: Iterator[None] | None = None
         self._backoff = Backoff(MAX_BACKOFF_SECONDS)
 
-    def freshness(self, complete_until_ms: int | None = None) -> Freshness:
-        board, now = self.board, self.clock.now_ms()
-        until = board.complete_until_ms if complete_until_ms is None else complete_until_ms
-        return Freshness(self.settings.app_id, now, until, board.loaded, self._workers, self._problem)
+    def freshness(self, of: Board | Subject | None = None) -> Freshness:
+        of, now = of or self.board, self.clock.now_ms()
+        state = self.board.loaded, self._workers, self._problem
+        return Freshness(self.settings.app_id, now, of.complete_until_ms, *state, of.from_snapshot)
 
     def subject(self, name: str) -> Subject | None:
         with self._lock:
@@ -75,14 +74,17 @@ class JournalFollower:
             shard, campaign = found
             case = case_of(shard, campaign, self.clock.now_ms())
             overview = next(each for each in overviews(shard) if each.name == name)
-            return Subject(case, with_troubles(shard, overview), shard.watermarks.complete_until())
+            return Subject(case, with_troubles(shard, overview), shard.watermarks.complete_until(), shard.skims)
 
     def current_board(self) -> Board:
-        """It is made afresh if a command has come since the last was posted."""
+        """It is made afresh if a command has come since the last was posted, or if nobody had been looking."""
         board, shards = self.board, self._shown()
-        if board.loaded and any(shard.catalog.edited for shard in shards):
+        self._looked_at = self.clock.monotonic()
+        if board.loaded and (not board.was_watched or any(shard.catalog.edited for shard in shards)):
+            until = min((shard.watermarks.complete_until() for shard in shards), default=0)
             with suppress(Unavailable):
-                return replace(board, entries=self.entries_now(shard.number for shard in shards))
+                entries = self.entries_now(shard.number for shard in shards)
+                return replace(board, entries=entries, complete_until_ms=until)
         return board
 
     def case(self, name: str) -> Case | None:
@@ -99,29 +101,29 @@ class JournalFollower:
 
     def has_read(self, journal_id: str, number: int, end: int) -> bool:
         """Whether that shard is shown, and has come that far. It never waits for the lock."""
-        shard = self._shards.get(number)
-        if journal_id != self._journal_id or not shard or number in self._restoring:
+        copy = self._copies.get(number)
+        if journal_id != self._journal_id or not copy or number in self._restoring:
             return False
-        return shard.read_from >= end
+        return copy.shard.read_from >= end
 
     @contextmanager
     def holding(self, number: int) -> Iterator[Shard]:
         """The shard stands still meanwhile."""
         with self._lock:
-            if number not in self._shards or number in self._restoring:
+            if number not in self._copies or number in self._restoring:
                 raise Unavailable("The journal is being read again. Try again.")
-            yield self._shards[number]
+            yield self._copies[number].shard
 
     @property
     def reads_sales(self) -> bool:
-        return any(shard.join.conversions.facts.on for shard in self._shards.values())
+        return any(copy.shard.join.conversions.facts.on for copy in self._copies.values())
 
     def entries_now(self, numbers: Iterable[int]) -> dict[str, Listed]:
         """Those of these shards. The board's may be seconds old."""
         entries: list[Listed] = []
         for number in numbers:
             with self.holding(number) as shard:
-                entries += _entries(shard, self.clock.now_ms())
+                entries += entries_of(shard, self.clock.now_ms())
         return self._with_troubles(entries)
 
     def step(self) -> float:
@@ -135,7 +137,7 @@ class JournalFollower:
         except Unavailable as error:
             self._report(
                 "Kafka cannot be reached",
-                f"{error} What was read before is still shown." if self._shards else str(error),
+                f"{error} What was read before is still shown." if self._copies else str(error),
             )
         except Denied as error:
             self._report("Kafka refuses this login", str(error))
@@ -156,7 +158,7 @@ class JournalFollower:
 
     def _forget(self) -> None:
         with self._lock:
-            self._shards, self._restoring, self.board = {}, {}, Board()
+            self._copies, self._restoring, self.board = {}, {}, Board()
 
     def _follow(self) -> Iterator[None]:
         with closing(self.connect()) as cluster:
@@ -164,18 +166,27 @@ class JournalFollower:
             self._problem = _leaderless(layout)
             self._count_workers(cluster)
             positions = self._restore(cluster, layout)
-            post_at, looking = self.clock.monotonic(), Every(self.clock, LOOK_AROUND_SECONDS)
-            with closing(cluster.reader(positions)) as reader:
+            looking, surveying = Every(self.clock, LOOK_AROUND_SECONDS), Every(self.clock, SURVEY_SECONDS)
+            self._posted_at = -math.inf
+            renewals = Renewals(cluster, layout, lambda: self._copies, self.clock)
+            with closing(cluster.reader(positions)) as reader, closing(renewals):
                 while True:
-                    for batch in reader.poll(POLL_SECONDS):
+                    for batch in reader.poll(0 if renewals.is_busy else POLL_SECONDS):
                         self._feed(batch)
                     reached = {partition.number: reader.position(partition) for partition in positions}
                     behind = {n: end for n, end in self._restoring.items() if reached.get(n, -1) < end}
                     arrived, self._restoring = behind != self._restoring, behind
-                    began = self.clock.monotonic()
-                    if began >= post_at or arrived:
+                    if surveying.due():
+                        self._set_goals(cluster, positions)
+                        renewals.survey()
+                    renewed = renewals.step()
+                    if renewed:
+                        with self._lock:
+                            self._copies = self._copies | {renewed.shard.number: renewed}
+                    if arrived or renewed or self._is_time_to_post():
                         self._post(layout)
-                        post_at = began + max(POST_SECONDS, (self.clock.monotonic() - began) / POST_SHARE)
+                    if renewed and renewed.shard.read_from > reached[renewed.shard.number] + FAR_AHEAD_RECORDS:
+                        return  # The next session reads on from there.
                     if looking.due():
                         if existing_layout(cluster, self.settings) != layout:
                             return
@@ -192,37 +203,63 @@ class JournalFollower:
             layout.require(range(layout.shards))
         partitions = [Partition(layout.journal.name, number) for number in layout.readable_shards]
         starts, ends = cluster.start_offsets(partitions), cluster.end_offsets(partitions)
-        held = {number: shard.read_from for number, shard in self._shards.items()}
+        held = {number: copy.shard.read_from for number, copy in self._copies.items()}
         if lost := [p.number for p in partitions if not starts[p] <= held.get(p.number, -1) <= ends[p]]:
             with self._lock:  # First, so that memory never holds a shard twice.
-                self._shards = {number: shard for number, shard in self._shards.items() if number not in lost}
+                self._copies = {number: copy for number, copy in self._copies.items() if number not in lost}
                 self.board = replace(self.board, loaded=False)
-            for origin in finish(find_origins(cluster, layout, lost)):
-                shard = origin.shard()
-                with self._lock:
-                    self._shards[origin.number], self._restoring[origin.number] = shard, origin.end
-        return {partition: self._shards[partition.number].read_from for partition in partitions}
+            for turn in range(min(LOADING_TURNS, len(lost))):
+                self._load(cluster, layout, lost[turn::LOADING_TURNS])
+        for partition in partitions:
+            self._copies[partition.number].drop_goal()
+            self._copies[partition.number].aim_at(ends[partition], RESTORE_SECONDS / len(partitions))
+        return {partition: self._copies[partition.number].shard.read_from for partition in partitions}
+
+    def _load(self, cluster: Cluster, layout: Layout, numbers: list[int]) -> None:
+        for origin in finish(find_origins(cluster, layout, numbers)):
+            copy = ShardCopy(origin.shard(), self.clock)
+            with self._lock:
+                self._restoring = self._restoring | {origin.number: origin.end}
+                self._copies = self._copies | {origin.number: copy}
+                keep_to_memory(self._copies.values())
 
     def _feed(self, batch: Batch) -> None:
-        for at in range(0, len(batch.offsets), RECORDS_PER_TURN):
-            part = slice(at, at + RECORDS_PER_TURN)
+        copy = self._copies[batch.partition.number]
+        copy.aim_at(batch.offsets[-1] + 1, KEEP_UP_SECONDS)
+        records = RECORDS_PER_TURN if copy.is_exact else len(batch.offsets)
+        for at in range(0, len(batch.offsets), records):
+            part = slice(at, at + records)
             with self._lock:
-                shard = self._shards[batch.partition.number]
-                feed(shard, Batch(batch.partition, batch.offsets[part], (), (), batch.values[part]))
+                copy.feed(Batch(batch.partition, batch.offsets[part], (), (), batch.values[part]))
             self.clock.sleep(0)  # A lock is not fair, so a page that waits for it is given its turn.
+        with self._lock:
+            keep_to_memory(self._copies.values())
+
+    def _set_goals(self, cluster: Cluster, partitions: Iterable[Partition]) -> None:
+        """An exact copy that cannot keep up would hold up the commands behind its events."""
+        exact = [partition for partition in partitions if self._copies[partition.number].is_exact]
+        for partition, end in cluster.end_offsets(exact).items():
+            self._copies[partition.number].aim_at(end, KEEP_UP_SECONDS / len(exact))
 
     def _count_workers(self, cluster: Cluster) -> None:
         with suppress(Denied):  # The age of the data still tells when the workers have stopped.
             self._workers = len(cluster.client_ids(self.settings.app_id))
 
     def _shown(self) -> list[Shard]:
-        return [shard for number, shard in self._shards.items() if number not in self._restoring]
+        return [copy.shard for number, copy in self._copies.items() if number not in self._restoring]
+
+    def _is_watched(self) -> bool:
+        return self.clock.monotonic() - self._looked_at < WATCHED_SECONDS
+
+    def _is_time_to_post(self) -> bool:
+        share = POST_SHARE_WHEN_WATCHED if self._is_watched() else POST_SHARE
+        return self.clock.monotonic() >= self._posted_at + max(POST_SECONDS, self._post_seconds / share)
 
     def _post(self, layout: Layout) -> None:
-        shards, by_shard = self._shown(), []
+        shards, by_shard, self._posted_at = self._shown(), [], self.clock.monotonic()
         for shard in shards:
             with self._lock:
-                by_shard.append(list(_entries(shard, self.clock.now_ms())))
+                by_shard.append(list(entries_of(shard, self.clock.now_ms())))
         self._watch.renew(
             [(shard, [each.overview for each in own]) for shard, own in zip(shards, by_shard, strict=True)]
         )
@@ -233,25 +270,18 @@ class JournalFollower:
             until,
             len(shards) == layout.shards,
             tuple(each.text for each in self._watch.undeclared.values()),
+            any(shard.skims for shard in shards),
+            self._is_watched(),
         )
         for shard in shards:
             shard.catalog.edited.clear()
+        self._post_seconds = self.clock.monotonic() - self._posted_at
 
     def _with_troubles(self, entries: list[Listed]) -> dict[str, Listed]:
         """By name, the busiest first."""
         for entry in entries:
             entry.overview.troubles.extend(each.text for each in self._watch.by_campaign.get(entry.overview.name, ()))
         return {entry.overview.name: entry for entry in sorted(entries, key=lambda each: each.overview.busiest_first)}
-
-
-def _entries(shard: Shard, now_ms: int) -> Iterator[Listed]:
-    complete_until_ms = shard.watermarks.complete_until()
-    for own in overviews(shard):
-        campaign, notes = shard.catalog.campaigns[own.name], shard.changes.notes.get(own.name, [])
-        counts, basis = (own.impressions, own.clicks, own.conversions, own.revenue), basis_of(campaign, notes, now_ms)
-        revision = counts, basis, quiet_until_ms(shard, campaign, complete_until_ms)
-        ended, was_reset = has_ended(campaign, now_ms), last_reset(notes) is not None
-        yield Listed(own, campaign.paused, len(campaign.spec.ads), basis, revision, ended, was_reset)
 
 
 def _leaderless(layout: Layout) -> Notice | None:

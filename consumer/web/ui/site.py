@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 from anyio import CapacityLimiter, to_thread
@@ -16,12 +17,14 @@ from adbandit._errors import AdbanditError
 from consumer.pages import listing, sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.demo import Demo
+from consumer.pages.freshness import Freshness
 from consumer.pages.links import CAMPAIGNS, PAGE_ROWS, Page, campaign_url, list_url, url
 from consumer.pages.rendering import content_policy, render
 from consumer.pages.span import Span
 from consumer.ports.access import AdminGate
 from consumer.results.breakdown import By
-from consumer.web.ui.api.app import CampaignsApi, is_for_the_api
+from consumer.web.ui.api.app import CampaignsApi, age_header, is_for_the_api
+from consumer.web.ui.board import Board
 from consumer.web.ui.briefs import Briefs, VerdictsPendingError
 from consumer.web.ui.follower import JournalFollower
 
@@ -103,7 +106,7 @@ class Site:
         rows = listing.rows_of(board.entries, self.briefs.known, self.follower.clock.now_ms())
         searched = choice.searched(rows)
         if as_csv:
-            return self._list_as_csv(choice, searched)
+            return self._list_as_csv(choice, searched, board)
         if not rows:
             return self._message(
                 200, "No campaigns yet", " ".join(["Declare some with `adbandit apply FILE`.", *board.undeclared])
@@ -115,7 +118,7 @@ class Site:
         self.briefs.want(row.entry.overview.name for row in page.rows)
         html = render(
             "list.html",
-            live=self.follower.freshness(),
+            live=self.follower.freshness(board),
             demo=self._demo,
             choice=choice,
             undeclared=board.undeclared,
@@ -127,14 +130,15 @@ class Site:
         )
         return HTMLResponse(html)
 
-    def _list_as_csv(self, choice: listing.Selection, searched: list[listing.ListRow]) -> Response:
+    def _list_as_csv(self, choice: listing.Selection, searched: list[listing.ListRow], board: Board) -> Response:
         try:
             rows = self.briefs.completed(searched)
         except VerdictsPendingError as error:
             live, back = self.follower.freshness(), choice.url()
             html = render("not_ready.html", live=live, demo=self._demo, text=str(error), back=back)
             return HTMLResponse(html, 503, {"retry-after": "5"})
-        return _download(sheets.by_campaign(choice.of(rows)), "campaigns", "csv")
+        live = self.follower.freshness(board)
+        return _download(sheets.by_campaign(choice.of(rows), live.now_ms), "campaigns", "csv", live)
 
     def _campaign(self, name: str, query: QueryParams) -> Response:
         number, came_from = _page_number(query), query.get("list", "")
@@ -149,15 +153,15 @@ class Site:
                 return self._not_loaded(503)
             text = f"No campaign is named {name!r}. It may have been retired."
             return self._message(404, "There is no such campaign", text, ("Search for it", url("/", q=name)))
-        stem, live = "-".join([name, *span.query.values()]), self.follower.freshness(subject.complete_until_ms)
+        stem, live = "-".join([name, *span.query.values()]), self.follower.freshness(subject)
         if format == "csv" and table == "ads":
-            return _download(sheets.by_ad(subject.case, span), f"{stem}-ads", format)
+            return _download(sheets.by_ad(subject.case, span), f"{stem}-ads", format, live)
         if format == "csv":
             by = by or By.DAY
-            return _download(sheets.over_time(subject.case, span, by), f"{stem}-{by}s", format)
+            return _download(sheets.over_time(subject.case, span, by), f"{stem}-{by}s", format, live)
         view = CampaignView(subject, span, by, came_from)
         if format == "html":
-            return _download(view.html(live.now_ms, demo=self._demo).encode(), stem, format)
+            return _download(view.html(live.now_ms, demo=self._demo).encode(), stem, format, live)
         return HTMLResponse(view.html(live.now_ms, live, number, self._demo))
 
     def _wrong_range(self, name: str, query: QueryParams, text: str) -> Response:
@@ -196,7 +200,10 @@ def _one_of(query: QueryParams, key: str, *allowed: str) -> str | None:
     return value
 
 
-def _download(body: bytes, stem: str, format: str) -> Response:
+def _download(body: bytes, stem: str, format: str, live: Freshness) -> Response:
     name = re.sub(r"[^\w-]+", "_", stem)[:120].strip("_-") or "campaign"
-    disposition = f"attachment; filename*=UTF-8''{quote(name)}.{format}"
-    return Response(body, media_type=f"text/{format}", headers={"content-disposition": disposition})
+    if live.from_snapshot:  # Whoever opens the file later sees no header.
+        until = datetime.fromtimestamp(live.complete_until_ms // 1000, UTC)
+        name += f"-as-of-{until:%Y%m%dT%H%M%SZ}" if live.complete_until_ms else "-incomplete"
+    headers = {"content-disposition": f"attachment; filename*=UTF-8''{quote(name)}.{format}"}
+    return Response(body, media_type=f"text/{format}", headers=headers | age_header(live.age_seconds))

@@ -24,6 +24,7 @@ SHOP |= {"view_window_seconds": 3600}
 # Each table has the start of a place, as a pattern, with the reason.
 NOT_SAVED = {
     r"\.outline\.catalog\.(edited|gone)|\.counts\.changed": "The publisher starts with every campaign.",
+    r"\.join\._waiting_clicks": "It follows from the clicks, and stands in for them while they are not held.",
 }
 NOT_HANDED_OVER = NOT_SAVED | {
     r"\.outline\.(address|born_ms|offset|revision|sequence|steps)": "They describe the old journal.",
@@ -46,6 +47,7 @@ NOT_TRIED = {
     r"\.outline\.(number|shards)|\.skims": "Neither do these.",
     r"\._refills|\.counts\.(changed|histories\._queued)|\.outline\.catalog\.(by_number|edited)": "They hold no facts.",
     r"\.outline\.(catalog\.(deleted|erased|gone)|changes\.last_deletes)": "test_erasure.py tries them.",
+    r"\.join\._waiting_clicks": "tests/consumer/web/test_large_shards.py tries it.",
     r".*\.(_indexes|_sorted)$": "An index follows from its table.",
     r"\.outline\.(imports|lock|pieces|steps)": "They are set in the middle of a command, or by an import.",
     r"\.join\.(clicks|conversions\.offers|impressions\._carried)": "Of the same class as a store that is tried.",

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from adbandit._errors import Unavailable
+from consumer.pages.freshness import age_seconds
 from consumer.pages.listing import Listed
 from consumer.ports.access import AdminGate
 from consumer.web.http.errors import ApiError
@@ -37,6 +38,10 @@ Handler = Callable[[Request, str], Awaitable[Response]]
 
 def is_for_the_api(path: str) -> bool:
     return path == DOCUMENT_PATH or path.startswith("/v1/")
+
+
+def age_header(seconds: float | None) -> dict[str, str]:
+    return {} if seconds is None else {"data-age-seconds": str(seconds)}
 
 
 class CampaignsApi:
@@ -90,7 +95,7 @@ class CampaignsApi:
         query = requests.list_query(request.query_params)
         rows, verdict_lag_seconds = await self._reads.rows(query.selection)
         end = query.page * query.page_size
-        campaigns = [_listed(row.entry) for row in rows[end - query.page_size : end]]
+        campaigns = [_listed(row.entry, self._clock.now_ms()) for row in rows[end - query.page_size : end]]
         next_page = query.page + 1 if end < len(rows) else None
         return _json(msgspec.json.encode(CampaignList(campaigns, len(rows), next_page, verdict_lag_seconds)))
 
@@ -100,9 +105,7 @@ class CampaignsApi:
     async def _get_result(self, request: Request, name: str) -> Response:
         result = await self._reads.result(name)
         response = _json(json.dumps(result.entry, allow_nan=False))
-        if result.complete_until_ms:
-            age_ms = max(0, self._clock.now_ms() - result.complete_until_ms)
-            response.headers["data-age-seconds"] = str(age_ms / 1000)
+        response.headers.update(age_header(age_seconds(result.complete_until_ms, self._clock.now_ms())))
         return response
 
     async def _put_campaign(self, request: Request, name: str) -> Response:
@@ -126,10 +129,11 @@ class CampaignsApi:
         return _json(msgspec.json.encode(Done(message)))
 
 
-def _listed(entry: Listed) -> ListedCampaign:
+def _listed(entry: Listed, now_ms: int) -> ListedCampaign:
     overview = entry.overview
     totals = overview.impressions, overview.clicks, overview.conversions, float(overview.revenue)
-    return ListedCampaign(overview.name, entry.paused, entry.ads, *totals, overview.troubles)
+    age = age_seconds(entry.complete_until_ms, now_ms)
+    return ListedCampaign(overview.name, entry.paused, entry.ads, *totals, overview.troubles, age)
 
 
 def _json(body: str | bytes, status: int = 200) -> Response:

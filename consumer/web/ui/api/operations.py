@@ -35,6 +35,9 @@ class ListedCampaign(Struct):
     conversions: int
     revenue: float
     attention: list[str]
+    data_age_seconds: Annotated[
+        float | None, Meta(description="The totals hold every event up to this long ago. Null if that is not known.")
+    ]
 
 
 class CampaignList(Struct):

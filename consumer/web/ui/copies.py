@@ -1,0 +1,86 @@
+"""The copies of the shards that `ui` holds, and which of them count events.
+
+An exact copy applies every record, which takes its shard's remembered ids and keeps pace with its traffic. A copy
+that cannot afford either skims: its counts stand still, and it follows only the commands. renewals.py replaces it.
+"""
+
+import logging
+from collections.abc import Collection
+from typing import NamedTuple
+
+from adbandit._kafka.api import Batch
+from consumer.admin.status.read import QUICK_IDS
+from consumer.clock import Clock
+from consumer.learner.reader import feed
+from consumer.learner.shard import Shard
+
+log = logging.getLogger(__name__)
+
+MOST_IDS_IN_ALL = 4_000_000  # Of the exact copies together. One alone may have as many as `status` would read.
+IDS_PER_KEPT_ROW = 3  # A click, a view or an order that is kept for conversions takes the memory of so many ids.
+
+
+class Goal(NamedTuple):
+    offset: int
+    seconds: float  # How long it may go on learning without getting there.
+
+
+class ShardCopy:
+    def __init__(self, shard: Shard, clock: Clock) -> None:
+        self.shard, self._clock = shard, clock
+        self.counted_to = shard.outline.offset  # Its counts hold the events before this offset.
+        self.fell_behind = False  # Whether that is why it skims.
+        self._goal: Goal | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.shard.skims
+
+    @property
+    def size(self) -> int:
+        """The memory that it needs to be exact, in ids. Those that a restore has yet to bring back are included."""
+        join = self.shard.join
+        kept_rows = sum(map(len, join.conversions.memos.values())) + sum(len(own.held) for own in join.offers.values())
+        return join.remembered + IDS_PER_KEPT_ROW * kept_rows
+
+    def aim_at(self, offset: int, seconds: float) -> None:
+        """It skims if it has not come that far after so much learning. An earlier goal stands until it is reached."""
+        if not self._goal and self.shard.read_from < offset:
+            self._goal = Goal(offset, seconds)
+
+    def drop_goal(self) -> None:
+        self._goal = None
+
+    def feed(self, batch: Batch) -> None:
+        began = self._clock.monotonic()
+        feed(self.shard, batch)
+        if not self.is_exact:
+            return
+        self.counted_to = self.shard.outline.offset
+        if self._goal:
+            offset, seconds_left = self._goal.offset, self._goal.seconds - (self._clock.monotonic() - began)
+            self._goal = Goal(offset, seconds_left) if self.shard.read_from < offset else None
+        if self._goal and self._goal.seconds < 0:
+            log.info("Shard %d has more events than one core can follow. Its snapshots are shown.", self.shard.number)
+            self.fell_behind = True
+            self.skim()
+
+    def skim(self) -> None:
+        self.shard.skim()
+        self.shard.join.let_go_of_ids()
+
+
+def room_beside(copies: Collection[ShardCopy]) -> int:
+    """The largest size at which a further copy could be exact."""
+    return min(QUICK_IDS, MOST_IDS_IN_ALL - sum(copy.size for copy in copies if copy.is_exact))
+
+
+def keep_to_memory(copies: Collection[ShardCopy]) -> None:
+    """Makes the largest skim, until the others fit."""
+    exact = sorted((copy for copy in copies if copy.is_exact), key=lambda copy: copy.size)
+    while exact:
+        largest = exact.pop()
+        if largest.size <= room_beside(exact):
+            return
+        log.info("Shard %d has too many ids to hold here. Its snapshots are shown.", largest.shard.number)
+        largest.skim()
