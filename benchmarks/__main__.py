@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import campaigns_api, deleted, large_ui, latency, pages, scale, serving, state, throughput
+from benchmarks import campaigns_api, deleted, large_ui, latency, pages, routes, scale, serving, state, throughput
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
@@ -27,6 +27,7 @@ PARTS = {
     "deleted": deleted.after_many_deletes,
     "pages": pages.page_speed,
     "ui-memory": large_ui.many_ids,
+    "routes": routes.every_route,
     "api": campaigns_api.new_campaigns,
     "idle": state.idle,
     "large": state.large,

@@ -20,7 +20,7 @@ def many_ids(lab: Lab) -> None:
         report("ids written a second", f"{IDS / (time.monotonic() - began):,.0f}")
         _time_a_pause(during, "right after that")
         before_a_worker = _ready(UiProcess(app), "with no snapshot yet")
-        app.start("--snapshot-interval", "10").wait_until_ready()
+        app.start("--snapshot-interval", "10")
         wait_until_learned(app)
         for ui in (during, before_a_worker):
             wait_for(lambda ui=ui: _impressions(ui) == IDS, 120)
@@ -35,7 +35,7 @@ def many_ids(lab: Lab) -> None:
 def _ready(ui: UiProcess, when: str) -> UiProcess:
     began = time.monotonic()
     wait_for(lambda: ui.process.get("/readyz")[0] == 200, 300)
-    report(f"ui ready, {when}", f"{time.monotonic() - began:.1f} s")
+    report(f"ui ready, {when}", f"{time.monotonic() - began:.1f} s, {cpu_seconds(ui.process):.1f} CPU-seconds")
     return ui
 
 

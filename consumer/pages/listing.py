@@ -15,6 +15,14 @@ from policies.rewards import DEFAULT_REWARD
 from policies.rewards.reward import Reward
 
 
+class Revision(NamedTuple):
+    """It changes whenever a campaign's result may have."""
+
+    counts: Counted
+    basis: object
+    quiet_until_ms: int
+
+
 class Brief(NamedTuple):
     """What the list keeps of a result."""
 
@@ -30,7 +38,7 @@ class Brief(NamedTuple):
     left_out_ahead: tuple[str, ...] = ()
     counts: Counted | None = None  # Those of its result, if it has others from after its end.
     basis: object = None  # These two are those of the `Listed` that it was worked out for.
-    revision: object = None
+    revision: Revision | None = None
     made_ms: int = 0
 
     @classmethod
@@ -52,7 +60,7 @@ class Listed(NamedTuple):
     paused: bool
     ads: int
     basis: object  # Changes with each command and each end, after which an earlier verdict is void.
-    revision: object  # Changes whenever its result may have.
+    revision: Revision
     ended: bool = False
     was_reset: bool = False
     complete_until_ms: int = 0  # Its counts hold every event that reached Kafka before this. 0 if that is not known.

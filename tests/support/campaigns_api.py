@@ -29,7 +29,7 @@ class Caller:
         self.url = url
 
     def request(self, method, path, body=None, headers=AS_ADMIN):
-        with closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=90)) as connection:
+        with closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=300)) as connection:
             connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, headers)
             response = connection.getresponse()
             text, is_json = response.read(), response.getheader("Content-Type") == "application/json"

@@ -1,6 +1,7 @@
 """The verdict and the gain of every campaign, for the list. Each takes milliseconds, so they are renewed in turn."""
 
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Iterable
@@ -9,14 +10,17 @@ from consumer.config.files import counted
 from consumer.pages.listing import Brief, Listed, ListRow, row_of
 from consumer.results.cache import ResultCache
 from consumer.results.counted import Counted
+from consumer.web.ui.board import Board
 from consumer.web.ui.follower import JournalFollower
 
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS, MOST_WANTED = 0.2, 500
-# Seconds of rest for each one of work. It hurries only for what someone is looking at.
-REST_WHEN_WANTED, REST_WHEN_NEW, REST_WHEN_STALE = 0.1, 1, 9
-COMPLETE_SECONDS = 5  # What a request that needs every verdict may spend on them.
+# Seconds of rest for each one of work. It hurries only for what someone is looking at, or what may have changed.
+REST_WHEN_WANTED, REST_WHEN_NEW, REST_WHEN_STALE, REST_WHEN_UNSEEN = 0.1, 1, 9, 99
+GROWN = 1.1  # Impressions, clicks or conversions, since a verdict. With less, it is seldom another.
+LEAST_AGE_MS = 10_000  # Of a verdict on a page that is being looked at, before it is renewed for less than that.
+RENEW_SECONDS = 5  # What a request that needs every verdict may spend on old ones.
 
 
 class VerdictsPendingError(Exception):
@@ -34,20 +38,25 @@ class Briefs:
         self._writing = threading.Lock()
         self._wanted: deque[str] = deque(maxlen=MOST_WANTED)
         self._round: deque[str] = deque()
+        self._planned: Board | None = None
+        self._rests_until = -math.inf  # For those that have changed little.
 
     def want(self, names: Iterable[str]) -> None:
         """These go first."""
-        self._wanted.extendleft(reversed([name for name in names if self._is_due(name)]))
+        self._wanted.extendleft(reversed([name for name in names if self._is_worth_a_look(name)]))
 
-    def completed(self, rows: list[ListRow]) -> list[ListRow]:
-        """Works out the missing verdicts and then the oldest, while its time lasts. Raises if any is still missing."""
+    def completed(self, rows: list[ListRow], seconds: float) -> list[ListRow]:
+        """Works out the missing verdicts, and raises if that takes longer. Then it renews the oldest for a while."""
         clock, rows = self._follower.clock, list(rows)
-        deadline = clock.monotonic() + COMPLETE_SECONDS
+        began = clock.monotonic()
         due = [at for at, row in enumerate(rows) if row.is_pending or row.lag_seconds]
         for at in sorted(due, key=lambda at: (not rows[at].is_pending, -rows[at].lag_seconds)):
-            if clock.monotonic() >= deadline:
-                break
-            rows[at] = row_of(rows[at].entry, self._renew(rows[at].entry), clock.now_ms())
+            entry = rows[at].entry
+            if rows[at].is_pending:  # Another thread may have come to it meanwhile.
+                rows[at] = row_of(entry, self.known.get(entry.overview.name), clock.now_ms())
+            allowed_seconds = seconds if rows[at].is_pending else min(seconds, RENEW_SECONDS)
+            if (rows[at].is_pending or rows[at].lag_seconds) and clock.monotonic() - began < allowed_seconds:
+                rows[at] = row_of(entry, self._renew(entry), clock.now_ms())
         if pending := [row.entry.overview.name for row in rows if row.is_pending]:
             self.want(pending)
             raise VerdictsPendingError(len(pending))
@@ -55,30 +64,56 @@ class Briefs:
 
     def step(self) -> float:
         """Renews one. Returns the seconds to wait before the next step."""
-        if not self._round:
-            self._plan()
+        clock, board = self._follower.clock, self._follower.board
+        if board is not self._planned:
+            self._plan(board)
         for queue in (self._wanted, self._round):
             while queue:
-                name = queue.popleft()
-                if (entry := self._follower.board.entries.get(name)) and self._is_due(name):
-                    usual = REST_WHEN_STALE if name in self.known else REST_WHEN_NEW
-                    began = self._follower.clock.monotonic()
-                    self._renew(entry)
-                    took = self._follower.clock.monotonic() - began
-                    return min(1, took * (REST_WHEN_WANTED if self._wanted else usual))
+                entry = board.entries.get(name := queue.popleft())
+                if not entry or not self._is_due(entry):
+                    continue
+                can_wait = queue is self._round and not self._has_changed_much(entry)
+                if can_wait and not self._follower.is_watched() and clock.monotonic() < self._rests_until:
+                    queue.appendleft(name)
+                    return IDLE_SECONDS
+                usual = REST_WHEN_STALE if name in self.known else REST_WHEN_NEW
+                began = clock.monotonic()
+                self._renew(entry)
+                took = clock.monotonic() - began
+                if can_wait:
+                    self._rests_until = began + took * REST_WHEN_UNSEEN
+                return min(1, took * (REST_WHEN_WANTED if self._wanted else usual))
         return IDLE_SECONDS
 
-    def _plan(self) -> None:
-        board = self._follower.board
+    def _plan(self, board: Board) -> None:
         shown = {name: entry.revision for name, entry in board.entries.items() if entry.overview.impressions}
         with self._writing:
             if board.loaded:
                 self._cache.keep_only(shown)
-            self._round.extend(self._cache.due(shown))
+            due = self._cache.due(shown)
+        self._round = deque(sorted(due, key=lambda name: not self._has_changed_much(board.entries[name])))
+        self._planned = board
 
-    def _is_due(self, name: str) -> bool:
-        entry = self._follower.board.entries.get(name)
-        return bool(entry and entry.overview.impressions and self._cache.is_due(name, entry.revision))
+    def _is_due(self, entry: Listed) -> bool:
+        return bool(entry.overview.impressions and self._cache.is_due(entry.overview.name, entry.revision))
+
+    def _has_changed_much(self, entry: Listed) -> bool:
+        brief = self.known.get(entry.overview.name)
+        if not brief or not brief.revision or brief.basis != entry.basis:
+            return True
+        before, now = brief.revision.counts, entry.revision.counts
+        return (
+            now.impressions > GROWN * before.impressions
+            or now.clicks > GROWN * before.clicks
+            or now.conversions > GROWN * before.conversions
+        )
+
+    def _is_worth_a_look(self, name: str) -> bool:
+        entry, brief = self._follower.board.entries.get(name), self.known.get(name)
+        if not entry or not self._is_due(entry):
+            return False
+        is_recent = brief and self._follower.clock.now_ms() - brief.made_ms < LEAST_AGE_MS
+        return not is_recent or self._has_changed_much(entry)
 
     def _renew(self, entry: Listed) -> Brief | None:
         """The shard is at least as new as the entry, so a verdict is never taken for newer than it is."""

@@ -248,11 +248,12 @@ class JournalFollower:
     def _shown(self) -> list[Shard]:
         return [copy.shard for number, copy in self._copies.items() if number not in self._restoring]
 
-    def _is_watched(self) -> bool:
+    def is_watched(self) -> bool:
+        """Whether anyone has lately asked for the list."""
         return self.clock.monotonic() - self._looked_at < WATCHED_SECONDS
 
     def _is_time_to_post(self) -> bool:
-        share = POST_SHARE_WHEN_WATCHED if self._is_watched() else POST_SHARE
+        share = POST_SHARE_WHEN_WATCHED if self.is_watched() else POST_SHARE
         return self.clock.monotonic() >= self._posted_at + max(POST_SECONDS, self._post_seconds / share)
 
     def _post(self, layout: Layout) -> None:
@@ -271,7 +272,7 @@ class JournalFollower:
             len(shards) == layout.shards,
             tuple(each.text for each in self._watch.undeclared.values()),
             any(shard.skims for shard in shards),
-            self._is_watched(),
+            self.is_watched(),
         )
         for shard in shards:
             shard.catalog.edited.clear()

@@ -29,7 +29,8 @@ from consumer.web.ui.briefs import Briefs, VerdictsPendingError
 from consumer.web.ui.follower import JournalFollower
 
 PROBES = ("/healthz", "/readyz")
-PAGES_AT_ONCE = 4
+PAGES_AT_ONCE, WHOLE_LISTS_AT_ONCE = 4, 2
+CSV_SECONDS = 240  # For the verdicts that are missing. A browser waits for 300.
 ASK_FOR_LOGIN = {"www-authenticate": 'Basic realm="adbandit", charset="UTF-8"'}
 LOG_IN = "Log in with any user name and the token as the password, or send `Authorization: Bearer TOKEN`."
 TO_THE_LIST = ("All campaigns", "/")
@@ -41,6 +42,7 @@ class Site:
     ) -> None:
         self.follower, self.briefs, self._demo = follower, Briefs(follower), demo
         self._gate, self._limiter = AdminGate(token, admin_token, PROBES), CapacityLimiter(PAGES_AT_ONCE)
+        self._list_limiter = CapacityLimiter(WHOLE_LISTS_AT_ONCE)  # These may take long, and must not hold up pages.
         self.api = CampaignsApi(follower, self.briefs, self._gate)
         self._working: set[int] = set()
         self._headers = {
@@ -71,7 +73,8 @@ class Site:
             response = PlainTextResponse("ok\n" if fine else "not ready\n", 200 if fine else 503)
         else:
             query = QueryParams(scope["query_string"])
-            response = await to_thread.run_sync(self.respond, path, query, limiter=self._limiter)
+            limiter = self._list_limiter if path == "/" and query.get("format") else self._limiter
+            response = await to_thread.run_sync(self.respond, path, query, limiter=limiter)
         response.headers.update(self._headers)
         await response(scope, receive, send)
 
@@ -132,7 +135,7 @@ class Site:
 
     def _list_as_csv(self, choice: listing.Selection, searched: list[listing.ListRow], board: Board) -> Response:
         try:
-            rows = self.briefs.completed(searched)
+            rows = self.briefs.completed(searched, CSV_SECONDS)
         except VerdictsPendingError as error:
             live, back = self.follower.freshness(), choice.url()
             html = render("not_ready.html", live=live, demo=self._demo, text=str(error), back=back)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from consumer.web.ui import briefs
+from consumer.results.result import Case
+from consumer.web.ui import briefs, site
+from consumer.web.ui.api import reads
 from tests.consumer.pages.test_results import listed, rows
 from tests.support.campaigns_api import api_in_memory
 from tests.support.pages import Pages
@@ -97,7 +99,7 @@ def test_a_verdict_that_lags_gives_its_age(memory, pages, monkeypatch):
     serve(memory, "next", best="B")
     assert "as of 10 minutes ago" in pages.follow().get()
     with monkeypatch.context() as patch:
-        patch.setattr(briefs, "COMPLETE_SECONDS", 0)
+        patch.setattr(briefs, "RENEW_SECONDS", 0)
         [old] = rows(pages.get(format="csv"))
     assert (old["leader"], float(old["verdict_lag_seconds"]) > 600) == ("A", True)
     [new] = rows(pages.get(format="csv"))
@@ -110,9 +112,46 @@ def test_the_csv_is_complete_or_refused(memory, monkeypatch):
     serve(memory, "first")
     pages = Pages(memory).follow()
     with monkeypatch.context() as patch:
-        patch.setattr(briefs, "COMPLETE_SECONDS", 0)
+        patch.setattr(site, "CSV_SECONDS", 0)
         assert "Still working out 1 verdict" in pages.get(status=503, format="csv", show="winner")
     assert [row["leader"] for row in rows(pages.get(format="csv", show="winner"))] == ["A"]
+
+
+def slow_verdicts(app, monkeypatch, seconds):
+    """Returns the list of the campaigns that get one."""
+    names, result = [], Case.result
+
+    def slow_result(case):
+        names.append(case.name)
+        app.clock.sleep(seconds)
+        return result(case)
+
+    monkeypatch.setattr(Case, "result", slow_result)
+    return names
+
+
+def test_the_first_csv_waits_for_slow_verdicts(memory, monkeypatch):
+    memory.apply({name: {"ads": ["A", "B"]} for name in "abc"})
+    for name in "abc":
+        serve(memory, "first", campaign=name)
+    pages = Pages(memory).follow()
+    slow_verdicts(memory, monkeypatch, 30)
+    assert [row["leader"] for row in rows(pages.get(format="csv"))] == ["A"] * 3
+
+
+def test_verdicts_that_have_changed_little_wait_until_someone_looks(memory, monkeypatch):
+    memory.apply({name: {"ads": ["A", "B"]} for name in "abcd"})
+    for name in "abcd":
+        serve(memory, "first", campaign=name)
+    pages = Pages(memory).settle()
+    for name, visitors in (("a", 2), ("b", 2), ("c", 2), ("d", 600)):
+        serve(memory, "next", visitors, campaign=name)
+    renewed = slow_verdicts(memory, monkeypatch, 1)
+    pages.settle()
+    assert (renewed[0], len(renewed)) == ("d", 2)
+    pages.get()
+    pages.settle()
+    assert sorted(renewed) == list("abcd")
 
 
 def test_the_api_filters_by_current_verdicts_or_refuses(memory, monkeypatch):
@@ -124,7 +163,7 @@ def test_the_api_filters_by_current_verdicts_or_refuses(memory, monkeypatch):
         with api.standstill:
             reset(memory)
         with monkeypatch.context() as patch:
-            patch.setattr(briefs, "COMPLETE_SECONDS", 0)
+            patch.setattr(reads, "VERDICT_SECONDS", 0)
             assert api.request("GET", "/v1/campaigns?show=winner").status == 503
             assert api.names() == ["summer"]
         assert (api.names("show=winner"), api.names("show=open")) == ([], ["summer"])

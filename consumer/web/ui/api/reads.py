@@ -30,6 +30,7 @@ from consumer.web.ui.follower import JournalFollower
 
 CATCH_UP_SECONDS, LOOK_SECONDS = 10, 0.005
 READS_AT_ONCE = 4
+VERDICT_SECONDS = 5  # For those that are missing. A program can ask again.
 
 T = TypeVar("T")
 Question = Callable[[Cluster], Any]
@@ -134,7 +135,7 @@ class Reads:
         if not selection.goes_by_verdicts:
             return SelectedRows(selection.of(rows), None)
         try:
-            rows = self._briefs.completed(rows)
+            rows = self._briefs.completed(rows, VERDICT_SECONDS)
         except VerdictsPendingError as error:
             raise ApiError(503, "unavailable", str(error)) from None
         return SelectedRows(selection.of(rows), max((row.lag_seconds for row in rows), default=0))
