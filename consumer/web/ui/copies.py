@@ -6,18 +6,22 @@ that cannot afford either skims: its counts stand still, and it follows only the
 
 import logging
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from adbandit._kafka.api import Batch
+from adbandit._kafka.api import Batch, Partition
 from consumer.admin.status.read import QUICK_IDS
 from consumer.clock import Clock
+from consumer.journal.record import holds_only_rows
 from consumer.learner.reader import feed
 from consumer.learner.shard import Shard
+from consumer.storage.restore import StartingPoint
 
 log = logging.getLogger(__name__)
 
 MOST_IDS_IN_ALL = 4_000_000  # Of the exact copies together. One alone may have as many as `status` would read.
 IDS_PER_KEPT_ROW = 3  # A click, a view or an order that is kept for conversions takes the memory of so many ids.
+MOST_COMMAND_BYTES = 4 << 20  # That a copy keeps for the one that replaces it.
+LARGE_SNAPSHOT_BYTES = 32 << 20  # Without its histories. One so large is not opened in full to see its size.
 
 
 class Goal(NamedTuple):
@@ -31,6 +35,16 @@ class ShardCopy:
         self.counted_to = shard.outline.offset  # Its counts hold the events before this offset.
         self.fell_behind = False  # Whether that is why it skims.
         self._goal: Goal | None = None
+        self._commands: dict[int, bytes | None] = {}  # By offset, those that it has followed since it counted last.
+        self._command_bytes = 0
+
+    @classmethod
+    def of(cls, origin: StartingPoint, clock: Clock, may_be_exact: bool = True) -> Self:
+        if may_be_exact and not (origin.snapshot and len(origin.snapshot.body) > LARGE_SNAPSHOT_BYTES):
+            return cls(origin.shard(), clock)
+        copy = cls(origin.skimmed(), clock)
+        copy.skim()
+        return copy
 
     @property
     def is_exact(self) -> bool:
@@ -53,12 +67,16 @@ class ShardCopy:
 
     def feed(self, batch: Batch) -> None:
         began = self._clock.monotonic()
+        if not self.is_exact:
+            self._keep_commands(batch)
         feed(self.shard, batch)
         if not self.is_exact:
             return
         self.counted_to = self.shard.outline.offset
         if self._goal:
-            offset, seconds_left = self._goal.offset, self._goal.seconds - (self._clock.monotonic() - began)
+            # A large command would take as long in a copy that skims.
+            spent = self._clock.monotonic() - began if all(map(holds_only_rows, batch.values)) else 0
+            offset, seconds_left = self._goal.offset, self._goal.seconds - spent
             self._goal = Goal(offset, seconds_left) if self.shard.read_from < offset else None
         if self._goal and self._goal.seconds < 0:
             log.info("Shard %d has more events than one core can follow. Its snapshots are shown.", self.shard.number)
@@ -68,6 +86,22 @@ class ShardCopy:
     def skim(self) -> None:
         self.shard.skim()
         self.shard.join.let_go_of_ids()
+
+    def skip_to(self, other: "ShardCopy", partition: Partition) -> None:
+        """For two that skim. It comes as far as the other without reading the journal, if that has the commands."""
+        if other._command_bytes > MOST_COMMAND_BYTES or self.shard.read_from < other.counted_to:
+            return
+        if other._commands:
+            self.feed(Batch(partition, list(other._commands), (), (), list(other._commands.values())))
+        self.shard.outline.offset = max(self.shard.outline.offset, other.shard.outline.offset)
+
+    def _keep_commands(self, batch: Batch) -> None:
+        for offset, value in zip(batch.offsets, batch.values, strict=True):
+            if offset >= self.shard.outline.offset and not holds_only_rows(value):
+                self._commands[offset] = value
+                self._command_bytes += len(value or b"")
+        if self._command_bytes > MOST_COMMAND_BYTES:
+            self._commands.clear()
 
 
 def room_beside(copies: Collection[ShardCopy]) -> int:

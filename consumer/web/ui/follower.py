@@ -32,7 +32,7 @@ from consumer.web.ui.renewals import Renewals
 log = logging.getLogger(__name__)
 
 POLL_SECONDS, POST_SECONDS, LOOK_AROUND_SECONDS, MAX_BACKOFF_SECONDS = 0.2, 2, 5, 5
-SURVEY_SECONDS = 1
+SURVEY_SECONDS, TIDY_SECONDS = 1, 60
 # Of the time, at most. On a busy machine, posts would otherwise hold up every request.
 POST_SHARE_WHEN_WATCHED, POST_SHARE = 0.15, 0.02
 WATCHED_SECONDS = 60  # After the list was last asked for.
@@ -60,6 +60,7 @@ class JournalFollower:
         self._workers: int | None = None
         self._problem: Notice | None = CONNECTING
         self._session: Iterator[None] | None = None
+        self._tidying = Every(clock, TIDY_SECONDS)
         self._backoff = Backoff(MAX_BACKOFF_SECONDS)
 
     def freshness(self, of: Board | Subject | None = None) -> Freshness:
@@ -90,8 +91,11 @@ class JournalFollower:
     def case(self, name: str) -> Case | None:
         """Also of a campaign that is not on the board yet."""
         with self._lock:
-            found = self._find(name)
-            return case_of(*found, self.clock.now_ms()) if found else None
+            if not (found := self._find(name)):
+                return None
+            shard, campaign = found
+            with shard.counts.histories.left_as_found(campaign.number):
+                return case_of(shard, campaign, self.clock.now_ms())
 
     def _find(self, name: str) -> tuple[Shard, Campaign] | None:
         for shard in self._shown():
@@ -217,7 +221,7 @@ class JournalFollower:
 
     def _load(self, cluster: Cluster, layout: Layout, numbers: list[int]) -> None:
         for origin in finish(find_origins(cluster, layout, numbers)):
-            copy = ShardCopy(origin.shard(), self.clock)
+            copy = ShardCopy.of(origin, self.clock)
             with self._lock:
                 self._restoring = self._restoring | {origin.number: origin.end}
                 self._copies = self._copies | {origin.number: copy}
@@ -274,8 +278,13 @@ class JournalFollower:
             any(shard.skims for shard in shards),
             self.is_watched(),
         )
+        is_time_to_tidy = self._tidying.due()
         for shard in shards:
             shard.catalog.edited.clear()
+            with self._lock:  # The watch reads every history in turn, and only those in steady use stay unpacked.
+                shard.counts.histories.put_away_used_once()
+                if is_time_to_tidy:
+                    shard.counts.histories.put_away_idle()
         self._post_seconds = self.clock.monotonic() - self._posted_at
 
     def _with_troubles(self, entries: list[Listed]) -> dict[str, Listed]:

@@ -25,7 +25,7 @@ CATCH_UP_SECONDS = 10  # Of learning, for a new exact copy.
 # A shard that has fallen behind waits so long before it is followed again, and twice as long after each relapse.
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 15, 300
 NO_END = 2**63  # As a goal, since the old copy moves on meanwhile.
-REST = 2  # Seconds before a shard's next renewal, for each one that its last took.
+REST, LONGEST_REST_SECONDS = 8, 30  # Seconds before a shard's next renewal, for each one that its last took.
 
 Copies = Mapping[int, ShardCopy]
 Steps = Generator[None, None, ShardCopy | None]
@@ -106,7 +106,7 @@ class Renewals:
                 ready = new
             attempts.snapshots_end = snapshots_end
         now = self._clock.monotonic()
-        attempts.rests_until = now + REST * (now - began)
+        attempts.rests_until = now + min(REST * (now - began), LONGEST_REST_SECONDS)
         if ready and ready.is_exact:
             log.info("Shard %d is followed event by event again.", number)
         return ready
@@ -119,8 +119,8 @@ class Renewals:
             attempts.exact_at = None
         elif offset <= old.counted_to:
             return None
-        new = ShardCopy(origin.shard(), self._clock)
-        if attempts.exact_at is not None or not self._has_room_for(new):
+        new = ShardCopy.of(origin, self._clock, may_be_exact=attempts.exact_at is None)
+        if new.is_exact and not self._has_room_for(new):
             new.skim()
         return new if new.is_exact or new.counted_to > old.counted_to else None
 
@@ -128,19 +128,29 @@ class Renewals:
         return new.size <= FILLED * room_beside(self._copies().values())
 
     def _catch_up(self, new: ShardCopy, old: ShardCopy, attempts: Attempts) -> Generator[None, None, bool]:
-        """Returns whether the new copy has counted as much as the old one."""
-        if new.shard.read_from < old.shard.read_from:
-            partition = Partition(self._layout.journal.name, new.shard.number)
+        """Returns whether the new copy can take the old one's place."""
+        partition = Partition(self._layout.journal.name, new.shard.number)
+        if new.is_exact:
             new.aim_at(NO_END, CATCH_UP_SECONDS)
-            with closing(self._cluster.reader({partition: new.shard.read_from})) as reader:
-                while new.shard.read_from < old.shard.read_from:
-                    yield
-                    for batch in reader.poll(POLL_SECONDS):
-                        new.feed(batch)
-                    if new.is_exact and not self._has_room_for(new):
-                        new.skim()
+            yield from self._read(partition, new, lambda: new.is_exact and new.shard.read_from < old.shard.read_from)
             new.drop_goal()
         if new.fell_behind:
             new.fell_behind = False
             attempts.note_fall(self._clock.monotonic())
-        return new.counted_to >= old.counted_to
+        if new.counted_to < old.counted_to:
+            return False
+        if not new.is_exact:
+            new.skip_to(old, partition)
+            yield from self._read(partition, new, lambda: new.shard.read_from < old.shard.read_from)
+        return True
+
+    def _read(self, partition: Partition, new: ShardCopy, goes_on: Callable[[], bool]) -> Generator[None, None, None]:
+        if not goes_on():
+            return
+        with closing(self._cluster.reader({partition: new.shard.read_from})) as reader:
+            while goes_on():
+                yield
+                for batch in reader.poll(POLL_SECONDS):
+                    new.feed(batch)
+                if new.is_exact and not self._has_room_for(new):
+                    new.skim()

@@ -10,6 +10,7 @@ from consumer.admin.reshard import reshard
 from consumer.clock import iso_time
 from consumer.journal.hashing import shard_of
 from consumer.learner.shard import Shard
+from consumer.storage.restore import StartingPoint
 from consumer.web.ui import copies
 from tests.support.campaigns_api import api_in_memory
 from tests.support.pages import Pages
@@ -108,7 +109,9 @@ def test_a_shard_with_more_traffic_than_it_can_follow_uses_snapshots_until_that_
     assert shown(pages) == (21, "exact")
 
 
-def test_commands_show_at_once_and_outlast_a_renewal_from_an_earlier_snapshot(app):
+@pytest.mark.parametrize("kept_bytes", [0, copies.MOST_COMMAND_BYTES])
+def test_commands_show_at_once_and_outlast_a_renewal_from_an_earlier_snapshot(app, monkeypatch, kept_bytes):
+    monkeypatch.setattr(copies, "MOST_COMMAND_BYTES", kept_bytes)
     pages = large(app)
     show(app, 10)
     app.wait(61)
@@ -128,6 +131,14 @@ def test_commands_show_at_once_and_outlast_a_renewal_from_an_earlier_snapshot(ap
     app.command("delete", ["summer"])
     app.apply({"summer": BRIEF})
     assert shown(pages) == (0, "snapshot")
+
+
+def test_a_snapshot_that_is_large_in_itself_is_never_opened_in_full(app, monkeypatch):
+    show(app, 5)
+    app.wait(61)
+    monkeypatch.setattr(copies, "LARGE_SNAPSHOT_BYTES", 0)
+    monkeypatch.setattr(StartingPoint, "shard", None)
+    assert shown(Pages(app)) == (5, "snapshot")
 
 
 def test_pages_files_and_the_api_give_the_age_of_the_snapshot(app):
