@@ -96,7 +96,7 @@ class Follower:
     def _take(self, batch: Batch) -> None:
         for key, value in zip(batch.keys, batch.values, strict=True):
             if value:
-                self._recommendations.accept(value)
+                self._recommendations.accept(value, key)
             elif key and value is None:
                 self._recommendations.remove(key.decode(errors="replace"))
 

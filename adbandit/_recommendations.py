@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from adbandit._serving import Serving
@@ -14,6 +15,7 @@ log = logging.getLogger("adbandit")
 STALE_SECONDS = 120  # Workers repeat every recommendation each 30 s.
 ROLLBACK_SECONDS = 60
 MOST_DELETED = 200  # So many of the latest deletes are remembered, against a stalled worker's last word.
+MOST_UNPARSED = 5  # For each campaign. Some may turn out to be no recommendations.
 
 
 class Recommendation(NamedTuple):
@@ -57,18 +59,36 @@ class Recommendations:
     def begin_reading(self, topic_id: str) -> None:
         self._topic_id = topic_id
         self._read: dict[str, Recommendation] = {}
+        self._unparsed: dict[str, list[bytes]] = {}  # By campaign, its last records.
         self._deleted: dict[str, Recommendation] = {}  # The last of each, the earliest first.
         self._outdated: set[str] = set()  # Those served that it has seen deleted, before it reached the end.
         self._removals = 0
         self._at_end = False
         self._first_published = math.inf
 
-    def accept(self, value: bytes) -> None:
+    def accept(self, value: bytes, key: bytes | None = None) -> None:
+        """The topic holds many outdated records of each campaign, so none is parsed before the end is reached."""
+        if key and not self._at_end:
+            values = self._unparsed.setdefault(key.decode(errors="replace"), [])
+            values.append(value)
+            del values[:-MOST_UNPARSED]
+        elif new := self._parse(value):
+            self._enter(new)
+
+    def _parse(self, value: bytes) -> Recommendation | None:
         try:
-            new = Recommendation.parse(value, self._topic_id)
+            return Recommendation.parse(value, self._topic_id)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
             log.warning("Skipping a record that is not a recommendation.")
-            return
+            return None
+
+    def _enter_unparsed(self, campaign: str) -> None:
+        """Its last two, since the very last may be a stalled worker's."""
+        newest_first = filter(None, map(self._parse, reversed(self._unparsed.pop(campaign, []))))
+        for recommendation in reversed(list(islice(newest_first, 2))):
+            self._enter(recommendation)
+
+    def _enter(self, new: Recommendation) -> None:
         self._first_published = min(self._first_published, new.published)
         campaign = new.serving.campaign
         if not new.replaces(self._read.get(campaign) or self._deleted.get(campaign)):
@@ -86,6 +106,7 @@ class Recommendations:
 
     def remove(self, campaign: str) -> None:
         """For a tombstone."""
+        self._enter_unparsed(campaign)  # Its delete is remembered.
         self._removals += 1
         self._read.pop(campaign, None)
         if self._at_end:
@@ -95,6 +116,9 @@ class Recommendations:
 
     def reach_end(self, of_all_partitions: bool) -> None:
         """A campaign that the same topic no longer has was deleted, and Kafka has since dropped its tombstone."""
+        for campaign in list(self._unparsed):
+            self._enter_unparsed(campaign)
+        self._unparsed = {}
         served = {}
         for campaign, held in self.served.items():
             would_be_read = of_all_partitions and self._topic_id and held.topic_id == self._topic_id

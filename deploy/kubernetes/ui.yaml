@@ -56,8 +56,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 250m, memory: 1Gi}
-            limits: {memory: 5Gi}
+            requests: {cpu: 250m, memory: 512Mi}
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 import pytest
 
-from adbandit import AdbanditError, Client, _follower
+from adbandit import AdbanditError, Client, _follower, _recommendations
 from adbandit._errors import Unavailable
 from adbandit._retry import Backoff
 from producer_sim.brokers.find import Broker
@@ -80,6 +80,13 @@ def test_an_older_sequence_and_garbage_are_skipped(reading):
     garbage = [b"", b"[]", b"\xff", recommendation({"B": float("nan")}, 9)]
     assert reading(recommendation({"A": 1}, 5), recommendation({"B": 1}, 4), *garbage).choose("summer").ad == "A"
     assert reading(recommendation({"C": 1}, 5)).choose("summer").ad == "C"
+
+
+def test_it_starts_without_parsing_what_later_records_have_replaced(reading, monkeypatch):
+    parsed, serving = [], _recommendations.Serving
+    monkeypatch.setattr(_recommendations, "Serving", lambda message: parsed.append(message) or serving(message))
+    client = reading(*(recommendation({f"ad-{sequence}": 1}, sequence) for sequence in range(50)))
+    assert (client.choose("summer").ad, len(parsed)) == ("ad-49", 2)
 
 
 def test_stale_weights_are_served_unless_a_limit_is_set(reading):
