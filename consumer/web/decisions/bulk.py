@@ -1,5 +1,6 @@
 """Evaluates every campaign that is not retired for one question, without multiplying them by the eligible ads."""
 
+import time
 from collections.abc import Collection, Iterator
 
 from adbandit import Client
@@ -14,6 +15,12 @@ class Chooser(Client):
         self._background.notice_fork()
         served = self._recommendations.served.copy()  # Another thread changes it.
         return [campaign for campaign, held in served.items() if not held.retired]
+
+    def ages_seconds(self) -> list[float]:
+        """Of the recommendations that have an ad to show now."""
+        self._background.notice_fork()
+        now, served = time.time(), self._recommendations.served.copy()
+        return [max(0, now - held.published) for held in served.values() if held.serving.menu().ads]
 
     def ads(self, campaign: str) -> Collection[str]:
         held = self._recommendations.served.get(campaign)

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from adbandit import Client
 from consumer.web.decisions.api import Api
-from consumer.web.decisions.ofrep import Question, draw
+from consumer.web.decisions.bulk import Chooser
 
 OUTCOMES = ("ad", "default", "bulk", "unknown_campaign", "not_ready", "invalid", "too_large", "denied")
 
 
 class ServeCollector(Collector):
-    def __init__(self, client: Client, api: Api) -> None:
+    def __init__(self, client: Chooser, api: Api) -> None:
         self._client, self._api = client, api
         self.requests = dict.fromkeys(OUTCOMES, 0)
 
@@ -23,9 +22,7 @@ class ServeCollector(Collector):
         yield from self._of_the_api()
         yield GaugeMetricFamily("adbandit_serve_ready", "1 once the recommendations have been read.", client.ready)
         # Workers stop repeating a campaign that is gone, so only those with an ad count.
-        ages = [
-            client.age_seconds(name) or 0 for name in client.campaigns if draw(client, name, Question(None, None, {}))
-        ]
+        ages = client.ages_seconds()
         yield GaugeMetricFamily("adbandit_serve_campaigns", "Campaigns that have an ad to show.", len(ages))
         yield GaugeMetricFamily(
             "adbandit_serve_recommendation_age_seconds", "Age of the oldest one being served.", max(ages, default=0)

@@ -79,9 +79,10 @@ class JournalFollower:
 
     def current_board(self) -> Board:
         """It is made afresh if a command has come since the last was posted, or if nobody had been looking."""
-        board, shards = self.board, self._shown()
-        self._looked_at = self.clock.monotonic()
-        if board.loaded and (not board.was_watched or any(shard.catalog.edited for shard in shards)):
+        self._looked_at, shards = self.clock.monotonic(), self._shown()
+        is_edited = any(shard.catalog.edited for shard in shards)  # First, since a post clears that last.
+        board = self.board
+        if board.loaded and (is_edited or not board.was_watched):
             until = min((shard.watermarks.complete_until() for shard in shards), default=0)
             with suppress(Unavailable):
                 entries = self.entries_now(shard.number for shard in shards)
