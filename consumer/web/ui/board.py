@@ -1,14 +1,25 @@
 """What the list shows of the shards."""
 
+import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import Any
 
+from consumer.clock import Clock, Every
 from consumer.learner.shard import Shard
 from consumer.pages.listing import Listed, Revision
+from consumer.results.attention.watch import Watch
 from consumer.results.basis import basis_of, has_ended, last_reset
 from consumer.results.counted import Counted
 from consumer.results.overview import overviews
 from consumer.results.quiet import quiet_until_ms
+
+POST_SECONDS, TIDY_SECONDS = 2, 60
+# Of the time, at most. On a busy machine, posts would otherwise hold up every request.
+POST_SHARE_WHEN_WATCHED, POST_SHARE = 0.15, 0.02
+WATCHED_SECONDS = 60  # After the list was last asked for.
+WATCH_SECONDS = 0.1  # For each post.
 
 
 @dataclass(frozen=True)
@@ -23,12 +34,78 @@ class Board:
     was_watched: bool = False  # If not, it may be much older than the shards.
 
 
+def complete_until_ms(shards: list[Shard]) -> int:
+    return min((shard.watermarks.complete_until() for shard in shards), default=0)
+
+
 def entries_of(shard: Shard, now_ms: int) -> Iterator[Listed]:
-    complete_until_ms = shard.watermarks.complete_until()
+    until_ms = shard.watermarks.complete_until()
     for own in overviews(shard):
         campaign, notes = shard.catalog.campaigns[own.name], shard.changes.notes.get(own.name, [])
         counts = Counted(own.impressions, own.clicks, own.conversions, own.revenue)
         basis = basis_of(campaign, notes, now_ms)
-        revision = Revision(counts, basis, quiet_until_ms(shard, campaign, complete_until_ms))
+        revision = Revision(counts, basis, quiet_until_ms(shard, campaign, until_ms))
         ended, was_reset = has_ended(campaign, now_ms), last_reset(notes) is not None
-        yield Listed(own, campaign.paused, len(campaign.spec.ads), basis, revision, ended, was_reset, complete_until_ms)
+        yield Listed(own, campaign.paused, len(campaign.spec.ads), basis, revision, ended, was_reset, until_ms)
+
+
+class Poster:
+    """Makes the board from time to time, and less often while nobody looks. `lock` is held while the shards change."""
+
+    def __init__(self, clock: Clock, lock: AbstractContextManager[Any]) -> None:
+        self.board, self._clock, self._lock = Board(), clock, lock
+        self._watch = Watch(clock.monotonic, lock, WATCH_SECONDS)
+        self._tidying = Every(clock, TIDY_SECONDS)
+        self._posted_at = self._looked_at = -math.inf
+        self._post_seconds = 0.0
+
+    def note_a_look(self) -> None:
+        self._looked_at = self._clock.monotonic()
+
+    @property
+    def is_watched(self) -> bool:
+        return self._clock.monotonic() - self._looked_at < WATCHED_SECONDS
+
+    @property
+    def is_due(self) -> bool:
+        share = POST_SHARE_WHEN_WATCHED if self.is_watched else POST_SHARE
+        return self._clock.monotonic() >= self._posted_at + max(POST_SECONDS, self._post_seconds / share)
+
+    def make_due(self) -> None:
+        self._posted_at = -math.inf
+
+    def post(self, shards: list[Shard], are_all: bool) -> None:
+        self._posted_at, by_shard = self._clock.monotonic(), []
+        for shard in shards:
+            with self._lock:
+                by_shard.append(list(entries_of(shard, self._clock.now_ms())))
+        self._watch.renew(
+            [(shard, [each.overview for each in own]) for shard, own in zip(shards, by_shard, strict=True)]
+        )
+        self.board = Board(
+            entries=self.with_troubles([entry for own in by_shard for entry in own]),
+            complete_until_ms=complete_until_ms(shards),
+            loaded=are_all,
+            undeclared=tuple(each.text for each in self._watch.undeclared.values()),
+            from_snapshot=any(shard.skims for shard in shards),
+            was_watched=self.is_watched,
+        )
+        for shard in shards:
+            shard.catalog.edited.clear()
+        self._put_histories_away(shards)
+        self._post_seconds = self._clock.monotonic() - self._posted_at
+
+    def with_troubles(self, entries: list[Listed]) -> dict[str, Listed]:
+        """By name, the busiest first."""
+        for entry in entries:
+            entry.overview.troubles.extend(each.text for each in self._watch.by_campaign.get(entry.overview.name, ()))
+        return {entry.overview.name: entry for entry in sorted(entries, key=lambda each: each.overview.busiest_first)}
+
+    def _put_histories_away(self, shards: list[Shard]) -> None:
+        """The watch reads each in turn. Only those in steady use stay unpacked."""
+        is_time_to_tidy = self._tidying.due()
+        for shard in shards:
+            with self._lock:
+                shard.counts.histories.put_away_used_once()
+                if is_time_to_tidy:
+                    shard.counts.histories.put_away_idle()

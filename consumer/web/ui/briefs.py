@@ -73,7 +73,7 @@ class Briefs:
                 if not entry or not self._is_due(entry):
                     continue
                 can_wait = queue is self._round and not self._has_changed_much(entry)
-                if can_wait and not self._follower.is_watched() and clock.monotonic() < self._rests_until:
+                if can_wait and not self._follower.poster.is_watched and clock.monotonic() < self._rests_until:
                     queue.appendleft(name)
                     return IDLE_SECONDS
                 usual = REST_WHEN_STALE if name in self.known else REST_WHEN_NEW

@@ -1,7 +1,6 @@
 """Keeps a copy of every shard, from the snapshots and then the journal. It joins no group and writes nothing."""
 
 import logging
-import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -19,28 +18,22 @@ from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
 from consumer.pages.listing import Listed
 from consumer.results.attention.lookout import with_troubles
-from consumer.results.attention.watch import Watch
 from consumer.results.overview import overviews
 from consumer.results.result import Case
 from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
 from consumer.storage.topics import Layout, existing_layout
-from consumer.web.ui.board import Board, entries_of
+from consumer.web.ui.board import Board, Poster, complete_until_ms, entries_of
 from consumer.web.ui.copies import ShardCopy, keep_to_memory
 from consumer.web.ui.renewals import Renewals
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS, POST_SECONDS, LOOK_AROUND_SECONDS, MAX_BACKOFF_SECONDS = 0.2, 2, 5, 5
-SURVEY_SECONDS, TIDY_SECONDS = 1, 60
-# Of the time, at most. On a busy machine, posts would otherwise hold up every request.
-POST_SHARE_WHEN_WATCHED, POST_SHARE = 0.15, 0.02
-WATCHED_SECONDS = 60  # After the list was last asked for.
+POLL_SECONDS, SURVEY_SECONDS, LOOK_AROUND_SECONDS, MAX_BACKOFF_SECONDS = 0.2, 1, 5, 5
 # The exact copies share this much time for learning what the journal held at a survey, and at the start.
 KEEP_UP_SECONDS, RESTORE_SECONDS = 3, 60
-FAR_AHEAD_RECORDS = 10_000
+FAR_AHEAD_RECORDS = 10_000  # If a snapshot is so far ahead of the reader, that skips to it.
 LOADING_TURNS = 4  # The snapshots of one turn's shards are in memory together.
-WATCH_SECONDS = 0.1  # For each post.
 RECORDS_PER_TURN = 50  # A page waits for no more than these.
 CONNECTING = Notice("Connecting to Kafka", "Kafka has not answered yet. This page fills in as soon as it does.")
 
@@ -49,19 +42,20 @@ class JournalFollower:
     """One thread steps it, and any may read it. Through an outage it keeps what it has."""
 
     def __init__(self, connect: Callable[[], Cluster], settings: Settings, clock: Clock) -> None:
-        self.board, self.clock = Board(), clock
-        self.connect, self.settings = connect, settings
+        self.connect, self.settings, self.clock = connect, settings, clock
         self._lock = threading.Lock()
-        self._watch = Watch(clock.monotonic, self._lock, WATCH_SECONDS)
+        self.poster = Poster(clock, self._lock)
         self._copies: dict[int, ShardCopy] = {}  # It is replaced and never changed, so any thread may go through it.
         self._restoring: dict[int, int] = {}  # The shards not shown yet, and the offset that each must reach.
         self._journal_id = ""
-        self._posted_at, self._post_seconds, self._looked_at = -math.inf, 0.0, -math.inf
         self._workers: int | None = None
         self._problem: Notice | None = CONNECTING
         self._session: Iterator[None] | None = None
-        self._tidying = Every(clock, TIDY_SECONDS)
         self._backoff = Backoff(MAX_BACKOFF_SECONDS)
+
+    @property
+    def board(self) -> Board:
+        return self.poster.board
 
     def freshness(self, of: Board | Subject | None = None) -> Freshness:
         of, now = of or self.board, self.clock.now_ms()
@@ -79,11 +73,12 @@ class JournalFollower:
 
     def current_board(self) -> Board:
         """It is made afresh if a command has come since the last was posted, or if nobody had been looking."""
-        self._looked_at, shards = self.clock.monotonic(), self._shown()
+        self.poster.note_a_look()
+        shards = self._shown()
         is_edited = any(shard.catalog.edited for shard in shards)  # First, since a post clears that last.
         board = self.board
         if board.loaded and (is_edited or not board.was_watched):
-            until = min((shard.watermarks.complete_until() for shard in shards), default=0)
+            until = complete_until_ms(shards)
             with suppress(Unavailable):
                 entries = self.entries_now(shard.number for shard in shards)
                 return replace(board, entries=entries, complete_until_ms=until)
@@ -129,7 +124,7 @@ class JournalFollower:
         for number in numbers:
             with self.holding(number) as shard:
                 entries += entries_of(shard, self.clock.now_ms())
-        return self._with_troubles(entries)
+        return self.poster.with_troubles(entries)
 
     def step(self) -> float:
         """Returns the seconds to wait before the next step."""
@@ -163,7 +158,7 @@ class JournalFollower:
 
     def _forget(self) -> None:
         with self._lock:
-            self._copies, self._restoring, self.board = {}, {}, Board()
+            self._copies, self._restoring, self.poster.board = {}, {}, Board()
 
     def _follow(self) -> Iterator[None]:
         with closing(self.connect()) as cluster:
@@ -172,7 +167,7 @@ class JournalFollower:
             self._count_workers(cluster)
             positions = self._restore(cluster, layout)
             looking, surveying = Every(self.clock, LOOK_AROUND_SECONDS), Every(self.clock, SURVEY_SECONDS)
-            self._posted_at = -math.inf
+            self.poster.make_due()
             renewals = Renewals(cluster, layout, lambda: self._copies, self.clock)
             with closing(cluster.reader(positions)) as reader, closing(renewals):
                 while True:
@@ -188,8 +183,9 @@ class JournalFollower:
                     if renewed:
                         with self._lock:
                             self._copies = self._copies | {renewed.shard.number: renewed}
-                    if arrived or renewed or self._is_time_to_post():
-                        self._post(layout)
+                    if arrived or renewed or self.poster.is_due:
+                        shown = self._shown()
+                        self.poster.post(shown, are_all=len(shown) == layout.shards)
                     if renewed and renewed.shard.read_from > reached[renewed.shard.number] + FAR_AHEAD_RECORDS:
                         return  # The next session reads on from there.
                     if looking.due():
@@ -212,7 +208,7 @@ class JournalFollower:
         if lost := [p.number for p in partitions if not starts[p] <= held.get(p.number, -1) <= ends[p]]:
             with self._lock:  # First, so that memory never holds a shard twice.
                 self._copies = {number: copy for number, copy in self._copies.items() if number not in lost}
-                self.board = replace(self.board, loaded=False)
+                self.poster.board = replace(self.board, loaded=False)
             for turn in range(min(LOADING_TURNS, len(lost))):
                 self._load(cluster, layout, lost[turn::LOADING_TURNS])
         for partition in partitions:
@@ -243,6 +239,8 @@ class JournalFollower:
     def _set_goals(self, cluster: Cluster, partitions: Iterable[Partition]) -> None:
         """An exact copy that cannot keep up would hold up the commands behind its events."""
         exact = [partition for partition in partitions if self._copies[partition.number].is_exact]
+        if not exact:
+            return
         for partition, end in cluster.end_offsets(exact).items():
             self._copies[partition.number].aim_at(end, KEEP_UP_SECONDS / len(exact))
 
@@ -252,47 +250,6 @@ class JournalFollower:
 
     def _shown(self) -> list[Shard]:
         return [copy.shard for number, copy in self._copies.items() if number not in self._restoring]
-
-    def is_watched(self) -> bool:
-        """Whether anyone has lately asked for the list."""
-        return self.clock.monotonic() - self._looked_at < WATCHED_SECONDS
-
-    def _is_time_to_post(self) -> bool:
-        share = POST_SHARE_WHEN_WATCHED if self.is_watched() else POST_SHARE
-        return self.clock.monotonic() >= self._posted_at + max(POST_SECONDS, self._post_seconds / share)
-
-    def _post(self, layout: Layout) -> None:
-        shards, by_shard, self._posted_at = self._shown(), [], self.clock.monotonic()
-        for shard in shards:
-            with self._lock:
-                by_shard.append(list(entries_of(shard, self.clock.now_ms())))
-        self._watch.renew(
-            [(shard, [each.overview for each in own]) for shard, own in zip(shards, by_shard, strict=True)]
-        )
-        entries = self._with_troubles([entry for own in by_shard for entry in own])
-        until = min((shard.watermarks.complete_until() for shard in shards), default=0)
-        self.board = Board(
-            entries,
-            until,
-            len(shards) == layout.shards,
-            tuple(each.text for each in self._watch.undeclared.values()),
-            any(shard.skims for shard in shards),
-            self.is_watched(),
-        )
-        is_time_to_tidy = self._tidying.due()
-        for shard in shards:
-            shard.catalog.edited.clear()
-            with self._lock:  # The watch reads every history in turn, and only those in steady use stay unpacked.
-                shard.counts.histories.put_away_used_once()
-                if is_time_to_tidy:
-                    shard.counts.histories.put_away_idle()
-        self._post_seconds = self.clock.monotonic() - self._posted_at
-
-    def _with_troubles(self, entries: list[Listed]) -> dict[str, Listed]:
-        """By name, the busiest first."""
-        for entry in entries:
-            entry.overview.troubles.extend(each.text for each in self._watch.by_campaign.get(entry.overview.name, ()))
-        return {entry.overview.name: entry for entry in sorted(entries, key=lambda each: each.overview.busiest_first)}
 
 
 def _leaderless(layout: Layout) -> Notice | None:

@@ -130,6 +130,7 @@ class Reads:
             await asyncio.sleep(LOOK_SECONDS)
 
     def _rows(self, selection: listing.Selection, shards: int) -> SelectedRows:
+        self._follower.poster.note_a_look()
         entries = self._follower.entries_now(range(shards))
         rows = selection.searched(listing.rows_of(entries, self._briefs.known, self._follower.clock.now_ms()))
         if not selection.goes_by_verdicts:
