@@ -43,7 +43,7 @@ class Freshness:
             yield Notice("No worker is running", text)
         elif self.from_snapshot and (self.age_seconds is None or self.age_seconds > STALE_SECONDS):
             text = (
-                "There are too many events to follow here, so the counts are as a worker last saved them. "
+                "There are too many events to follow here, so the counts stand still until a worker saves newer ones. "
                 "Changes to campaigns show at once. `adbandit status` says whether the workers are behind."
             )
             yield Notice("The counts are waiting for a snapshot", text)

@@ -14,6 +14,7 @@ from consumer.clock import Clock
 from consumer.journal.record import holds_only_rows
 from consumer.learner.reader import feed
 from consumer.learner.shard import Shard
+from consumer.storage import quick
 from consumer.storage.restore import StartingPoint
 
 log = logging.getLogger(__name__)
@@ -39,12 +40,15 @@ class ShardCopy:
         self._command_bytes = 0
 
     @classmethod
-    def of(cls, origin: StartingPoint, clock: Clock, may_be_exact: bool = True) -> Self:
-        if may_be_exact and not (origin.snapshot and len(origin.snapshot.body) > LARGE_SNAPSHOT_BYTES):
-            return cls(origin.shard(), clock)
-        copy = cls(origin.skimmed(), clock)
-        copy.skim()
-        return copy
+    def of(cls, origin: StartingPoint, clock: Clock, room: float) -> Self:
+        """It skims if its snapshot is of a larger size than there is room for."""
+        if origin.snapshot and len(origin.snapshot.body) > LARGE_SNAPSHOT_BYTES:
+            shard = origin.skimmed()
+        else:
+            shard = quick.exact_unless(origin, lambda opened: _size(opened) > room)
+        if shard.skims:
+            shard.join.let_go_of_ids()
+        return cls(shard, clock)
 
     @property
     def is_exact(self) -> bool:
@@ -52,10 +56,7 @@ class ShardCopy:
 
     @property
     def size(self) -> int:
-        """The memory that it needs to be exact, in ids. Those that a restore has yet to bring back are included."""
-        join = self.shard.join
-        kept_rows = sum(map(len, join.conversions.memos.values())) + sum(len(own.held) for own in join.offers.values())
-        return join.remembered + IDS_PER_KEPT_ROW * kept_rows
+        return _size(self.shard)
 
     def aim_at(self, offset: int, seconds: float) -> None:
         """It skims if it has not come that far after so much learning. An earlier goal stands until it is reached."""
@@ -102,6 +103,13 @@ class ShardCopy:
                 self._command_bytes += len(value or b"")
         if self._command_bytes > MOST_COMMAND_BYTES:
             self._commands.clear()
+
+
+def _size(shard: Shard) -> int:
+    """The memory that it needs to be exact, in ids. Those that a restore has yet to bring back are included."""
+    join = shard.join
+    kept_rows = sum(map(len, join.conversions.memos.values())) + sum(len(own.held) for own in join.offers.values())
+    return join.remembered + IDS_PER_KEPT_ROW * kept_rows
 
 
 def room_beside(copies: Collection[ShardCopy]) -> int:

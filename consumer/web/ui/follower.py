@@ -24,7 +24,7 @@ from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
 from consumer.storage.topics import Layout, existing_layout
 from consumer.web.ui.board import Board, Poster, complete_until_ms, entries_of
-from consumer.web.ui.copies import ShardCopy, keep_to_memory
+from consumer.web.ui.copies import ShardCopy, keep_to_memory, room_beside
 from consumer.web.ui.renewals import Renewals
 
 log = logging.getLogger(__name__)
@@ -218,7 +218,7 @@ class JournalFollower:
 
     def _load(self, cluster: Cluster, layout: Layout, numbers: list[int]) -> None:
         for origin in finish(find_origins(cluster, layout, numbers)):
-            copy = ShardCopy.of(origin, self.clock)
+            copy = ShardCopy.of(origin, self.clock, room_beside([]))  # A larger one may give way to it.
             with self._lock:
                 self._restoring = self._restoring | {origin.number: origin.end}
                 self._copies = self._copies | {origin.number: copy}

@@ -24,6 +24,7 @@ FILLED = 0.8  # Of its room, at most, for a copy to become exact. A shard near t
 CATCH_UP_SECONDS = 10  # Of learning, for a new exact copy.
 # A shard that has fallen behind waits so long before it is followed again, and twice as long after each relapse.
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 15, 300
+NO_ROOM = -1  # Not even for a shard without ids.
 NO_END = 2**63  # As a goal, since the old copy moves on meanwhile.
 REST, LONGEST_REST_SECONDS = 8, 30  # Seconds before a shard's next renewal, for each one that its last took.
 
@@ -119,13 +120,11 @@ class Renewals:
             attempts.exact_at = None
         elif offset <= old.counted_to:
             return None
-        new = ShardCopy.of(origin, self._clock, may_be_exact=attempts.exact_at is None)
-        if new.is_exact and not self._has_room_for(new):
-            new.skim()
+        new = ShardCopy.of(origin, self._clock, self._room() if attempts.exact_at is None else NO_ROOM)
         return new if new.is_exact or new.counted_to > old.counted_to else None
 
-    def _has_room_for(self, new: ShardCopy) -> bool:
-        return new.size <= FILLED * room_beside(self._copies().values())
+    def _room(self) -> float:
+        return FILLED * room_beside(self._copies().values())
 
     def _catch_up(self, new: ShardCopy, old: ShardCopy, attempts: Attempts) -> Generator[None, None, bool]:
         """Returns whether the new copy can take the old one's place."""
@@ -152,5 +151,5 @@ class Renewals:
                 yield
                 for batch in reader.poll(POLL_SECONDS):
                     new.feed(batch)
-                if new.is_exact and not self._has_room_for(new):
+                if new.is_exact and new.size > self._room():
                     new.skim()
