@@ -36,14 +36,25 @@ class Briefs:
         self.known = self._cache.known
         self._follower = follower
         self._writing = threading.Lock()
+        # In the order in which they are served: changed much and looked at, changed much, looked at, and the rest.
         self._wanted: deque[str] = deque(maxlen=MOST_WANTED)
-        self._round: deque[str] = deque()
+        self._changed: deque[str] = deque()
+        self._seen: deque[str] = deque(maxlen=MOST_WANTED)
+        self._rest: deque[str] = deque()
         self._planned: Board | None = None
         self._rests_until = -math.inf  # For those that have changed little.
 
     def want(self, names: Iterable[str]) -> None:
-        """These go first."""
-        self._wanted.extendleft(reversed([name for name in names if self._is_worth_a_look(name)]))
+        """Someone is looking at these."""
+        board, recent_ms = self._follower.board, self._follower.clock.now_ms() - LEAST_AGE_MS
+        for name in reversed(list(names)):
+            entry, brief = board.entries.get(name), self.known.get(name)
+            if not entry or not self._is_due(entry):
+                continue
+            if self._has_changed_much(entry):
+                self._wanted.appendleft(name)
+            elif brief and brief.made_ms <= recent_ms and name not in self._seen:
+                self._seen.append(name)
 
     def completed(self, rows: list[ListRow], seconds: float) -> list[ListRow]:
         """Works out the missing verdicts, and raises if that takes longer. Then it renews the oldest for a while."""
@@ -67,20 +78,20 @@ class Briefs:
         clock, board = self._follower.clock, self._follower.board
         if board is not self._planned:
             self._plan(board)
-        for queue in (self._wanted, self._round):
+        for queue in (self._wanted, self._changed, self._seen, self._rest):
+            if queue is self._rest and not self._follower.poster.is_watched and clock.monotonic() < self._rests_until:
+                break
             while queue:
                 entry = board.entries.get(name := queue.popleft())
                 if not entry or not self._is_due(entry):
                     continue
-                can_wait = queue is self._round and not self._has_changed_much(entry)
-                if can_wait and not self._follower.poster.is_watched and clock.monotonic() < self._rests_until:
-                    queue.appendleft(name)
-                    return IDLE_SECONDS
+                if queue is self._wanted and not self._has_changed_much(entry):  # It was wanted twice.
+                    continue
                 usual = REST_WHEN_STALE if name in self.known else REST_WHEN_NEW
                 began = clock.monotonic()
                 self._renew(entry)
                 took = clock.monotonic() - began
-                if can_wait:
+                if queue is self._rest:
                     self._rests_until = began + took * REST_WHEN_UNSEEN
                 return min(1, took * (REST_WHEN_WANTED if self._wanted else usual))
         return IDLE_SECONDS
@@ -91,8 +102,9 @@ class Briefs:
             if board.loaded:
                 self._cache.keep_only(shown)
             due = self._cache.due(shown)
-        self._round = deque(sorted(due, key=lambda name: not self._has_changed_much(board.entries[name])))
-        self._planned = board
+        self._planned, self._changed, self._rest = board, deque(), deque()
+        for name in due:
+            (self._changed if self._has_changed_much(board.entries[name]) else self._rest).append(name)
 
     def _is_due(self, entry: Listed) -> bool:
         return bool(entry.overview.impressions and self._cache.is_due(entry.overview.name, entry.revision))
@@ -107,13 +119,6 @@ class Briefs:
             or now.clicks > GROWN * before.clicks
             or now.conversions > GROWN * before.conversions
         )
-
-    def _is_worth_a_look(self, name: str) -> bool:
-        entry, brief = self._follower.board.entries.get(name), self.known.get(name)
-        if not entry or not self._is_due(entry):
-            return False
-        is_recent = brief and self._follower.clock.now_ms() - brief.made_ms < LEAST_AGE_MS
-        return not is_recent or self._has_changed_much(entry)
 
     def _renew(self, entry: Listed) -> Brief | None:
         """The shard is at least as new as the entry, so a verdict is never taken for newer than it is."""
