@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from consumer.clock import Clock, Every
+from consumer.clock import Clock
 from consumer.learner.shard import Shard
 from consumer.pages.listing import Listed, Revision
 from consumer.results.attention.watch import Watch
@@ -15,7 +15,7 @@ from consumer.results.counted import Counted
 from consumer.results.overview import overviews
 from consumer.results.quiet import quiet_until_ms
 
-POST_SECONDS, TIDY_SECONDS = 2, 60
+POST_SECONDS = 2
 # Of the time, at most. On a busy machine, posts would otherwise hold up every request.
 POST_SHARE_WHEN_WATCHED, POST_SHARE = 0.15, 0.02
 WATCHED_SECONDS = 60  # After the list was last asked for.
@@ -55,7 +55,6 @@ class Poster:
     def __init__(self, clock: Clock, lock: AbstractContextManager[Any]) -> None:
         self.board, self._clock, self._lock = Board(), clock, lock
         self._watch = Watch(clock.monotonic, lock, WATCH_SECONDS)
-        self._tidying = Every(clock, TIDY_SECONDS)
         self._posted_at = self._looked_at = -math.inf
         self._post_seconds = 0.0
 
@@ -92,7 +91,8 @@ class Poster:
         )
         for shard in shards:
             shard.catalog.edited.clear()
-        self._put_histories_away(shards)
+            with self._lock:  # The watch reads every history in turn. Only those in steady use stay unpacked.
+                shard.counts.histories.put_away_idle()
         self._post_seconds = self._clock.monotonic() - self._posted_at
 
     def with_troubles(self, entries: list[Listed]) -> dict[str, Listed]:
@@ -100,12 +100,3 @@ class Poster:
         for entry in entries:
             entry.overview.troubles.extend(each.text for each in self._watch.by_campaign.get(entry.overview.name, ()))
         return {entry.overview.name: entry for entry in sorted(entries, key=lambda each: each.overview.busiest_first)}
-
-    def _put_histories_away(self, shards: list[Shard]) -> None:
-        """The watch reads each in turn. Only those in steady use stay unpacked."""
-        is_time_to_tidy = self._tidying.due()
-        for shard in shards:
-            with self._lock:
-                shard.counts.histories.put_away_used_once()
-                if is_time_to_tidy:
-                    shard.counts.histories.put_away_idle()
