@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import campaigns_api, deleted, latency, pages, scale, serving, state, throughput
+from benchmarks import campaigns_api, deleted, latency, live, pages, scale, serving, state, throughput
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
@@ -21,6 +21,8 @@ PARTS = {
     "quiet": latency.quiet,
     "steady": latency.steady,
     "flat": latency.flat,
+    "live": live.busy_campaigns,
+    "old": live.old_campaigns,
     "choose": latency.choose,
     "serve": serving.against_empty,
     "campaigns": scale.many_campaigns,

@@ -16,6 +16,10 @@ class Clock:
     def monotonic(self) -> float:
         return time.monotonic()
 
+    def thread_seconds(self) -> float:
+        """The CPU time of the calling thread."""
+        return time.thread_time()
+
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 

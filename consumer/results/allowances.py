@@ -43,6 +43,7 @@ class Allowance(NamedTuple):
     max_weight: float | None = None  # With its daily cap spread over the day.
     impressions_today: int | None = None  # Only with a daily cap.
     lease_impressions: float | None = None  # Only with a cap on impressions.
+    room: int | None = None  # The impressions that are left of the nearest such cap.
 
 
 class Allowances:
@@ -72,18 +73,20 @@ class Allowances:
 
     def _allowance(self, limits: AdLimits, total: int, traffic: Traffic | None, place: int) -> Allowance:
         start_ms, end_ms = limits.bounds_ms(self._zone)
-        holds, weights, leases, today = [], [], [], None
+        holds, weights, leases, rooms, today = [], [], [], [], None
         if limits.max_weight is not None:
             weights.append(limits.max_weight)
             if not limits.max_weight:
                 holds.append(Hold.MAX_WEIGHT)
         if limits.max_impressions is not None:
             leases.append((1 + SPARE_SHARE) * limits.max_impressions - total)
+            rooms.append(limits.max_impressions - total)
             if total >= limits.max_impressions:
                 holds.append(Hold.MAX_IMPRESSIONS)
         if traffic and (cap := limits.max_daily_impressions) is not None:
             today = int(traffic.today[place])
             leases.append((1 + SPARE_SHARE) * cap - today)
+            rooms.append(cap - today)
             weights.append(traffic.paced_weight(place, cap, max(start_ms, self.start_ms), min(end_ms, self.end_ms)))
             if today >= cap:
                 holds.append(Hold.MAX_DAILY_IMPRESSIONS)
@@ -93,7 +96,12 @@ class Allowances:
         if limits.counts_impressions and (not traffic or complete_until_ms + LEASE_MS <= now_ms):
             holds.append(Hold.COUNTS_BEHIND)
         hold = holds[0] if holds else None
-        return Allowance(start_ms, end_ms, hold, min(weights, default=None), today, min(leases, default=None))
+        lease, room = min(leases, default=None), min(rooms, default=None)
+        return Allowance(start_ms, end_ms, hold, min(weights, default=None), today, lease, room)
+
+    def hold_good_at(self, now_ms: int) -> bool:
+        """Before their renewal. They do not if the clock has been put back, or if the result has ended meanwhile."""
+        return now_ms >= self._moment.now_ms and (self.has_ended or now_ms < self._result_end_ms)
 
     def hold(self, ad: str) -> Hold | None:
         """Apart from a pause."""

@@ -1,40 +1,120 @@
 """The verdict and the gain of each campaign, for the metrics.
 
-They take a few milliseconds each, which is too much for every campaign at every scrape. So a scrape renews those that
-are out of date, the oldest first, for a limited time.
+They take up to tens of milliseconds each, which is too much for every campaign at every scrape. So a scrape renews
+those that are out of date for a limited time. What is left of those that matter is done before the next scrapes, on
+another thread. A worker that is not scraped works out none.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping
+from typing import NamedTuple, Self
 
 from consumer.clock import Clock
-from consumer.results.cache import ResultCache
-from consumer.results.report import CampaignReport
+from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.shard import Shard
+from consumer.results.basis import basis_of
+from consumer.results.movement import Tally, has_moved
+from consumer.results.quiet import quiet_until_ms
+from consumer.results.recommendation import Decision
 from consumer.results.result import Case
 from consumer.worker.faults import Faults
 from policies.answers.answer import Answers
 
-RENEW_SECONDS = 0.25
+RENEW_SECONDS = 0.25  # In one scrape.
+BACKGROUND_SHARE = 0.3  # Of a core.
+OLDEST_SECONDS = 1800  # After this, any change matters.
+
+
+class Revision(NamedTuple):
+    """Whatever a campaign's answers may change with."""
+
+    basis: object
+    tally: Tally
+    heard_ms: int  # For events that are not in the tally.
+    weights: dict[str, float] | None
+    quiet_until_ms: int
+
+    @classmethod
+    def of(cls, shard: Shard, campaign: Campaign, decision: Decision | None, now_ms: int) -> Self:
+        weights = decision.split.weights if decision else None
+        shown_ads = None if weights is None else frozenset(weights)
+        basis = basis_of(campaign, shard.changes.notes.get(campaign.name, []), now_ms), shown_ads
+        quiet_ms = quiet_until_ms(shard, campaign, shard.watermarks.complete_until())
+        heard_ms = int(shard.counts.by_campaign["heard_ms"][campaign.number])
+        return cls(basis, Tally.of(shard.counts, campaign), heard_ms, weights, quiet_ms)
+
+    def matters_since(self, then: "Revision") -> bool:
+        if self.basis != then.basis or self.quiet_until_ms > then.quiet_until_ms:
+            return True
+        return has_moved(then.tally, self.tally)
+
+
+class Job(NamedTuple):
+    name: str
+    # Gives the campaign as it is when the job's turn comes, or None if it has been deleted.
+    look: Callable[[str], tuple[Case, Revision] | None]
+
+
+class Known(NamedTuple):
+    answers: Answers | None  # None if working them out failed.
+    revision: Revision
+    at: float
 
 
 class AnswerCache:
     def __init__(self, clock: Clock, faults: Faults) -> None:
         self._clock, self._faults = clock, faults
-        self._cache = ResultCache[Answers | None]()
-        self._lock = threading.Lock()
+        self._known: dict[str, Known] = {}
+        self._pressing: deque[Job] = deque()
+        self._changing = threading.Condition()  # Guards those two. It is not held while answers are worked out.
 
     def renewed(
-        self, reports: Mapping[str, CampaignReport], case_of: Callable[[str], Case | None]
+        self, revisions: Mapping[str, Revision], look: Callable[[str], tuple[Case, Revision] | None]
     ) -> dict[str, Answers]:
-        with self._lock:
-            self._cache.keep_only(reports)
-            deadline = self._clock.monotonic() + RENEW_SECONDS
-            for name in self._cache.due(reports):
-                if not (case := case_of(name)):  # It has just been deleted.
+        """Campaigns without answers go first, in the order given. The rest go by the age of theirs."""
+        now = self._clock.monotonic()
+        with self._changing:
+            self._known = {name: known for name, known in self._known.items() if name in revisions}
+            pressing = [name for name in revisions if name not in self._known]
+            minor: deque[Job] = deque()
+            for name, known in sorted(self._known.items(), key=lambda pair: pair[1].at):
+                if revisions[name] == known.revision:
                     continue
-                result = case.result()
+                if now - known.at > OLDEST_SECONDS or revisions[name].matters_since(known.revision):
+                    pressing.append(name)
+                else:
+                    minor.append(Job(name, look))
+            self._pressing = deque(Job(name, look) for name in pressing)
+        while self._renew_next(self._pressing) or self._renew_next(minor):
+            if self._clock.monotonic() > now + RENEW_SECONDS:
+                break
+        with self._changing:
+            self._changing.notify()
+            return {name: known.answers for name, known in self._known.items() if known.answers}
+
+    def renew_between_scrapes(self, wait_seconds: float | None = None) -> float:
+        """Does one of those that a scrape has left, once there is one. Returns the seconds to rest after it."""
+        with self._changing:
+            self._changing.wait_for(lambda: self._pressing, wait_seconds)
+        began, cpu_before = self._clock.monotonic(), self._clock.thread_seconds()
+        self._renew_next(self._pressing)
+        cpu_seconds = self._clock.thread_seconds() - cpu_before
+        return max(0, began + cpu_seconds / BACKGROUND_SHARE - self._clock.monotonic())
+
+    def _renew_next(self, jobs: deque[Job]) -> bool:
+        """Returns whether there was one."""
+        with self._changing:
+            if not jobs:
+                return False
+            name, look = jobs.popleft()
+        at = self._clock.monotonic()
+        if not (found := look(name)):
+            return True
+        case, revision = found
+        result = case.result()
+        with self._changing:
+            if name not in self._known or self._known[name].at <= at:  # Another thread may have had a later look.
+                self._known[name] = Known(None if result.answers_fault else result.answers, revision, at)
                 self._faults.note(name, "answers", result.answers_fault)
-                self._cache.put(name, reports[name], None if result.answers_fault else result.answers)
-                if self._clock.monotonic() > deadline:
-                    break
-            return {name: answers for name, answers in self._cache.known.items() if answers}
+        return True

@@ -1,6 +1,7 @@
 """The worker: one step polls Kafka and does what is due. It is driven from outside, and starts no thread."""
 
 import logging
+import math
 from contextlib import suppress
 
 from adbandit._errors import AdbanditError, Unavailable
@@ -22,7 +23,7 @@ from consumer.worker.concluder import Concluder
 from consumer.worker.faults import Faults
 from consumer.worker.owned_shards import OwnedShards, Phase
 from consumer.worker.publisher import Publisher
-from consumer.worker.schedule import Pace, Schedule
+from consumer.worker.schedule import NAP_SECONDS, Pace, Schedule
 from consumer.worker.stray_naming import StrayNaming
 
 log = logging.getLogger(__name__)
@@ -126,9 +127,11 @@ class Worker:
     def _step(self, link: Link) -> None:
         schedule = self._schedule
         # 1. Read: input goes to intake, and journal records to their shards.
-        self._take(link, schedule.first_poll(link.member, self._pace()))
-        if self.intake and self.publisher.busy and not schedule.backlog:
-            # kafka-python fetched those before the last slice of weights. Fetch what has come since.
+        pace, spare_seconds = self._pace(link)
+        self._take(link, schedule.first_poll(link.member, pace, spare_seconds))
+        was_away = pace is Pace.SLEEPING or (self._publishes(link) and self.publisher.busy)
+        if was_away and not schedule.backlog:
+            # kafka-python fetched those before the sleep, or the last slice of weights. Fetch what has come since.
             self._take(link, schedule.poll(link.member))
         if not (intake := self.intake):
             return
@@ -140,7 +143,7 @@ class Worker:
             self.shards.feed_if_next(batch)
         # 3. Publish, and save what spares the next owner time.
         self._concluder.step(link, self.shards.live, schedule.seconds_for_weights())
-        if link.layout.recommendations and not link.layout.recommendations.leaderless:
+        if self._publishes(link):
             self.publisher.publish(self.shards.live, link.writer, schedule.seconds_for_weights())
             if self.shards.ready:
                 self.publisher.tombstones.look_for_leftovers(link, self.shards.live)
@@ -148,10 +151,19 @@ class Worker:
             self._commit_offsets(link, intake)
         self.shards.snapshot(link)
 
-    def _pace(self) -> Pace:
-        if self.shards.having(Phase.LOADING) or self.publisher.busy:
-            return Pace.BUSY
-        return Pace.LINGERING if self.intake and self.intake.linger.lingering and self.shards.ready else Pace.IDLE
+    def _publishes(self, link: Link) -> bool:
+        topic = link.layout.recommendations
+        return bool(self.intake and topic and not topic.leaderless)
+
+    def _pace(self, link: Link) -> tuple[Pace, float]:
+        """And the seconds that it has to spare."""
+        publishes = self._publishes(link)
+        if self.shards.having(Phase.LOADING) or (publishes and self.publisher.busy):
+            return Pace.BUSY, 0
+        if self.intake and self.intake.linger.lingering and self.shards.ready:
+            unwatched_seconds = self.intake.linger.seconds_unwatched(self._clock.monotonic())
+            return (Pace.SLEEPING, unwatched_seconds) if unwatched_seconds > 0 else (Pace.LINGERING, NAP_SECONDS)
+        return Pace.IDLE, self.publisher.idle_seconds if publishes else math.inf
 
     def _take(self, link: Link, batches: list[Batch]) -> None:
         if link.member.rebalancing:

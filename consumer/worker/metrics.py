@@ -20,7 +20,7 @@ from consumer.results.report import (
     report_shard,
 )
 from consumer.results.result import Case
-from consumer.worker.answer_cache import AnswerCache
+from consumer.worker.answer_cache import AnswerCache, Revision
 from consumer.worker.loop import Worker
 from consumer.worker.owned_shards import Owned, Phase
 from policies.answers.answer import Answers
@@ -74,7 +74,7 @@ GAUGES = {
     "shard_ready": ("1 for a shard that this worker serves, 0 for one that it is restoring.", SHARD),
     "campaign_fault": ("1 for a campaign whose weights or answers cannot be worked out.", ("campaign", "part")),
     "attention": ("Since when something needs attention, in Unix seconds, or 0.", ("campaign", "cause", "ad")),
-    "campaigns_without_details": ("Campaigns that have only their totals, because of max_metric_series.", ()),
+    "campaigns_without_details": ("Campaigns that have no series by ad, because of max_metric_series.", ()),
     "shards": ("The number of shards in the app.", ()),
 }
 WATCH_SECONDS = 0.1  # In one scrape.
@@ -85,7 +85,7 @@ Sample = tuple[str, tuple[object, ...], float]
 class WorkerCollector(Collector):
     def __init__(self, worker: Worker, clock: Clock) -> None:
         self._worker, self._clock = worker, clock
-        self._answers = AnswerCache(clock, worker.faults)
+        self.answers = AnswerCache(clock, worker.faults)
         self._watch, self._watching = Watch(clock.monotonic, worker.shards.lock, WATCH_SECONDS), threading.Lock()
 
     def collect(self) -> Iterator[Metric]:
@@ -113,13 +113,17 @@ class WorkerCollector(Collector):
         samples += (sample for campaign, _ in served for sample in _total_samples(campaign))
         samples += _view_window_samples(served)
         samples += self._attention_samples(watched)
-        reports = self._busiest(served, self._worker.max_metric_series - len(samples) - len(delays.samples) - SPARE)
+        served.sort(key=lambda pair: pair[0].busiest_first)
+        room = max(0, self._worker.max_metric_series - len(samples) - len(delays.samples) - SPARE)
+        revisions = self._revisions(served[:room])
+        reports = self._busiest(served, room - len(revisions))
         owners = {campaign.name: each for campaign, each in served}
-        answers = self._answers.renewed(reports, lambda name: self._case(owners[name], name))
+        answers = self.answers.renewed(revisions, lambda name: self._look(owners[name], name))
+        samples += (_verdict_sample(name, answers[name]) for name in revisions if name in answers)
         samples.append(("campaigns_without_details", (), len(served) - len(reports)))
         faults = self._worker.faults
         samples += (("campaign_fault", (name, "weights"), 1) for name in faults.failing("weights") & owners.keys())
-        samples += (("campaign_fault", (name, "answers"), 1) for name in faults.failing("answers") & reports.keys())
+        samples += (("campaign_fault", (name, "answers"), 1) for name in faults.failing("answers") & owners.keys())
         for name, report in reports.items():
             samples += _campaign_samples(name, report, answers.get(name))
         for name, labels, value in samples:
@@ -153,13 +157,13 @@ class WorkerCollector(Collector):
             return live, report_shard(shard), overviews(shard) if live else []
 
     def _busiest(self, served: list[tuple[Overview, Owned]], room: int) -> dict[str, CampaignReport]:
-        """As many campaigns as there is room for all the series of."""
+        """As many of the first campaigns as there is room for all the series of."""
         reports = {}
-        for overview, each in sorted(served, key=lambda pair: pair[0].busiest_first):
+        for overview, each in served:
             assert each.shard
             if not (campaign := each.shard.catalog.existing(overview.name)):  # It has just been deleted.
                 continue
-            per_ad, answers = (6, 9) if overview.with_sales else (4, 6)
+            per_ad, answers = (6, 8) if overview.with_sales else (4, 5)
             series = per_ad * len(campaign.spec.ads) + answers
             if series > room:
                 continue
@@ -174,12 +178,24 @@ class WorkerCollector(Collector):
                 reports[overview.name] = report
         return reports
 
-    def _case(self, each: Owned, name: str) -> Case | None:
+    def _revisions(self, served: list[tuple[Overview, Owned]]) -> dict[str, Revision]:
+        revisions, now_ms = {}, self._clock.now_ms()
+        for overview, each in served:
+            assert each.shard
+            with self._worker.shards.lock:
+                if campaign := each.shard.catalog.existing(overview.name):
+                    decision = self._worker.publisher.latest.get(overview.name)
+                    revisions[overview.name] = Revision.of(each.shard, campaign, decision, now_ms)
+        return revisions
+
+    def _look(self, each: Owned, name: str) -> tuple[Case, Revision] | None:
         assert each.shard
         with self._worker.shards.lock:
-            if not each.shard.catalog.existing(name):
+            if not (campaign := each.shard.catalog.existing(name)):
                 return None
-            return Case.of(each.shard, name, self._worker.publisher.latest.get(name))
+            decision = self._worker.publisher.latest.get(name)
+            case = Case.of(each.shard, name, decision)
+            return case, Revision.of(each.shard, campaign, decision, self._clock.now_ms())
 
     def _progress_samples(self, each: Owned, shard: ShardReport) -> Iterator[Sample]:
         at, now_ms, snapshot = (shard.number,), self._clock.now_ms(), each.keeper.newest
@@ -225,9 +241,12 @@ def _view_window_samples(served: list[tuple[Overview, Owned]]) -> Iterator[Sampl
             yield "campaign_view_window_seconds", (overview.name,), seconds
 
 
+def _verdict_sample(name: str, answers: Answers) -> Sample:
+    return "verdict", (name, answers.finding.verdict, answers.finding.leader or ""), 1
+
+
 def _campaign_samples(name: str, campaign: CampaignReport, answers: Answers | None) -> Iterator[Sample]:
     if answers:
-        yield "verdict", (name, answers.finding.verdict, answers.finding.leader or ""), 1
         if answers.finding.chance_best is not None and answers.finding.expected_loss is not None:
             yield "chance_best", (name,), answers.finding.chance_best
             yield "expected_loss", (name,), answers.finding.expected_loss

@@ -7,7 +7,7 @@ from consumer.clock import Clock, Every
 
 IDLE_POLL_SECONDS = 0.5
 BUSY_POLL_SECONDS = 0.005
-NAP_SECONDS = 0.04
+NAP_SECONDS, LONGEST_NAP_SECONDS = 0.04, 0.25
 SURVEY_SECONDS = 5
 COMMIT_SECONDS = 1
 # The most time for computing weights in one step: a share of the step under a backlog, a fixed limit otherwise.
@@ -18,7 +18,8 @@ BACKLOG_RECORDS = 5_000
 
 class Pace(Enum):
     BUSY = auto()  # Other work is waiting.
-    LINGERING = auto()  # Intake is gathering rows. A poll costs the same however little it brings, so nap first.
+    LINGERING = auto()  # Intake is gathering rows, and watches them arrive between short naps.
+    SLEEPING = auto()  # It is gathering them unwatched.
     IDLE = auto()
 
 
@@ -34,13 +35,15 @@ class Schedule:
     def backlog(self) -> bool:
         return self._records >= BACKLOG_RECORDS
 
-    def first_poll(self, member: Member, pace: Pace) -> list[Batch]:
-        """Begins a step."""
+    def first_poll(self, member: Member, pace: Pace, spare_seconds: float) -> list[Batch]:
+        """Begins a step. Nothing is due for `spare_seconds`, unless records come."""
         self._records = 0
-        if pace is Pace.LINGERING:
-            self._clock.sleep(NAP_SECONDS)
-        waits = {Pace.BUSY: BUSY_POLL_SECONDS, Pace.LINGERING: NAP_SECONDS / 4, Pace.IDLE: IDLE_POLL_SECONDS}
-        batches = self.poll(member, waits[pace])
+        if pace in (Pace.LINGERING, Pace.SLEEPING):
+            self._clock.sleep(min(spare_seconds, LONGEST_NAP_SECONDS))
+            wait_seconds = NAP_SECONDS / 4
+        else:
+            wait_seconds = min(max(spare_seconds, BUSY_POLL_SECONDS), IDLE_POLL_SECONDS)
+        batches = self.poll(member, wait_seconds)
         self._began = self._clock.monotonic()
         return batches
 

@@ -38,7 +38,8 @@ class Service:
         self._stepped_at = clock.monotonic()
         self.stopping = threading.Event()
         registry = CollectorRegistry()
-        registry.register(WorkerCollector(worker, clock))
+        self._collector = WorkerCollector(worker, clock)
+        registry.register(self._collector)
         ProcessCollector(registry=registry)
         self._metrics = make_wsgi_app(registry)
 
@@ -59,6 +60,14 @@ class Service:
             self._worker.stop()
         finally:
             self._worker.disconnect()
+
+    def renew_verdicts(self) -> None:
+        """Runs on a thread of its own, since one verdict may take too long for the loop."""
+        while not self.stopping.is_set():
+            try:
+                self.stopping.wait(self._collector.answers.renew_between_scrapes())
+            except Exception:
+                log.exception("A verdict could not be renewed. The next scrape asks for it again.")
 
     def respond(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         """The probes give nothing away, so they answer anyone."""
@@ -113,6 +122,7 @@ def serve(settings: Settings) -> None:
         service = Service(Worker(connect(settings.connection()), settings, clock), clock, server.gate(token))
         server.set_app(service.respond)
         threading.Thread(target=server.serve_forever, args=[3600], daemon=True).start()
+        threading.Thread(target=service.renew_verdicts, daemon=True).start()
         log.info("Serving http://%s:%d/metrics", settings.http_host, server.server_port)
         service.run()
     log.info("Stopped.")

@@ -51,6 +51,9 @@ class ManualClock(Clock):
     def monotonic(self):
         return self.ms / 1000
 
+    def thread_seconds(self):
+        return self.monotonic()
+
     def sleep(self, seconds):
         self.ms += round(seconds * 1000)
 
@@ -58,7 +61,7 @@ class ManualClock(Clock):
 class WrongClock(Clock):
     def __init__(self, right, off_by_seconds):
         self.right, self.off_by_seconds = right, off_by_seconds
-        self.monotonic, self.sleep = right.monotonic, right.sleep
+        self.monotonic, self.thread_seconds, self.sleep = right.monotonic, right.thread_seconds, right.sleep
 
     def now_ms(self):
         return self.right.ms + self.off_by_seconds * 1000

@@ -61,11 +61,11 @@ def test_the_summary_names_the_busiest_of_late_and_those_in_trouble(capsys):
 
 @pytest.mark.parametrize("conversions_topic", [None, "conversions"])
 def test_a_scrape_keeps_to_its_limit_with_every_total_and_the_details_of_the_busiest(conversions_topic):
-    app = many(200, max_metric_series=1500, conversions_topic=conversions_topic)
+    app = many(200, max_metric_series=1700, conversions_topic=conversions_topic)
     app.feed([impression(n, campaign=f"c{150 + n % 5}") for n in range(100)])
     found = samples(app)
     detailed = {each.labels["campaign"] for each in found if "ad" in each.labels}
-    assert 1200 < len(found) <= 1500
+    assert 1200 < len(found) <= 1700
     assert sum(each.name == "adbandit_campaign_clicks_total" for each in found) == 200
     assert detailed >= {f"c{n}" for n in range(150, 155)}
     assert [each.value for each in found if each.name.endswith("without_details")] == [200 - len(detailed)]

@@ -117,7 +117,7 @@ def test_a_worker_that_is_alone_does_not_read_its_own_recommendations(served, mo
     assert_it_goes(served)
 
 
-@pytest.mark.parametrize("step", ["_attention_samples", "_busiest", "_case"])
+@pytest.mark.parametrize("step", ["_attention_samples", "_busiest", "_revisions", "_look"])
 def test_a_delete_in_the_middle_of_a_scrape_does_not_fail_it(served, monkeypatch, step):
     collector, usual = WorkerCollector(served.workers[0], served.clock), getattr(WorkerCollector, step)
 
