@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import campaigns_api, deleted, latency, live, pages, scale, serving, state, throughput
+from benchmarks import campaigns_api, deleted, latency, live, live_regret, pages, scale, serving, state, throughput
 from benchmarks.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
@@ -23,6 +23,7 @@ PARTS = {
     "flat": latency.flat,
     "live": live.busy_campaigns,
     "old": live.old_campaigns,
+    "regret": live_regret.in_real_time,
     "choose": latency.choose,
     "serve": serving.against_empty,
     "campaigns": scale.many_campaigns,

@@ -62,7 +62,8 @@ def traffic(app: KafkaApp, names: list[str], per_second: float, with_sales: bool
 def publications(app: KafkaApp) -> Iterator[dict[str, list[tuple[float, bool]]]]:
     """Notes when each campaign's recommendations arrive, and whether they have an ad to show."""
     seen: dict[str, list[tuple[float, bool]]] = defaultdict(list)
-    cluster, stop = connect(Connection(app.settings.bootstrap_servers, client="confluent")), threading.Event()
+    cluster = connect(Connection(bootstrap_servers=app.settings.bootstrap_servers, client="confluent"))
+    stop = threading.Event()
     ends = cluster.end_offsets(app.partitions(app.settings.topic("recommendations")))
 
     def follow() -> None:

@@ -25,6 +25,7 @@ class Reason(IntEnum):
 
 # Of a core, while traffic flows. The other reasons have no limit.
 SHARES = {Reason.MOVED: 0.1, Reason.AWAITED: 0.05, Reason.ROUTINE: 0.03}
+OVERDUE_SHARE, OVERDUE_SECONDS = 0.12, 5  # A further share, for evidence that moved so long ago.
 NEGLIGIBLE_SHARE = 0.02  # While an answer to every change would take less, none is held back.
 ROUTINE_SECONDS = 20
 LULL_SECONDS = 2
@@ -52,21 +53,23 @@ class Served:
 
 class Agenda:
     def __init__(self, now: float) -> None:
-        self._queues: dict[Reason, OrderedDict[Served, None]] = {reason: OrderedDict() for reason in Reason}
+        # With when each joined its queue.
+        self._queues: dict[Reason, OrderedDict[Served, float]] = {reason: OrderedDict() for reason in Reason}
         self._turns = deque(reason for reason in Reason if reason is not Reason.EDITED)
         self._shares = {reason: TimeShare(share, now) for reason, share in SHARES.items()}
+        self._overdue = TimeShare(OVERDUE_SHARE, now)
         self._negligible = TimeShare(NEGLIGIBLE_SHARE, now)
         self._held: dict[Served, None] = {}  # They become due when they fall silent.
         self._next_silence = math.inf  # None comes sooner.
         self._heard_at = -math.inf
         self._flows_until = -math.inf  # Traffic flows while events come for campaigns that we have not answered.
 
-    def add(self, served: Served, reason: Reason) -> None:
+    def add(self, served: Served, reason: Reason, now: float) -> None:
         """It keeps a weightier reason that it has."""
         if reason is Reason.EDITED or served.reason is None or reason < served.reason:
             self.remove(served)
             served.reason = reason
-            self._queues[reason][served] = None
+            self._queues[reason][served] = now
         if reason is Reason.EDITED:  # Someone is waiting to see their change take effect.
             self._queues[reason].move_to_end(served, last=False)
 
@@ -91,10 +94,10 @@ class Agenda:
         if served.reason and served.reason <= Reason.FIRST:
             return
         if reason := self._reason_to_answer(served, now):
-            self.add(served, reason)
+            self.add(served, reason, now)
         elif served.reason in (None, Reason.ROUTINE):
             if waited_seconds >= ROUTINE_SECONDS:
-                self.add(served, Reason.ROUTINE)
+                self.add(served, Reason.ROUTINE, now)
             self._held[served] = None
             self._next_silence = min(self._next_silence, served.rhythm.silent_at)
 
@@ -124,7 +127,7 @@ class Agenda:
         is_lull = now >= self._heard_at + LULL_SECONDS
         for served in [each for each in self._held if is_lull or each.rhythm.silent_at <= now]:
             served.rhythm.note_silence()
-            self.add(served, Reason.AWAITED)
+            self.add(served, Reason.AWAITED, now)
         self._next_silence = min((each.rhythm.silent_at for each in self._held), default=math.inf)
 
     def has_work(self, now: float) -> bool:
@@ -143,12 +146,23 @@ class Agenda:
     def _may_serve(self, reason: Reason, now: float) -> bool:
         if not self._queues[reason]:
             return False
-        return reason not in self._shares or now >= self._flows_until or self._shares[reason].has_time(now)
+        share = self._share_for(reason, now)
+        return not share or share.has_time(now)
+
+    def _share_for(self, reason: Reason, now: float) -> TimeShare | None:
+        """The one that pays for the first in that queue. None if there is no limit."""
+        if now >= self._flows_until:
+            return None
+        if reason is Reason.MOVED and not self._shares[reason].has_time(now):
+            queued_at = next(iter(self._queues[reason].values()))
+            if now - queued_at > OVERDUE_SECONDS:
+                return self._overdue
+        return self._shares.get(reason)
 
     def note_decision(self, served: Served, cap_rooms: dict[int, float], cost_seconds: float, now: float) -> None:
         served.tally, served.cap_rooms = Tally.of(served.shard.counts, served.campaign), cap_rooms
         served.responses, served.waiting_since = served.tally.responses, None
         served.decided_at, served.cost_seconds = now, cost_seconds
-        if served.reason in self._shares and now < self._flows_until:
-            self._shares[served.reason].spend(served.cost_seconds, now)
+        if served.reason and (share := self._share_for(served.reason, now)):
+            share.spend(cost_seconds, now)
         self.remove(served)

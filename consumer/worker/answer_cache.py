@@ -23,7 +23,8 @@ from policies.answers.answer import Answers
 
 RENEW_SECONDS = 0.25  # In one scrape.
 BACKGROUND_SHARE = 0.3  # Of a core.
-OLDEST_SECONDS = 1800  # After this, any change matters.
+# The ages at which answers are renewed between scrapes: if their evidence has moved, and after any change.
+MOVED_SECONDS, OLDEST_SECONDS = 180, 1800
 
 
 class Revision(NamedTuple):
@@ -44,10 +45,12 @@ class Revision(NamedTuple):
         heard_ms = int(shard.counts.by_campaign["heard_ms"][campaign.number])
         return cls(basis, Tally.of(shard.counts, campaign), heard_ms, weights, quiet_ms)
 
-    def matters_since(self, then: "Revision") -> bool:
-        if self.basis != then.basis or self.quiet_until_ms > then.quiet_until_ms:
+    def matters_since(self, then: "Revision", age_seconds: float) -> bool:
+        if self.basis != then.basis or age_seconds > OLDEST_SECONDS:
             return True
-        return has_moved(then.tally, self.tally)
+        if age_seconds < MOVED_SECONDS:
+            return False
+        return self.quiet_until_ms > then.quiet_until_ms or has_moved(then.tally, self.tally)
 
 
 class Job(NamedTuple):
@@ -81,7 +84,7 @@ class AnswerCache:
             for name, known in sorted(self._known.items(), key=lambda pair: pair[1].at):
                 if revisions[name] == known.revision:
                     continue
-                if now - known.at > OLDEST_SECONDS or revisions[name].matters_since(known.revision):
+                if revisions[name].matters_since(known.revision, now - known.at):
                     pressing.append(name)
                 else:
                     minor.append(Job(name, look))

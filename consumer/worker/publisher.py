@@ -76,24 +76,24 @@ class Publisher:
                 self._faults.forget(name)
 
     def _collect(self, shards: list[Shard], now: float) -> None:
-        self._collect_new_shards(shards)
-        self._collect_renewals()
+        self._collect_new_shards(shards, now)
+        self._collect_renewals(now)
         for shard in shards:
             catalog, changed = shard.catalog, shard.counts.changed
             for number in changed | catalog.edited:
                 campaign = catalog.by_number[number]
                 if campaign.deleted_at is not None:
                     continue
-                served = self._served_as(shard, campaign)
+                served = self._served_as(shard, campaign, now)
                 if number in catalog.edited:
-                    self._agenda.add(served, Reason.EDITED)
+                    self._agenda.add(served, Reason.EDITED, now)
                 else:
                     self._agenda.note_change(served, now)
             changed.clear()
             catalog.edited.clear()
         self._agenda.release_the_silent(now)
 
-    def _collect_new_shards(self, shards: list[Shard]) -> None:
+    def _collect_new_shards(self, shards: list[Shard], now: float) -> None:
         """Also their retired campaigns, since a worker may have stopped before it could tell clients of a prune."""
         for shard in shards:
             if shard in self._known:
@@ -101,24 +101,27 @@ class Publisher:
             self._known.add(shard)
             recent = shard.counts.by_campaign["recent"]
             for campaign in sorted(shard.catalog.campaigns.values(), key=lambda each: -recent[each.number]):
-                if campaign.deleted_at is None:
-                    has_leases = any(limits.counts_impressions for limits in campaign.spec.limits.values())
-                    self._agenda.add(self._served_as(shard, campaign), Reason.LIMITS if has_leases else Reason.FIRST)
+                if campaign.deleted_at is not None:
+                    continue
+                served = self._served_as(shard, campaign, now)
+                if any(limits.counts_impressions for limits in campaign.spec.limits.values()):
+                    self._agenda.add(served, Reason.LIMITS, now)  # Its leases are running out.
 
-    def _served_as(self, shard: Shard, campaign: Campaign) -> Served:
+    def _served_as(self, shard: Shard, campaign: Campaign, now: float) -> Served:
+        """One that is new to the publisher is queued for its first weights."""
         if not (served := self._served.get(campaign.name)):
             served = self._served[campaign.name] = Served(shard, campaign)
-            self._agenda.add(served, Reason.FIRST)
+            self._agenda.add(served, Reason.FIRST, now)
         served.campaign = campaign
         return served
 
-    def _collect_renewals(self) -> None:
+    def _collect_renewals(self, now: float) -> None:
         now_ms = self._clock.now_ms()
         if now_ms < self._next_renewal_ms:
             return
         for name in [name for name, renewal_ms in self._renewals.items() if renewal_ms <= now_ms]:
             del self._renewals[name]
-            self._agenda.add(self._served[name], Reason.LIMITS)
+            self._agenda.add(self._served[name], Reason.LIMITS, now)
         self._next_renewal_ms = min(self._renewals.values(), default=math.inf)
 
     def _due_repeats(self, now: float) -> list[Served]:
@@ -129,7 +132,7 @@ class Publisher:
             name, _ = self._repeats.popitem(last=False)
             served, allowances = self._served[name], self.latest[name].allowances
             if allowances and not allowances.hold_good_at(self._clock.now_ms()):
-                self._agenda.add(served, Reason.LIMITS)
+                self._agenda.add(served, Reason.LIMITS, now)
             if served.reason is not Reason.EDITED:  # Its sequence would say that it reflects the command.
                 due.append(served)
         return due

@@ -13,6 +13,7 @@ from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.check.run import check
 from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_status
+from consumer.results.result import Case
 from consumer.worker import answer_cache
 from consumer.worker.metrics import WorkerCollector
 from policies.counts.parts.draws import DrawCounts
@@ -102,6 +103,30 @@ def test_a_scrape_that_runs_out_of_time_leaves_the_rest_to_the_next(memory, monk
     memory.step()
     collector = WorkerCollector(memory.workers[0], memory.clock)
     assert [len(scraped(collector, "adbandit_verdict")) for _ in range(4)] == [1, 2, 3, 3]
+
+
+def test_what_a_scrape_leaves_is_renewed_before_the_next_if_it_matters(memory, monkeypatch):
+    monkeypatch.setattr(answer_cache, "RENEW_SECONDS", -1)
+    memory.apply({name: {"ads": ["A", "B"]} for name in "abcd"})
+    for name in "abcd":
+        memory.feed([impression(n, "AB"[n % 2], name) for n in range(400)], [click(n, name) for n in range(80)])
+    collector, worked_out, result = WorkerCollector(memory.workers[0], memory.clock), [], Case.result
+    monkeypatch.setattr(Case, "result", lambda case: worked_out.append(case.name) or result(case))
+
+    def scrape_and_wait():
+        worked_out.clear()
+        scraped(collector, "adbandit_verdict")
+        for _ in range(4):
+            collector.answers.renew_between_scrapes(wait_seconds=0)
+        return sorted(worked_out)
+
+    assert scrape_and_wait() == ["a", "b", "c", "d"]
+    memory.feed([impression(400, "A", name) for name in "abcd"], [click(n, "d") for n in range(81, 400, 2)])
+    memory.command("pause", "c", "A", True)
+    memory.step()
+    memory.clock.sleep(answer_cache.MOVED_SECONDS + 1)
+    assert scrape_and_wait() == ["c", "d"]
+    assert [scrape_and_wait() for _ in range(3)] == [["a"], ["b"], []]
 
 
 def test_a_removed_or_paused_ad_does_not_block_the_verdict(memory):

@@ -67,5 +67,6 @@ def test_a_scrape_keeps_to_its_limit_with_every_total_and_the_details_of_the_bus
     detailed = {each.labels["campaign"] for each in found if "ad" in each.labels}
     assert 1200 < len(found) <= 1700
     assert sum(each.name == "adbandit_campaign_clicks_total" for each in found) == 200
+    assert sum(each.name == "adbandit_verdict" for each in found) == 200
     assert detailed >= {f"c{n}" for n in range(150, 155)}
     assert [each.value for each in found if each.name.endswith("without_details")] == [200 - len(detailed)]

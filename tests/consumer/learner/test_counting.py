@@ -218,6 +218,22 @@ def test_steady_traffic_is_gathered_and_a_closed_loop_is_not():
     assert writes(lambda rows: not rows) > 18_000
 
 
+@pytest.mark.parametrize("per_second", [200, 10_000])
+def test_steady_traffic_is_mostly_slept_through_until_it_stops(per_second):
+    linger, rows, polls, oldest, longest_wait = Linger(0.2), 0, 0, 0, 0
+    now = 0
+    while now < 20:
+        nap_seconds = max(linger.seconds_unwatched(now), 0.04)
+        now, rows, polls = now + nap_seconds, rows + round(nap_seconds * per_second), polls + 1
+        if linger.should_write(rows, now):
+            rows, oldest, longest_wait = 0, now, max(longest_wait, now - oldest)
+    assert polls < 20 * 8
+    assert longest_wait < 0.3
+    assert linger.should_write(rows + 1, 21)
+    assert linger.should_write(0, 22)
+    assert not linger.lingering
+
+
 def test_clicks_that_came_first_count_towards_the_cap():
     app = MemoryApp(shards=1)
     app.apply(SUMMER, max_remembered_ids=100)
