@@ -64,6 +64,10 @@ class Agenda:
         self._heard_at = -math.inf
         self._flows_until = -math.inf  # Traffic flows while events come for campaigns that we have not answered.
 
+    @property
+    def in_first_round(self) -> bool:
+        return bool(self._queues[Reason.FIRST])
+
     def add(self, served: Served, reason: Reason, now: float) -> None:
         """It keeps a weightier reason that it has."""
         if reason is Reason.EDITED or served.reason is None or reason < served.reason:
@@ -144,7 +148,7 @@ class Agenda:
         return None
 
     def _may_serve(self, reason: Reason, now: float) -> bool:
-        if not self._queues[reason]:
+        if not self._queues[reason] or (reason is Reason.ROUTINE and self.in_first_round):
             return False
         share = self._share_for(reason, now)
         return not share or share.has_time(now)

@@ -47,6 +47,11 @@ class Publisher:
         return self._agenda.has_work(now) or self._next_repeat <= now or self.tombstones.busy
 
     @property
+    def in_first_round(self) -> bool:
+        """Whether some campaigns have yet to be published by this worker."""
+        return self._agenda.in_first_round
+
+    @property
     def idle_seconds(self) -> float:
         """How soon it must be called again, even if no event comes."""
         return self._agenda.seconds_to_silence(self._clock.monotonic())

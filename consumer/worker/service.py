@@ -64,6 +64,9 @@ class Service:
     def renew_verdicts(self) -> None:
         """Runs on a thread of its own, since one verdict may take too long for the loop."""
         while not self.stopping.is_set():
+            if self._worker.publisher.in_first_round:  # Ad servers are waiting for that.
+                self.stopping.wait(1)
+                continue
             try:
                 self.stopping.wait(self._collector.answers.renew_between_scrapes())
             except Exception:
