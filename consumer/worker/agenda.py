@@ -24,7 +24,7 @@ class Reason(IntEnum):
 
 
 # Of a core, while traffic flows. The other reasons have no limit.
-SHARES = {Reason.MOVED: 0.1, Reason.AWAITED: 0.05, Reason.ROUTINE: 0.03}
+SHARES = {Reason.MOVED: 0.1, Reason.AWAITED: 0.05, Reason.ROUTINE: 0.02}
 OVERDUE_SHARE, OVERDUE_SECONDS = 0.12, 5  # A further share, for evidence that moved so long ago.
 NEGLIGIBLE_SHARE = 0.02  # While an answer to every change would take less, none is held back.
 ROUTINE_SECONDS = 20

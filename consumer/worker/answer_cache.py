@@ -22,7 +22,8 @@ from consumer.worker.faults import Faults
 from policies.answers.answer import Answers
 
 RENEW_SECONDS = 0.25  # In one scrape.
-BACKGROUND_SHARE = 0.3  # Of a core.
+LEAST_SHARE, MOST_SHARE = 0.1, 0.3  # Of a core, between scrapes.
+FILLING_SECONDS = 210  # Missing answers are spread over this long, if those shares allow.
 # The ages at which answers are renewed between scrapes: if their evidence has moved, and after any change.
 MOVED_SECONDS, OLDEST_SECONDS = 180, 1800
 
@@ -70,7 +71,8 @@ class AnswerCache:
         self._clock, self._faults = clock, faults
         self._known: dict[str, Known] = {}
         self._pressing: deque[Job] = deque()
-        self._changing = threading.Condition()  # Guards those two. It is not held while answers are worked out.
+        self._filled_by: float | None = None  # None while no answers are missing.
+        self._changing = threading.Condition()  # Guards those three. It is not held while answers are worked out.
 
     def renewed(
         self, revisions: Mapping[str, Revision], look: Callable[[str], tuple[Case, Revision] | None]
@@ -80,6 +82,7 @@ class AnswerCache:
         with self._changing:
             self._known = {name: known for name, known in self._known.items() if name in revisions}
             pressing = [name for name in revisions if name not in self._known]
+            self._filled_by = (self._filled_by or now + FILLING_SECONDS) if pressing else None
             minor: deque[Job] = deque()
             for name, known in sorted(self._known.items(), key=lambda pair: pair[1].at):
                 if revisions[name] == known.revision:
@@ -103,7 +106,10 @@ class AnswerCache:
         began, cpu_before = self._clock.monotonic(), self._clock.thread_seconds()
         self._renew_next(self._pressing)
         cpu_seconds = self._clock.thread_seconds() - cpu_before
-        return max(0, began + cpu_seconds / BACKGROUND_SHARE - self._clock.monotonic())
+        with self._changing:
+            even_seconds = ((self._filled_by or began) - began) / (len(self._pressing) + 1)
+        turn_seconds = min(max(even_seconds, cpu_seconds / MOST_SHARE), cpu_seconds / LEAST_SHARE)
+        return max(0, began + turn_seconds - self._clock.monotonic())
 
     def _renew_next(self, jobs: deque[Job]) -> bool:
         """Returns whether there was one."""

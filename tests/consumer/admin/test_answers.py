@@ -129,6 +129,21 @@ def test_what_a_scrape_leaves_is_renewed_before_the_next_if_it_matters(memory, m
     assert [scrape_and_wait() for _ in range(3)] == [["a"], ["b"], []]
 
 
+@pytest.mark.parametrize(("verdict_seconds", "share"), [(0.1, 0.1), (2, 0.19), (5, 0.3)])
+def test_missing_verdicts_take_no_more_of_a_core_than_they_must(memory, monkeypatch, verdict_seconds, share):
+    monkeypatch.setattr(answer_cache, "RENEW_SECONDS", -1)
+    memory.apply({f"c{n}": {"ads": ["A"]} for n in range(21)})
+    memory.step()
+    collector, result = WorkerCollector(memory.workers[0], memory.clock), Case.result
+    monkeypatch.setattr(Case, "result", lambda case: memory.clock.sleep(verdict_seconds) or result(case))
+    scraped(collector, "adbandit_verdict")
+    began = memory.clock.monotonic()
+    for _ in range(20):
+        memory.clock.sleep(collector.answers.renew_between_scrapes(wait_seconds=0))
+    assert 20 * verdict_seconds / (memory.clock.monotonic() - began) == pytest.approx(share, abs=0.01)
+    assert len(scraped(collector, "adbandit_verdict")) == 21
+
+
 def test_a_removed_or_paused_ad_does_not_block_the_verdict(memory):
     memory.apply({"summer": {"ads": ["A", "B", "C", "D"]}})
     shown = [*(impression(n, "AB"[n % 2]) for n in range(400)), *(impression(n, "CD"[n % 2]) for n in range(400, 500))]
