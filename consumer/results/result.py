@@ -81,6 +81,7 @@ class Case:
     weights_fault: Exception | None
     has_one_leader: bool  # As `find_mismatches` takes it.
     with_after_end: bool = False  # Whether its counts have what came after the end, which no result has.
+    with_gains: bool = True  # As `answer` takes it.
 
     @classmethod
     def of(cls, shard: Shard, name: str, decision: Decision | None, with_after_end: bool = False) -> "Case":
@@ -167,6 +168,7 @@ class Case:
             future_of(self.campaign),
             campaign.control,
             campaign.holdout,
+            self.with_gains,
         )
         context = {name: replace(each, too_many_values=name in self.crowded) for name, each in answers.context.items()}
         answers.require_finite()

@@ -7,7 +7,8 @@ another thread. A worker that is not scraped works out none.
 
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from consumer.clock import Clock
@@ -54,14 +55,19 @@ class Revision(NamedTuple):
         return self.quiet_until_ms > then.quiet_until_ms or has_moved(then.tally, self.tally)
 
 
+# Gives a campaign as it is when its turn comes, or None if it has been deleted.
+Look = Callable[[str], tuple[Case, Revision] | None]
+
+
 class Job(NamedTuple):
     name: str
-    # Gives the campaign as it is when the job's turn comes, or None if it has been deleted.
-    look: Callable[[str], tuple[Case, Revision] | None]
+    with_gains: bool
+    look: Look
 
 
 class Known(NamedTuple):
     answers: Answers | None  # None if working them out failed.
+    has_gains: bool
     revision: Revision
     at: float
 
@@ -74,30 +80,28 @@ class AnswerCache:
         self._filled_by: float | None = None  # None while no answers are missing.
         self._changing = threading.Condition()  # Guards those three. It is not held while answers are worked out.
 
-    def renewed(
-        self, revisions: Mapping[str, Revision], look: Callable[[str], tuple[Case, Revision] | None]
-    ) -> dict[str, Answers]:
+    def renewed(self, revisions: Mapping[str, Revision], with_gains: Container[str], look: Look) -> dict[str, Known]:
         """Campaigns without answers go first, in the order given. The rest go by the age of theirs."""
         now = self._clock.monotonic()
+        jobs = {name: Job(name, name in with_gains, look) for name in revisions}
         with self._changing:
             self._known = {name: known for name, known in self._known.items() if name in revisions}
-            pressing = [name for name in revisions if name not in self._known]
-            self._filled_by = (self._filled_by or now + FILLING_SECONDS) if pressing else None
+            self._pressing = deque(job for job in jobs.values() if job.name not in self._known)
+            self._filled_by = (self._filled_by or now + FILLING_SECONDS) if self._pressing else None
             minor: deque[Job] = deque()
             for name, known in sorted(self._known.items(), key=lambda pair: pair[1].at):
-                if revisions[name] == known.revision:
-                    continue
-                if revisions[name].matters_since(known.revision, now - known.at):
-                    pressing.append(name)
-                else:
-                    minor.append(Job(name, look))
-            self._pressing = deque(Job(name, look) for name in pressing)
+                lacks_gains, age_seconds = jobs[name].with_gains and not known.has_gains, now - known.at
+                if lacks_gains and age_seconds > MOVED_SECONDS:
+                    self._pressing.append(jobs[name])
+                elif lacks_gains or revisions[name] != known.revision:
+                    matters = revisions[name].matters_since(known.revision, age_seconds)
+                    (self._pressing if matters else minor).append(jobs[name])
         while self._renew_next(self._pressing) or self._renew_next(minor):
             if self._clock.monotonic() > now + RENEW_SECONDS:
                 break
         with self._changing:
             self._changing.notify()
-            return {name: known.answers for name, known in self._known.items() if known.answers}
+            return self._known.copy()
 
     def renew_between_scrapes(self, wait_seconds: float | None = None) -> float:
         """Does one of those that a scrape has left, once there is one. Returns the seconds to rest after it."""
@@ -116,14 +120,15 @@ class AnswerCache:
         with self._changing:
             if not jobs:
                 return False
-            name, look = jobs.popleft()
+            name, with_gains, look = jobs.popleft()
         at = self._clock.monotonic()
         if not (found := look(name)):
             return True
         case, revision = found
-        result = case.result()
+        result = replace(case, with_gains=with_gains).result()
+        answers = None if result.answers_fault else result.answers
         with self._changing:
             if name not in self._known or self._known[name].at <= at:  # Another thread may have had a later look.
-                self._known[name] = Known(None if result.answers_fault else result.answers, revision, at)
+                self._known[name] = Known(answers, with_gains, revision, at)
                 self._faults.note(name, "answers", result.answers_fault)
         return True

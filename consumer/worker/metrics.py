@@ -20,7 +20,7 @@ from consumer.results.report import (
     report_shard,
 )
 from consumer.results.result import Case
-from consumer.worker.answer_cache import AnswerCache, Revision
+from consumer.worker.answer_cache import AnswerCache, Known, Revision
 from consumer.worker.loop import Worker
 from consumer.worker.owned_shards import Owned, Phase
 from policies.answers.answer import Answers
@@ -118,14 +118,14 @@ class WorkerCollector(Collector):
         revisions = self._revisions(served[:room])
         reports = self._busiest(served, room - len(revisions))
         owners = {campaign.name: each for campaign, each in served}
-        answers = self.answers.renewed(revisions, lambda name: self._look(owners[name], name))
-        samples += (_verdict_sample(name, answers[name]) for name in revisions if name in answers)
+        known = self.answers.renewed(revisions, reports, lambda name: self._look(owners[name], name))
+        samples += (_verdict_sample(name, each.answers) for name, each in known.items() if each.answers)
         samples.append(("campaigns_without_details", (), len(served) - len(reports)))
         faults = self._worker.faults
         samples += (("campaign_fault", (name, "weights"), 1) for name in faults.failing("weights") & owners.keys())
         samples += (("campaign_fault", (name, "answers"), 1) for name in faults.failing("answers") & owners.keys())
         for name, report in reports.items():
-            samples += _campaign_samples(name, report, answers.get(name))
+            samples += _campaign_samples(name, report, known.get(name))
         for name, labels, value in samples:
             families[name].add_metric([str(label) for label in labels], value)
         yield from (*families.values(), delays)
@@ -245,8 +245,8 @@ def _verdict_sample(name: str, answers: Answers) -> Sample:
     return "verdict", (name, answers.finding.verdict, answers.finding.leader or ""), 1
 
 
-def _campaign_samples(name: str, campaign: CampaignReport, answers: Answers | None) -> Iterator[Sample]:
-    if answers:
+def _campaign_samples(name: str, campaign: CampaignReport, known: Known | None) -> Iterator[Sample]:
+    if known and known.has_gains and (answers := known.answers):
         if answers.finding.chance_best is not None and answers.finding.expected_loss is not None:
             yield "chance_best", (name,), answers.finding.chance_best
             yield "expected_loss", (name,), answers.finding.expected_loss

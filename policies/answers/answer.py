@@ -87,10 +87,12 @@ def answer(
     future: Future = OPEN_ENDED,
     control: str | None = None,
     holdout: float = 0,
+    with_gains: bool = True,
 ) -> Answers:
     """For a span of days, every ad that ran in it is judged, and the segments stay those of the whole life.
 
     `control` must be one of the ads. `holdout` is the share of the traffic that is meant to be held out for it.
+    Without gains it costs about half, and the figures about clicks are then those of the reward.
     """
     against = None if control is None else Control(ads.index(control), holdout)
     if against:
@@ -117,10 +119,10 @@ def answer(
     if future.is_over(question.now_ms(timeline)):
         finding = finding.after_the_end()
 
-    of_clicks = (
-        _Study.of(timeline, sample, question._replace(reward=clicks.REWARD)) if reward.needs_conversions else study
-    )
-    gained, rates = study.gain(running, against), study.rates()
+    of_clicks = study
+    if reward.needs_conversions and with_gains:
+        of_clicks = _Study.of(timeline, sample, question._replace(reward=clicks.REWARD))
+    gained, rates = study.gain(running, against) if with_gains else None, study.rates()
     clicks_gained = gained if of_clicks is study else of_clicks.gain(running, against)
     click_rates = rates if of_clicks is study else of_clicks.rates()
     if finding.wrong_split_now:

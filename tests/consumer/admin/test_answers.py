@@ -144,6 +144,19 @@ def test_missing_verdicts_take_no_more_of_a_core_than_they_must(memory, monkeypa
     assert len(scraped(collector, "adbandit_verdict")) == 21
 
 
+def test_a_campaign_without_room_for_details_has_its_verdict_and_gets_its_gain_with_the_room(memory, monkeypatch):
+    memory.apply()
+    memory.feed([impression(n, "AB"[n % 2]) for n in range(400)], [click(n) for n in range(1, 100, 2)])
+    collector = WorkerCollector(memory.workers[0], memory.clock)
+    with monkeypatch.context() as patch:
+        patch.setattr(WorkerCollector, "_busiest", lambda *_: {})
+        verdict = scraped(collector, "adbandit_verdict")
+        assert not scraped(collector, "adbandit_clicks_gained")
+    assert len(verdict) == 1
+    assert verdict == scraped(WorkerCollector(memory.workers[0], memory.clock), "adbandit_verdict")
+    assert scraped(collector, "adbandit_clicks_gained")
+
+
 def test_a_removed_or_paused_ad_does_not_block_the_verdict(memory):
     memory.apply({"summer": {"ads": ["A", "B", "C", "D"]}})
     shown = [*(impression(n, "AB"[n % 2]) for n in range(400)), *(impression(n, "CD"[n % 2]) for n in range(400, 500))]
