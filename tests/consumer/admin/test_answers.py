@@ -13,6 +13,7 @@ from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.check.run import check
 from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_status
+from consumer.results.result import Case
 from consumer.worker import answer_cache
 from consumer.worker.metrics import WorkerCollector
 from policies.counts.parts.draws import DrawCounts
@@ -102,6 +103,58 @@ def test_a_scrape_that_runs_out_of_time_leaves_the_rest_to_the_next(memory, monk
     memory.step()
     collector = WorkerCollector(memory.workers[0], memory.clock)
     assert [len(scraped(collector, "adbandit_verdict")) for _ in range(4)] == [1, 2, 3, 3]
+
+
+def test_what_a_scrape_leaves_is_renewed_before_the_next_if_it_matters(memory, monkeypatch):
+    monkeypatch.setattr(answer_cache, "RENEW_SECONDS", -1)
+    memory.apply({name: {"ads": ["A", "B"]} for name in "abcd"})
+    for name in "abcd":
+        memory.feed([impression(n, "AB"[n % 2], name) for n in range(400)], [click(n, name) for n in range(80)])
+    collector, worked_out, result = WorkerCollector(memory.workers[0], memory.clock), [], Case.result
+    monkeypatch.setattr(Case, "result", lambda case: worked_out.append(case.name) or result(case))
+
+    def scrape_and_wait():
+        worked_out.clear()
+        scraped(collector, "adbandit_verdict")
+        for _ in range(4):
+            collector.answers.renew_between_scrapes(wait_seconds=0)
+        return sorted(worked_out)
+
+    assert scrape_and_wait() == ["a", "b", "c", "d"]
+    memory.feed([impression(400, "A", name) for name in "abcd"], [click(n, "d") for n in range(81, 400, 2)])
+    memory.command("pause", "c", "A", True)
+    memory.step()
+    memory.clock.sleep(answer_cache.MOVED_SECONDS + 1)
+    assert scrape_and_wait() == ["c", "d"]
+    assert [scrape_and_wait() for _ in range(3)] == [["a"], ["b"], []]
+
+
+@pytest.mark.parametrize(("verdict_seconds", "share"), [(0.1, 0.1), (2, 0.19), (5, 0.3)])
+def test_missing_verdicts_take_no_more_of_a_core_than_they_must(memory, monkeypatch, verdict_seconds, share):
+    monkeypatch.setattr(answer_cache, "RENEW_SECONDS", -1)
+    memory.apply({f"c{n}": {"ads": ["A"]} for n in range(21)})
+    memory.step()
+    collector, result = WorkerCollector(memory.workers[0], memory.clock), Case.result
+    monkeypatch.setattr(Case, "result", lambda case: memory.clock.sleep(verdict_seconds) or result(case))
+    scraped(collector, "adbandit_verdict")
+    began = memory.clock.monotonic()
+    for _ in range(20):
+        memory.clock.sleep(collector.answers.renew_between_scrapes(wait_seconds=0))
+    assert 20 * verdict_seconds / (memory.clock.monotonic() - began) == pytest.approx(share, abs=0.01)
+    assert len(scraped(collector, "adbandit_verdict")) == 21
+
+
+def test_a_campaign_without_room_for_details_has_its_verdict_and_gets_its_gain_with_the_room(memory, monkeypatch):
+    memory.apply()
+    memory.feed([impression(n, "AB"[n % 2]) for n in range(400)], [click(n) for n in range(1, 100, 2)])
+    collector = WorkerCollector(memory.workers[0], memory.clock)
+    with monkeypatch.context() as patch:
+        patch.setattr(WorkerCollector, "_busiest", lambda *_: {})
+        verdict = scraped(collector, "adbandit_verdict")
+        assert not scraped(collector, "adbandit_clicks_gained")
+    assert len(verdict) == 1
+    assert verdict == scraped(WorkerCollector(memory.workers[0], memory.clock), "adbandit_verdict")
+    assert scraped(collector, "adbandit_clicks_gained")
 
 
 def test_a_removed_or_paused_ad_does_not_block_the_verdict(memory):
