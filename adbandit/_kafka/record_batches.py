@@ -47,13 +47,17 @@ class Columns:
         self.headers: list[Headers] = []
 
     def add_records(self, data: bytes, at: int, count: int, base_offset: int, base_time: int) -> int:
-        """Returns where they end. A number of one byte is read in place, since a call would cost more than the rest."""
+        """Returns where they end. Numbers of the usual sizes are read in place, since calls would double the time."""
         offsets, timestamps, values = self.offsets, self.timestamps, self.values
         with_keys, with_headers = self._with_keys, self._with_headers
         for _ in range(count):
-            length, at = data[at], at + 1
-            if length > 127:
-                length, at = _longer_number(length, data, at)
+            length, byte = data[at], data[at + 1]
+            if length < 128:
+                at += 1
+            elif byte < 128:
+                length, at = length - 128 + (byte << 7), at + 2
+            else:
+                length, at = _longer_number(length, data, at + 1)
             end = at + (length >> 1)
 
             delay, at = data[at + 1], at + 2  # The byte before it is unused.
@@ -73,9 +77,13 @@ class Columns:
                 self.keys.append(None if size & 1 else data[at : at + (size >> 1)])
             at += size >> 1
 
-            size, at = data[at], at + 1
-            if size > 127:
-                size, at = _longer_number(size, data, at)
+            size, byte = data[at], data[at + 1]
+            if size < 128:
+                at += 1
+            elif byte < 128:
+                size, at = size - 128 + (byte << 7), at + 2
+            else:
+                size, at = _longer_number(size, data, at + 1)
             value_end = at + (size >> 1)
             values.append(None if size & 1 else data[at:value_end])
 

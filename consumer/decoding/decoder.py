@@ -26,7 +26,7 @@ from consumer.decoding.timestamps import milliseconds
 from consumer.journal.hashing import aliases, keys_and_targets
 from consumer.journal.rows import Kind, Rows, low_bits, row_type, widened, with_fields
 
-CHUNK_RECORDS = 1_000  # Their objects stay in the processor's cache from one column to the next.
+CHUNK_RECORDS = 1_500  # Their objects stay in the processor's cache from one column to the next.
 KINDS = {"impressions": Kind.IMPRESSION, "clicks": Kind.CLICK, "conversions": Kind.CONVERSION}
 NAMELESS = {Kind.CLICK: Kind.NAMELESS_CLICK, Kind.CONVERSION: Kind.NAMELESS_CONVERSION}
 EARLIEST_MS = 946_684_800_000  # 2000

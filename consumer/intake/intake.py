@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 PAUSE_ROWS = 100_000  # A partition this far ahead of the others is not fetched,
 RESUME_ROWS = 25_000  # until it is down to this.
+DELIVERING_SECONDS = 1
 
 
 class Intake:
@@ -77,6 +78,12 @@ class Intake:
                 yield partition, "decoder"
             elif source.behind_transaction:
                 yield partition, "open_transaction"
+
+    def records_waiting(self) -> int:
+        """In Kafka, as of the last survey, in the partitions that are delivering."""
+        since = self._clock.monotonic() - DELIVERING_SECONDS
+        delivering = (source for source in self.sources.values() if not source.paused and source.heard_at > since)
+        return sum(max(0, source.end - source.read_to) for source in delivering)
 
     def read(self, batch: Batch) -> None:
         self._undecoded.offer(batch)

@@ -33,7 +33,7 @@ def for_shard(rows: Rows, number: int, shards: int) -> NDArray[np.bool_]:
 
 
 def aliases(ids: list[str]) -> Hashes:
-    return np.array(list(map(xxh3_64_intdigest, map(str.encode, ids))), np.uint64)
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
 
 
 def keys_and_targets(ids: list[str], campaigns: list[str] | None, ads: list[str] | None) -> tuple[Hashes, Hashes]:
@@ -43,7 +43,7 @@ def keys_and_targets(ids: list[str], campaigns: list[str] | None, ads: list[str]
     seeds = list(map(xxh3_64_intdigest, map(str.encode, campaigns)))
 
     def seeded(texts: list[str]) -> Hashes:
-        return np.array(list(map(xxh3_64_intdigest, map(str.encode, texts), seeds)), np.uint64)
+        return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts), seeds), np.uint64, len(texts))
 
     targets, route = np.array(seeds, np.uint64), np.uint64(ROUTE_MASK)
     return seeded(ids), targets if ads is None else seeded(ads) & ~route | targets & route

@@ -133,7 +133,7 @@ class Worker:
         if was_away and not schedule.backlog:
             # kafka-python fetched those before the sleep, or the last slice of weights. Fetch what has come since.
             self._take(link, schedule.poll(link.member))
-        for batches in schedule.further_polls(link.member, self._settings.input_topics):
+        for batches in schedule.further_polls(link.member, lambda: self.intake.records_waiting() if self.intake else 0):
             self._take(link, batches)
         if not (intake := self.intake):
             return

@@ -1,10 +1,9 @@
 """How a worker shares its time: how long a poll may wait, how long weights may take, and when chores are due."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
 from adbandit._kafka.api import Batch, Member
-from adbandit._kafka.connection import PARTITION_FETCH_BYTES
 from consumer.clock import Clock, Every
 
 IDLE_POLL_SECONDS = 0.5
@@ -34,15 +33,15 @@ class Schedule:
         self.commit = Every(clock, COMMIT_SECONDS)
         self.look_for_campaigns = Every(clock, IDLE_POLL_SECONDS)
         self._records, self._began = 0, 0.0
-        self._filled: set[str] = set()  # The topics that filled a fetch in the last poll.
+        self._is_behind = False
 
     @property
     def backlog(self) -> bool:
-        return self._records >= BACKLOG_RECORDS
+        return self._is_behind or self._records >= BACKLOG_RECORDS
 
     def first_poll(self, member: Member, pace: Pace, spare_seconds: float) -> list[Batch]:
         """Begins a step. Nothing is due for `spare_seconds`, unless records come."""
-        self._records = 0
+        self._records, self._is_behind = 0, False
         if pace in (Pace.LINGERING, Pace.SLEEPING):
             self._clock.sleep(min(spare_seconds, LONGEST_NAP_SECONDS))
             wait_seconds = NAP_SECONDS / 4
@@ -55,19 +54,15 @@ class Schedule:
     def poll(self, member: Member, seconds: float = BUSY_POLL_SECONDS) -> list[Batch]:
         batches = member.poll(seconds)
         self._records += sum(len(batch.offsets) for batch in batches)
-        self._filled = {batch.partition.topic for batch in batches if _seems_full(batch)}
         return batches
 
-    def further_polls(self, member: Member, inputs: Collection[str]) -> Iterator[list[Batch]]:
-        """For as long as the input topics fill their fetches."""
+    def further_polls(self, member: Member, records_waiting: Callable[[], int]) -> Iterator[list[Batch]]:
+        """For as long as Kafka has a backlog of input."""
         for _ in range(MOST_POLLS - 1):
-            if self._records >= ENOUGH_RECORDS or self._filled.isdisjoint(inputs):
+            if self._records >= ENOUGH_RECORDS or records_waiting() < BACKLOG_RECORDS:
                 return
+            self._is_behind = True
             yield self.poll(member, NEXT_FETCH_SECONDS)
 
     def seconds_for_weights(self) -> float:
         return WEIGHTS_SHARE * (self._clock.monotonic() - self._began) if self.backlog else WEIGHTS_SECONDS
-
-
-def _seems_full(batch: Batch) -> bool:
-    return len(batch.values) * len(batch.values[-1] or b"") > PARTITION_FETCH_BYTES / 2
