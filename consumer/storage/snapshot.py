@@ -26,6 +26,7 @@ from consumer.learner.tables.state_part import Saved
 
 MAGIC = b"ADBS"
 HEADER = struct.Struct("<4sH16sHqqI")
+PIECE_BYTES = 64 << 10
 # They grow with the traffic, and only counting needs them.
 JOINING_PARTS = ("seen_visitors", "heavy_visitors", "clicked", "orders")
 
@@ -95,7 +96,7 @@ class Snapshot:
     @cached_property
     def digests(self) -> list[str]:
         """Those of the blobs that it needs, each once."""
-        text = _unpacker(self.body).read(self.header.json_bytes)
+        text = _Content(self.body).read(self.header.json_bytes)
         return list(dict.fromkeys(digest for _, digest in json.loads(text).get("blobs", [])))
 
     def open(self, depth: Depth = Depth.WHOLE) -> dict[str, Saved]:
@@ -103,12 +104,12 @@ class Snapshot:
         if self.header.version != VERSION:
             depth = Depth.WHOLE
         body = self.fetch_body() if self.fetch_body and len(self.body) < self.ends[depth] else self.body
-        content = _unpacker(body)
+        content = _Content(body)
         table: dict[str, Any] = json.loads(content.read(self.header.json_bytes))
         groups: dict[str, Arrays] = defaultdict(dict)
         for part, name, dtype, length in table.pop("arrays"):
             size = length * np.dtype(dtype).itemsize if _depth_of(part) <= depth else 0
-            groups[part][name] = np.frombuffer(content.read(size) if size else b"", dtype)
+            groups[part][name] = np.frombuffer(content.read(size), dtype)
         blobs: dict[str, list[Blob]] = defaultdict(list)
         for part, digest in table.pop("blobs", []):
             blobs[part].append(self.blobs[digest])
@@ -133,8 +134,22 @@ class Snapshot:
         return AdbanditError(f"The snapshot of shard {self.shard} {error}.")
 
 
-def _unpacker(body: bytes) -> zstandard.ZstdDecompressionReader:
-    return zstandard.ZstdDecompressor().stream_reader(memoryview(body)[HEADER.size :])
+class _Content:
+    """Unpacks a body as far as it is read. zstandard's own reader loses the end of one that stops after some depth."""
+
+    def __init__(self, body: bytes) -> None:
+        self._packed, self._unread = memoryview(body)[HEADER.size :], bytearray()
+        self._unpack = zstandard.ZstdDecompressor().decompressobj().decompress
+
+    def read(self, size: int) -> bytes:
+        while len(self._unread) < size:
+            if not self._packed:
+                raise AdbanditError("A snapshot holds less than it lists.")
+            piece, self._packed = self._packed[:PIECE_BYTES], self._packed[PIECE_BYTES:]
+            self._unread += self._unpack(piece)
+        taken = bytes(memoryview(self._unread)[:size])
+        del self._unread[:size]
+        return taken
 
 
 @cache

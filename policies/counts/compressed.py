@@ -31,5 +31,5 @@ def unpacked(data: bytes) -> Arrays:
 def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype != np.int64 or array.size < LEAST_NARROWED:
         return array
-    reach = max(int(array.max()), -int(array.min()))
-    return array.astype(np.min_scalar_type(-reach - 1))
+    lowest = min(int(array.min()), ~int(array.max()))  # A signed type that holds ~n holds n.
+    return array.astype(np.min_scalar_type(lowest))

@@ -258,3 +258,21 @@ def test_importing_the_same_counts_again_sets_no_log_aside(app):
     app.command("undo", "first")
     app.step()
     assert tables(live(app)) == before
+
+
+@pytest.mark.parametrize("depth", list(Depth))
+def test_a_body_that_stops_after_a_depth_gives_all_of_that_depth(app, depth):
+    app.feed([impression(n, campaign="first") for n in range(50)], [click(n, "first") for n in range(9)])
+    app.feed(conversions=[conversion(n, n, 5, "first") for n in range(3)])
+    whole = Snapshot.of(live(app), "0" * 32, 0)
+    cut = Snapshot(0, whole.offset, whole.body[: whole.ends[depth]], whole.blobs)
+
+    def arrays(snapshot):
+        return {
+            (part, name): a.tolist() for part, own in snapshot.open(depth).items() for name, a in own.arrays.items()
+        }
+
+    assert arrays(cut) == arrays(whole)
+    if depth is not Depth.WHOLE:
+        with pytest.raises(AdbanditError, match="less than it lists"):
+            cut.open()
