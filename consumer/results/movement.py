@@ -11,10 +11,18 @@ from typing import NamedTuple, Self
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.counts.totals import ShardCounts
 
-SHIFT_SIGMAS = 0.3  # Of an ad's estimated rate.
-GROWTH = 0.2  # Of the evidence on an ad, which shrinks its doubt by a tenth.
-# Old evidence fades once rates change, so the new events are also tested by themselves against the old rate.
-SURPRISE_SIGMAS = 2.5
+
+class Move(NamedTuple):
+    """Any one of these makes a move of this size."""
+
+    shift_sigmas: float  # Of an ad's estimated rate.
+    growth: float  # Of the evidence on an ad. A fifth shrinks its doubt by a tenth.
+    # Old evidence fades once rates change, so the new events are also tested by themselves against the old rate.
+    surprise_sigmas: float
+
+
+NOTICEABLE = Move(0.3, 0.2, 2.5)
+LARGE = Move(2, 3, 5)  # It may well reverse a verdict.
 
 
 class Tally(NamedTuple):
@@ -37,20 +45,20 @@ class Tally(NamedTuple):
         return sum(self.clicks) + sum(self.conversions)
 
 
-def has_moved(then: Tally, now: Tally) -> bool:
+def has_moved(then: Tally, now: Tally, by: Move = NOTICEABLE) -> bool:
     """Both are of the same ads, with no reset between them."""
-    if _rates_have_moved(then.impressions, now.impressions, then.clicks, now.clicks):
+    if _rates_have_moved(then.impressions, now.impressions, then.clicks, now.clicks, by):
         return True
     if not now.conversions:
         return False
-    if _rates_have_moved(then.impressions, now.impressions, then.conversions, now.conversions):
+    if _rates_have_moved(then.impressions, now.impressions, then.conversions, now.conversions, by):
         return True
     if then.micros == now.micros:
         return False
     # Revenue is counted in average orders, so that a large order or refund is as many events.
     order_micros = max(sum(map(abs, then.micros)) / max(sum(then.conversions), 1), 1)
     before, after = ([micros / order_micros for micros in tally.micros] for tally in (then, now))
-    return _rates_have_moved(then.impressions, now.impressions, before, after)
+    return _rates_have_moved(then.impressions, now.impressions, before, after, by)
 
 
 def has_grown(then: Tally, now: Tally, share: float) -> bool:
@@ -59,7 +67,7 @@ def has_grown(then: Tally, now: Tally, share: float) -> bool:
 
 
 def _rates_have_moved(
-    shown_then: list[int], shown_now: list[int], won_then: Sequence[float], won_now: Sequence[float]
+    shown_then: list[int], shown_now: list[int], won_then: Sequence[float], won_now: Sequence[float], by: Move
 ) -> bool:
     """Each ad starts from one win at the campaign's rate, so that a new ad has a rate too."""
     shown_per_win = (sum(shown_then) + 2) / (abs(sum(won_then)) + 1)
@@ -70,12 +78,12 @@ def _rates_have_moved(
         evidence = abs(won) + 1
         expected = max(shown_after - shown, 0) * evidence / (shown + shown_per_win)
         excess = won_after - won - expected
-        has_shifted = abs(excess) >= SHIFT_SIGMAS * math.sqrt(evidence)
-        if has_shifted or expected >= GROWTH * evidence or _is_a_surprise(excess, expected):
+        has_shifted = abs(excess) >= by.shift_sigmas * math.sqrt(evidence)
+        if has_shifted or expected >= by.growth * evidence or _is_a_surprise(excess, expected, by):
             return True
         all_expected += expected
-    return _is_a_surprise(sum(won_now) - sum(won_then) - all_expected, all_expected)
+    return _is_a_surprise(sum(won_now) - sum(won_then) - all_expected, all_expected, by)
 
 
-def _is_a_surprise(excess: float, expected: float) -> bool:
-    return abs(excess) >= SURPRISE_SIGMAS * math.sqrt(expected + 1)
+def _is_a_surprise(excess: float, expected: float, by: Move) -> bool:
+    return abs(excess) >= by.surprise_sigmas * math.sqrt(expected + 1)

@@ -15,7 +15,7 @@ from consumer.clock import Clock
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
 from consumer.results.basis import basis_of
-from consumer.results.movement import Tally, has_moved
+from consumer.results.movement import LARGE, Tally, has_moved
 from consumer.results.quiet import quiet_until_ms
 from consumer.results.recommendation import Decision
 from consumer.results.result import Case
@@ -46,6 +46,9 @@ class Revision(NamedTuple):
         quiet_ms = quiet_until_ms(shard, campaign, shard.watermarks.complete_until())
         heard_ms = int(shard.counts.by_campaign["heard_ms"][campaign.number])
         return cls(basis, Tally.of(shard.counts, campaign), heard_ms, weights, quiet_ms)
+
+    def may_reverse(self, then: "Revision") -> bool:
+        return self.basis == then.basis and self.tally != then.tally and has_moved(then.tally, self.tally, LARGE)
 
     def matters_since(self, then: "Revision", age_seconds: float) -> bool:
         if self.basis != then.basis or age_seconds > OLDEST_SECONDS:
@@ -81,7 +84,7 @@ class AnswerCache:
         self._changing = threading.Condition()  # Guards those three. It is not held while answers are worked out.
 
     def renewed(self, revisions: Mapping[str, Revision], with_gains: Container[str], look: Look) -> dict[str, Known]:
-        """Campaigns without answers go first, in the order given. The rest go by the age of theirs."""
+        """Answers that may be wrong by now go first, then the missing ones in the order given, then the oldest."""
         now = self._clock.monotonic()
         jobs = {name: Job(name, name in with_gains, look) for name in revisions}
         with self._changing:
@@ -91,7 +94,9 @@ class AnswerCache:
             minor: deque[Job] = deque()
             for name, known in sorted(self._known.items(), key=lambda pair: pair[1].at):
                 lacks_gains, age_seconds = jobs[name].with_gains and not known.has_gains, now - known.at
-                if lacks_gains and age_seconds > MOVED_SECONDS:
+                if revisions[name].may_reverse(known.revision):
+                    self._pressing.appendleft(jobs[name])
+                elif lacks_gains and age_seconds > MOVED_SECONDS:
                     self._pressing.append(jobs[name])
                 elif lacks_gains or revisions[name] != known.revision:
                     matters = revisions[name].matters_since(known.revision, age_seconds)

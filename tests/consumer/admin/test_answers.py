@@ -129,6 +129,20 @@ def test_what_a_scrape_leaves_is_renewed_before_the_next_if_it_matters(memory, m
     assert [scrape_and_wait() for _ in range(3)] == [["a"], ["b"], []]
 
 
+def test_a_verdict_that_may_be_reversed_is_renewed_first_however_young_it_is(memory, monkeypatch):
+    memory.apply({name: {"ads": ["A", "B"]} for name in "abcd"})
+    for name in "abcd":
+        memory.feed([impression(n, "AB"[n % 2], name) for n in range(400)], [click(n, name) for n in range(0, 90, 2)])
+    collector = WorkerCollector(memory.workers[0], memory.clock)
+    scraped(collector, "adbandit_verdict")
+    monkeypatch.setattr(answer_cache, "RENEW_SECONDS", -1)
+    memory.feed([impression(400, "A", name) for name in "abc"], [click(n, "d") for n in range(1, 400, 2)])
+    worked_out, result = [], Case.result
+    monkeypatch.setattr(Case, "result", lambda case: worked_out.append(case.name) or result(case))
+    scraped(collector, "adbandit_verdict")
+    assert worked_out == ["d"]
+
+
 @pytest.mark.parametrize(("verdict_seconds", "share"), [(0.1, 0.1), (2, 0.19), (5, 0.3)])
 def test_missing_verdicts_take_no_more_of_a_core_than_they_must(memory, monkeypatch, verdict_seconds, share):
     monkeypatch.setattr(answer_cache, "RENEW_SECONDS", -1)
