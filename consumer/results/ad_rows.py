@@ -42,7 +42,11 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
         )
         for ad, own in counts.items()
     ]
-    return ranked(rows, finding.leader)
+    rows = ranked(rows, finding.leader)
+    if result.first or result.last:
+        return rows
+    # Removed ads can be so many that they would bury the others.
+    return sorted(rows, key=lambda row: row.name not in now and row.name != finding.leader)
 
 
 def standings_of(finding: Finding) -> dict[str, str]:

@@ -56,5 +56,8 @@ def _was_shown_one_ad(timeline: Timeline) -> bool:
     shown = timeline.draws.held_out_by_ad[:, 0]
     had_one_ad = (shown > 0).sum(axis=1) == 1
     if timeline.calendar and (former := timeline.calendar.former):
-        had_one_ad &= shown[:, former.pool] == 0
+        times_ms, ads, _ = former.held_out_hours()
+        cells = np.unique(timeline.calendar.periods_of(times_ms) * former.shelf.ads + ads)
+        ads_by_period = np.bincount(cells // former.shelf.ads, minlength=len(shown))
+        had_one_ad &= (shown[:, former.pool] == 0) | (ads_by_period == 1)
     return bool((had_one_ad & (shown.sum(axis=1) >= LEAST_FOR_ONE_AD)).any())

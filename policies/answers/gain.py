@@ -85,11 +85,12 @@ def gain(
         sample = holdout_sample.of_control(timeline, known, control, question.worn)
         sample_dispersion = float(observed.dispersion[control.place])
     else:
-        evenly = even_shares(timeline, strata, running, question.span, pooled.running() if pooled else None)
+        in_pool = pooled.running() if pooled else None
+        evenly = even_shares(timeline, strata, running, question.span, in_pool)
         taking_part = less_void(evenly, timeline, strata)
         baseline = even_split(taking_part, fair.overlap)
         kept_impressions = kept_clicks = np.ones(own.impressions.shape)
-        sample = holdout_sample.of_even_split(timeline, known, baseline)
+        sample = holdout_sample.of_even_split(timeline, known, baseline, in_pool)
         sample_dispersion = observed.usual_dispersion
     by_holdout, measured = _measured(known, sample, sample_dispersion, observed.usual_dispersion)
     if question.worn:

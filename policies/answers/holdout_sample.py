@@ -57,12 +57,14 @@ def where_eligible(own: Timeline, place: int) -> Floats:
     return kept[:, overlap.periods][..., overlap.ads]
 
 
-def of_even_split(timeline: Timeline, strata: Strata, even: Floats) -> Sample | None:
-    """`even` has each ad's share of an even split, by stratum."""
+def of_even_split(timeline: Timeline, strata: Strata, even: Floats, in_pool: Floats | None) -> Sample | None:
+    """By stratum, `even` has each column's share of an even split, and `in_pool` how many ads the last stands for."""
     own = strata.timeline
     if own.draws.held_out is None:
         return None
     shown, clicked = own.draws.held_out.T
+    if in_pool is not None:
+        even = np.column_stack([even[:, :-1], even[:, -1] / np.maximum(in_pool, 1)])
     is_fair = ~_had_a_control(timeline, strata, even)
     return Sample(shown, clicked, own.impressions.sum(axis=1), own.clicks.sum(axis=1), is_fair)
 
@@ -110,16 +112,21 @@ def _has_later_slots(timeline: Timeline, strata: Strata) -> Flags:
 
 
 def _had_a_control(timeline: Timeline, strata: Strata, even: Floats) -> Flags:
-    """The strata in or beside a run of hours in which one ad had all the holdout, and that was no chance."""
+    """The strata in or beside a run of hours in which one ad had all the holdout, and that was no chance.
+
+    Former ads are told apart, since one of them may have been the control. `even` has the share of one in their column.
+    """
     flags = np.zeros(len(strata.periods), np.bool_)
     if not timeline.calendar:
         return flags
-    times_ms, ads, counts = timeline.calendar.held_out_hours()
+    former = timeline.calendar.former
+    times_ms, ads, counts = former.held_out_hours() if former else timeline.calendar.held_out_hours()
     if not len(ads):
         return flags
     at = strata.ends_ms.searchsorted(times_ms, "right").clip(max=len(flags) - 1)
-    is_within = (strata.starts_ms[0] < times_ms + HOUR_MS) & (times_ms < strata.ends_ms[-1]) & (even[at, ads] > 0)
-    surprise = -np.log(even[at, ads] + TINY) * counts[:, IMPRESSIONS] * is_within
+    chances = even[at, former.shelf.columns_of(ads) if former else ads]
+    is_within = (strata.starts_ms[0] < times_ms + HOUR_MS) & (times_ms < strata.ends_ms[-1]) & (chances > 0)
+    surprise = -np.log(chances + TINY) * counts[:, IMPRESSIONS] * is_within
     _, hour_of, ads_in_hour = np.unique(times_ms, return_inverse=True, return_counts=True)
     is_alone = ads_in_hour[hour_of] == 1
     firsts = np.flatnonzero((np.diff(ads, prepend=-1) != 0) | ~is_alone | ~np.roll(is_alone, 1))

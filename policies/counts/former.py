@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.counts.evidence import Flags
 from policies.counts.parts.absences import AbsenceCounts
-from policies.counts.parts.days import Days
+from policies.counts.parts.days import Dated, Days
 from policies.counts.parts.switches import Switches
 from policies.counts.shelf import Shelf
 
@@ -30,3 +30,7 @@ class Former(NamedTuple):
     def is_pooled(self) -> Flags:
         """By place."""
         return self.shelf.columns_of(np.arange(self.shelf.ads)) == self.pool
+
+    def held_out_hours(self) -> Dated:
+        """Of all the ads, by place."""
+        return self.days.hourly(table=self.days.held_out)

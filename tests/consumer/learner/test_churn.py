@@ -1,5 +1,6 @@
 """A campaign whose ads are replaced again and again loses nothing, and keeps few columns."""
 
+from collections import Counter
 from datetime import timedelta
 from unittest import mock
 
@@ -13,9 +14,11 @@ from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
 from consumer.results.ads_table import ads_table
 from consumer.results.breakdown import By, breakdown
+from consumer.results.holdout import holdout_groups
 from consumer.results.recommendation import Moment, decide
+from policies.counts.zone import HOUR_MS
 from policies.inference.split import find_mismatches
-from tests.support.rigs import MemoryApp, click, conversion, impression
+from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 from tests.support.seeds import seed, seeds
 from tests.support.state import contents
 from tests.worlds.churn import Churn, Churning
@@ -153,3 +156,43 @@ def test_the_table_of_status_adds_up_the_earlier_ads(app):
     assert len(rows) == LIVE + shelving.MOST_REMOVED // 2 + 1
     assert (rows[-1][0], rows[-1][-1]) == ("55 earlier ads", "removed")
     assert sum(int(row[1]) for row in rows) == 2 * LIVE * ROUNDS
+
+
+def play_hours(app, first_hour, hours, shown, rates, held_out=()):
+    """Each hour, every ad gets exactly the clicks that its rate gives. `held_out` lists the holdout's impressions."""
+    impressions, clicks, so_far = [], [], Counter()
+    for hour in range(first_hour, first_hour + hours):
+        at_ms, ads = T0 + hour * HOUR_MS, [ad for ad, count in shown.items() for _ in range(count)]
+        for number, ad in enumerate([*ads, *held_out]):
+            id, is_held_out = f"{hour}/{number}", number >= len(ads)
+            impressions.append(impression(id, ad, timestamp=at_ms, holdout=is_held_out))
+            so_far[ad, is_held_out] += 1
+            if so_far[ad, is_held_out] % round(1 / rates[ad]) == 0:
+                clicks.append(click(id, timestamp=at_ms))
+    app.feed(impressions, clicks)
+
+
+@pytest.mark.parametrize("had_a_control", [True, False])
+def test_a_holdout_of_former_ads_measures_the_gain_only_if_it_was_split_evenly(had_a_control):
+    app, rates = MemoryApp(), {"star": 0.5, "old": 0.1, "other": 0.1}
+    app.apply({"summer": {"ads": list(rates), "holdout": 0.1} | ({"control": "old"} if had_a_control else {})})
+    shown, held_out = {"star": 840, "old": 120, "other": 120}, ["old"] * 120 if had_a_control else list(rates) * 40
+    play_hours(app, -30, 3, shown, rates, held_out)
+    for number in range(ROUNDS):
+        ads = declare(app, number)
+        play_hours(app, number - 10, 1, dict.fromkeys(ads, 10), dict.fromkeys(ads, 0.1))
+    case = app.case()
+    assert "old" not in case.used.column_names(case.ads)
+
+    stars = shown["star"] + held_out.count("star")
+    gain = case.result().answers.gain
+    assert gain.estimate.amount == pytest.approx(3 * (stars - 1200 / 3) * (0.5 - 0.1), rel=0.1)
+    assert gain.method == ("model" if had_a_control else "holdout")
+    assert ("Holdout" if had_a_control else "Holdout, split evenly") in holdout_groups(case)
+
+
+def test_its_page_lists_the_live_ads_before_the_removed_ones(app):
+    ads = declare(app, ROUNDS)
+    app.step()
+    view = CampaignView(read_subject(app.cluster, app.settings, "summer", app.clock), Span())
+    assert {row.name for row in view.ads[: LIVE + 1]} == {view.finding.leader, *ads}
