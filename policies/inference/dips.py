@@ -127,6 +127,10 @@ def _score(due: Floats | float, clicks: Floats | float) -> Floats:
     return np.subtract(PER_DUE * due, PER_CLICK * clicks)
 
 
+def _is_over_a_trickle(clicks: float, due: float) -> bool:
+    return clicks > TRICKLE * due + TRICKLE_SIGMAS * sqrt(TRICKLE * due)
+
+
 def _sums(due: Floats, clicks: Floats) -> Floats:
     """Of the scores before each cell, and then of them all."""
     return np.append(0, _score(due, clicks).cumsum())
@@ -264,12 +268,14 @@ class _Search:
     def _weighed(self, ad: int, run: slice, recovery: float, usual: _Usual) -> Dip | None:
         usual_clicks, clicks = usual.clicks.sum(), self._clicks[ad, run].sum()
         rate = usual_clicks / (usual.exposure.sum() + TINY)
-        trickle = TRICKLE * rate * self._exposure[ad, run].sum()
-        if clicks > trickle + TRICKLE_SIGMAS * sqrt(trickle):
+        if _is_over_a_trickle(clicks, rate * self._exposure[ad, run].sum()):
             return None
 
         lasts = recovery < RECOVERED
         cells = slice(run.start, self._clicks.shape[1]) if lasts else run
+        with_edges = self._with_edges(ad, cells, rate)
+        if self._is_part_of_a_poor_spell(ad, run, with_edges, rate):
+            return None
         others = self._others(ad, cells)
         exposure = self._exposure[ad, cells] * others.factors
         due = exposure[: run.stop - run.start].sum() * min(rate, usual.highest_rate)
@@ -281,7 +287,7 @@ class _Search:
         return Dip(
             ad,
             cells,
-            with_edges=self._with_edges(ad, cells, rate),
+            with_edges=with_edges,
             lasts=lasts,
             is_sure=is_clear and self._length_ms(cells) >= SHORTEST_MS,
             clicks_due=float(exposure.sum() * rate),
@@ -289,6 +295,21 @@ class _Search:
             others_due=others.due,
             recovery=recovery,
         )
+
+    def _is_part_of_a_poor_spell(self, ad: int, run: slice, with_edges: slice, rate: float) -> bool:
+        """An ad that has become much worse has runs with only a trickle by chance, within a longer time of few clicks.
+
+        So if that time has more than a trickle, the run must also be a dip at the rate of the rest of it.
+        """
+        # The outermost cells may be partly from a time at the usual rate.
+        is_until_now = with_edges.stop == self._clicks.shape[1]
+        spell = slice(min(with_edges.start + 1, run.start), max(with_edges.stop - (not is_until_now), run.stop))
+        clicks, exposure = self._clicks[ad], self._exposure[ad]
+        if not _is_over_a_trickle(clicks[spell].sum(), rate * exposure[spell].sum()):
+            return False
+        own_clicks, own_exposure = clicks[run].sum(), exposure[run].sum()
+        rate_around = (clicks[spell].sum() - own_clicks) / (exposure[spell].sum() - own_exposure + TINY)
+        return bool(_score(own_exposure * rate_around, own_clicks) < SUSPECT)
 
     def _is_clear(self, ad: int, due: float, clicks: float, usual: _Usual) -> bool:
         """Allows for the error in the ad's rate, and for clicks that come in clusters."""
