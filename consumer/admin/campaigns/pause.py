@@ -47,8 +47,8 @@ def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool
     commands = {n: PauseEverywhere(ad=ad, paused=paused) for n, own in having.items() if own}
     ends = send(cluster, settings, layout, commands, clock)
     names = sorted(each.name for own in having.values() for each in own if each.declared and ad in each.spec.ads)
-    done = f"{'Paused' if paused else 'Resumed'} {ad} in {counted(len(names), 'campaign')}"
-    done += f": {some_of(names)}." if names else "."
+    former = sorted({each.name for own in having.values() for each in own} - set(names))
+    done = _done_everywhere("Paused" if paused else "Resumed", ad, names, former)
     try:
         layout.require(range(layout.shards))
     except Unavailable as error:  # What could be done is done, since the ad may have to come down now.
@@ -57,3 +57,15 @@ def pause_everywhere(cluster: Cluster, settings: Settings, ad: str, paused: bool
         known = sorted({ad for own in campaigns.values() for each in own for ad in each.spec.ads})
         raise AdbanditError(f"No campaign has the ad {ad!r}. {suggest(ad, known)}")
     return Sent([done], ends)
+
+
+def _done_everywhere(verb: str, ad: str, names: list[str], former: list[str]) -> str:
+    """Takes the campaigns that serve the ad, and those that once did."""
+    sentences = []
+    if names or not former:
+        listed = f": {some_of(names)}" if names else ""
+        sentences.append(f"{verb} {ad} in {counted(len(names), 'campaign')}{listed}.")
+    if former:
+        where = f"{counted(len(former), 'campaign')} where it is no longer served"
+        sentences.append(f"{verb} {ad} in {where}, in case it returns: {some_of(former)}.")
+    return " ".join(sentences)

@@ -171,6 +171,13 @@ def test_one_command_pauses_an_ad_wherever_it_is_or_may_come_back(memory):
         memory.command("pause_everywhere", "AA", True)
 
 
+def test_pausing_a_removed_ad_everywhere_says_where_that_was_done(memory):
+    memory.apply()
+    memory.apply({"summer": {"ads": ["B"]}})
+    said = memory.command("pause_everywhere", "A", True).lines[0]
+    assert said == "Paused A in 1 campaign where it is no longer served, in case it returns: summer."
+
+
 def test_an_ad_comes_down_in_the_shards_that_can_be_reached(memory):
     memory.apply({f"c{n}": {"ads": ["A", "B"]} for n in range(20)})
     journal = memory.cluster.topics["adbandit.journal"]
