@@ -144,7 +144,14 @@ class Case:
         except Exception as error:
             answers, fault = Answers.none(campaign.reward), error
         result = Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault, apart)
-        return result if span else replace(result, removed=self._removed())
+        return result if span else self._with_removed(result)
+
+    def _with_removed(self, result: Result) -> Result:
+        """A removed ad without counts, such as one of an import that was undone, is not mentioned."""
+        removed, finding = self._removed(), result.answers.finding
+        left_out = [ad for ad in finding.left_out if ad in self.campaign.ads or ad in removed]
+        answers = replace(result.answers, finding=replace(finding, left_out=left_out))
+        return replace(result, answers=answers, removed=removed)
 
     def _removed(self) -> dict[str, Counted]:
         if len(self.ads) == len(self.campaign.ads):

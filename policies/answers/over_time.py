@@ -58,9 +58,11 @@ def find_for_campaign(
     if span:
         return found.without_forecast()
     if found.leader in found.not_running and (shown & running).any():
+        finding = Finding(left_out=names(ads, ~(shown & running)))
+        if (running & ~shown).any() and not question.future.is_over(question.now_ms(timeline)):
+            return finding  # New ads are running too, and have yet to be shown.
         [last] = names(ads, shown & running)
-        beaten_by = found.leader if last in found.beaten else None
-        return Finding(left_out=names(ads, ~(shown & running)), only_running=last, was_beaten_by=beaten_by)
+        return replace(finding, only_running=last, was_beaten_by=found.leader if last in found.beaten else None)
     return found
 
 

@@ -129,6 +129,22 @@ def test_an_ad_that_no_longer_runs_is_not_the_winner_of_today_and_a_range_says_s
     assert "No longer running: A." in verdict_in_words(finding)
 
 
+def test_a_removed_ad_without_counts_is_not_said_to_be_left_out(memory):
+    memory.apply({"summer": {"ads": ["A", "B", "C", "never shown"]}})
+    memory.feed(*events({"A": 100, "B": 100, "C": 100}, RATES, T0))
+    memory.apply({"summer": {"ads": ["A", "B", "new"]}})
+    assert summer(memory)["left_out"] == ["C", "new"]
+
+
+def test_an_ad_is_not_the_only_one_running_beside_new_ads_that_have_yet_to_be_shown(memory):
+    memory.apply()
+    memory.feed(*events({"A": 1000, "B": 1000}, RATES, T0))
+    memory.apply({"summer": {"ads": ["B", "C"]}})
+    found = summer(memory)
+    assert (found["winner"], found["leader"], found["only_running"]) == (None, None, None)
+    assert "Fewer than two ads have impressions that can be compared." in found["summary"]
+
+
 def test_a_verdict_waits_for_orders_names_the_day_and_comes_then_without_further_events():
     app = MemoryApp(conversions_topic="orders")
     app.apply({"summer": {"ads": ["A", "B"], "reward": "conversions", "conversion_window_seconds": 2 * 86_400}})
