@@ -9,10 +9,10 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from crc32c import crc32c
 from kafka import codec
 from kafka.errors import CorruptRecordError
 from kafka.record.legacy_records import LegacyRecordBatch
+from kafka.record.util import calc_crc32c
 
 from adbandit._kafka.api import Batch, Headers, Partition
 
@@ -150,7 +150,7 @@ class Fetch:
         """Returns the offset after it."""
         data, body = self._data, at + HEADER.size
         offset, epoch, checksum, flags, last_step, time, latest_time, producer, count = HEADER.unpack_from(data, at)
-        if body > end or crc32c(self._view[at + CHECKSUM_ENDS : end]) != checksum:
+        if body > end or calc_crc32c(self._view[at + CHECKSUM_ENDS : end]) != checksum:
             raise ValueError("its checksum is wrong")
         self.leader_epoch = epoch
         if flags & TRANSACTIONAL and self._is_aborted(producer, offset + last_step) and not flags & CONTROL:
