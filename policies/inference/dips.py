@@ -30,6 +30,7 @@ PER_DUE, PER_CLICK = WORKING - BROKEN, log(WORKING / BROKEN)
 # Scores. With no click at all, they take 8 and 24 clicks due.
 SUSPECT, SURE = 3.6, 11.0
 RECOVERED = 6.0  # A dip is over once its score has fallen by this, which takes three clicks or more.
+BUNCHING = 2.0  # It must fall further, by this times the logarithm of the clicks that trickled in during the dip.
 WITNESS = 3.0  # The other ads are working once their score is this far below 0, which takes two clicks or more.
 
 SHORTEST_MS = 120_000  # Clicks that are read a little after their impressions make no dip sure.
@@ -57,11 +58,12 @@ class Dip(NamedTuple):
     cells: slice
     with_edges: slice  # A dip begins and ends within a cell, so those beside it lack some of their clicks.
     lasts: bool
-    is_sure: bool
+    is_clear: bool  # Whether too many clicks are missing for chance.
+    is_sure: bool  # And for too long to be only late.
     clicks_due: float
     others_work: bool  # Whether the other ads have shown that their clicks still came.
     others_due: float
-    recovery: float  # For one that lasts: how far its score has fallen from its highest.
+    recovery: float  # For one that lasts: the evidence since its highest score that the clicks are back.
     never_clicked: bool = False  # The clicks are then due at the other ads' rate, and the ad may just be very poor.
 
 
@@ -132,6 +134,10 @@ def _sums(due: Floats, clicks: Floats) -> Floats:
     return np.append(0, _score(due, clicks).cumsum())
 
 
+def _deepest_fall(sums: Floats) -> float:
+    return float((np.maximum.accumulate(sums) - sums).max())
+
+
 class _Usual(NamedTuple):
     """One ad outside its dips."""
 
@@ -144,11 +150,32 @@ class _Scan(NamedTuple):
     """One ad's runs of high scores, before the other ads are heard."""
 
     highest_rate: float
-    sums: Floats
+    due: Floats  # By cell.
+    clicks: Floats
     runs: list[slice]
 
     def recovery(self, run: slice) -> float:
-        return float(self.sums[run.stop] - self.sums[run.stop :].min()) if run == self.runs[-1] else np.inf
+        """The most that the score has fallen since. The clicks of a trickle sooner or later come in a bunch."""
+        trickled = max(float(self.clicks[run].sum()), 1)
+        return max(_deepest_fall(self._sums_since(run, self._bar(run))) - BUNCHING * log(trickled), 0)
+
+    def until_repair(self, run: slice) -> slice:
+        """The run and what followed it, but for the latest cells if they look like a repair."""
+        return slice(run.start, run.stop + int(self._sums_since(run, self._bar(run)).argmax()))
+
+    def is_part_of_a_fall(self, run: slice) -> bool:
+        """Whether the ad has not been near its rate since, and the run does not stand out from what came after."""
+        if _deepest_fall(self._sums_since(run, 1 / WORKING)) >= RECOVERED:
+            return False
+        level = self.clicks[run.stop :].sum() / (self.due[run.stop :].sum() + TINY)
+        return bool(_score(level * self.due[run].sum(), self.clicks[run].sum()) < SUSPECT)
+
+    def _bar(self, run: slice) -> float:
+        """After a trickle, so many times the clicks are due, lest more of the same pass for a repair."""
+        return float(min(max(self.clicks[run].sum() / self.due[run].sum() / BROKEN, 1), 1 / WORKING))
+
+    def _sums_since(self, run: slice, times_due: float) -> Floats:
+        return _sums(times_due * self.due[run.stop :], self.clicks[run.stop :])
 
 
 class _Search:
@@ -172,16 +199,25 @@ class _Search:
         if not self._clicks[ad] @ outside:
             outside = self._outside(runs, margin=0)
         usual = _Usual(self._clicks[ad, outside], self._exposure[ad, outside], highest_rate)
-        dips = [self._weighed(ad, run, scan.recovery(run), usual) for run in runs]
-        return [dip for dip in dips if dip]
+        dips: list[Dip] = []
+        for run in runs:
+            dip = self._weighed(ad, run, scan.recovery(run), usual)
+            if dip and dip.lasts and (dip.is_clear or run == runs[-1]):
+                # It takes in any later runs, which undo the signs of a repair before them.
+                return [*dips, dip._replace(recovery=min(dip.recovery, scan.recovery(runs[-1])))]
+            if dip and dip.lasts:  # A mere suspicion must not hide those.
+                dip = self._weighed(ad, run, np.inf, usual)
+            if dip and not scan.is_part_of_a_fall(run):
+                dips.append(dip)
+        return dips
 
     @cached_property
     def _scans(self) -> dict[int, _Scan]:
         scans = {}
         for ad in self.candidates:
             highest_rate = MOST_TIMES_OTHERS * self._rate_of_others(ad)
-            sums = _sums(self._exposure[ad] * min(self._rates[ad], highest_rate), self._clicks[ad])
-            scans[ad] = _Scan(highest_rate, sums, _highest_runs(sums))
+            due, clicks = self._exposure[ad] * min(self._rates[ad], highest_rate), self._clicks[ad]
+            scans[ad] = _Scan(highest_rate, due, clicks, _highest_runs(_sums(due, clicks)))
         return scans
 
     @cached_property
@@ -190,7 +226,8 @@ class _Search:
         flags = np.zeros(self._clicks.shape, np.bool_)
         for ad, scan in self._scans.items():
             for run in scan.runs:
-                flags[ad, run.start : None if scan.recovery(run) < RECOVERED else run.stop] = True
+                lasts = run == scan.runs[-1] and scan.recovery(run) < RECOVERED
+                flags[ad, run.start : None if lasts else run.stop] = True
         return flags
 
     def launches(self) -> list[Dip]:
@@ -229,12 +266,14 @@ class _Search:
             evidence = min(evidence, due)
         if due < suspect:
             return None
+        is_sure = bool(evidence >= needed and evidence >= needed * self._launch_dispersion(ad))
         return Dip(
             ad,
             cells,
             with_edges=slice(cells.start, first_click + 1),
             lasts=never_clicked,
-            is_sure=bool(evidence >= needed and evidence >= needed * self._launch_dispersion(ad)),
+            is_clear=is_sure,
+            is_sure=is_sure,
             clicks_due=due,
             others_work=True,
             others_due=clicks_beside,
@@ -264,12 +303,13 @@ class _Search:
     def _weighed(self, ad: int, run: slice, recovery: float, usual: _Usual) -> Dip | None:
         usual_clicks, clicks = usual.clicks.sum(), self._clicks[ad, run].sum()
         rate = usual_clicks / (usual.exposure.sum() + TINY)
-        trickle = TRICKLE * rate * self._exposure[ad, run].sum()
-        if clicks > trickle + TRICKLE_SIGMAS * sqrt(trickle):
-            return None
-
         lasts = recovery < RECOVERED
         cells = slice(run.start, self._clicks.shape[1]) if lasts else run
+        if not self._is_trickle(ad, run, rate):
+            return None
+        if lasts and not self._is_trickle(ad, self._scans[ad].until_repair(run), rate):
+            return None
+
         others = self._others(ad, cells)
         exposure = self._exposure[ad, cells] * others.factors
         due = exposure[: run.stop - run.start].sum() * min(rate, usual.highest_rate)
@@ -278,17 +318,25 @@ class _Search:
         is_clear = self._is_clear(ad, due, clicks, usual)
         if not is_clear and due > usual_clicks:  # Leaving out so much on a mere suspicion could double the ad's rate.
             return None
+        with_edges = self._with_edges(ad, cells, min(rate, usual.highest_rate))
+        if with_edges is None:
+            return None
         return Dip(
             ad,
             cells,
-            with_edges=self._with_edges(ad, cells, rate),
+            with_edges=with_edges,
             lasts=lasts,
+            is_clear=is_clear,
             is_sure=is_clear and self._length_ms(cells) >= SHORTEST_MS,
             clicks_due=float(exposure.sum() * rate),
             others_work=bool(_score(others.due, others.clicks) <= -WITNESS),
             others_due=others.due,
             recovery=recovery,
         )
+
+    def _is_trickle(self, ad: int, cells: slice, rate: float) -> bool:
+        most = TRICKLE * rate * self._exposure[ad, cells].sum()
+        return bool(self._clicks[ad, cells].sum() <= most + TRICKLE_SIGMAS * sqrt(most))
 
     def _is_clear(self, ad: int, due: float, clicks: float, usual: _Usual) -> bool:
         """Allows for the error in the ad's rate, and for clicks that come in clusters."""
@@ -334,13 +382,26 @@ class _Search:
         starts_ms, ends_ms = self._cells.starts_ms, self._cells.ends_ms
         return int(ends_ms[cells.stop - 1] - (ends_ms[cells.start - 1] if cells.start else starts_ms[0]))
 
-    def _with_edges(self, ad: int, cells: slice, rate: float) -> slice:
-        is_thin = self._clicks[ad] < THIN * rate * self._exposure[ad]
-        first, last = max(cells.start - 1, 0), min(cells.stop, len(is_thin) - 1)
+    def _with_edges(self, ad: int, cells: slice, rate: float) -> slice | None:
+        """Thin cells with more than a trickle are no edge: the ad was worse then, and that must count against it.
+
+        It is None if the dip does not stand out from those, and so is only the unluckiest part of that time.
+        """
+        clicks, exposure = self._clicks[ad], self._exposure[ad]
+        is_thin = clicks < THIN * rate * exposure
+        first, last = near_first, near_last = max(cells.start - 1, 0), min(cells.stop, len(is_thin) - 1)
         while first > 0 and is_thin[first] and is_thin[first - 1]:
             first -= 1
         while last + 1 < len(is_thin) and is_thin[last] and is_thin[last + 1]:
             last += 1
+
+        before, after = slice(first, near_first), slice(near_last + 1, last + 1)
+        worse = [side for side in (before, after) if not self._is_trickle(ad, side, rate)]
+        for side in worse:
+            due = exposure[cells].sum() * clicks[side].sum() / exposure[side].sum()
+            if _score(due, clicks[cells].sum()) < SUSPECT:
+                return None
+        first, last = near_first if before in worse else first, near_last if after in worse else last
         return slice(first + int(self._cells.starts_ms[first] == 0 < cells.start), last + 1)
 
 

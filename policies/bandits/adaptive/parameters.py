@@ -31,6 +31,7 @@ class Parameters:
     launch_probing_clicks: float = 4.0  # The same for an ad that is flagged as never clicked.
     recovering_share: float = 0.5  # The most that it rises to while they seem to be coming back.
     witness_share: float = 0.1  # For the other ads, while they have had too little to show that theirs still come.
+    witness_after_ms: float = 10_000  # They get it once a leader's clicks have been clearly missing for so long.
 
     # Cycles.
     cycle_after_ms: float = 6 * 3_600_000  # A younger campaign has none.

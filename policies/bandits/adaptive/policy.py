@@ -27,7 +27,7 @@ from policies.bandits.adaptive.newcomers import cap_trials, find_newcomers
 from policies.bandits.adaptive.outages import without_outages
 from policies.bandits.adaptive.parameters import DEFAULTS, Parameters
 from policies.bandits.adaptive.prior import FLAT, pooled_prior
-from policies.bandits.adaptive.silent_ads import without_silences
+from policies.bandits.adaptive.silent_ads import held_on_suspicion, without_silences
 from policies.bandits.policy import Beliefs
 from policies.bandits.thompson import chance_of_highest
 from policies.counts.evidence import TINY, Evidence, Flags, Floats, Timeline, require_finite
@@ -81,7 +81,16 @@ def _from_chances(chances: Floats, on_trial: Flags, parameters: Parameters) -> F
 
 def posterior(timeline: Timeline, parameters: Parameters = DEFAULTS) -> Posterior:
     """The timeline must hold a click."""
-    heard, held = without_silences(timeline, parameters)
+    heard, held, suspicion = without_silences(timeline, parameters)
+    counted = _posterior_of(timeline, heard, held, parameters)
+    if not suspicion:
+        return counted
+    excused = _posterior_of(timeline, suspicion.excused, held, parameters)
+    splits = (split(each.a, each.b, each.on_trial, held, parameters) for each in (counted, excused))
+    return counted._replace(held=held_on_suspicion(held, suspicion, *splits))
+
+
+def _posterior_of(timeline: Timeline, heard: Timeline, held: Floats, parameters: Parameters) -> Posterior:
     clicks, exposure = corrected_counts(heard, parameters)
 
     total_exposure = exposure.sum(axis=0)
