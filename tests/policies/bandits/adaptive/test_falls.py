@@ -58,6 +58,7 @@ def test_a_short_dip_holds_an_ad_back_only_if_the_others_clicks_have_come():
 
 def test_a_dead_leader_soon_leaves_its_rival_enough_to_show_that_clicks_still_come():
     campaign = Falling(seed(), 200, 600)
+    campaign.show(60, left=1, weight=1)
     campaign.show(60, left=0, weight=1)
     assert campaign.weight() == pytest.approx(0.9)
 
