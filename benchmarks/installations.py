@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import numpy as np
 
 from adbandit._kafka.api import TopicPlan
+from benchmarks.lab import FEATURES
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.hashing import shard_of
 from consumer.learner.commands.import_ import Import
@@ -22,7 +23,6 @@ from policies.counts.zone import DAY_MS
 from tests.support.rigs import KafkaApp, MemoryApp, click, conversion, impression
 from tests.worlds.audiences import MIXES
 
-FEATURES = list(MIXES)[:3]
 ADS = [f"ad-{number}" for number in range(10)]
 SPEC = {"ads": ADS, "context": FEATURES, "reward": "revenue"}
 DAYS, IMPRESSIONS = 30, 60_000
