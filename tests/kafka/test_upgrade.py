@@ -7,9 +7,11 @@ import pytest
 
 from tests.faults import chaos
 from tests.support import oracle
+from tests.support.ad_server import AdServer
 from tests.support.days import daily
 from tests.support.release import RELEASES, unpack_release
 from tests.support.rigs import click, conversion, impression, wait_for
+from tests.support.serving import ServeProcess
 
 
 @pytest.mark.parametrize("version", [pytest.param("0.1.0", marks=pytest.mark.slow), "0.2.0"])
@@ -56,3 +58,42 @@ def test_old_workers_stop_when_a_new_one_joins_and_nothing_is_miscounted(app, tm
     for _, ad, counted in daily(app.case("c0")):
         by_day[ad] += counted.impressions
     assert by_day == {ad: impressions for ad, (impressions, _) in app.counts("c0").items()}
+
+
+@pytest.fixture
+def releases(tmp_path):
+    for version in RELEASES:
+        (tmp_path / version).mkdir()
+    return {version: unpack_release(tmp_path / version, commit) for version, commit in RELEASES.items()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", RELEASES)
+def test_old_ad_servers_serve_through_an_upgrade_and_follow_the_new_workers(app, tmp_path, releases, version, request):
+    (tmp_path / "c.toml").write_text('[campaigns.summer]\nads = ["A", "B"]\n')
+    app.run("apply", tmp_path / "c.toml", cwd=releases[version])
+    old_worker = app.start("--snapshot-interval", "1", cwd=releases[version])
+    wait_for(app.recommendation)
+    servers = [AdServer(app, release) for release in releases.values()]
+    for server in servers:
+        request.addfinalizer(server.process.kill)
+    old_serve = ServeProcess(app, cwd=releases["0.2.0"]).wait_until_ready()
+    wait_for(lambda: all(server.shown for server in servers) and old_worker.metric("adbandit_records_read_total") > 500)
+
+    app.start()
+    wait_for(old_worker.process.poll, 90)
+    rules = {"control": "A", "holdout": 0.1, "context": ["device"], "limits": {"B": {"max_weight": 0.5}}}
+    app.apply({"summer": {"ads": ["A", "B", "best"]} | rules})
+    wait_for(lambda: all(server.latest_ads().count("best") > 140 for server in servers), 120)
+    app.run("pause", "summer", "best")
+    wait_for(lambda: all("best" not in server.latest_ads() for server in servers))
+    assert {old_serve.evaluate("summer", targetingKey=str(key))[1]["value"] for key in range(100)} == {"A", "B"}
+
+    for server in servers:
+        server.stop()
+    assert [server.errors for server in servers] == ["", ""]
+    shown = Counter(ad for server in servers for ad, _ in server.shown)
+    clicked = Counter(ad for server in servers for ad, is_clicked in server.shown if is_clicked)
+    assert None not in shown
+    app.wait_until_read(shown.total() + clicked.total())
+    assert app.counts() == {ad: (shown[ad], clicked[ad]) for ad in shown}
