@@ -29,9 +29,9 @@ def follow_signposts(cluster: Cluster, layout: Layout, numbers: Collection[int],
     """Of those shards whose snapshots are found and fit the journal. Nothing can be stored through their keepers."""
     layout.require(numbers)
     signposts = _signposts(cluster, [Partition(layout.snapshots.name, number) for number in numbers])
-    sources = {partition: Source(cluster, partition, signpost) for partition, signpost in signposts.items()}
-    shelves = _read(cluster, {partition: source.offsets_to(depth) for partition, source in sources.items()})
-    found = filter(None, (source.snapshot(shelves[partition], depth) for partition, source in sources.items()))
+    stored = {partition: StoredSnapshot(cluster, partition, signpost) for partition, signpost in signposts.items()}
+    shelves = _read(cluster, {partition: each.offsets_to(depth) for partition, each in stored.items()})
+    found = filter(None, (each.snapshot(shelves[partition], depth) for partition, each in stored.items()))
     snapshots = {Partition(layout.journal.name, snapshot.shard): snapshot for snapshot in found}
     if not snapshots:
         return []
@@ -47,7 +47,7 @@ def follow_signposts(cluster: Cluster, layout: Layout, numbers: Collection[int],
     return origins
 
 
-class Source:
+class StoredSnapshot:
     """The records of one snapshot."""
 
     def __init__(self, cluster: Cluster, partition: Partition, signpost: Signpost) -> None:

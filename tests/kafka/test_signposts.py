@@ -18,7 +18,7 @@ from policies.counts.history import NO_CLICK
 def test_a_history_of_an_earlier_snapshot_is_fetched_alone(app, client, monkeypatch):
     monkeypatch.setattr(packed_history, "LEAST_LARGE_BYTES", 0)
     monkeypatch.setattr(snapshot_store, "PART_BYTES", 200)
-    monkeypatch.delattr(signposts.Source, "_whole_shelf")
+    monkeypatch.delattr(signposts.StoredSnapshot, "_whole_shelf")
     app.configure(client=client, shards=1)
     app.apply({"idle": {"ads": ["A"]}, "busy": {"ads": ["A"]}})
     layout, keeper = existing_layout(app.cluster, app.settings), Keeper()
