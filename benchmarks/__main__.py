@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import (
+from benchmarks.on_kafka import (
     campaigns_api,
     commands,
     deleted,
-    every_result,
     flink,
     large_ui,
     latency,
@@ -23,7 +22,7 @@ from benchmarks import (
     state,
     throughput,
 )
-from benchmarks.lab import Lab, peers_python, report
+from benchmarks.on_kafka.lab import Lab, peers_python, report
 from producer_sim.brokers.find import find_broker
 
 PARTS = {
@@ -54,7 +53,7 @@ PARTS = {
     "idle": state.idle,
     "large": state.large,
     "failover": state.failover,
-    "json": every_result.status_as_json,
+    "json": commands.status_as_json,
 }
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.lab import peers_python
+from benchmarks.on_kafka.lab import peers_python
 from benchmarks.tables import print_tables, ratio, row
 from policies.context.advice import advise
 from policies.counts.history import NO_CLICK, History

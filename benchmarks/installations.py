@@ -8,7 +8,6 @@ from unittest.mock import Mock
 import numpy as np
 
 from adbandit._kafka.api import TopicPlan
-from benchmarks.lab import FEATURES
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.hashing import shard_of
 from consumer.learner.commands.import_ import Import
@@ -24,6 +23,7 @@ from tests.support.rigs import KafkaApp, MemoryApp, click, conversion, impressio
 from tests.worlds.audiences import MIXES
 
 ADS = [f"ad-{number}" for number in range(10)]
+FEATURES = list(MIXES)[:3]
 SPEC = {"ads": ADS, "context": FEATURES, "reward": "revenue"}
 DAYS, IMPRESSIONS = 30, 60_000
 # How much the ads' click rates differ, and how much the first feature changes them.

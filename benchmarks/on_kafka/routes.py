@@ -13,7 +13,7 @@ from contextlib import closing
 from functools import partial
 
 from benchmarks.installations import install
-from benchmarks.lab import Lab, cpu_seconds, peak_bytes, report, wait_until_learned
+from benchmarks.on_kafka.lab import Lab, cpu_seconds, peak_bytes, report, wait_until_learned
 from consumer.web.ui.service import repeating
 from policies.counts.zone import DAY_MS
 from tests.support.campaigns_api import UiProcess
@@ -90,7 +90,7 @@ def _send_a_second(app: KafkaApp, names: "itertools.cycle[str]", ids: "itertools
 
 def _of_the_client(app: KafkaApp) -> None:
     arguments = app.settings.bootstrap_servers, app.settings.app_id, CAMPAIGN
-    output = subprocess.check_output([sys.executable, "-m", "benchmarks.client_calls", *arguments])
+    output = subprocess.check_output([sys.executable, "-m", "benchmarks.on_kafka.client_calls", *arguments])
     for name, figure in json.loads(output).items():
         report(f"client, {name}", figure)
 

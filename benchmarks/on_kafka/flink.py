@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
-from benchmarks.lab import CLIENTS, Lab, Workload, report
-from benchmarks.throughput import medians, worker_cpu
+from benchmarks.on_kafka.lab import CLIENTS, PEERS, Lab, Workload, report
+from benchmarks.on_kafka.throughput import medians, worker_cpu
 from producer_sim.brokers.java import find_java
 from producer_sim.brokers.maven import fetch_artifacts
 from tests.support.rigs import KafkaApp
@@ -28,7 +28,7 @@ def flink_rate(inputs: KafkaApp, workload: Workload) -> float:
     programs, events, settings = Path(find_java().home, "bin"), len(workload.records), inputs.settings
     with TemporaryDirectory() as folder:
         classes = ["-cp", f"{folder}{os.pathsep}{jars / '*'}"]
-        source = Path(__file__).parent / "peers/FlinkCounts.java"
+        source = PEERS / "FlinkCounts.java"
         subprocess.run([programs / "javac", *classes, "-d", folder, source], check=True)
         arguments = [settings.bootstrap_servers, *settings.input_topics, str(events), Path(folder).as_uri()]
         command = [programs / "java", *JAVA_OPTIONS, f"-Djava.io.tmpdir={folder}", *classes, "FlinkCounts", *arguments]

@@ -19,7 +19,7 @@ from confluent_kafka import Producer
 from adbandit import Client
 from adbandit._kafka import Connection, connect
 from adbandit._kafka.api import Reader
-from benchmarks.lab import CLICK_RATE, CLIENTS, Lab, Workload, report, resident_bytes, wait_until_learned
+from benchmarks.on_kafka.lab import CLICK_RATE, CLIENTS, Lab, Workload, report, resident_bytes, wait_until_learned
 from policies.bandits.policy import Advice, Beliefs, Departure
 from policies.serving.published import context, rule
 from tests.support.rigs import KafkaApp, WorkerProcess, click, impression, recommendation, wait_for
@@ -97,7 +97,15 @@ def beside_a_relay(lab: Lab, client: str, policy: str, age: str) -> tuple[float,
         ours = np.median(round_trips(app, "campaign-0", shown["campaign-0"]))
         worker.kill()
         hops = [app.settings.impressions_topic, *map(app.settings.topic, ("journal", "recommendations"))]
-        command = [sys.executable, "-m", "benchmarks.bare", "relay", client, app.settings.bootstrap_servers, *hops]
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.on_kafka.bare",
+            "relay",
+            client,
+            app.settings.bootstrap_servers,
+            *hops,
+        ]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as relay:
             try:
                 relay.stdout.readline()

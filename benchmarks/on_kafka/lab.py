@@ -20,15 +20,16 @@ from confluent_kafka import Producer
 from platformdirs import user_cache_path
 
 from adbandit._kafka.api import TopicPlan
+from benchmarks.installations import FEATURES
 from consumer.clock import iso_time
 from producer_sim.brokers.find import Broker
 from tests.support.rigs import KafkaApp, WorkerProcess, wait_for
 from tests.worlds.audiences import MIXES
 
+PEERS = Path(__file__).parents[1] / "peers"
 CLIENTS = ("kafka-python", "confluent")
 CLICK_RATE = 0.02
 MAX_DELAY_MS = 4_000
-FEATURES = list(MIXES)[:3]
 
 
 @dataclass
@@ -181,7 +182,7 @@ class Lab:
                 app.configure(**own)  # So that the shared inputs outlive it.
 
     def peer(self, script: str, *arguments: object) -> str:
-        command = [self.peers_python, Path(__file__).parent / "peers" / script, *map(str, arguments)]
+        command = [self.peers_python, PEERS / script, *map(str, arguments)]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
 
 
@@ -189,8 +190,8 @@ def peers_python(requirements: str = "requirements") -> Path:
     """Peers get environments of their own, since they pin their own versions of our libraries."""
     folder = user_cache_path("adbandit") / f"peers-{requirements}"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    pip, file = [sys.executable, "-m", "pip", "--python", folder / "bin/python"], f"peers/{requirements}.txt"
-    subprocess.run([*pip, "install", "--quiet", "--requirement", Path(__file__).parent / file], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    subprocess.run([*pip, "install", "--quiet", "--requirement", PEERS / f"{requirements}.txt"], check=True)
     return folder / "bin/python"
 
 

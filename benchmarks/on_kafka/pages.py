@@ -4,7 +4,7 @@ import statistics
 import sys
 import time
 
-from benchmarks.lab import Lab, Workload, peak_bytes, report, wait_until_learned
+from benchmarks.on_kafka.lab import Lab, Workload, peak_bytes, report, wait_until_learned
 from consumer.web.ui.service import repeating
 from policies.counts.zone import DAY_MS
 from tests.support.rigs import click, impression, wait_for

@@ -6,19 +6,19 @@ import sys
 import tempfile
 import time
 import uuid
+from statistics import median
 from typing import NamedTuple
 
-import numpy as np
-
-from benchmarks.installations import ADS, SPEC, contexts, install
-from benchmarks.lab import Lab, cpu_seconds, report, resident_bytes
+from benchmarks.installations import ADS, SPEC, install
+from benchmarks.on_kafka.lab import Lab, cpu_seconds, report, resident_bytes
+from benchmarks.on_kafka.live import traffic
 from consumer.storage.state import starting_points
 from consumer.storage.topics import existing_layout
-from tests.support.rigs import KafkaApp, clean_environment, click, conversion, impression, wait_for
+from tests.support.rigs import KafkaApp, clean_environment, wait_for
 
 SIZES = (10, 2_000)
 PER_SECOND, TRAFFIC_SECONDS = 500, 220  # Long enough for snapshots that are no longer kept.
-MOVED_CAMPAIGNS = 500
+READ_WHOLE = 500  # Campaigns, for the commands that need every history.
 # A child's peak memory starts at its parent's, so a small process stands between.
 METER = """
 import resource, subprocess, sys
@@ -40,23 +40,8 @@ def cost_of(app: KafkaApp, *arguments: str) -> Cost:
     return Cost(*map(float, done.stdout.split()))
 
 
-def send_traffic(app: KafkaApp, names: list[str], seconds: float) -> None:
-    """Evenly over the campaigns, ten times a second. Three in a hundred are clicked, and a tenth of those sell."""
-    random, began, each_time = np.random.default_rng(0), time.monotonic(), PER_SECOND // 10
-    writer = app.cluster.writer()
-    for turn in range(int(seconds * 10)):
-        for context in contexts(random, each_time):
-            id, name, luck = str(uuid.uuid4()), names[random.integers(len(names))], random.random()
-            events = [impression(id, ADS[random.integers(len(ADS))], name, context=context)]
-            if luck < 0.03:
-                events.append(click(id, name))
-            if luck < 0.003:
-                events.append(conversion(id, value=30, campaign=name))
-            for topic, event in zip(app.settings.input_topics, events, strict=False):
-                writer.send(topic, event, id.encode())
-        writer.flush()
-        time.sleep(max(0, began + turn / 10 - time.monotonic()))
-    writer.close()
+def command_cpu(app: KafkaApp, repeats: int, *arguments: str) -> float:
+    return median(cost_of(app, *arguments).cpu_seconds for _ in range(repeats))
 
 
 def snapshot_megabytes(app: KafkaApp) -> float:
@@ -108,7 +93,8 @@ def among_many(lab: Lab) -> None:
             worker = app.start()
             wait_for(lambda worker=worker: worker.get("/readyz")[0] == 200, 600)
             report(f"a restore of {size:,} campaigns", f"{cpu_seconds(worker):.1f} CPU-seconds")
-            send_traffic(app, names, TRAFFIC_SECONDS)
+            with traffic(app, names, PER_SECOND, with_sales=True):
+                time.sleep(TRAFFIC_SECONDS)
             report(f"their worker at {PER_SECOND} a second", f"{resident_bytes(worker) / 1e6:.0f} MB")
             worker.kill()
             wait_for(lambda app=app: not app.cluster.client_ids(app.settings.app_id))
@@ -117,8 +103,8 @@ def among_many(lab: Lab) -> None:
 
 def moving_everything(lab: Lab) -> None:
     with lab.app() as old, lab.app() as new:
-        install(old, MOVED_CAMPAIGNS)
-        label, file = f"of {MOVED_CAMPAIGNS} campaigns", str(old.folder / "export.json")
+        install(old, READ_WHOLE)
+        label, file = f"of {READ_WHOLE} campaigns", str(old.folder / "export.json")
         report_costs(old, label, [["export", file], ["report", "--all", "--csv", str(old.folder / "all.csv")]])
         new.with_conversions()
         report_costs(new, label, [["import", file], ["pause", "campaign-0"]])
@@ -128,6 +114,13 @@ def moving_everything(lab: Lab) -> None:
             worker.stop()
             restarted = app.start().wait_until_ready()
             sizes = f"{snapshot_megabytes(app):.0f} MB of snapshots, {resident_bytes(restarted) / 1e6:.0f} MB of memory"
-            report(f"{MOVED_CAMPAIGNS} {kind} campaigns", sizes)
+            report(f"{READ_WHOLE} {kind} campaigns", sizes)
             restarted.stop()
         report_costs(old, label, [["reshard", "3"]])
+
+
+def status_as_json(lab: Lab) -> None:
+    with lab.app() as app:
+        install(app, READ_WHOLE)
+        seconds = command_cpu(app, lab.repeats, "status", "--json")
+    report(f"status --json, {READ_WHOLE} month-old campaigns", f"{seconds:.1f} CPU-seconds")

@@ -4,9 +4,9 @@ import json
 import time
 from contextlib import closing
 
-from benchmarks.journals import CAMPAIGNS, fill_journal
-from benchmarks.lab import CLIENTS, Lab, cpu_seconds, report, resident_bytes, wait_until_learned
-from benchmarks.latency import round_trips
+from benchmarks.on_kafka.journals import CAMPAIGNS, fill_journal
+from benchmarks.on_kafka.lab import CLIENTS, Lab, cpu_seconds, report, resident_bytes, wait_until_learned
+from benchmarks.on_kafka.latency import round_trips
 
 IDS = 10_000_000
 

@@ -15,8 +15,8 @@ from confluent_kafka import Producer
 
 from adbandit._kafka import Connection, connect
 from benchmarks import installations
-from benchmarks.lab import CLICK_RATE, CLIENTS, Lab, Workload, cpu_seconds, report, wait_until_learned
-from benchmarks.latency import AGES
+from benchmarks.on_kafka.lab import CLICK_RATE, CLIENTS, Lab, Workload, cpu_seconds, report, wait_until_learned
+from benchmarks.on_kafka.latency import AGES
 from tests.support.rigs import KafkaApp, WorkerProcess, click, conversion, impression, wait_for
 
 TICK_SECONDS = 0.005

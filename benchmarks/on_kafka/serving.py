@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from benchmarks.lab import Lab, cpu_seconds, report
+from benchmarks.on_kafka.lab import Lab, cpu_seconds, report
 from tests.support.rigs import wait_for
 from tests.support.serving import FLAGS, TOKEN, ServeProcess
 
@@ -68,7 +68,7 @@ def against_empty(lab: Lab) -> None:
             "decisions, recorded": Case(serve, "/v1/decisions", DECISION | {"record": True}),
         }
         for kind in ("starlette", "bare"):
-            command = [sys.executable, "-m", "benchmarks.empty", kind]
+            command = [sys.executable, "-m", "benchmarks.on_kafka.empty", kind]
             empty = ServeProcess(app, command=command).wait_until_ready()
             cases[f"empty, {kind}"] = Case(empty, "/v1/decisions", DECISION)
         cases["events, 1 a batch"] = Case(serve, "/v1/events", clicks(1))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.lab import Lab, cpu_seconds, report
+from benchmarks.on_kafka.lab import Lab, cpu_seconds, report
 from consumer.web.ui.service import repeating
 from tests.support.campaigns_api import Caller, UiProcess
 from tests.support.rigs import KafkaApp, impression, wait_for

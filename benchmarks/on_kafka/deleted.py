@@ -9,9 +9,8 @@ import time
 from contextlib import closing
 from unittest import mock
 
-from benchmarks.commands import snapshot_megabytes
-from benchmarks.lab import Lab, Workload, cpu_seconds, report, resident_bytes, wait_until_learned
-from benchmarks.scale import command_cpu
+from benchmarks.on_kafka.commands import command_cpu, snapshot_megabytes
+from benchmarks.on_kafka.lab import Lab, Workload, cpu_seconds, report, resident_bytes, wait_until_learned
 from consumer.admin.campaigns.sending import input_ends
 from consumer.journal import record
 from consumer.journal.entry import Entry
@@ -109,5 +108,5 @@ def of_commands(app: KafkaApp, live: Workload, repeats: int) -> Costs:
     file, export = app.folder / "campaigns.json", app.folder / "export.json"
     file.write_text(json.dumps({"campaigns": live.campaigns}))
     commands = {"status": [], "apply": [str(file)], "changes": [], "export": [str(export)]}
-    costs = {f"{name}, CPU-seconds": command_cpu(app, repeats, name, *more)[0] for name, more in commands.items()}
+    costs = {f"{name}, CPU-seconds": command_cpu(app, repeats, name, *more) for name, more in commands.items()}
     return costs | {"an export, kB": export.stat().st_size / 1000}

@@ -2,8 +2,8 @@
 
 import time
 
-from benchmarks.journals import fill_journal
-from benchmarks.lab import Lab, cpu_seconds, peak_bytes, report, wait_until_learned
+from benchmarks.on_kafka.journals import fill_journal
+from benchmarks.on_kafka.lab import Lab, cpu_seconds, peak_bytes, report, wait_until_learned
 from tests.support.campaigns_api import UiProcess
 from tests.support.rigs import wait_for
 

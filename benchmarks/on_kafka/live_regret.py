@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from adbandit import Client
-from benchmarks.lab import Lab, cpu_seconds, report
+from benchmarks.on_kafka.lab import Lab, cpu_seconds, report
 from tests.support.rigs import wait_for
 
 RATES = np.array([0.2, 0.12, 0.1, 0.08, 0.05])

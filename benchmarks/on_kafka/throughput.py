@@ -12,8 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from adbandit._kafka.api import TopicPlan
-from benchmarks.journals import fill_journal
-from benchmarks.lab import CLIENTS, Lab, Workload, cpu_seconds, report, wait_until_learned
+from benchmarks.on_kafka.journals import fill_journal
+from benchmarks.on_kafka.lab import CLIENTS, Lab, Workload, cpu_seconds, report, wait_until_learned
 from tests.support.release import RELEASES, unpack_release
 from tests.support.rigs import KafkaApp, wait_for
 
@@ -54,7 +54,9 @@ def peer_cpu(lab: Lab, inputs: KafkaApp, workload: Workload, script: str, *mode:
 
 def bare_cpu(inputs: KafkaApp, events: int, client: str) -> float:
     arguments = [client, inputs.settings.bootstrap_servers, *inputs.settings.input_topics, str(events)]
-    return json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.bare", "read", *arguments]))["cpu"]
+    return json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.on_kafka.bare", "read", *arguments]))[
+        "cpu"
+    ]
 
 
 def medians(lab: Lab, runs: dict[str, Callable[[], float]]) -> dict[str, float]:

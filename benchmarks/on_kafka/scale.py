@@ -1,20 +1,11 @@
 """10,000 campaigns of 10 ads: the cost of `status` and of a scrape."""
 
-import resource
 import statistics
 import time
 
-from benchmarks.lab import Lab, Workload, cpu_seconds, report, wait_until_learned
-from tests.support.rigs import KafkaApp, WorkerProcess, wait_for
-
-
-def command_cpu(app: KafkaApp, repeats: int, *arguments: str) -> tuple[float, str]:
-    seconds = []
-    for _ in range(repeats):
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        output = app.run(*arguments).stdout
-        seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-    return statistics.median(seconds), output
+from benchmarks.on_kafka.commands import command_cpu
+from benchmarks.on_kafka.lab import Lab, Workload, cpu_seconds, report, wait_until_learned
+from tests.support.rigs import WorkerProcess, wait_for
 
 
 def is_idle(worker: WorkerProcess) -> bool:
@@ -38,5 +29,5 @@ def many_campaigns(lab: Lab) -> None:
         series = sum(not line.startswith("#") for line in text.splitlines())
         report("a scrape", f"{series:,} series, {len(text) / 1e6:.1f} MB, {statistics.median(scrapes):.1f} CPU-seconds")
         worker.stop()
-        (baseline, _), (ours, text) = (command_cpu(app, lab.repeats, argument) for argument in ("--help", "status"))
-        report("status", f"{len(text.splitlines())} lines, {ours:.1f} CPU-seconds, {ours / baseline:.1f} times --help")
+        baseline, ours = (command_cpu(app, lab.repeats, argument) for argument in ("--help", "status"))
+        report("status", f"{ours:.1f} CPU-seconds, {ours / baseline:.1f} times --help")
