@@ -18,15 +18,20 @@ class AfterEnd(NamedTuple):
         return self.is_final | (np.array(self.turns_ms, np.int64).searchsorted(shown_ms, "right") % 2 == 1)
 
     def moved(self, end_ms: int, is_final: bool, now_ms: int, latest_ms: int) -> "AfterEnd":
-        """`latest_ms` is that of the last event in use. An end before it would cut impressions from their clicks."""
+        """`latest_ms` is that of the last event in use.
+
+        No impression that has been counted may change sides, since that would cut it from its clicks. So a new end is
+        never before that event, and what an old one has set aside stays so.
+        """
+        if end_ms == self.end_ms:
+            return self._replace(is_final=is_final)
         turns_ms = list(self.turns_ms)
-        if end_ms != self.end_ms:
-            if len(turns_ms) % 2:
-                ended_ms = turns_ms.pop()
-                if ended_ms < now_ms < end_ms:
-                    turns_ms += [ended_ms, now_ms]
-            if end_ms < FOREVER:
-                turns_ms.append(max(end_ms, latest_ms + 1, *turns_ms[-1:]))
+        old_turn_ms = turns_ms.pop() if len(turns_ms) % 2 else FOREVER
+        if old_turn_ms < now_ms < end_ms:  # It is opened again.
+            turns_ms += [old_turn_ms, now_ms]
+        if end_ms < FOREVER:
+            turn_ms = max(end_ms, latest_ms + 1, *turns_ms[-1:])
+            turns_ms.append(min(turn_ms, old_turn_ms) if end_ms <= now_ms else turn_ms)
         return AfterEnd(end_ms, is_final, tuple(turns_ms))
 
     def as_table(self) -> Counts:
