@@ -43,9 +43,8 @@ class Batch(NamedTuple):
             columns["marks"] = orders.marks
         if not missing:
             return cls(columns, zone)
-        return cls(
-            columns | {"missing": missing.flags, "unlisted": missing.unlisted}, zone, tuple(missing.ads.tolist())
-        )
+        columns |= {"missing": missing.flags, "unlisted": missing.unlisted}
+        return cls(columns, zone, tuple(missing.ads.tolist()))
 
     @property
     def size(self) -> int:
@@ -95,8 +94,9 @@ def joined(batches: list[Batch]) -> list[Batch]:
     by_form: dict[object, list[Batch]] = {}
     for batch in batches:
         by_form.setdefault(batch.form, []).append(batch)
-    return [
-        first._replace(columns={name: np.concatenate([each.columns[name] for each in alike]) for name in first.columns})
-        for alike in by_form.values()
-        for first in alike[:1]
-    ]
+    return [_concatenated(alike) for alike in by_form.values()]
+
+
+def _concatenated(alike: list[Batch]) -> Batch:
+    columns = {name: np.concatenate([batch.columns[name] for batch in alike]) for name in alike[0].columns}
+    return alike[0]._replace(columns=columns)

@@ -11,7 +11,7 @@ INDEX_BITS, MOST_AXES = 8, 3  # Of the axes that are neither time nor ads.
 INDEX_MASK, TICK_SHIFT = (1 << INDEX_BITS) - 1, INDEX_BITS * MOST_AXES
 
 
-class Cells(NamedTuple):
+class AdCells(NamedTuple):
     """Periods only ever merge, so a cell names its time by a tick. It is then good however they have changed."""
 
     ads: Counts
@@ -24,13 +24,13 @@ class Cells(NamedTuple):
 
     def along(self, axis: int) -> Counts:
         """Along one of the other axes."""
-        return self.keys >> axis * INDEX_BITS & INDEX_MASK
+        return (self.keys >> (axis * INDEX_BITS)) & INDEX_MASK
 
-    def with_index(self, axis: int, index: Counts) -> "Cells":
-        return self._replace(keys=self.keys + (index - self.along(axis) << axis * INDEX_BITS))
+    def with_index(self, axis: int, index: Counts) -> "AdCells":
+        return self._replace(keys=self.keys + ((index - self.along(axis)) << (axis * INDEX_BITS)))
 
-    def pick(self, chosen: Flags | Counts | slice) -> "Cells":
-        return Cells(self.ads[chosen], self.keys[chosen], self.amounts[chosen])
+    def pick(self, chosen: Flags | Counts | slice) -> "AdCells":
+        return AdCells(self.ads[chosen], self.keys[chosen], self.amounts[chosen])
 
 
 class AdTable(NamedTuple):
@@ -49,17 +49,18 @@ class AdTable(NamedTuple):
             moved[..., column] = by_ad[..., into == column].sum(axis=-1)
         return np.ascontiguousarray(np.moveaxis(moved, -1, self.axis))
 
-    def cells(self, columns: Counts, ads: Counts) -> Cells:
+    def cells(self, columns: Counts, ads: Counts) -> AdCells:
         """Of these columns, which stand for these ads."""
         is_there = columns < self.table.shape[self.axis]
         by_ad = np.moveaxis(self.table, self.axis, 0)[columns[is_there]]
-        which, *others = found = by_ad.nonzero()
+        found = by_ad.nonzero()
+        which, *others = found
         keys = np.zeros(len(which), np.int64) if self.starts is None else self.starts[others.pop(0)] << TICK_SHIFT
         for axis, index in enumerate(others):
             keys |= index << axis * INDEX_BITS
-        return Cells(ads[is_there][which], keys, by_ad[found])
+        return AdCells(ads[is_there][which], keys, by_ad[found])
 
-    def with_cells(self, cells: Cells, columns: Counts) -> Counts:
+    def with_cells(self, cells: AdCells, columns: Counts) -> Counts:
         """The table with each cell added to the column that is given for it. It may be the same array."""
         where = [] if self.starts is None else [self.starts.searchsorted(cells.ticks, "right") - 1]
         where += [cells.along(axis) for axis in range(self.table.ndim - 1 - len(where))]

@@ -2,19 +2,53 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from policies.counts.cells import AdTable
-from policies.counts.evidence import Counts
+from policies.counts.evidence import Counts, Flags
 from policies.counts.parts.days import Days
+from policies.counts.parts.part import Missing
 from policies.counts.shelf import BASE_TABLE, ByTable, Shelf
 
 if TYPE_CHECKING:
     from policies.counts.history import History
 
 SomeHistory = TypeVar("SomeHistory", bound="History")
+
+
+class PooledEvents(NamedTuple):
+    """The events of a batch that the pool has gained, and that the shelf must therefore gain too.
+
+    They are counted in a small history of their own, which has only the ads in `places`.
+    """
+
+    shelf: Shelf
+    chosen: Flags  # Among the batch.
+    places: Counts
+    ads: Counts  # Of the chosen events, as the small history numbers them.
+    missing: Missing | None  # The same.
+
+    @classmethod
+    def among(cls, shelf: Shelf | None, ads: Counts, missing: Missing | None) -> Self | None:
+        """Those whose ad is in the pool, or for which one in the pool was missing. None if there are none."""
+        if not shelf:
+            return None
+        chosen = shelf.is_pooled(ads)
+        if missing:
+            chosen |= missing.flags[:, shelf.is_pooled(missing.ads)].any(axis=1)
+        if not chosen.any():
+            return None
+        places = np.union1d(ads[chosen], missing.ads) if missing else np.unique(ads[chosen])
+        if missing:
+            missing = missing.pick(chosen)._replace(ads=places.searchsorted(missing.ads))
+        return cls(shelf, chosen, places, places.searchsorted(ads[chosen]), missing)
+
+    def put_on_shelf(self, counted: "History") -> None:
+        """Takes the small history."""
+        columns = np.flatnonzero(self.shelf.is_pooled(self.places))
+        self.shelf.put(_cells_of(counted, columns, self.places[columns]))
 
 
 def lay_out(history: "History", kept: Counts, ads: int) -> None:
@@ -25,7 +59,7 @@ def lay_out(history: "History", kept: Counts, ads: int) -> None:
     shelf = history.shelf or Shelf(before, ads)
     leaving = np.flatnonzero(~np.isin(before, kept))
     returning = shelf.take(np.setdiff1d(kept, before))
-    shelf.put(cells_of(history, leaving, before[leaving]))
+    shelf.put(_cells_of(history, leaving, before[leaving]))
     shelf.kept, shelf.ads = kept, ads
     move_columns(history, np.append(shelf.columns_of(before), shelf.pool), shelf.pool + 1)
     _take_from_pool(history, shelf, returning)
@@ -51,7 +85,7 @@ def move_columns(history: "History", into: Counts, width: int) -> None:
         _set_table(history, name, each.moved(into, width))
 
 
-def cells_of(history: "History", columns: Counts, places: Counts) -> ByTable:
+def _cells_of(history: "History", columns: Counts, places: Counts) -> ByTable:
     """Of these columns, which stand for the ads in these places."""
     if not len(columns):
         return {}

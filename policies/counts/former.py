@@ -29,7 +29,7 @@ class Former(NamedTuple):
     @property
     def is_pooled(self) -> Flags:
         """By place."""
-        return self.shelf.columns_of(np.arange(self.shelf.ads)) == self.pool
+        return self.shelf.is_pooled(np.arange(self.shelf.ads))
 
     def held_out_hours(self) -> Dated:
         """Of all the ads, by place."""

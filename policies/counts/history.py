@@ -7,7 +7,7 @@ An ad is given by its place, which it keeps for good. That is also its column in
 moved to a shelf; see shelf.py.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,30 +19,23 @@ from numpy.typing import NDArray
 from policies.counts import columns
 from policies.counts.calendar import DEFAULT_WINDOWS, Windows
 from policies.counts.delays import DELAY_BINS, delay_bins
-from policies.counts.evidence import (
-    TICK_MS,
-    Counts,
-    Flags,
-    Floats,
-    Timeline,
-)
+from policies.counts.evidence import TICK_MS, Counts, Flags, Floats, Timeline
 from policies.counts.former import POOL_NAME
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.orders import Orders
 from policies.counts.parts import PARTS
 from policies.counts.parts.days import Days
-from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
+from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part
 from policies.counts.parts.sales import EXACT_SALES, Sales
 from policies.counts.parts.switches import Plan, Switches
+from policies.counts.periods import Periods, periods_of
 from policies.counts.shelf import AFTER_VIEW_TABLE, BASE_TABLE, SALES_TABLE, Shelf
-from policies.counts.tables import distinct, regrouped
+from policies.counts.tables import regrouped
 from policies.counts.tags import Tags
 from policies.counts.timelines import timeline_of
 
 NO_CLICK = -1
 CLOCK_QUORUM = 8  # The clock is the time that this many events have reached, so a few cannot move it.
-PERIODS_PER_DOUBLING = 4  # Periods double in length as they age,
-MAX_LONGEST_PERIODS = 96  # up to the shortest length that covers the campaign in this many.
 
 SomePart = TypeVar("SomePart", bound=Part)
 
@@ -58,6 +51,11 @@ class History:
     level: int = 0  # The longest period is 2 ** level ticks.
     parts: dict[type[Part], Part] = field(default_factory=dict)  # Those that it has had a use for.
     shelf: Shelf | None = None
+
+    @staticmethod
+    def empty_at(periods: Periods) -> "History":
+        """It has no counts, but the same clock. So its periods are no finer than those."""
+        return History(latest=np.full(CLOCK_QUORUM, periods.now_ms), level=periods.level)
 
     @property
     def ads(self) -> int:
@@ -124,28 +122,28 @@ class History:
         if len(clicks):
             np.add.at(self.delays, delay_bins(delays_ms[clicks]), amounts[clicks])
             self.last_click_ms = max(self.last_click_ms, int(times_ms[clicks].max()))
+
         if repeats is not None:
             times_ms = times_ms.repeat(repeats.clip(0, CLOCK_QUORUM))
         if missing:
             self.widen(int(missing.ads.max(initial=0)) + 1)
-        in_periods, kinds = self._make_room(ads, shown_ms, times_ms), is_click.astype(np.intp)
-        own_columns = self.columns_of(ads)
-        np.add.at(self.counts.reshape(-1), (2 * in_periods + kinds) * self.counts.shape[2] + own_columns, amounts)
+        in_periods = self._make_room(ads, shown_ms, times_ms)
+        kinds, ad_columns = is_click.astype(np.intp), self.columns_of(ads)
+        flat_cells = (2 * in_periods + kinds) * self.counts.shape[2] + ad_columns
+        np.add.at(self.counts.reshape(-1), flat_cells, amounts)
 
-        tags = tags if tags is not None and tags.any() else None
-        codes = codes if codes is not None and codes.any() else None
+        tags, codes, periods = _unless_zero(tags), _unless_zero(codes), self.periods
         events = CountedEvents(in_periods, ads, shown_ms, delays_ms, kinds, amounts, tags, codes, missing, chances)
-        periods = self.periods
-        by_column = events._replace(ads=own_columns, missing=self._by_column(missing)) if self.shelf else events
+        by_column = events._replace(ads=ad_columns, missing=self._by_column(missing)) if self.shelf else events
         for kind in PARTS:
             if kind.wants(events):
                 self.with_part(kind).add(events if kind.BY_PLACE else by_column, periods)
 
-        def add_to(piece: History, at: Flags, own_ads: Counts, own_missing: Missing | None) -> None:
-            known = _picked(tags, at), _picked(codes, at), own_missing, _picked(chances, at)
-            piece.add(own_ads, shown_ms[at], delays_ms[at], amounts[at], *known)
-
-        self._add_to_shelf(ads, missing, add_to)
+        if pooled := columns.PooledEvents.among(self.shelf, ads, missing):
+            piece, at = History.empty_at(periods), pooled.chosen
+            details = _picked(tags, at), _picked(codes, at), pooled.missing, _picked(chances, at)
+            piece.add(pooled.ads, shown_ms[at], delays_ms[at], amounts[at], *details)
+            pooled.put_on_shelf(piece)
 
     def add_orders(
         self,
@@ -160,39 +158,20 @@ class History:
         if missing and self.shelf:
             self.widen(int(missing.ads.max(initial=0)) + 1)
         in_periods = self._make_room(ads, shown_ms, shown_ms + delays_ms)
-        codes = codes if codes is not None and codes.any() else None
+        codes = _unless_zero(codes)
         conversions = CountedConversions(in_periods, ads, shown_ms, delays_ms, orders, tags, codes, missing)
         by_column = conversions._replace(ads=self.columns_of(ads), missing=self._by_column(missing))
         for kind in PARTS:
             if kind.wants_conversions(conversions):
                 self.with_part(kind).add_conversions(conversions if kind.BY_PLACE else by_column, self.periods)
 
-        def add_to(piece: History, at: Flags, own_ads: Counts, _: Missing | None) -> None:
-            piece.add_orders(own_ads, shown_ms[at], delays_ms[at], orders.pick(at), tags[at], _picked(codes, at))
-
-        self._add_to_shelf(ads, None, add_to)
+        if pooled := columns.PooledEvents.among(self.shelf, ads, None):
+            piece, at = History.empty_at(self.periods), pooled.chosen
+            piece.add_orders(pooled.ads, shown_ms[at], delays_ms[at], orders.pick(at), tags[at], _picked(codes, at))
+            pooled.put_on_shelf(piece)
 
     def _by_column(self, missing: Missing | None) -> Missing | None:
         return missing and missing._replace(ads=self.columns_of(missing.ads))
-
-    def _add_to_shelf(
-        self, ads: Counts, missing: Missing | None, add_to: Callable[["History", Flags, Counts, Missing | None], None]
-    ) -> None:
-        """What the pool has just gained. `add_to` adds some of the events to a history with other places."""
-        if not (shelf := self.shelf):
-            return
-        chosen = shelf.columns_of(ads) == shelf.pool
-        if missing:
-            chosen |= missing.flags[:, shelf.columns_of(missing.ads) == shelf.pool].any(axis=1)
-        if not chosen.any():
-            return
-        places = np.union1d(ads[chosen], missing.ads) if missing else np.unique(ads[chosen])
-        if missing:
-            missing = missing.pick(chosen)._replace(ads=places.searchsorted(missing.ads))
-        piece = History(latest=np.full(CLOCK_QUORUM, self.latest[0]), level=self.level)
-        add_to(piece, chosen, places.searchsorted(ads[chosen]), missing)
-        pooled = np.flatnonzero(shelf.columns_of(places) == shelf.pool)
-        shelf.put(columns.cells_of(piece, pooled, places[pooled]))
 
     def follow(self, plan: Plan, never_ms: int) -> None:
         """Notes which ads may be shown from now on. A date of `never_ms` or later is none."""
@@ -208,16 +187,16 @@ class History:
     def _make_room(self, ads: Counts, shown_ms: Counts, times_ms: Counts) -> Counts:
         """Returns each event's period."""
         self.widen(int(ads.max()) + 1)
-        was, ticks = self._now, shown_ms // TICK_MS
+        earlier_now, ticks = self._now, shown_ms // TICK_MS
         self._advance_clock(times_ms)
-        periods = self._periods_of(ticks)
-        if self._now != was or not self._covers(periods, ticks):
+        periods = periods_of(self.starts, ticks)
+        if self._now != earlier_now or not self._covers(periods, ticks):
             self._regroup(ticks)
-            periods = self._periods_of(ticks)
+            periods = periods_of(self.starts, ticks)
         return periods
 
     def open_periods(self, ticks: Counts) -> None:
-        if len(ticks) and not self._covers(self._periods_of(ticks), ticks):
+        if len(ticks) and not self._covers(periods_of(self.starts, ticks), ticks):
             self._regroup(ticks)
 
     def plus(self, other: "History", sign: int = 1) -> "History":
@@ -238,7 +217,7 @@ class History:
         both.widen(max(self.counts.shape[2], other.counts.shape[2]))
         both._regroup(np.append(self.starts, other.starts))
         for history, factor in ((self, 1), (other, sign)):
-            into = both._periods_of(history.starts)
+            into = periods_of(both.starts, history.starts)
             np.add.at(both.counts[:, :, : history.counts.shape[2]], into, factor * history.counts)
             for kind, part in history.parts.items():
                 both.with_part(kind).include(part, factor, into, both.periods)
@@ -329,7 +308,7 @@ class History:
     @cached_property
     def lengths(self) -> Counts:
         """Of the periods, in ticks."""
-        return 1 << self._levels(self.starts)
+        return self.periods.lengths()
 
     def period_bounds_ms(self) -> tuple[Counts, Counts]:
         """Nothing is later than the newest event."""
@@ -351,38 +330,25 @@ class History:
         times_ms.sort()
         self.latest = times_ms[-CLOCK_QUORUM:].copy()
 
-    def _periods_of(self, ticks: Counts) -> Counts:
-        """The last period that starts at or before each tick, or -1."""
-        return self.starts.searchsorted(ticks, "right") - 1
-
     def _covers(self, periods: Counts, ticks: Counts) -> bool:
         return bool(periods.min() >= 0 and (ticks - self.starts[periods] < self.lengths[periods]).all())
 
-    def _levels(self, ticks: Counts) -> Counts:
-        """Each tick belongs in a period of 2 ** level ticks, which starts at a multiple of that length.
-
-        A tick takes a length once it is more than PERIODS_PER_DOUBLING periods of that length behind the clock.
-        Whatever is old enough for one length is old enough for all shorter ones, so counting them gives the level.
-        """
-        levels = np.arange(1, self.level + 1)
-        periods_behind = (self._now >> levels) - (ticks[:, None] >> levels)
-        return (periods_behind > PERIODS_PER_DOUBLING).sum(axis=1)
-
     def _regroup(self, ticks: Counts) -> None:
         """Merges the periods that have aged, and opens those that the ticks need."""
-        occupied = distinct(np.sort(np.concatenate([self.starts, ticks])))
-        while len(distinct(occupied >> self.level)) > MAX_LONGEST_PERIODS:
-            self.level += 1
-        levels = self._levels(occupied)
-        starts = distinct(occupied >> levels << levels)  # Each rounded down to a multiple of its length.
-        into = starts.searchsorted(self.starts, "right") - 1
+        periods = self.periods.covering(ticks)
+        starts, self.level = periods.starts, periods.level
+        into = periods_of(starts, self.starts)
         self._set_periods(starts, regrouped(self.counts, into, len(starts)))
         for part in self.parts.values():
-            part.regroup(into, self.periods)
+            part.regroup(into, periods)
 
     def _set_periods(self, starts: Counts, counts: Counts) -> None:
         self.starts, self.counts = starts, counts
         self.__dict__.pop("lengths", None)  # Clears the cached property.
+
+
+def _unless_zero(column: NDArray[Any] | None) -> NDArray[Any] | None:
+    return column if column is not None and column.any() else None
 
 
 def _picked(column: NDArray[Any] | None, chosen: Flags) -> NDArray[Any] | None:

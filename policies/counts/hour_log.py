@@ -18,9 +18,9 @@ from xxhash import xxh3_64_intdigest
 from policies.counts.batch import Batch, joined
 from policies.counts.compressed import packed, unpacked
 from policies.counts.evidence import TICK_MS, Counts, Flags
-from policies.counts.history import CLOCK_QUORUM, History
+from policies.counts.history import History
 from policies.counts.packing import arrays_of, history_from
-from policies.counts.parts.part import Periods
+from policies.counts.periods import Periods
 from policies.counts.zone import HOUR_MS, Zone
 
 MOST_NEW_CHUNKS, MOST_OPEN_EVENTS = 64, 16_384
@@ -72,6 +72,14 @@ class Chunk(NamedTuple):
         """Without its sign."""
         return history_from(unpacked(self.data)) if self.kind >= Kind.SUMMED else _summed([self.batch()], periods)
 
+    def by_hour(self, periods: Periods) -> dict[int, History]:
+        """The same for each of its hours, by their starts."""
+        if self.kind >= Kind.SUMMED:
+            return {self.first_ms: self.history(periods)}
+        batch = self.batch()
+        hours_ms = batch.hours_ms
+        return {hour_ms: _summed([batch.pick(hours_ms == hour_ms)], periods) for hour_ms in set(hours_ms.tolist())}
+
 
 COLUMNS = len(Chunk._fields)  # In the index, the size of the data stands for it.
 
@@ -118,11 +126,11 @@ class HourLog:
                 continue
             batch = chunk.batch()
             chosen = choose(batch.hours_ms)
-            for chunks, own in ((taken, chosen), (kept, ~chosen)):
-                if own.all():
+            for chunks, belongs in ((taken, chosen), (kept, ~chosen)):
+                if belongs.all():
                     chunks.append(chunk)
-                elif own.any():
-                    chunks.append(Chunk.of_batch(Kind(chunk.kind), batch.pick(own), chunk.sign))
+                elif belongs.any():
+                    chunks.append(Chunk.of_batch(Kind(chunk.kind), batch.pick(belongs), chunk.sign))
         self._set(kept)
         return HourLog(taken)
 
@@ -134,21 +142,16 @@ class HourLog:
 
     def total(self, periods: Periods) -> History:
         """Its clock is that of its newest event. One that waited for several would depend on the chunks."""
-        total = _summed([], periods)
+        total = History.empty_at(periods)
         for chunk in self:
             total = total.plus(chunk.history(periods), chunk.sign)
-        return total.plus(_summed([], periods._replace(now_ms=int(total.latest[-1]))))
+        return total.plus(History.empty_at(periods._replace(now_ms=int(total.latest[-1]))))
 
     def rewrite(self, change: Callable[[History], History], periods: Periods) -> None:
         """For when ads or codes change their places. Every hour is summed first."""
         by_hour: dict[int, History] = {}
         for chunk in self:
-            if chunk.kind >= Kind.SUMMED:
-                pieces = {chunk.first_ms: chunk.history(periods)}
-            else:
-                hours_ms = (batch := chunk.batch()).hours_ms
-                pieces = {hour: _summed([batch.pick(hours_ms == hour)], periods) for hour in set(hours_ms.tolist())}
-            for hour_ms, piece in pieces.items():
+            for hour_ms, piece in chunk.by_hour(periods).items():
                 is_alone = hour_ms not in by_hour and chunk.sign > 0
                 by_hour[hour_ms] = piece if is_alone else by_hour.get(hour_ms, History()).plus(piece, chunk.sign)
         self._set([Chunk.of_hour(hour_ms, change(history)) for hour_ms, history in sorted(by_hour.items())])
@@ -194,7 +197,7 @@ def _closed(chunks: list[Chunk], batches: list[Batch], periods: Periods, oldest_
     is_busy, is_wanted = events >= LEAST_SUMMED_EVENTS, distinct >= oldest_ms
 
     def picked(chosen_ms: Counts) -> list[Batch]:
-        found = ((batch, np.isin(own, chosen_ms)) for batch, own in zip(batches, hours_ms, strict=True))
+        found = ((batch, np.isin(starts_ms, chosen_ms)) for batch, starts_ms in zip(batches, hours_ms, strict=True))
         return [batch if chosen.all() else batch.pick(chosen) for batch, chosen in found if chosen.any()]
 
     sums = {hour: _summed(picked(np.array([hour])), periods) for hour in distinct[is_busy & is_wanted].tolist()}
@@ -202,7 +205,7 @@ def _closed(chunks: list[Chunk], batches: list[Batch], periods: Periods, oldest_
         if chunk.kind >= Kind.SUMMED and chunk.first_ms in sums:
             sums[chunk.first_ms] = sums[chunk.first_ms].plus(chunk.history(periods), chunk.sign)
         elif chunk.kind == Kind.SUMMED and chunk.first_ms < periods.now_ms - AGED_MS:
-            aged = chunk.history(periods).plus(_summed([], periods))
+            aged = chunk.history(periods).plus(History.empty_at(periods))
             yield chunk._replace(kind=Kind.AGED, data=packed(arrays_of(aged)))
         else:
             yield chunk
@@ -211,7 +214,7 @@ def _closed(chunks: list[Chunk], batches: list[Batch], periods: Periods, oldest_
 
 
 def _summed(batches: list[Batch], periods: Periods) -> History:
-    history = History(latest=np.full(CLOCK_QUORUM, periods.now_ms), level=periods.level)
+    history = History.empty_at(periods)
     if batches:
         has_events = np.bincount(np.concatenate([batch.every_ad for batch in batches])) > 0
         if np.count_nonzero(~has_events) > MOST_EMPTY_COLUMNS:

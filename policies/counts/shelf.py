@@ -13,22 +13,23 @@ from typing import NamedTuple, Self
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from policies.counts.cells import Cells
+from policies.counts.cells import AdCells
 from policies.counts.compressed import packed, unpacked
-from policies.counts.evidence import Counts
+from policies.counts.evidence import Counts, Flags
 from policies.counts.keyed import KeyedCounts
 from policies.counts.tables import grown
 
 BLOCK_BITS = 4  # The ads whose places differ only in so many bits are compressed together.
 AD_SHIFT = 56  # Within a block, an ad stands above a cell's key.
 PREFIX = "shelf/"
+AMOUNTS = "="  # A block has each table's keys under its name, and its amounts under the name with this after it.
 # The names of a history's own counts, and of two tables of parts/sales.py.
 BASE_TABLE, SALES_TABLE, AFTER_VIEW_TABLE = "counts", "sales.by_period", "sales.after_view"
 # The tables whose sums over time are at hand for every ad, each with its first column in `Shelf.totals`.
 SUMMED = {BASE_TABLE: 0, SALES_TABLE: 2, AFTER_VIEW_TABLE: 6}
 SUMMED_COLUMNS = 9
 
-ByTable = dict[str, Cells]
+ByTable = dict[str, AdCells]
 
 
 class Layer(NamedTuple):
@@ -60,13 +61,16 @@ class Shelf:
         columns = self.kept.searchsorted(places)
         return np.where(np.append(self.kept, -1)[columns] == places, columns, self.pool)
 
+    def is_pooled(self, places: Counts) -> Flags:
+        return self.columns_of(places) == self.pool
+
     def sums(self, name: str, rows: int) -> Counts:
         """Of one of SUMMED, by its second axis and place."""
         sums = np.zeros((rows, self.ads), np.int64)
         sums[:, self.totals.keys] = grown(self.totals.counts, (0, SUMMED_COLUMNS)).T[SUMMED[name] :][:rows]
         return sums
 
-    def put(self, tables: Mapping[str, Cells]) -> None:
+    def put(self, tables: Mapping[str, AdCells]) -> None:
         self._count(tables, 1)
         by_block: dict[int, ByTable] = defaultdict(dict)
         for name, cells in tables.items():
@@ -86,7 +90,8 @@ class Shelf:
             chosen = {name: is_wanted[cells.ads - (block << BLOCK_BITS)] for name, cells in tables.items()}
             taken.append({name: cells.pick(chosen[name]) for name, cells in tables.items()})
             self._write(block, {name: cells.pick(~chosen[name]) for name, cells in tables.items()})
-        self._count(tables := _joined(taken), -1)
+        tables = _joined(taken)
+        self._count(tables, -1)
         self.totals.drop_empty_rows()
         return tables
 
@@ -134,19 +139,19 @@ class Shelf:
         """Raises ValueError if its tables are damaged, which would otherwise show only when an ad returns."""
         if not is_among(saved):
             return None
-        places, totals, index, data = tables = [
-            saved.pop(PREFIX + name) for name in ("places", "totals", "index", "data")
-        ]
+        tables = [saved.pop(PREFIX + name) for name in ("places", "totals", "index", "data")]
         if [_checksum(tables)] != saved.pop(PREFIX + "checksum").tolist():
             raise ValueError("counts of removed ads that are not whole")
-        shelf, start, whole = cls(places[:-1].copy(), int(places[-1])), 0, data.tobytes()
+        places, totals, index, data = tables
+        shelf = cls(places[:-1].copy(), int(places[-1]))
         shelf.totals = KeyedCounts.from_table(totals, SUMMED_COLUMNS, None)
+        whole, start = data.tobytes(), 0
         for block, sign, size in index.tolist():
             shelf._blocks[block] = (*shelf._blocks.get(block, ()), Layer(sign, whole[start : start + size]))
             start += size
         return shelf
 
-    def _count(self, tables: Mapping[str, Cells], factor: int) -> None:
+    def _count(self, tables: Mapping[str, AdCells], factor: int) -> None:
         for name, first_column in SUMMED.items():
             if cells := tables.get(name):
                 self.totals.add(cells.ads, first_column + cells.along(0), factor * cells.amounts)
@@ -154,16 +159,17 @@ class Shelf:
     def _read(self, block: int) -> ByTable:
         return _joined(_decoded(block, layer) for layer in self._blocks.get(block, ()))
 
-    def _write(self, block: int, tables: Mapping[str, Cells]) -> None:
+    def _write(self, block: int, tables: Mapping[str, AdCells]) -> None:
         arrays = {}
         for name, cells in sorted(tables.items()):
-            keys = cells.ads - (block << BLOCK_BITS) << AD_SHIFT | cells.keys
+            within_block = cells.ads - (block << BLOCK_BITS)
+            keys = (within_block << AD_SHIFT) | cells.keys
             order = keys.argsort(kind="stable")
             firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
             amounts = np.add.reduceat(cells.amounts[order], firsts)
             if amounts.any():
                 steps = np.diff(keys[order[firsts[amounts != 0]]], prepend=0)  # They compress better than the keys.
-                arrays[name], arrays[f"{name}="] = steps, amounts[amounts != 0]
+                arrays[name], arrays[name + AMOUNTS] = steps, amounts[amounts != 0]
         if arrays:
             self._blocks[block] = (Layer(1, packed(arrays)),)
         else:
@@ -182,20 +188,20 @@ def kept_in(saved: Mapping[str, Counts]) -> Counts:
 
 def _decoded(block: int, layer: Layer) -> ByTable:
     arrays, tables = unpacked(layer.data), {}
-    for name in [name for name in arrays if not name.endswith("=")]:
+    for name in [name for name in arrays if not name.endswith(AMOUNTS)]:
         keys = arrays[name].cumsum()
         ads = (keys >> AD_SHIFT) + (block << BLOCK_BITS)
-        tables[name] = Cells(ads, keys & (1 << AD_SHIFT) - 1, layer.sign * arrays[f"{name}="])
+        tables[name] = AdCells(ads, keys & (1 << AD_SHIFT) - 1, layer.sign * arrays[name + AMOUNTS])
     return tables
 
 
-def _joined(parts: Iterable[Mapping[str, Cells]]) -> ByTable:
-    by_name: dict[str, list[Cells]] = defaultdict(list)
+def _joined(parts: Iterable[Mapping[str, AdCells]]) -> ByTable:
+    by_name: dict[str, list[AdCells]] = defaultdict(list)
     for tables in parts:
         for name, cells in tables.items():
             by_name[name].append(cells)
     return {
-        name: Cells._make(map(np.concatenate, zip(*pieces, strict=True))) if len(pieces) > 1 else pieces[0]
+        name: AdCells._make(map(np.concatenate, zip(*pieces, strict=True))) if len(pieces) > 1 else pieces[0]
         for name, pieces in by_name.items()
     }
 

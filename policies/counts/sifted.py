@@ -8,6 +8,7 @@ tag SURPLUS.
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,7 @@ from policies.counts.packing import arrays_of, history_from
 from policies.counts.parts.days import LEAST_DAYS_BY_HOUR, Days
 from policies.counts.parts.part import Codes, Missing
 from policies.counts.parts.sales import Sales
-from policies.counts.parts.segments import PAGE_SLOT, Moves, Segments, pool_cells, recode_cells
-from policies.counts.shelf import ByTable
+from policies.counts.recoding import Moves, changes_nothing, pool_values, recode_values
 from policies.counts.tables import grown
 from policies.counts.tags import Tags, is_surplus
 from policies.counts.zone import DAY_MS, HOUR_MS, QUARTER_MS
@@ -106,7 +106,8 @@ class SiftedHistory(History):
             self.apart[reason] = History()
             if self.shelf:
                 self.apart[reason].keep_columns(self.kept, self.ads)
-        batch.plain().add_to(part := self.apart[reason])
+        part = self.apart[reason]
+        batch.plain().add_to(part)
         _keep_only_counts(part)
         self.widen(part.ads)
 
@@ -121,7 +122,7 @@ class SiftedHistory(History):
 
     def used(self) -> History:
         """It shares this one's tables."""
-        return History(**{each.name: getattr(self, each.name) for each in fields(History)})
+        return History(**_plain_fields(self))
 
     def copy_without_logs(self) -> "SiftedHistory":
         """For reading, while this one goes on."""
@@ -150,10 +151,8 @@ class SiftedHistory(History):
         """The start of the earliest hour that can be excluded, or None if all that it uses can."""
         first_logged_ms = self.recent_log.first_hour_ms
         first_ms = max(self.oldest_kept_ms, int(self.latest[-1]) + 1 if first_logged_ms is None else first_logged_ms)
-        if (
-            self.days.hourly(first_ms + QUARTER_MS - 1).counts[:, IMPRESSIONS].sum()
-            == self.counts[:, IMPRESSIONS].sum()
-        ):
+        hours_since = self.days.hourly(first_ms + QUARTER_MS - 1)
+        if hours_since.counts[:, IMPRESSIONS].sum() == self.counts[:, IMPRESSIONS].sum():
             return None
         return int(self.days.zone.hour_starts_ms(np.array([first_ms + HOUR_MS - 1]))[0])
 
@@ -167,15 +166,20 @@ class SiftedHistory(History):
         self.recent_log, self.excluded_log = self.recent_log.plus(returning), self.excluded_log.plus(leaving)
         for log, sign in ((returning, 1), (leaving, -1)):
             if log:
-                moved, zone = log.total(self.periods), self.days.zone
-                vars(self).update(vars(History.plus(self, moved, sign)))
-                self.__dict__.pop("lengths", None)
-                if self.days.zone != zone:
-                    self.with_part(Days).zone = zone
-                _keep_only_counts(moved)
-                self.apart[EXCLUDED] = self.apart.get(EXCLUDED, History()).plus(moved, -sign)
+                self._move_into_use(log.total(self.periods), sign)
         if not self.excluded_log:
             self.apart.pop(EXCLUDED, None)
+
+    def _move_into_use(self, hours: History, sign: int) -> None:
+        """From the excluded counts, or back to them with a sign of -1."""
+        zone, used = self.days.zone, History.plus(self, hours, sign)
+        for name, value in _plain_fields(used).items():
+            setattr(self, name, value)
+        self._set_periods(used.starts, used.counts)
+        if self.days.zone != zone:
+            self.with_part(Days).zone = zone
+        _keep_only_counts(hours)
+        self.apart[EXCLUDED] = self.apart.get(EXCLUDED, History()).plus(hours, -sign)
 
     def plus(self, other: History, sign: int = 1) -> "SiftedHistory":
         """The result has this one's excluded hours and its end."""
@@ -193,26 +197,20 @@ class SiftedHistory(History):
         return both
 
     def pool(self, place: int, code: int | None) -> None:
-        """As `Segments.pool`."""
-        self._change_segments(lambda segments: segments.pool(place, code), lambda cells: pool_cells(cells, place, code))
+        """As `pool_values`."""
+        self._change_with_logs(lambda history: pool_values(history, place, code))
 
     def recode(self, moves: Moves) -> None:
-        """As `Segments.recode`."""
-        stays = {place for place, (new, codes) in moves.items() if (new, codes) == (place, [*range(1, len(codes) + 1)])}
-        segments = self.part(Segments)
-        used = {place for term in segments.by_epoch.tables for place in term} if segments else set()
-        if (used | moves.keys()) - stays - {PAGE_SLOT}:
-            self._change_segments(lambda segments: segments.recode(moves), lambda cells: recode_cells(cells, moves))
+        """As `recode_values`."""
+        if not changes_nothing(self, moves):
+            self._change_with_logs(lambda history: recode_values(history, moves))
 
-    def _change_segments(self, change: Callable[[Segments], None], change_cells: Callable[[ByTable], ByTable]) -> None:
-        def changed(history: History) -> History:
-            if segments := history.part(Segments):
-                change(segments)
-                if history.shelf:
-                    history.shelf.rewrite(change_cells)
-            return history
+    def _change_with_logs(self, change: Callable[[History], None]) -> None:
+        def changed(hour: History) -> History:
+            change(hour)
+            return hour
 
-        changed(self)
+        change(self)
         for log in self._logs().values():
             log.rewrite(changed, self.periods)
 
@@ -222,7 +220,7 @@ class SiftedHistory(History):
     def tables(self) -> dict[str, Counts]:
         groups = {name: log.saved() for name, log in self._logs().items() if log}
         groups |= {reason: arrays_of(part) for reason, part in sorted(self.apart.items())}
-        tables = {f"{group}/{name}": table for group, own in groups.items() for name, table in own.items()}
+        tables = {f"{group}/{name}": table for group, saved in groups.items() for name, table in saved.items()}
         if self.stretches:
             tables["excluded_stretches"] = np.array(self.stretches, np.int64)
         if self.end != NO_END:
@@ -236,11 +234,11 @@ class SiftedHistory(History):
         self.stretches = merged([(start_ms, end_ms) for start_ms, end_ms in stretches.tolist()])
         self.end = AfterEnd.from_table(left.pop("end")) if "end" in left else NO_END
         for group in (*self._logs(), EXCLUDED, SURPLUS, AFTER_END):
-            own = {name.partition("/")[2]: left.pop(name) for name in list(left) if name.startswith(f"{group}/")}
-            if own and group in self._logs():
-                setattr(self, group, HourLog.from_saved(own["index"], own["data"], own["checksum"]))
-            elif own:
-                self.apart[group] = history_from(own, places, ads)
+            saved = {name.partition("/")[2]: left.pop(name) for name in list(left) if name.startswith(f"{group}/")}
+            if saved and group in self._logs():
+                setattr(self, group, HourLog.from_saved(saved["index"], saved["data"], saved["checksum"]))
+            elif saved:
+                self.apart[group] = history_from(saved, places, ads)
         super().take_tables(left, places)
         if places is not None and (places != np.arange(len(places))).any():
             for log in self._logs().values():
@@ -249,7 +247,11 @@ class SiftedHistory(History):
 
 def sifted(history: History) -> SiftedHistory:
     """It takes over the other's tables. None of its hours can be excluded."""
-    return SiftedHistory(**{each.name: getattr(history, each.name) for each in fields(History)})
+    return SiftedHistory(**_plain_fields(history))
+
+
+def _plain_fields(history: History) -> dict[str, Any]:
+    return {each.name: getattr(history, each.name) for each in fields(History)}
 
 
 def _keep_only_counts(history: History) -> None:

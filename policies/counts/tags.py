@@ -1,8 +1,8 @@
 """What an impression may say about how it was drawn: to whom, with what probability, and whether in the holdout.
 
-The three are packed into a tag of 13 bits, which is all that is remembered for the click. Each part is zero where the
-impression did not give it. Counts are kept by group of visitors and by band of probability, so their size does not
-grow with the traffic.
+The three are packed into the low 13 bits of a tag, which is all that is remembered for the click. Each is zero where
+the impression did not give it. The learner sets the three flags above them. Counts are kept by group of visitors and by
+band of probability, so their size does not grow with the traffic.
 """
 
 from typing import Any
@@ -14,7 +14,10 @@ Tags = NDArray[np.uint16]
 
 BITS = 6
 SLOTS = 1 << BITS  # For groups of visitors, and for bands of probability. Slot 0 is "not given".
-TRACKED = 1 << 2 * BITS + 1  # Set on a click whose conversions can count.
+COARSE_GROUPS = 21  # For the tables by time and ad. Each is three of the groups of visitors.
+HELD_OUT = 1 << (2 * BITS)
+HOW_DRAWN = 2 * HELD_OUT - 1  # The group, the band and the holdout.
+TRACKED = HELD_OUT << 1  # Set on a click whose conversions can count.
 FIRST_VIEW = TRACKED << 1  # Set on a visitor's first impression in a campaign, and on what follows from it.
 SURPLUS = FIRST_VIEW << 1  # Set on an event beyond what its visitor may weigh, and on what follows from it.
 BANDS_PER_HALVING = 4  # So a band's probability is within 9% of each one in it, down to 1 in 46,000.
@@ -39,7 +42,7 @@ def band_of(tags: Tags) -> NDArray[Any]:
 
 
 def is_held_out(tags: Tags) -> NDArray[np.bool_]:
-    return tags >> 2 * BITS & 1 > 0
+    return tags & HELD_OUT > 0
 
 
 def is_first_view(tags: Tags) -> NDArray[np.bool_]:

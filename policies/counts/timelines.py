@@ -36,15 +36,16 @@ if TYPE_CHECKING:
 def timeline_of(history: "History", ads: Counts | slice, features: Collection[int], windows: Windows) -> Timeline:
     """As `History.timeline`."""
     if history.shelf:
-        own_columns = ads if isinstance(ads, slice) else history.columns_of(ads)
-        timeline = history.by_column().timeline(own_columns, features, windows)
+        ad_columns = ads if isinstance(ads, slice) else history.columns_of(ads)
+        timeline = history.by_column().timeline(ad_columns, features, windows)
         assert timeline.calendar
         former = Former(history.shelf, history.days, history.part(Switches), history.part(AbsenceCounts))
         return timeline._replace(calendar=timeline.calendar._replace(former=former))
     # Each ad's column is contiguous, which is the direction that policies sum in.
     impressions, clicks = history.counts.transpose(1, 2, 0)[:, ads].astype(np.float64, order="C")
     all_ads, draw_counts = history.counts.shape[2], history.part(DrawCounts)
-    funnel, late_clicks = _funnel(history, windows), _by_ad(history, _late_clicks(history), "clicks", windows.click_ms)
+    funnel = _funnel(history, windows)
+    late_clicks = _by_ad(history, _late_clicks(history), "clicks", windows.click_ms)
     return Timeline(
         impressions.T,
         clicks.T,
@@ -109,10 +110,11 @@ def _of_segments(history: "History", ads: Counts | slice, places: set[int]) -> S
     if not segments:
         return None
     by_epoch, mix = segments.by_epoch, segments.mix.tables
-    if not (tables := {term: table for term, table in sorted(by_epoch.tables.items()) if places.issuperset(term)}):
+    tables = {term: table for term, table in sorted(by_epoch.tables.items()) if places.issuperset(term)}
+    if not tables:
         return None
-    traffic = np.maximum(history.counts[:, 0].sum(axis=1, keepdims=True), 1)
-    shares = {term: table[:, 0, :, 0] / traffic for term, table in mix.items() if term in tables}
+    traffic = np.maximum(history.counts[:, IMPRESSIONS].sum(axis=1, keepdims=True), 1)
+    shares = {term: table[:, IMPRESSIONS, :, 0] / traffic for term, table in mix.items() if term in tables}
     all_ads, slots = history.counts.shape[2], history.part(Slots)
     return Segmented(
         tables,

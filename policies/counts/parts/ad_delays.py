@@ -5,7 +5,9 @@ import numpy as np
 from policies.counts.delays import delay_bins
 from policies.counts.evidence import Counts
 from policies.counts.kinds import CLICKS
-from policies.counts.parts.part import Axis, CountedConversions, CountedEvents, Periods, TablePart, TableShape
+from policies.counts.parts.part import CountedConversions, CountedEvents
+from policies.counts.parts.table_part import Axis, TablePart, TableShape
+from policies.counts.periods import Periods
 
 
 class AdDelays(TablePart):

@@ -11,21 +11,21 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from policies.counts.evidence import Counts, Flags
+from policies.counts.evidence import Counts
 from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, MILLIONTHS, REVENUE, UNITS
-from policies.counts.parts.part import CountedConversions, CountedEvents, Part, Periods
+from policies.counts.parts.part import CountedConversions, CountedEvents, OwnTimePart
+from policies.counts.periods import Periods
 from policies.counts.shelf import Shelf
 from policies.counts.tables import grown
-from policies.counts.tags import Tags, group_of, is_first_view, is_held_out
+from policies.counts.tags import COARSE_GROUPS, Tags, group_of, is_first_view, is_held_out
 from policies.counts.zone import DAY_MS, QUARTER_MS, UTC, Zone
 
 KEPT_DAYS = 400
 LAST_MS = 2**44  # No event is later.
 MOST_HOUR_ROWS, LEAST_DAYS_BY_HOUR = 250_000, 15  # Those days are kept by hour however many rows they take.
 KINDS = MILLIONTHS + 1
-GROUPS = 21  # Each is three of the groups of visitors in tags.py.
-GROUP_COLUMNS = (REVENUE + 1) * GROUPS
+GROUP_COLUMNS = (REVENUE + 1) * COARSE_GROUPS
 
 
 class Dated(NamedTuple):
@@ -41,7 +41,7 @@ class Dated(NamedTuple):
         return Dated(self.times[rows], self.ads[rows], self.counts[rows])
 
 
-class Days(Part):
+class Days(OwnTimePart):
     BY_PLACE = True
 
     def __init__(self, periods: Periods) -> None:
@@ -71,8 +71,10 @@ class Days(Part):
     def add(self, events: CountedEvents, periods: Periods) -> None:
         keys = self._hour_keys(events.shown_ms, events.ads)
         self._add(keys, events.kinds, events.repeats, events.tags)
-        if events.tags is not None and len(at := np.flatnonzero(groups := group_of(events.tags))):
-            self._add_groups(keys[at], events.kinds[at], groups[at], events.repeats[at])
+        if events.tags is not None:
+            groups = group_of(events.tags)
+            if len(at := np.flatnonzero(groups)):
+                self._add_groups(keys[at], events.kinds[at], groups[at], events.repeats[at])
         self._age(periods.now_ms)
 
     @staticmethod
@@ -97,7 +99,8 @@ class Days(Part):
             self.held_out.add(keys[held], kinds[held], amounts[held])
 
     def _add_groups(self, hour_keys: Counts, kinds: Counts, groups: Counts, amounts: Counts) -> None:
-        self.by_group.add(self._day_keys(hour_keys), kinds * GROUPS + groups.astype(np.int64) % GROUPS, amounts)
+        columns = kinds * COARSE_GROUPS + groups.astype(np.int64) % COARSE_GROUPS
+        self.by_group.add(self._day_keys(hour_keys), columns, amounts)
 
     def _hour_keys(self, shown_ms: Counts, ads: Counts) -> Counts:
         return self.zone.hour_starts_ms(shown_ms) // QUARTER_MS << AD_BITS | ads
@@ -126,15 +129,6 @@ class Days(Part):
         self._age(periods.now_ms)
         for table in self._tables.values():
             table.drop_empty_rows()
-
-    def regroup(self, into: Counts, periods: Periods) -> None:
-        """Its rows do not follow the periods."""
-
-    def tables_by_period(self) -> list[Counts]:
-        return []
-
-    def keep_periods(self, kept: Flags) -> None:
-        """It has no table by period."""
 
     def by_column(self, shelf: Shelf, periods: Periods) -> "Days":
         return _DaysByColumn(self, shelf.columns_of(np.arange(shelf.ads)))
@@ -175,10 +169,12 @@ class Days(Part):
 
     def groups_between(self, start_ms: int, end_ms: int, ads: int) -> Counts:
         """By kind of count, ad and group, from 1. Both times are the start of a day. Revenue is in thousandths."""
-        days = (self.zone.day_of(min(max(each, 0), LAST_MS)) << AD_BITS for each in (start_ms, end_ms))
-        rows, totals = slice(*self.by_group.keys.searchsorted(list(days))), np.zeros((ads, GROUP_COLUMNS), np.int64)
-        np.add.at(totals, self.by_group.keys[rows] & AD_MASK, grown(self.by_group.counts[rows], (0, GROUP_COLUMNS)))
-        return np.pad(totals.reshape(ads, -1, GROUPS).swapaxes(0, 1), ((0, 0), (0, 0), (1, 0)))
+        day_keys = [self.zone.day_of(min(max(time_ms, 0), LAST_MS)) << AD_BITS for time_ms in (start_ms, end_ms)]
+        rows = slice(*self.by_group.keys.searchsorted(day_keys))
+        by_ad = np.zeros((ads, GROUP_COLUMNS), np.int64)
+        np.add.at(by_ad, self.by_group.keys[rows] & AD_MASK, grown(self.by_group.counts[rows], (0, GROUP_COLUMNS)))
+        by_kind = by_ad.reshape(ads, -1, COARSE_GROUPS).swapaxes(0, 1)
+        return np.pad(by_kind, ((0, 0), (0, 0), (1, 0)))  # Group 0 is "not given".
 
     @property
     def is_full(self) -> bool:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from policies.counts.evidence import Counts, Draws, Flags
-from policies.counts.parts.part import Axis, CountedEvents, Periods, TablePart, TableShape
-from policies.counts.tags import SLOTS, TRACKED, band_of, group_of, is_held_out
+from policies.counts.parts.part import CountedEvents
+from policies.counts.parts.table_part import Axis, TablePart, TableShape
+from policies.counts.periods import Periods
+from policies.counts.tags import HOW_DRAWN, SLOTS, band_of, group_of, is_held_out
 
 
 class DrawCounts(TablePart):
@@ -18,7 +20,7 @@ class DrawCounts(TablePart):
 
     @staticmethod
     def wants(events: CountedEvents) -> bool:
-        return events.tags is not None and bool((events.tags & (TRACKED - 1)).any())
+        return events.tags is not None and bool((events.tags & HOW_DRAWN).any())
 
     def add(self, events: CountedEvents, periods: Periods) -> None:
         assert events.tags is not None

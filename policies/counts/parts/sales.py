@@ -7,7 +7,9 @@ import numpy as np
 from policies.counts.delays import DELAY_BINS, delay_bins
 from policies.counts.evidence import Counts, Delays, Flags, Floats, Funnel, Views
 from policies.counts.orders import MICROS, THOUSANDTHS
-from policies.counts.parts.part import Axis, CountedConversions, CountedEvents, Periods, TablePart, TableShape
+from policies.counts.parts.part import CountedConversions, CountedEvents
+from policies.counts.parts.table_part import Axis, TablePart, TableShape
+from policies.counts.periods import Periods
 from policies.counts.tags import SLOTS, TRACKED, is_held_out
 
 SIZES_PER_DOUBLING = 2

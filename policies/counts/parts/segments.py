@@ -18,8 +18,9 @@ import numpy as np
 from policies.counts.cells import AdTable
 from policies.counts.evidence import TICK_MS, Counts, Flags, Term
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, REVENUE
-from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part, Periods
-from policies.counts.shelf import ByTable, Shelf
+from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part
+from policies.counts.periods import Periods, periods_of
+from policies.counts.shelf import Shelf
 from policies.counts.tables import distinct, grown, regrouped, with_ads_moved
 
 MAX_FEATURES = 8
@@ -30,22 +31,20 @@ PAIRED_VALUES = 12
 MAX_LONGEST_EPOCHS = 6
 DOUBLINGS = 5  # From the shortest epoch to the longest.
 
-
 TERMS = [*combinations(range(PLACES), 1), *combinations(range(PLACES), 2)]
 # By place: a feature, and its values in the order of their codes. A value is None while its text is not stored.
 Names = Mapping[int, tuple[str, Sequence[str | None]]]
-Moves = Mapping[int, tuple[int, list[int]]]  # By a feature's place: its new place, and the new code of each value.
 
 
 @dataclass
-class Tables:
+class SpanTables:
     """By span of time, then kind of count, then each feature's code less 1, then ad. Each is as large as its use."""
 
     starts: Counts = field(default_factory=lambda: np.zeros(0, np.int64))  # Of the spans, in ticks.
     tables: dict[Term, Counts] = field(default_factory=dict)
 
     def spans_of(self, ticks: Counts) -> Counts:
-        return self.starts.searchsorted(ticks, "right") - 1
+        return periods_of(self.starts, ticks)
 
     def move_to(self, starts: Counts) -> None:
         """Each old span must lie within a new one."""
@@ -62,51 +61,29 @@ class Tables:
             flat = flat * length + index
         np.add.at(table.reshape(-1), flat, amounts)
 
-    def include(self, other: "Tables", factor: int) -> None:
+    def include(self, other: "SpanTables", factor: int) -> None:
         for term, table in other.tables.items():
             table = regrouped(table, self.spans_of(other.starts), len(self.starts))
             total = grown(self.tables.get(term), table.shape)
             self.tables[term] = total + factor * grown(table, total.shape)
 
     def named(self, prefix: str) -> dict[str, Counts]:
-        return {".".join(map(str, (prefix, *term))): table for term, table in sorted(self.tables.items())}
+        return {table_name(prefix, term): table for term, table in sorted(self.tables.items())}
 
     def take_named(self, prefix: str, tables: dict[str, Counts]) -> None:
         for term in TERMS:
-            if (table := tables.pop(".".join(map(str, (prefix, *term))), None)) is not None:
+            if (table := tables.pop(table_name(prefix, term), None)) is not None:
                 if table.ndim != len(term) + 3 or len(table) != len(self.starts):
                     raise ValueError("a table of segments that has the wrong shape")
                 self.tables[term] = table.copy()
-
-    def pool(self, place: int, code: int | None) -> None:
-        for term in [term for term in self.tables if place in term]:
-            if code is None:
-                del self.tables[term]
-            else:
-                np.moveaxis(self.tables[term], 2 + term.index(place), 0)[code - 1 : code] = 0
-
-    def recode(self, moves: Moves) -> None:
-        moves = {PAGE_SLOT: (PAGE_SLOT, list(range(1, MAX_VALUES + 1))), **moves}
-        tables, self.tables = self.tables, {}
-        for term, table in tables.items():
-            if not all(place in moves for place in term):
-                continue
-            for axis, place in enumerate(term, 2):
-                codes = grown(np.array(moves[place][1], np.int64), [table.shape[axis]])[: table.shape[axis]]
-                kept = (codes > 0) & (codes <= (MAX_VALUES if len(term) == 1 else PAIRED_VALUES))
-                moved = regrouped(np.moveaxis(table, axis, 0)[kept], codes[kept] - 1, int(codes[kept].max(initial=1)))
-                table = np.moveaxis(moved, 0, axis)
-            places = [moves[place][0] for place in term]
-            table = table if places == sorted(places) else table.swapaxes(2, 3)
-            self.tables[tuple(sorted(places))] = np.ascontiguousarray(table)
 
 
 class Segments(Part):
     def __init__(self, periods: Periods) -> None:
         self.level = 0  # The longest epoch is 2 ** level ticks.
-        self.by_epoch = Tables()
-        self.mix = Tables()  # Of single features: the impressions of all ads, by period.
-        self.absent = Tables()  # Of single features: the impressions for which each ad was missing, by epoch.
+        self.by_epoch = SpanTables()
+        self.mix = SpanTables()  # Of single features: the impressions of all ads, by period.
+        self.absent = SpanTables()  # Of single features: the impressions for which each ad was missing, by epoch.
         self._follow(periods, self.by_epoch.starts)
 
     @staticmethod
@@ -144,12 +121,13 @@ class Segments(Part):
         return {name: AdTable(table, table.ndim - 1, self.by_epoch.starts) for name, table in named.items()}
 
     def set_ad_table(self, name: str, table: Counts) -> None:
-        (self.absent if name.startswith("absent") else self.by_epoch).tables[_term_of(name)] = table
+        (self.absent if name.startswith("absent") else self.by_epoch).tables[term_of(name)] = table
 
     def by_column(self, shelf: Shelf, periods: Periods) -> Self:
         """The pool was never missing, since that can be said only of each of its ads."""
-        narrow, absent = copy(self), self.absent
-        narrow.absent = Tables(absent.starts, {term: each[..., : shelf.pool] for term, each in absent.tables.items()})
+        narrow = copy(self)
+        without_pool = {term: table[..., : shelf.pool] for term, table in self.absent.tables.items()}
+        narrow.absent = SpanTables(self.absent.starts, without_pool)
         return narrow
 
     def saved(self) -> dict[str, Counts]:
@@ -161,12 +139,12 @@ class Segments(Part):
         epochs = saved.pop("epochs", None)
         if epochs is None:
             return None
-        by_epoch, mix = Tables(epochs[1:].copy()), Tables(periods.starts)
+        by_epoch, mix = SpanTables(epochs[1:].copy()), SpanTables(periods.starts)
         if np.any(np.diff(by_epoch.starts) <= 0) or np.any(by_epoch.spans_of(periods.starts) < 0):
             raise ValueError("epochs that do not cover its periods")
         by_epoch.take_named("segments", saved)
         mix.take_named("mix", saved)
-        absent = Tables(by_epoch.starts)
+        absent = SpanTables(by_epoch.starts)
         absent.take_named("absent", saved)
         for by_ad in (by_epoch, absent):
             by_ad.tables = {term: with_ads_moved(table, places, ads) for term, table in by_ad.tables.items()}
@@ -211,16 +189,16 @@ class Segments(Part):
         columns = {place: by_place[place].astype(np.intp) - 1 for place in range(len(highest)) if highest[place]}
         most_kinds, most_ads = int(kinds.max()) + 1, int(ads.max()) + 1
         for term in (*combinations(columns, 1), *combinations(columns, 2)):
-            most = MAX_VALUES if len(term) == 1 else PAIRED_VALUES
+            most = most_codes(term)
             values = [columns[place] for place in term]
             sizes = [most_kinds, *(highest[place] for place in term), most_ads]
-            at: slice | Counts = slice(None)
+            at: slice | Counts = slice(None)  # The events whose codes are all in this term's table.
             if not all(lowest[place] and highest[place] <= most for place in term):
-                [at] = np.all([(own >= 0) & (own < most) for own in values], axis=0).nonzero()
+                [at] = np.all([(column >= 0) & (column < most) for column in values], axis=0).nonzero()
                 if not len(at):
                     continue
-                values = [own[at] for own in values]
-                sizes = [int(own.max()) + 1 for own in (kinds[at], *values, ads[at])]
+                values = [column[at] for column in values]
+                sizes = [int(column.max()) + 1 for column in (kinds[at], *values, ads[at])]
             cells = [epochs[at], kinds[at], *values, ads[at]]
             self.by_epoch.add(term, cells, amounts[at], sizes)
             if len(term) == 1:  # The mix has one kind of count, and one column for all the ads.
@@ -237,17 +215,7 @@ class Segments(Part):
         return list(self.mix.tables.values())
 
     def keep_periods(self, kept: Flags) -> None:
-        self.mix = Tables(self.mix.starts[kept], {term: table[kept] for term, table in self.mix.tables.items()})
-
-    def pool(self, place: int, code: int | None) -> None:
-        """Forgets one value, or the whole feature. Its counts stay in the campaign's totals."""
-        for tables in (self.by_epoch, self.mix, self.absent):
-            tables.pool(place, code)
-
-    def recode(self, moves: Moves) -> None:
-        """Whatever has no new place or code is pooled."""
-        for tables in (self.by_epoch, self.mix, self.absent):
-            tables.recode(moves)
+        self.mix = SpanTables(self.mix.starts[kept], {term: table[kept] for term, table in self.mix.tables.items()})
 
     def impressions_by_code(self, place: int) -> Counts:
         """From code 1."""
@@ -255,38 +223,16 @@ class Segments(Part):
         return grown(None if table is None else table.sum(axis=(0, 1, 3)), [MAX_VALUES])
 
 
-def pool_cells(tables: ByTable, place: int, code: int | None) -> ByTable:
-    """As `Segments.pool`, for the tables on a shelf. A cell's first index is its kind of count."""
-    pooled = {}
-    for name, cells in tables.items():
-        term = _term_of(name)
-        if place not in term:
-            pooled[name] = cells
-        elif code is not None:
-            pooled[name] = cells.pick(cells.along(1 + term.index(place)) != code - 1)
-    return pooled
+def most_codes(term: Term) -> int:
+    """How many of each feature's codes the term's table covers."""
+    return MAX_VALUES if len(term) == 1 else PAIRED_VALUES
 
 
-def recode_cells(tables: ByTable, moves: Moves) -> ByTable:
-    """The same for `Segments.recode`."""
-    moves = {PAGE_SLOT: (PAGE_SLOT, list(range(1, MAX_VALUES + 1))), **moves}
-    recoded = {name: cells for name, cells in tables.items() if not _term_of(name)}
-    for name, cells in tables.items():
-        term = _term_of(name)
-        if not term or not all(place in moves for place in term):
-            continue
-        codes = [grown(np.array(moves[place][1], np.int64), [MAX_VALUES]) for place in term]
-        codes = [own[cells.along(axis)] for axis, own in enumerate(codes, 1)]
-        most = MAX_VALUES if len(term) == 1 else PAIRED_VALUES
-        kept = np.all([(own > 0) & (own <= most) for own in codes], axis=0)
-        cells, by_place = cells.pick(kept), {moves[place][0]: own for place, own in zip(term, codes, strict=True)}
-        for axis, place in enumerate(sorted(by_place), 1):
-            cells = cells.with_index(axis, by_place[place][kept] - 1)
-        recoded[".".join([name.partition(".")[0], *map(str, sorted(by_place))])] = cells
-    return recoded
+def table_name(prefix: str, term: Term) -> str:
+    return ".".join(map(str, (prefix, *term)))
 
 
-def _term_of(name: str) -> Term:
+def term_of(name: str) -> Term:
     """Takes a table's saved name. It is empty for those of other parts."""
     prefix, *places = name.split(".")
     return tuple(map(int, places)) if prefix in ("segments", "absent") else ()

@@ -3,8 +3,10 @@
 import numpy as np
 
 from policies.counts.evidence import Counts
-from policies.counts.parts.part import Axis, Codes, CountedConversions, CountedEvents, Periods, TablePart, TableShape
+from policies.counts.parts.part import Codes, CountedConversions, CountedEvents
 from policies.counts.parts.segments import PAGE_SLOT
+from policies.counts.parts.table_part import Axis, TablePart, TableShape
+from policies.counts.periods import Periods
 from policies.counts.tables import grown
 
 

@@ -1,20 +1,21 @@
 """What it takes to check a campaign's split against the probabilities that its impressions logged.
 
 Each impression is weighed by 1 / probability. Only the first slot of a page is, since the ads of the later ones are
-drawn among what is left. policies/inference/split.py has the test.
+drawn among what is left. `find_mismatches` in policies/inference/ makes the test.
 """
 
 import numpy as np
 
 from policies.counts.evidence import Counts, Flags
-from policies.counts.parts.part import Axis, CountedEvents, Periods, TablePart, TableShape
+from policies.counts.parts.part import CountedEvents
 from policies.counts.parts.segments import PAGE_SLOT
-from policies.counts.tags import SLOTS, group_of, is_first_view
+from policies.counts.parts.table_part import Axis, TablePart, TableShape
+from policies.counts.periods import Periods
+from policies.counts.tags import COARSE_GROUPS, SLOTS, group_of, is_first_view
 
 ONE = 1 << 16  # Weights are kept as whole numbers, rounded down.
 LEAST_CHANCE = 1e-4  # A lower one counts as this, so that no sum overflows.
 DRAWN, WEIGHTS, SQUARES, MISSING = range(4)  # The last is of the draws for which the ad was not eligible.
-GROUPS = 21  # Of visitors, for each ad. It divides the number of groups that tags have.
 NEARLY_CERTAIN = 0.895  # Draws with a higher probability than this, but under 1, are a leader's.
 
 
@@ -23,8 +24,8 @@ class Splits(TablePart):
     TABLES = {
         "logged": TableShape((Axis.PERIODS,)),  # The impressions that gave a probability, in any slot.
         "by_group": TableShape((Axis.PERIODS, SLOTS)),  # The draws of all ads, by group of visitors.
-        "by_ad_and_group": TableShape((Axis.PERIODS, Axis.ADS, GROUPS)),
-        "leading": TableShape((Axis.PERIODS, 2, Axis.ADS)),  # DRAWN and WEIGHTS; see inference/two_leaders.py.
+        "by_ad_and_group": TableShape((Axis.PERIODS, Axis.ADS, COARSE_GROUPS)),
+        "leading": TableShape((Axis.PERIODS, 2, Axis.ADS)),  # DRAWN and WEIGHTS; see two_leaders.py.
         "all": TableShape((Axis.PERIODS, Axis.GROWING, Axis.ADS)),
         "first_views": TableShape((Axis.PERIODS, Axis.GROWING, Axis.ADS)),
     }
@@ -38,16 +39,21 @@ class Splits(TablePart):
         logged = events.chances > 0
         slots = np.zeros(len(logged), np.uint8) if events.codes is None else events.codes[:, PAGE_SLOT]
         np.add.at(self.to_write("logged"), events.periods, events.repeats * logged)
-        self._add("all", events, is_draw := logged & (slots <= 1))
+        is_draw = logged & (slots <= 1)
+        self._add("all", events, is_draw)
         self._add_leading(events, (slots == 0) & (events.chances > NEARLY_CERTAIN) & (events.chances < 1))
         if events.tags is not None and (groups := group_of(events.tags) * is_draw).any():
-            cells = events.periods * SLOTS + groups
-            np.add.at(self.to_write("by_group").reshape(-1), cells, events.repeats * (groups > 0))
-            table = self.to_write("by_ad_and_group", ads=int(events.ads.max()) + 1)
-            cells = (events.periods * table.shape[1] + events.ads) * GROUPS + groups % GROUPS
-            np.add.at(table.reshape(-1), cells, events.repeats * (groups > 0))
+            self._add_groups(events, groups)
             # Which ad of a page is read first may depend on the ad, so pages are left out.
             self._add("first_views", events, logged & (slots == 0) & is_first_view(events.tags))
+
+    def _add_groups(self, events: CountedEvents, groups: Counts) -> None:
+        """Events in group 0 are left out."""
+        amounts = events.repeats * (groups > 0)
+        np.add.at(self.to_write("by_group").reshape(-1), events.periods * SLOTS + groups, amounts)
+        table = self.to_write("by_ad_and_group", ads=int(events.ads.max()) + 1)
+        cells = (events.periods * table.shape[1] + events.ads) * COARSE_GROUPS + groups % COARSE_GROUPS
+        np.add.at(table.reshape(-1), cells, amounts)
 
     def _add(self, name: str, events: CountedEvents, chosen: Flags) -> None:
         assert events.chances is not None

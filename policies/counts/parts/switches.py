@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from policies.counts.evidence import Counts, Flags
-from policies.counts.parts.part import Part, Periods
+from policies.counts.parts.part import OwnTimePart
+from policies.counts.periods import Periods
 from policies.counts.shelf import Shelf
 
 TIME, INTO_HOUR, STATE = range(3)  # A row's columns.
@@ -26,7 +27,7 @@ class Plan(NamedTuple):
     ends_ms: Counts
 
 
-class Switches(Part):
+class Switches(OwnTimePart):
     """An ad that has none was on from its first impression. One whose first is ON was off until then."""
 
     BY_PLACE = True
@@ -71,15 +72,6 @@ class Switches(Part):
         self._keep(np.lexsort([self.rows[:, INTO_HOUR], self.rows[:, TIME], self.ads]))
         self._forget_the_oldest()
 
-    def regroup(self, into: Counts, periods: Periods) -> None:
-        """Its rows do not follow the periods."""
-
-    def tables_by_period(self) -> list[Counts]:
-        return []
-
-    def keep_periods(self, kept: Flags) -> None:
-        """It has no table by period."""
-
     def by_column(self, shelf: Shelf, periods: Periods) -> Self:
         """The pool has no switches."""
         narrow = type(self)(periods)
@@ -98,7 +90,8 @@ class Switches(Part):
         if table.ndim != 2 or table.shape[1] != 4:
             raise ValueError("a table of switches of the wrong shape")
         part = cls(periods)
-        part.ads, part.rows = table[:, 0] if places is None else places[table[:, 0]], table[:, 1:]
+        part.ads = table[:, 0] if places is None else places[table[:, 0]]
+        part.rows = table[:, 1:]
         part._keep(part.ads.argsort(kind="stable"))
         return part
 

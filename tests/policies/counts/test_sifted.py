@@ -8,7 +8,8 @@ from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import MICROS, Orders
 from policies.counts.parts.days import Days
 from policies.counts.parts.part import Missing
-from policies.counts.parts.segments import PAGE_SLOT, PLACES, Segments
+from policies.counts.parts.segments import PAGE_SLOT, PLACES
+from policies.counts.recoding import pool_values
 from policies.counts.sifted import EXCLUDED, SiftedHistory, within
 from policies.counts.tags import FIRST_VIEW, SURPLUS, TRACKED, tag
 from policies.counts.zone import DAY_MS, HOUR_MS, Zone
@@ -89,7 +90,7 @@ def test_excluded_hours_might_never_have_been_and_can_come_back(seed, monkeypatc
         if step == 30:
             ours.pool(0, 2)
             for history in (never, always):
-                history.part(Segments).pool(0, 2)
+                pool_values(history, 0, 2)
         given = events(random, START_MS + step * step_ms, random.choice([3, 60, 400]))
         add(ours, given)
         add(always, given)
