@@ -46,7 +46,7 @@ def adjusted(timeline: Timeline, fit: SegmentFit, terms: list[Term]) -> Timeline
         mean = (base[0] + shares @ (base[1 : shares.shape[1] + 1] - base[0]))[:, None]
         common *= slots.mean_factors(timeline, fit, mean) if term == slots.SLOT else mean
     by_epoch = fit.worth(terms)
-    in_epoch = (epochs == np.arange(len(by_epoch))[:, None]).astype(np.float64)
+    in_epoch = timeline.segments.in_epoch.astype(np.float64)
     by_epoch = by_epoch * (in_epoch @ shown + TINY) / (in_epoch @ (shown * common) + TINY)
     worth = by_epoch[epochs] * common
     return timeline._replace(

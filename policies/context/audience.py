@@ -16,7 +16,7 @@ from policies.context.advice import fair, fit_clicks
 from policies.context.effects import scores_of, weigh
 from policies.context.fit import SegmentFit
 from policies.context.slots import split_by_slot
-from policies.counts.evidence import Counts, Floats, PolicyFault, Term, Timeline
+from policies.counts.evidence import TINY, Counts, Floats, PolicyFault, Term, Timeline
 from policies.inference.rates import ALPHA
 
 MODEL_ERROR = 0.012  # No cell is taken to tell its log rate better than this, however many clicks it has.
@@ -51,17 +51,14 @@ class Audience:
     def of(cls, timeline: Timeline) -> "Audience | None":
         if not (fit := fit_clicks(timeline)):
             return None
-        rivals = Counter(map(len, fit.parts))
-        matters = [
-            t for t in fit.open if _log_factor(fit, t) > log(len(rivals) * rivals[len(t)] / ALPHA) + SPARE_LOG_ODDS
-        ]
+        matters = [term for term in fit.open if _log_factor(fit, term) > _least_log_factor(fit, term)]
         return cls(fit, fair(timeline, fit, matters)._replace(by_slot=split_by_slot(timeline, fit)), matters)
 
     def earned(self) -> Earned:
         assert self.timeline.segments
         fit, shown = self.fit, self.timeline.impressions
         base, claimed, suspected = (
-            (shown * fit.worth(terms)[self.timeline.segments.epochs]).sum(axis=1) + 1e-9
+            (shown * fit.worth(terms)[self.timeline.segments.epochs]).sum(axis=1) + TINY
             for terms in ([], self.matters, fit.open)
         )
         variance = 0.0
@@ -74,30 +71,42 @@ class Audience:
 
     def leaders(self, contenders: Counts) -> Leaders:
         leaders = Leaders({}, [])
-        if not self.matters or len(contenders) < 2 or not (own := self.timeline.of_ads(contenders)).clicks.any():
+        if not self.matters or len(contenders) < 2:
+            return leaders
+        contest = self.timeline.of_ads(contenders)
+        if not contest.clicks.any():
             return leaders
         try:
-            a, b, sharpness, *_ = posterior(own)
+            a, b, sharpness, *_ = posterior(contest)
         except PolicyFault:  # The verdict is withheld then too.
             return leaders
         overall = np.log(a / (a + b))
+        best = [int(overall.argmax())]
         for term in self.matters:
-            means, variances = overall + self.fit.parts[term].effects[..., contenders], sharpness / a
-            variances = variances + self._variances(term)[..., contenders]
-            for axis, place in enumerate(term if len(term) == 2 else ()):
-                single = self.fit.parts[place,].effects[: means.shape[axis], contenders]
-                means = means + np.expand_dims(single, 1 - axis)
+            means, variances = self._log_rates(term, contenders, overall, sharpness / a)
             leaders.by_term[term] = means.argmax(axis=-1)
-            first = slice(best := int(overall.argmax()), best + 1)
-            ahead = (means - means[..., first]) / np.sqrt(variances + variances[..., first])
-            if ahead[(slice(1, None),) * len(term)].max() > DISAGREE_Z:
+            z_over_best = (means - means[..., best]) / np.sqrt(variances + variances[..., best])
+            with_values = (slice(1, None),) * len(term)
+            if z_over_best[with_values].max() > DISAGREE_Z:
                 leaders.disagreeing.append(term)
         return leaders
 
-    def _variances(self, term: Term) -> Floats:
-        variances = self.fit.parts[term].variances
-        assert variances is not None
-        return variances
+    def _log_rates(self, term: Term, contenders: Counts, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        """Takes their means and variances over the whole audience, and returns them by segment and contender."""
+        part = self.fit.parts[term]
+        assert part.variances is not None
+        means = means + part.effects[..., contenders]
+        if len(term) == 2:  # A pair's effects come on top of those of its two features.
+            for axis, place in enumerate(term):
+                single = self.fit.parts[place,].effects[: means.shape[axis], contenders]
+                means = means + np.expand_dims(single, 1 - axis)
+        return means, variances + part.variances[..., contenders]
+
+
+def _least_log_factor(fit: SegmentFit, term: Term) -> float:
+    """Alpha is divided between the features and the pairs, and then evenly within each."""
+    terms_by_size = Counter(map(len, fit.parts))
+    return log(len(terms_by_size) * terms_by_size[len(term)] / ALPHA) + SPARE_LOG_ODDS
 
 
 def _log_factor(fit: SegmentFit, term: Term) -> float:

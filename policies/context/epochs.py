@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.context.factors import Parts, balance, mean_over_codes
+from policies.context.factors import FitByTerm, balance, mean_over_codes
 from policies.context.margins import Margins, paired_size
 from policies.counts.evidence import TINY, Floats, Term
 from policies.inference.jumps import jump_log_ratios
@@ -34,7 +34,7 @@ class TimeFit(NamedTuple):
         return table
 
 
-def fit_time(margins: Margins, parts: Parts, with_changes: bool) -> TimeFit:
+def fit_time(margins: Margins, parts: FitByTerm, with_changes: bool) -> TimeFit:
     """Late clicks and outages need no part of their own: they lower an epoch's rate for all its ads."""
     tries, wins = margins.totals
     # By epoch and ad: what the mix of each feature's values was worth, and that of all features together.

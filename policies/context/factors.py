@@ -67,10 +67,10 @@ class TermFit:
         return TermFit(base, np.zeros(self.wins.shape), None, self.wins, self.exposure)
 
 
-Parts = dict[Term, TermFit]
+FitByTerm = dict[Term, TermFit]
 
 
-def open_terms(parts: Parts) -> list[Term]:
+def open_terms(parts: FitByTerm) -> list[Term]:
     return [term for term, part in parts.items() if part.is_open]
 
 

@@ -21,8 +21,8 @@ class Margins(NamedTuple):
     def of(cls, segments: Segmented, tries: Floats, wins: Floats, tried: int = IMPRESSIONS) -> "Margins":
         """Takes the totals by period and ad, and the kind of count that the tries are."""
         won, unit = segments.wins
-        epochs = len(next(iter(segments.tables.values())))
-        totals = (segments.epochs == np.arange(epochs)[:, None]) @ np.array([tries, wins])
+        totals = segments.in_epoch @ np.array([tries, wins])
+        epochs = totals.shape[1]
         all_ads = int(segments.ads.max()) + 1
         tables: dict[Term, Floats] = {}
         for term, stored in sorted(segments.tables.items(), key=lambda item: len(item[0])):

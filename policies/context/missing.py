@@ -52,8 +52,7 @@ def _unevenness(missing: Floats | Counts, shown: Counts) -> Floats:
 
 
 def _by_epoch(segments: Segmented, by_period: Floats | Counts) -> Floats:
-    epochs = len(next(iter(segments.tables.values())))
-    return np.tensordot(segments.epochs == np.arange(epochs)[:, None], by_period, 1)
+    return np.tensordot(segments.in_epoch, by_period, 1)
 
 
 def _while_missing(absences: Absences, absent: int, kinds: int) -> Floats:

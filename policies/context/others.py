@@ -8,12 +8,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from policies.context.factors import Parts, mean_over_codes
+from policies.context.factors import FitByTerm, mean_over_codes
 from policies.context.margins import swapped
 from policies.counts.evidence import Floats, Term
 
 
-def other_terms(parts: Parts, term: Term, tries: Mapping[Term, Floats]) -> Floats:
+def other_terms(parts: FitByTerm, term: Term, tries: Mapping[Term, Floats]) -> Floats:
     """Their mean factor, by this term's segment and by ad.
 
     `tries` has each pair's, by its two codes and by ad. If they have an axis of epochs first, so may the result.
@@ -29,7 +29,7 @@ def other_terms(parts: Parts, term: Term, tries: Mapping[Term, Floats]) -> Float
     return by_paired_code.take(paired_codes, axis=-2)
 
 
-def _other_features(parts: Parts, place: int, without: Term, tries: Mapping[Term, Floats]) -> Floats:
+def _other_features(parts: FitByTerm, place: int, without: Term, tries: Mapping[Term, Floats]) -> Floats:
     """By one feature's paired code and by ad: the product of each other feature's mean factor among those tries."""
     product = np.ones(parts[place,].paired_shape)
     for pair, weights in tries.items():

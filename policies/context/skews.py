@@ -81,7 +81,8 @@ def _skew(tries: Floats, wins: Floats, missing: Floats, wins_missing: Floats) ->
         curvature[-1, :-1] += together
         curvature[:-1, -1] += together
         step = np.linalg.lstsq(curvature, seen - expected - PRIOR_WINS * logs, rcond=None)[0]
-        logs += step / max(longest := np.abs(step).max(), 1)
+        longest = np.abs(step).max()
+        logs += step / max(longest, 1)
         if longest < CLOSE_ENOUGH:
             break
     mix = 1 + missing * np.expm1(logs[-1])

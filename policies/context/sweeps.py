@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.context.effects import improve, scores_of, weigh
 from policies.context.epochs import TimeFit, fit_time
-from policies.context.factors import Parts, TermFit, balance, open_terms
+from policies.context.factors import FitByTerm, TermFit, balance, open_terms
 from policies.context.margins import Margins, paired_size
 from policies.context.others import other_terms
 from policies.context.skews import Skews
@@ -18,7 +18,7 @@ LOG_ODDS_AGAINST = {1: log(4), 2: log(50)}  # That a feature, or a pair, matters
 BASE_PRIOR_WINS, SLOT_PRIOR_WINS = 10, 1  # What the belief that a segment is like the others is worth.
 
 
-def fit_terms(margins: Margins, skews: Skews) -> tuple[Parts, TimeFit]:
+def fit_terms(margins: Margins, skews: Skews) -> tuple[FitByTerm, TimeFit]:
     """Time is fitted given the segments, and the segments given time, twice.
 
     A term that has opened changes the others' fit, so they then get a second sweep.
@@ -62,7 +62,7 @@ def _first_guess(table: Floats, term: Term) -> TermFit:
     return TermFit(base, effects=nothing, variances=None, wins=nothing, exposure=nothing)
 
 
-def _given(time: TimeFit, parts: Parts, margins: Margins, skews: Skews) -> Parts:
+def _given(time: TimeFit, parts: FitByTerm, margins: Margins, skews: Skews) -> FitByTerm:
     """The same factors, with each term's counts summed over the epochs and the time taken out of them."""
     given = {}
     for term, part in parts.items():
@@ -72,7 +72,7 @@ def _given(time: TimeFit, parts: Parts, margins: Margins, skews: Skews) -> Parts
     return given
 
 
-def _sweep(parts: Parts, terms: list[Term]) -> Parts:
+def _sweep(parts: FitByTerm, terms: list[Term]) -> FitByTerm:
     """Each of these terms is refitted in turn, given the others as they then stand."""
     parts = dict(parts)
     exposure_of_pairs: dict[Term, Floats] = {term: part.exposure for term, part in parts.items() if len(term) == 2}

@@ -50,6 +50,9 @@ class Rows(NamedTuple):
         first, end = self.starts_ms.searchsorted([start_ms, end_ms])
         return Rows._make(column[first:end] for column in self)
 
+    def pick(self, chosen: Flags) -> "Rows":
+        return Rows._make(column[chosen] for column in self)
+
     def only(self, kept: Flags) -> "Rows":
         """The other rows' counts become zero."""
         return self._replace(shown=self.shown * kept, wins=self.wins * kept)
@@ -95,7 +98,7 @@ class Calendar(NamedTuple):
         column_of[self.ads] = np.arange(len(self.ads))
         columns = column_of[dated.ads]
         rows = Rows(dated.times, columns, dated.counts[:, 0].astype(np.float64), self.wins_in(dated.counts))
-        return rows if len(self.ads) == self.all_ads else Rows._make(column[columns >= 0] for column in rows)
+        return rows if len(self.ads) == self.all_ads else rows.pick(columns >= 0)
 
     def held_out_hours(self) -> Dated:
         hours = self.days.hourly(table=self.days.held_out)

@@ -75,6 +75,11 @@ class Segmented(NamedTuple):
     absent: dict[Term, Counts] = {}  # For single features: the impressions by value and by the ad that was missing.
     slots: Counts | None = None  # By period, kind of count, slot on the page and ad, of all the campaign's ads.
 
+    @property
+    def in_epoch(self) -> Flags:
+        """By epoch and period. A product with it sums periods into epochs."""
+        return self.epochs == np.arange(len(next(iter(self.tables.values()))))[:, None]
+
 
 class BySlot(NamedTuple):
     """How a timeline's counts divide among the slots on the page."""

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from policies.counts.evidence import TINY, Absences, Counts, Floats, Overlap, PairRows
+from policies.counts.evidence import TINY, Absences, Counts, Flags, Floats, Overlap, PairRows
+from policies.inference.sums import cell_sums
 
 EFFECT_VARIANCE = 0.5  # Of an effect, if there is one.
 ODDS_AGAINST = 3  # That an ad has one. Each further ad that has been missing adds 1.
@@ -30,6 +31,13 @@ class EligibilityFit(NamedTuple):
     worth: Floats  # By period and ad: the factor on its tries, from who could see it.
     overlap: Overlap
     opened: Counts  # The places of the ads whose absence has an effect of its own, the clearest first.
+
+
+class _Counts(NamedTuple):
+    tries: Floats  # By period and place.
+    wins: Floats
+    tries_missing: Floats  # By row of the absences, as from `shares_missing`.
+    wins_missing: Floats
 
 
 class _Cells(NamedTuple):
@@ -63,7 +71,9 @@ class _Cells(NamedTuple):
 
 
 class _Effects(NamedTuple):
-    open: list[int]
+    by_factor: Floats  # 0 for one that is closed.
+    opened: list[int]
+    is_telling: Flags  # By factor: whether its absence goes with a better or a worse audience.
     errors: Floats  # By factor, the part that each of some independent errors has in its effect.
 
 
@@ -81,21 +91,45 @@ def fit_eligibility(
 
     `tries_missing` is as from `shares_missing`, but allows for whatever `tries` allows for.
     """
-    shown, raw_tries = absences.shown, absences.totals[:, tried]
-    wins_missing = shares_missing(absences, absences.wins)
+    raw_tries, wins_missing = absences.totals[:, tried], shares_missing(absences, absences.wins)
     all_tries, all_wins = np.zeros((2, *raw_tries.shape))
     all_tries[:, absences.ads], all_wins[:, absences.ads] = tries, wins
-    cells = _Cells.of(shown, raw_tries)
+    counts = _Counts(all_tries, all_wins, tries_missing, wins_missing)
+
+    cells = _Cells.of(absences.shown, raw_tries)
     cell_tries, missing = all_tries[cells.periods, cells.ads], cells.table(tries_missing)
     centred = missing - cell_tries @ missing / (cell_tries.sum() + TINY)
+    effects = _fit_effects(counts, cells, missing, centred, _correlations(absences, tried, cells), dispersion)
 
+    worth = np.ones_like(all_tries)
+    worth[cells.periods, cells.ads] = np.clip(1 + centred @ effects.by_factor, LEAST_WORTH, MOST_WORTH)
+    telling = np.zeros(raw_tries.shape[1], np.bool_)
+    telling[cells.factors] = effects.is_telling
+    overlap = Overlap(
+        _kept(absences, counts),
+        absences.together,
+        worth,
+        telling,
+        missing=_exposure_missing(absences.shown, counts, worth, telling),
+        errors=(_contrasts(cells, cell_tries, missing, all_tries) @ effects.errors)[absences.ads],
+        periods=np.arange(len(tries)),
+        ads=absences.ads,
+    )
+    return EligibilityFit(worth[:, absences.ads], overlap, cells.factors[effects.opened])
+
+
+def _fit_effects(
+    counts: _Counts, cells: _Cells, missing: Floats, centred: Floats, correlations: Floats, dispersion: float
+) -> _Effects:
+    """By cell and factor, `missing` has the share of the tries that lacked it, and `centred` that less its mean."""
     # Dividing by the ad's quality makes a cell count for about its tries, as it does in the correlations.
-    quality = _qualities(all_tries, all_wins)[cells.ads]
-    weights = all_wins[cells.periods, cells.ads] / quality
-    excess, spread = weights[:, None] * (cells.table(wins_missing) - missing), missing * (1 - missing)
+    quality = _qualities(counts.tries, counts.wins)[cells.ads]
+    weights = counts.wins[cells.periods, cells.ads] / quality
+    excess = weights[:, None] * (cells.table(counts.wins_missing) - missing)
+    spread = missing * (1 - missing)
     scores, sizes = excess.sum(axis=0), weights @ spread
     noise = dispersion * ((weights / quality) @ spread.sum(axis=1) + TINY) / (sizes.sum() + TINY)
-    information = _correlations(absences, tried, cells) * np.sqrt(np.outer(sizes, sizes))
+    information = correlations * np.sqrt(np.outer(sizes, sizes))
 
     opened, errors = _choose(scores / noise, information / noise)
     effects = np.zeros(len(scores))
@@ -103,31 +137,30 @@ def fit_eligibility(
         slopes = information[np.ix_(opened, opened)] - excess[:, opened].T @ centred[:, opened]
         slopes += np.eye(len(opened)) * noise / EFFECT_VARIANCE
         effects[opened] = np.linalg.lstsq(slopes, scores[opened], rcond=None)[0]
-    worth = np.ones_like(all_tries)
-    worth[cells.periods, cells.ads] = np.clip(1 + centred @ effects, LEAST_WORTH, MOST_WORTH)
 
     # An ad's absence goes with a better or a worse audience if it does so alone, whichever open effect explains that.
-    telling = np.zeros(raw_tries.shape[1], np.bool_)
-    telling[cells.factors] = np.abs(information @ effects) > TELLING_EFFECT * sizes
-    telling[cells.factors[opened]] = True
-    by_wins = telling[shown.seconds] & (all_wins[shown.periods, shown.firsts] > 0)
-    exposure = all_tries * worth
-    lost = exposure[shown.periods, shown.firsts] * np.where(by_wins, wins_missing, tries_missing)
-    by_period = np.bincount(shown.periods * exposure.shape[1] + shown.seconds, lost, exposure.size)
+    is_telling = np.abs(information @ effects) > TELLING_EFFECT * sizes
+    is_telling[opened] = True
+    return _Effects(effects, opened, is_telling, errors)
+
+
+def _kept(absences: Absences, counts: _Counts) -> PairRows:
+    """As `Overlap.kept`."""
+    shown = absences.shown
     # A stratum may have wins where the period that stands for it has none. They go as its tries do.
     has_wins = absences.totals[shown.periods, absences.wins, shown.firsts] > 0
-    kept = 1 - np.column_stack([tries_missing, np.where(has_wins, wins_missing, tries_missing)])
-    overlap = Overlap(
-        shown._replace(counts=kept),
-        absences.together,
-        worth,
-        telling,
-        missing=by_period.reshape(exposure.shape) / (exposure.sum(axis=1, keepdims=True) + TINY),
-        errors=(_contrasts(cells, cell_tries, missing, all_tries) @ errors)[absences.ads],
-        periods=np.arange(len(tries)),
-        ads=absences.ads,
-    )
-    return EligibilityFit(worth[:, absences.ads], overlap, cells.factors[opened])
+    wins_missing = np.where(has_wins, counts.wins_missing, counts.tries_missing)
+    return shown._replace(counts=1 - np.column_stack([counts.tries_missing, wins_missing]))
+
+
+def _exposure_missing(shown: PairRows, counts: _Counts, worth: Floats, telling: Flags) -> Floats:
+    """As `Overlap.missing`. Where an absence goes with another audience, the wins say what that one was worth."""
+    exposure = counts.tries * worth
+    periods, ads = exposure.shape
+    by_wins = telling[shown.seconds] & (counts.wins[shown.periods, shown.firsts] > 0)
+    lost = exposure[shown.periods, shown.firsts] * np.where(by_wins, counts.wins_missing, counts.tries_missing)
+    by_missing_ad = cell_sums(shown.periods * ads + shown.seconds, lost, (periods, ads))
+    return by_missing_ad / (exposure.sum(axis=1, keepdims=True) + TINY)
 
 
 def _qualities(tries: Floats, wins: Floats) -> Floats:
@@ -141,7 +174,7 @@ def _correlations(absences: Absences, tried: int, cells: _Cells) -> Floats:
     column_of = np.full(absences.totals.shape[2], size)
     column_of[cells.factors] = np.arange(size)
     pairs = column_of[together.firsts] * (size + 1) + column_of[together.seconds]
-    both = np.bincount(pairs, together.counts[:, tried], (size + 1) ** 2).reshape(size + 1, size + 1)[:size, :size]
+    both = cell_sums(pairs, together.counts[:, tried], (size + 1, size + 1))[:size, :size]
     shares, tries = cells.table(shares_missing(absences, tried)), absences.totals[cells.periods, tried, cells.ads]
     covariances = both + np.triu(both, 1).T - (shares.T * tries) @ shares
     deviations = np.sqrt(np.maximum(np.diag(covariances), 0.01))  # Rounding leaves a trace where nothing varies.
@@ -150,11 +183,11 @@ def _correlations(absences: Absences, tried: int, cells: _Cells) -> Floats:
     return correlations
 
 
-def _choose(scores: Floats, information: Floats) -> _Effects:
+def _choose(scores: Floats, information: Floats) -> tuple[list[int], Floats]:
     """Opens the likeliest effect, given those that are open already, for as long as it is likelier than not.
 
     An effect that stays closed is taken as zero. Its error is its root mean square, which counts the chance that it is
-    real. Whatever it has in common with the open ones is already in those.
+    real. Whatever it has in common with the open ones is already in those. Returns the open ones, and all errors.
     """
     opened: list[int] = []
     scores_left, left = scores, information
@@ -166,7 +199,8 @@ def _choose(scores: Floats, information: Floats) -> _Effects:
         log_odds[opened] = -np.inf
         if log_odds.max(initial=0) <= 0:
             break
-        opened.append(best := int(log_odds.argmax()))
+        best = int(log_odds.argmax())
+        opened.append(best)
         scores_left = scores_left - left[best] * means[best]
         left = left - np.outer(left[best], left[best]) * variances[best]
 
@@ -176,7 +210,7 @@ def _choose(scores: Floats, information: Floats) -> _Effects:
         roots = directions / np.sqrt(np.maximum(sizes, 0) + 1 / EFFECT_VARIANCE)
         errors[opened] = -roots @ roots.T @ information[opened] @ errors
         errors[np.ix_(opened, opened)] = roots
-    return _Effects(opened, errors)
+    return opened, errors
 
 
 def _contrasts(cells: _Cells, cell_tries: Floats, missing: Floats, tries: Floats) -> Floats:
@@ -184,8 +218,8 @@ def _contrasts(cells: _Cells, cell_tries: Floats, missing: Floats, tries: Floats
 
     def means(values: Floats, groups: Counts, totals: Floats) -> Floats:
         places = groups[:, None] * values.shape[1] + np.arange(values.shape[1])
-        sums = np.bincount(places.ravel(), (values * cell_tries[:, None]).ravel(), len(totals) * values.shape[1])
-        return sums.reshape(len(totals), values.shape[1]) / (totals[:, None] + TINY)
+        sums = cell_sums(places.ravel(), (values * cell_tries[:, None]).ravel(), (len(totals), values.shape[1]))
+        return sums / (totals[:, None] + TINY)
 
     by_period = means(missing, cells.periods, tries.sum(axis=1))
     return means(missing - by_period[cells.periods], cells.ads, tries.sum(axis=0))

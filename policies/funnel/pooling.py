@@ -2,7 +2,7 @@
 
 Under a hypothesis, an ad's factor is Gamma distributed with a given strength, around the campaign's mean times
 exp(slope * appeal). A negative slope says that the ads which are clicked most sell least. The hypotheses are averaged
-by how well they explain the wins, which are Poisson; bandits/adaptive/prior.py has that likelihood.
+by how well they explain the wins, which are Poisson; gamma_poisson.py has that likelihood.
 """
 
 from typing import NamedTuple

@@ -15,7 +15,7 @@ from policies.inference.observations import Observations
 from policies.inference.sums import row_sums
 
 
-class Curvature:
+class StagedCurvature:
     """The negative Hessian is a block for each ad, less a term of rank one for each stage (Woodbury)."""
 
     def __init__(self, precision: Floats, expected: Floats) -> None:
@@ -41,7 +41,7 @@ class Curvature:
 
 class DriftingFit(NamedTuple):
     logs: Floats  # Of the qualities, by stage and ad.
-    curvature: Curvature
+    curvature: StagedCurvature
     log_evidence: float  # Up to a term that is the same for every covariance.
 
     def variance(self, gradient: Floats) -> float:
@@ -71,7 +71,7 @@ def fit_drifting(observed: Observations, stages: Stages, covariances: Iterable[F
         precision = np.linalg.inv(covariance).astype(np.float64)
         for _ in range(MOST_STEPS):
             expected = stages.summed(shared_out(pull, by_stratum))
-            curvature = Curvature(precision, expected)
+            curvature = StagedCurvature(precision, expected)
             step = curvature.solve(by_stage - expected - precision @ logs)
             longest = np.abs(step).max()
             logs = logs + step * (LONGEST_STEP / max(longest, LONGEST_STEP))

@@ -6,6 +6,8 @@ averaged over a prior, exceeds its own by 1 / alpha. By Ville's inequality, that
 chance of at most alpha.
 
 Strata in which the two ads were split alike are first pooled. That loses nothing, and bounds the work.
+
+Throughout, n1 and k1 are the first ad's impressions and clicks, and n2 and k2 are the rival's.
 """
 
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from scipy.special import rel_entr
 from policies.counts.evidence import TINY, Counts, Flags, Floats
 from policies.inference.observations import Observations
 from policies.inference.spread import spread_over_time
+from policies.inference.sums import cell_sums
 
 PRIOR_SCALE = 0.2  # Of a Cauchy distribution: half of all pairs are taken to differ by less than about 20%.
 STEPS = np.linspace(-7, 7, 25)  # Where the likelihood is computed, in standard errors from its peak.
@@ -60,21 +63,7 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
     dispersion = (1 - share) * observed.dispersion[first] + share * observed.dispersion[rivals]
     dispersion = spread_over_time(*_residuals(sides, own_rate, rival_rate), observed.periods, dispersion)
 
-    # Mantel and Haenszel's estimate places the grid. A quarter keeps it finite where an ad has no clicks.
-    ahead, behind = (k1 * (n2 - k2) / size).sum(axis=0), (k2 * (n1 - k1) / size).sum(axis=0)
-    error = np.sqrt(dispersion * (1 / (ahead + 0.25) + 1 / (behind + 0.25)) / 2)
-    grid = np.clip(np.log((ahead + 0.25) / (behind + 0.25))[:, None] + error[:, None] * STEPS, -FURTHEST, FURTHEST)
-
-    likelihood = np.zeros_like(grid)
-    strata, pairs = ((worth > 0) & (k1 + k2 > 0) & (k1 + k2 < size)).nonzero()
-    tables = (counts[strata, pairs][:, None] for counts in (n1, n2, k1, k2))
-    np.add.at(likelihood, pairs, log_likelihood(*tables, x=grid[pairs]))
-    likelihood /= dispersion[:, None]
-
-    edges = np.hstack([grid[:, :1], (grid[:, 1:] + grid[:, :-1]) / 2, grid[:, -1:]])
-    prior = np.diff(np.arctan(edges / PRIOR_SCALE)) / np.pi
-    least = _log_mean(likelihood, prior) + np.log(alpha)
-    low, high = _crossing(grid, likelihood, least), -_crossing(-grid[:, ::-1], likelihood[:, ::-1], least)
+    low, high = _log_odds_interval(n1, k1, n2, k2, dispersion, alpha)
 
     with np.errstate(divide="ignore", invalid="ignore"):
         lift = own_rate / rival_rate - 1
@@ -85,6 +74,29 @@ def _compare(observed: Observations, first: int, rivals: Counts, alpha: float) -
     # Where the strata's rates lie far apart, one odds ratio does not give quite the ratio of the rates.
     low, high = np.fmin(_as_lift(low, share, rate), lift), np.fmax(_as_lift(high, share, rate), lift)
     return Pairs(lift, low, high, shared, variance, apart, both_eligible, own_rate, rival_rate, share, dispersion)
+
+
+def _log_odds_interval(
+    n1: Floats, k1: Floats, n2: Floats, k2: Floats, dispersion: Floats, alpha: float
+) -> tuple[Floats, Floats]:
+    """For each rival, the lowest and the highest x that are not ruled out."""
+    size = np.maximum(n1 + n2, 1)
+
+    # Mantel and Haenszel's estimate places the grid. A quarter keeps it finite where an ad has no clicks.
+    ahead, behind = (k1 * (n2 - k2) / size).sum(axis=0), (k2 * (n1 - k1) / size).sum(axis=0)
+    error = np.sqrt(dispersion * (1 / (ahead + 0.25) + 1 / (behind + 0.25)) / 2)
+    grid = np.clip(np.log((ahead + 0.25) / (behind + 0.25))[:, None] + error[:, None] * STEPS, -FURTHEST, FURTHEST)
+
+    likelihood = np.zeros_like(grid)
+    strata, pairs = ((n1 * n2 > 0) & (k1 + k2 > 0) & (k1 + k2 < size)).nonzero()
+    tables = (counts[strata, pairs][:, None] for counts in (n1, n2, k1, k2))
+    np.add.at(likelihood, pairs, log_likelihood(*tables, x=grid[pairs]))
+    likelihood /= dispersion[:, None]
+
+    edges = np.hstack([grid[:, :1], (grid[:, 1:] + grid[:, :-1]) / 2, grid[:, -1:]])
+    prior = np.diff(np.arctan(edges / PRIOR_SCALE)) / np.pi
+    least = _log_mean(likelihood, prior) + np.log(alpha)
+    return _crossing(grid, likelihood, least), -_crossing(-grid[:, ::-1], likelihood[:, ::-1], least)
 
 
 def _log_mean(logs: Floats, weights: Floats) -> Floats:
@@ -109,11 +121,12 @@ def _pooled(sides: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     cells = bands * shape[1] + rivals
 
     def summed(amounts: Floats) -> Floats:
-        return np.bincount(cells, amounts, shape[0] * shape[1]).reshape(shape).astype(float)
+        return cell_sums(cells, amounts, shape)
 
     size, weights = summed(n1 + n2), k1 + k2 + TINY * (n1 + n2)
-    own = size * summed(weights * n1 / (n1 + n2)) / np.maximum(summed(weights), LEAST_CELL)
-    return own, np.minimum(summed(k1), own), size - own, np.minimum(summed(k2), size - own)
+    of_first = size * summed(weights * n1 / (n1 + n2)) / np.maximum(summed(weights), LEAST_CELL)
+    of_rival = size - of_first
+    return of_first, np.minimum(summed(k1), of_first), of_rival, np.minimum(summed(k2), of_rival)
 
 
 def _residuals(sides: Floats, own_rate: Floats, rival_rate: Floats) -> tuple[Floats, Floats]:

@@ -1,55 +1,30 @@
 """Whether the ads were shown as often as their logged probabilities say.
 
-An impression names only the probability of its own ad. But weighed by 1 / probability, one ad's impressions estimate
-all the traffic for which it had a chance (Horvitz and Thompson, 1952), whatever the policy did. That can be less than
-the traffic for which it was eligible, as under a pause or a weight of 0, but it cannot be more. If it is, other ads'
-impressions are missing, or have been replaced by its own.
-
-So two sets are tested for each ad: the ad alone, and all the others. Within a set, each ad counts by the probability
-that it had just before, which keeps an ad with a tiny probability from drowning the rest in its noise.
-
-A returning visitor keeps their ad. So first views are tested as they are, and all the views together with as much more
-noise as returning visitors could add. That is measured for each ad too, since a few visitors may have all of a rare
-ad's views.
+split_check.py makes the main test, and two_leaders.py covers what that one hardly sees. Each stretch of time that is
+found is then left out, and the rest is tested again.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from policies.counts.evidence import TINY, Counts, Floats
+from policies.counts.evidence import Counts
 from policies.counts.history import History
 from policies.counts.kinds import IMPRESSIONS
-from policies.counts.parts.splits import DRAWN, MISSING, ONE, SQUARES, WEIGHTS, Splits
-from policies.inference.two_leaders import TwoLeaders, two_leaders
+from policies.counts.parts.splits import DRAWN, Splits
+from policies.inference.split_check import LEAST_DRAWS, Groups, SplitCheck
+from policies.inference.two_leaders import two_leaders
 
-FALSE_ALARM = 0.0005  # The nominal chance for one stretch. Many are tried, and at every look.
-TOLERANCE = 0.005  # Of the traffic. A gap this small is what rounding a probability to two digits can make.
-NOISE_WITHIN_TOLERANCE = 1.5  # In standard deviations. The threshold has that much room already.
-MOST_ROUNDING = 1.05  # The factor by which rounding can raise all the ads' weights together.
-LEAST_DRAWS, RECENT_DRAWS = 50, 200  # For a test, and for the shares that the ads had just before a period.
-MOST_TESTED_ADS, MOST_STRETCHES = 50, 5
-GROUPS_ERROR = 1.3  # In the spread between groups of visitors, which is only estimated.
-RECOVERED_Z = 3
-ENOUGH_UNTESTED = 1000  # Impressions in a row. So many end a mismatch, and so do as many as it had.
-LEAST_VISITORS = 20  # Behind the draws of a second leader,
-LEAST_DISPLACED = 0.75  # and the share of those draws in which the first must have had no chance.
+MOST_STRETCHES = 5
 
 
 class Mismatch(NamedTuple):
-    ad: int  # The place of the one that is furthest short of its share.
+    ad: int  # The column of the one that is furthest short of its share.
     start_ms: int
     end_ms: int | None  # None while it lasts.
     share: float  # Of the impressions in that time,
     due_share: float  # and what the probabilities give it.
-    favoured: int | None  # The place of an ad that has too many, if that explains it better.
-
-
-class Groups(NamedTuple):
-    """The draws by period and group of visitors."""
-
-    of_all: Floats
-    by_ad: Floats  # By period, ad and group.
+    favoured: int | None  # The column of an ad that has too many, if that explains it better.
 
 
 def find_mismatches(history: History, has_one_leader: bool = False) -> list[Mismatch]:
@@ -57,218 +32,52 @@ def find_mismatches(history: History, has_one_leader: bool = False) -> list[Mism
 
     `has_one_leader` says that all requests are drawn from the same weights, which do not leap to and fro.
     """
-    splits, found, ads = history.part(Splits), list[Mismatch](), len(history.kept)
+    splits, ads = history.part(Splits), len(history.kept)
     if not splits or ads < 2:
-        return found
+        return []
     traffic = history.counts[:, IMPRESSIONS].sum(axis=1)
+    checks = _checks(splits, traffic, ads)
+    starts_ms, ends_ms = history.period_bounds_ms()
+    found: list[Mismatch] = []
+
+    def note(check: SplitCheck, short: int, favoured: int | None, first: int, end: int, lasts: bool) -> None:
+        share, due_share = check.shares(short, first, end)
+        # The fault may have ended within the next period.
+        ended = check.end_of_testing(first, end, traffic) if lasts else min(end + 1, len(traffic))
+        end_ms = None if ended is None else int(ends_ms[ended - 1])
+        found.append(Mismatch(short, int(starts_ms[first]), end_ms, share, due_share, favoured))
+        for each in checks.values():
+            each.leave_out(first, ended or len(traffic))
+
+    if has_one_leader and "leading" in splits.tables and "all" in checks:
+        for pair in two_leaders(splits.to_read("leading", ads)[..., :ads], traffic.astype(np.float64), starts_ms):
+            if len(found) < MOST_STRETCHES and checks["all"].bears_out(pair):
+                note(checks["all"], pair.leader, pair.other, pair.first, pair.end, pair.lasts)
+
+    while checks and len(found) < MOST_STRETCHES:
+        worst_sets = {check: check.worst_set() for check in checks.values()}
+        check = max(worst_sets, key=worst_sets.__getitem__)
+        z, column = worst_sets[check]
+        if z < check.threshold:
+            break
+        first, end = check.stretch_of(column)
+        short, favoured = check.culprits(column, first, end)
+        note(check, short, favoured, first, end, lasts=not check.has_recovered(column, first, end))
+    return sorted(found, key=lambda each: (each.end_ms is not None, each.start_ms))
+
+
+def _checks(splits: Splits, traffic: Counts, ads: int) -> dict[str, SplitCheck]:
+    """For all views and for first views, by the name of their table, where there are enough of them."""
     unlogged, groups = np.maximum(traffic - splits.to_read("logged"), 0), None
     if "by_group" in splits.tables:
         by_ad = splits.to_read("by_ad_and_group", ads)[:, :ads]
         groups = Groups(splits.to_read("by_group")[:, 1:].astype(np.float64), by_ad.astype(np.float64))
-    tests = {
-        name: _Test(*_without_pool(splits.sums(name, ads), unlogged, ads), its_groups)
-        for name, its_groups in (("all", groups), ("first_views", None))
-        if name in splits.tables and splits.tables[name][:, DRAWN].sum() >= LEAST_DRAWS
-    }
-    starts_ms, ends_ms = history.period_bounds_ms()
 
-    def note(test: _Test, short: int, favoured: int | None, first: int, end: int, lasts: bool) -> None:
-        share, due_share = test.shares(short, first, end)
-        # The fault may have ended within the next period.
-        ended = test.end_of_testing(first, end, traffic) if lasts else min(end + 1, len(traffic))
-        end_ms = None if ended is None else int(ends_ms[ended - 1])
-        found.append(Mismatch(short, int(starts_ms[first]), end_ms, share, due_share, favoured))
-        for each in tests.values():
-            each.leave_out(first, ended or len(traffic))
-
-    if has_one_leader and "leading" in splits.tables and "all" in tests:
-        for pair in two_leaders(splits.to_read("leading", ads)[..., :ads], traffic.astype(np.float64), starts_ms):
-            if len(found) < MOST_STRETCHES and tests["all"].bears_out(pair):
-                note(tests["all"], pair.leader, pair.other, pair.first, pair.end, pair.lasts)
-    while tests and len(found) < MOST_STRETCHES:
-        test, (z, column) = max(((test, test.worst_set()) for test in tests.values()), key=lambda pair: pair[1])
-        if z < test.threshold:
-            break
-        first, end = test.stretch_of(column)
-        note(test, *test.culprits(column, first, end), first, end, not test.has_recovered(column, first, end))
-    return sorted(found, key=lambda each: (each.end_ms is not None, each.start_ms))
-
-
-def _without_pool(sums: Counts, unlogged: Counts, ads: int) -> tuple[Counts, Counts]:
-    """The weights of many ads together say nothing, so their draws count as if they had logged no probability."""
-    return sums[..., :ads], unlogged + sums[:, DRAWN, ads:].sum(axis=1)
-
-
-class _Test:
-    """Of one kind of view. Its arrays are by period and set: first each tested ad alone, and then all but each."""
-
-    def __init__(self, sums: Counts, unlogged: Counts, groups: Groups | None) -> None:
-        """It takes `groups` if the visitors may have come back."""
-        self._drawn, self._groups = sums[:, DRAWN].astype(np.float64), groups
-        self._ads = np.argsort(-self._drawn.sum(axis=0), kind="stable")[:MOST_TESTED_ADS]
-        self._draws = self._drawn.sum(axis=1) + unlogged * self._drawn.any(axis=1)
-        self._weights, self._eligible = sums[:, WEIGHTS] / ONE, self._draws[:, None] - sums[:, MISSING]
-        shares, rounding = _logged_shares(self._drawn, self._weights, self._eligible, self._draws)
-        self._estimated, self._offered = self._by_set(shares * self._weights), self._by_set(shares * self._eligible)
-        self._excess = self._estimated - rounding * self._offered
-        self._squares_by_ad = shares**2 * sums[:, SQUARES] / ONE
-        squares, draws = self._by_set(self._squares_by_ad), np.maximum(self._draws, 1)[:, None]
-        # The first is the variance as it was seen, and the second as it is if nothing is wrong.
-        self._variance = np.maximum(squares - self._estimated**2 / draws, squares - self._offered**2 / draws)
-        self.threshold = float(np.sqrt(2 * np.log(self._excess.shape[1] / FALSE_ALARM)))
-
-    def _by_set(self, by_ad: Floats) -> Floats:
-        return np.hstack([by_ad[:, self._ads], by_ad.sum(axis=1, keepdims=True) - by_ad[:, self._ads]])
-
-    def _z(self, firsts: Counts, ends: Counts, columns: slice) -> Floats:
-        """By stretch of periods and set. Below the threshold it may be too high."""
-        excess, draws = _summed(self._excess[:, columns], firsts, ends), _summed(self._draws[:, None], firsts, ends)
-        variance = np.maximum(_summed(self._variance[:, columns], firsts, ends), 0) + 1
-
-        def z_with(repeats: Floats) -> Floats:
-            noise = np.sqrt(variance * (1 + repeats))
-            tolerated = np.maximum(TOLERANCE * draws - NOISE_WITHIN_TOLERANCE * noise, 0)
-            return np.where(draws >= LEAST_DRAWS, (excess - tolerated) / noise, 0)
-
-        repeats = self._repeats(firsts, ends) + np.zeros_like(variance)
-        z = z_with(repeats)
-        if self._groups and len(at := np.flatnonzero((z >= self.threshold).any(axis=1))):
-            # A set's own are measured less well, so they count only when they are well above the campaign's.
-            beyond = self._repeats_by_set(firsts[at], ends[at])[:, columns] - repeats[at]
-            repeats[at] = np.maximum(repeats[at], beyond)
-            return z_with(repeats)
-        return z
-
-    def _repeats(self, firsts: Counts, ends: Counts) -> Floats:
-        """A row for each stretch: at most so many other draws had the same visitor as the usual one."""
-        if not self._groups:
-            return np.zeros((len(firsts), 1))
-        draws = _summed(self._draws[:, None], firsts, ends)
-        return _pairs(_summed(self._groups.of_all, firsts, ends))[:, None] / np.maximum(draws, 1)
-
-    def _repeats_by_set(self, firsts: Counts, ends: Counts) -> Floats:
-        """The same within each ad, averaged by the noise that each adds to the set."""
-        assert self._groups
-        pairs = np.array([_pairs(_summed(own, firsts, ends)) for own in self._groups.by_ad.swapaxes(0, 1)]).T
-        repeats = pairs / np.maximum(_summed(self._drawn, firsts, ends), 1)
-        squares = _summed(self._squares_by_ad, firsts, ends)
-        return self._by_set(squares * repeats) / (np.maximum(self._by_set(squares), 0) + TINY)
-
-    def worst_set(self) -> tuple[float, int]:
-        """Its z and its column. Stretches are tried in lengths that double."""
-        periods = len(self._draws)
-        ends = np.arange(1, periods + 1)
-        firsts = np.maximum(ends - (1 << np.arange(periods.bit_length() + 1))[:, None], 0)
-        by_set = self._z(firsts.ravel(), np.tile(ends, len(firsts)), slice(None)).max(axis=0)
-        return float(by_set.max()), int(by_set.argmax())
-
-    def stretch_of(self, column: int) -> tuple[int, int]:
-        """The first period of the one that shows it best, and the one after its last."""
-        firsts, ends = np.triu_indices(len(self._draws) + 1, 1)
-        z = self._z(firsts, ends, slice(column, column + 1))[:, 0]
-        best = int(np.argmax(z * (self._draws[firsts] > 0)))
-        first, end = self._trimmed(column, int(firsts[best]), int(ends[best]))
-        # The campaign's first period is tested less sharply, having no shares before it.
-        return 0 if first == 1 and self._excess[0, column] > 0 else first, end
-
-    def _trimmed(self, column: int, first: int, end: int) -> tuple[int, int]:
-        """Without ends that have under half its excess. Repeat visitors can make those seem to add to the evidence."""
-        for _ in range(2):
-            excess, draws = self._excess[first:end, column], self._draws[first:end]
-            running = np.append(0, (excess - excess.sum() / draws.sum() / 2 * draws).cumsum())
-            last = int(np.argmax(running - np.minimum.accumulate(running)))
-            first, end = first + last - int(np.argmin(running[last::-1])), first + last
-        return first, end
-
-    def has_recovered(self, column: int, first: int, end: int) -> bool:
-        """Whether it had at any time since, so that chance cannot bring it back. A new fault is found by itself."""
-        ends = np.arange(end + 1, len(self._draws) + 1)
-        firsts = np.full(len(ends), end)
-        excess, draws, variance = (
-            _summed(each, firsts, ends) for each in (self._excess[:, column], self._draws, self._variance[:, column])
-        )
-        if_it_went_on = self._excess[first:end, column].sum() / self._draws[first:end].sum() * draws
-        noise = np.sqrt((np.maximum(variance, 0) + 1) * (1 + self._repeats(firsts, ends)[:, 0]))
-        since = excess - TOLERANCE * draws
-        is_clear = since < np.minimum(if_it_went_on / 4, np.maximum(noise, if_it_went_on / 8))
-        return bool(((if_it_went_on > 2 * RECOVERED_Z * noise) & is_clear).any())
-
-    def end_of_testing(self, first: int, end: int, traffic: Counts) -> int | None:
-        """For a mismatch that has not recovered: the first period after it that begins enough untested traffic."""
-        tested = end - 1 + np.flatnonzero(np.append(True, self._draws[end:] > 0))
-        untested = _summed(traffic.astype(np.float64), tested + 1, np.append(tested[1:], len(traffic)))
-        enough = np.flatnonzero(untested >= min(ENOUGH_UNTESTED, traffic[first:end].sum()))
-        return int(tested[enough[0]]) + 1 if len(enough) else None
-
-    def bears_out(self, pair: TwoLeaders) -> bool:
-        """Whether the leader lacks about the draws that the other ad has, and those went to many visitors."""
-        during = slice(pair.first, pair.end)
-        lacking = (self._eligible[during, pair.leader] - self._weights[during, pair.leader]).sum()
-        same_visitor = float(_pairs(self._groups.by_ad[during, pair.other].sum(axis=0))) if self._groups else 0
-        visitors = pair.replaced**2 / (pair.replaced + same_visitor)
-        is_displaced = self._draws[during].any() and lacking >= LEAST_DISPLACED * pair.replaced
-        return bool(is_displaced and visitors >= LEAST_VISITORS)
-
-    def culprits(self, column: int, first: int, end: int) -> tuple[int, int | None]:
-        """The places of the ad that is short, and of the one that has too many."""
-        ads = len(self._ads)
-        if column >= ads:
-            return int(self._ads[column - ads]), None
-        by_others = self._excess[first:end, ads:].sum(axis=0)
-        by_others[column] = -np.inf
-        return int(self._ads[by_others.argmax()]), int(self._ads[column]) if ads > 2 else None
-
-    def shares(self, ad: int, first: int, end: int) -> tuple[float, float]:
-        """The one that it had, and the one that it is due.
-
-        The other ads' weights say how much of it was lost. If it was replaced instead, they are wrong too, and its
-        own probabilities say more.
-        """
-        draws, shown = self._draws[first:end].sum(), self._drawn[first:end, ad]
-        others = len(self._ads) + np.flatnonzero(self._ads == ad)
-        estimated, offered = (each[first:end, others].sum() for each in (self._estimated, self._offered))
-        traffic = draws * max(estimated / (offered + TINY), 1)
-        by_others = (shown.sum() + traffic - draws) / traffic
-        offers = self._eligible[first:end, ad] * (shown > 0)
-        by_own = offers @ (shown / (self._weights[first:end, ad] + TINY)) / (offers.sum() + TINY)
-        by_own *= self._eligible[first:end, ad].sum() / draws
-        is_telling = offers.sum() > draws / 2
-        return float(shown.sum() / draws), float(max(by_own, by_others) if is_telling else by_others)
-
-    def leave_out(self, first: int, end: int) -> None:
-        for amounts in (self._excess, self._variance, self._draws, self._drawn, self._eligible, self._squares_by_ad):
-            amounts[first:end] = 0
-        for amounts in self._groups or ():
-            amounts[first:end] = 0
-
-
-def _summed(amounts: Floats, firsts: Counts, ends: Counts) -> Floats:
-    """Over each stretch of periods."""
-    running = np.concatenate([np.zeros_like(amounts[:1]), amounts.cumsum(axis=0)])
-    return running[ends] - running[firsts]
-
-
-def _pairs(by_group: Floats) -> Floats:
-    """At most so many ordered pairs of draws had the same visitor, by the spread between the groups."""
-    squares = GROUPS_ERROR * by_group.var(axis=-1, ddof=1) * by_group.shape[-1]
-    return np.maximum(squares - by_group.sum(axis=-1), 0)
-
-
-def _logged_shares(drawn: Floats, weights: Floats, eligible: Floats, draws: Floats) -> tuple[Floats, Floats]:
-    """By period: the share that the probabilities gave each ad, and by what factor they fell short of adding up to 1.
-
-    The shares must not depend on the period's own draws. So they are those of just before it, and even at first.
-    """
-    by_period = np.array([drawn, weights, eligible, np.broadcast_to(draws[:, None], drawn.shape)])
-    before = by_period.cumsum(axis=1) - by_period
-    totals = before[0].sum(axis=1)
-    recent = before - before[:, (totals.searchsorted(totals - RECENT_DRAWS, "right") - 1).clip(0)]
-    shares, with_own = (
-        count / (weight + TINY) * offered / (traffic + TINY)
-        for count, weight, offered, traffic in (recent, recent + by_period)
-    )
-    lacking = np.maximum(1 - totals / RECENT_DRAWS, 0)[:, None]
-    ever_drawn = drawn.any(axis=0)
-    shares = shares * (1 - lacking) + lacking * ever_drawn / max(ever_drawn.sum(), 1)
-    rounding = np.clip(1 / (with_own.sum(axis=1, keepdims=True) + TINY), 1, MOST_ROUNDING)
-    return shares / (shares.sum(axis=1, keepdims=True) + TINY), rounding
+    checks = {}
+    for name, its_groups in (("all", groups), ("first_views", None)):
+        if name in splits.tables and splits.tables[name][:, DRAWN].sum() >= LEAST_DRAWS:
+            sums = splits.sums(name, ads)
+            # The weights of many ads together say nothing, so the pool's draws count as if they had no probability.
+            of_pool = sums[:, DRAWN, ads:].sum(axis=1)
+            checks[name] = SplitCheck(sums[..., :ads], unlogged + of_pool, its_groups)
+    return checks

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from policies.counts.evidence import TINY, Counts
+from policies.counts.evidence import TINY, Counts, Floats
 from policies.counts.zone import DAY_MS, HOUR_MS, Zone, weekdays
 from policies.inference.observations import Observations
 from policies.inference.strata import Strata
@@ -36,18 +36,22 @@ def find_turn(strata: Strata, zone: Zone, leader: int, rivals: Counts, chosen: s
     excess, variances = k2 - (k1 + k2) * shares, (k1 + k2) * shares * (1 - shares) * dispersion
 
     starts_ms, ends_ms = strata.starts_ms[chosen], strata.ends_ms[chosen]
-    on_the_wall, lengths_ms = (
-        zone.on_the_wall((starts_ms + ends_ms) // 2),
-        np.where(starts_ms, ends_ms - starts_ms, np.inf),
-    )
+    on_the_wall = zone.on_the_wall((starts_ms + ends_ms) // 2)
+    lengths_ms = np.where(starts_ms > 0, ends_ms - starts_ms, np.inf)
     by_hour = (on_the_wall // HOUR_MS % 24 == np.arange(24)[:, None]) & (lengths_ms <= LONGEST_STRATUM_MS)
     by_day = (weekdays(on_the_wall // DAY_MS) == np.arange(7)[:, None]) & (lengths_ms <= DAY_MS)
-    within, noise = (
-        np.vstack([IN_HOURS @ (by_hour @ each), IN_DAYS @ (by_day @ each)]) for each in (excess, variances)
-    )
-    scores = within / np.sqrt(noise + 1) * (excess.sum(axis=0) < within)  # The rival must be behind at the other times.
-    time, rival = np.unravel_index(scores.argmax(), scores.shape)
-    return Turn(int(rivals[rival]), _in_words(int(time))) if scores.max() > -ndtri(FALSE_ALARM / scores.size) else None
+
+    def by_time(by_stratum: Floats) -> Floats:
+        """A row for each of HOURS, and then for each of DAYS."""
+        return np.vstack([IN_HOURS @ (by_hour @ by_stratum), IN_DAYS @ (by_day @ by_stratum)])
+
+    within = by_time(excess)
+    is_behind_otherwise = excess.sum(axis=0) < within
+    scores = within / np.sqrt(by_time(variances) + 1) * is_behind_otherwise
+    if scores.max() > -ndtri(FALSE_ALARM / scores.size):
+        time, rival = np.unravel_index(scores.argmax(), scores.shape)
+        return Turn(int(rivals[rival]), _in_words(int(time)))
+    return None
 
 
 def _in_words(time: int) -> str:

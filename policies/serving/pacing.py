@@ -16,13 +16,12 @@ from policies.counts.evidence import TICK_MS, Counts, Floats
 from policies.counts.history import History
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.absences import AbsenceCounts
-from policies.counts.zone import DAY_MS, HOUR_MS
+from policies.counts.zone import HOUR_MS
+from policies.serving.usual_day import UsualDay
 
 RECENT_MS = 60_000  # The present rate of traffic is measured over at least this long.
 SHORTEST_MS = 3000  # Over which a rise in it is believed.
 LOOK_AHEAD_MS, MEMORY_MS = 600_000, 2 * HOUR_MS
-USUAL_DAYS = 7
-FLAT_SHARE = 0.05  # Of the usual day, so that an hour which has had no traffic still has a part of the cap.
 # The schedule ends with this share of the day's traffic to spare. It is more while the day's shape is not known.
 SPARE, SPARE_AT_FIRST = 0.03, 0.07
 
@@ -82,8 +81,8 @@ class Traffic:
             return 0
         ahead_ms = min(LOOK_AHEAD_MS, max((end_ms - now_ms) / 6, 5000))
         from_ms = max(start_ms, self._remembered_from_ms, min(self._first_shown_ms[ad], now_ms))
-        at_start, at_from, soon, at_end = self._usual_traffic_by([start_ms, from_ms, now_ms + ahead_ms, end_ms])
-        finish = at_end - (at_end - at_start) * (SPARE if self._usual_day is not None else SPARE_AT_FIRST)
+        at_start, at_from, soon, at_end = self._usual_day.traffic_by([start_ms, from_ms, now_ms + ahead_ms, end_ms])
+        finish = at_end - (at_end - at_start) * (SPARE if self._usual_day.is_known else SPARE_AT_FIRST)
         progress = (soon - at_from) / (finish - at_from) if soon < finish else 1
         earlier = self.today[ad] - self._remembered[ad]
         allowed = earlier + (cap - earlier) * progress - self.today[ad]
@@ -106,29 +105,6 @@ class Traffic:
         shown = np.vstack([self._history.counts[:, IMPRESSIONS] > 0, np.ones(len(self.today), np.bool_)])
         return np.append(self._history.starts * TICK_MS, self._day_end_ms)[shown.argmax(axis=0)].tolist()
 
-    def _usual_traffic_by(self, times_ms: list[float]) -> list[float]:
-        """From the start of today, in no particular unit."""
-        return np.interp(times_ms, *self._usual_totals).tolist()
-
     @cached_property
-    def _usual_totals(self) -> tuple[Counts, Floats]:
-        edges_ms = np.append(np.arange(self._day_start_ms, self._day_end_ms, HOUR_MS), self._day_end_ms)
-        by_hour = np.ones(24) if self._usual_day is None else self._usual_day
-        return edges_ms, np.append(0, (by_hour[self._hours_of_day(edges_ms[:-1])] * np.diff(edges_ms)).cumsum())
-
-    @cached_property
-    def _usual_day(self) -> Floats | None:
-        """The traffic in each hour on the clock, over the last days. None until most hours have been seen."""
-        since_ms = self._day_start_ms - USUAL_DAYS * DAY_MS
-        starts_ms, _, counts = self._history.days.hourly(since_ms).between(since_ms, self._day_start_ms - 1)
-        if not counts.any():
-            return None
-        seen = np.bincount(self._hours_of_day(np.arange(starts_ms[0], self._day_start_ms, HOUR_MS)), minlength=24)
-        if np.count_nonzero(seen) < 18:
-            return None
-        by_hour = np.bincount(self._hours_of_day(starts_ms), counts[:, IMPRESSIONS], 24) / np.maximum(seen, 1)
-        mean = by_hour[seen > 0].mean()
-        return np.where(seen > 0, by_hour, mean) + FLAT_SHARE * mean if mean else None
-
-    def _hours_of_day(self, times_ms: Counts) -> Counts:
-        return self._zone.on_the_wall(times_ms) % DAY_MS // HOUR_MS
+    def _usual_day(self) -> UsualDay:
+        return UsualDay(self._history.days, self._day_start_ms, self._day_end_ms)

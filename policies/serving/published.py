@@ -1,12 +1,13 @@
 """The parts of a recommendation from which a client works out one visitor's weights. docs/drawing.md has them."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from policies.bandits.policy import Advice, Beliefs
-from policies.counts.evidence import Counts, Floats, require_finite
+from policies.bandits.policy import Advice, Beliefs, Departure
+from policies.counts.evidence import Counts, Floats, Term, require_finite
 from policies.counts.parts.segments import Names
 
 LEAST_TRIES = 100  # A rarer segment gets the campaign's overall answer.
@@ -55,27 +56,29 @@ def context(
     }
     # The ads' names and these numbers are in the message up to twice more.
     room = min(max(BYTES_PER_AD * len(ads), LEAST_BYTES), MOST_BYTES) - 3 * size_of(published) - 2_000 - taken_bytes
-    terms: dict[tuple[int, ...], dict[str, Any]] = {}
-    segments = [
-        (-departure.tries[codes], term, codes)
-        for term, departure in advice.departures.items()
-        for codes in map(tuple, np.argwhere(departure.tries >= LEAST_TRIES).tolist())
-        if all(codes)
-    ]
-    numbers = {
-        term: (_whole(each.effects), _whole(np.sqrt(each.variances))) for term, each in advice.departures.items()
-    }
-    for _, term, codes in sorted(segments):
-        values = [names[place][1][code - 1] for place, code in zip(term, codes, strict=True)]
-        if None in values:
-            continue
-        row = [values, *(table[codes].tolist() for table in numbers[term])]
+    terms: dict[Term, dict[str, Any]] = {}
+    for term, row in _segment_rows(advice.departures, names):
         header = terms.get(term) or {"features": [names[place][0] for place in term], "rows": []}
         room -= size_of(row) + 1 + (0 if term in terms else size_of(header) + 1)
         if room < 0:
             break
         terms.setdefault(term, header)["rows"].append(row)
     return published | {"terms": list(terms.values())} if terms else None
+
+
+def _segment_rows(departures: dict[Term, Departure], names: Names) -> Iterator[tuple[Term, list[Any]]]:
+    """Each segment that has enough tries and a name, the busiest first. A row has its values, effects and errors."""
+    segments = [
+        (-departure.tries[codes], term, codes)
+        for term, departure in departures.items()
+        for codes in map(tuple, np.argwhere(departure.tries >= LEAST_TRIES).tolist())
+        if all(codes)
+    ]
+    numbers = {term: (_whole(each.effects), _whole(np.sqrt(each.variances))) for term, each in departures.items()}
+    for _, term, codes in sorted(segments):
+        values = [names[place][1][code - 1] for place, code in zip(term, codes, strict=True)]
+        if None not in values:
+            yield term, [values, *(table[codes].tolist() for table in numbers[term])]
 
 
 def _whole(values: Floats) -> Counts:

@@ -13,6 +13,5 @@ _ALL = [
 ]
 POLICIES: dict[str, Policy] = {policy.name: policy for policy in _ALL}
 DEFAULT_POLICY = modelled.ADAPTIVE.name
-EARNERS = [
-    policy.name for policy in _ALL if not policy.seeks_verdict
-]  # What the simulator plays unless told otherwise.
+# What the simulator plays unless told otherwise.
+EARNERS = [policy.name for policy in _ALL if not policy.seeks_verdict]
