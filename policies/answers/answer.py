@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policies.answers.caveats import with_absences, with_few_visitors, with_segments, with_silences
 from policies.answers.estimate import Estimate
-from policies.answers.finding import Finding, SilentHours
+from policies.answers.finding import Finding
 from policies.answers.future import OPEN_ENDED, Future
 from policies.answers.gain import Gain, NoGain, gain
 from policies.answers.holdout_sample import Control, with_holdout_of
@@ -16,28 +17,27 @@ from policies.answers.lift import Lifts, lifts_over
 from policies.answers.over_time import find_for_campaign
 from policies.answers.question import Question
 from policies.answers.segment_rates import Spread
-from policies.answers.segment_rows import FeatureFinding, by_feature, name_of
+from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wrong_split import void_of, with_wrong_splits
-from policies.context.audience import Audience, Leaders
+from policies.context.audience import Audience
 from policies.context.eligible import among_eligible
 from policies.counts.calendar import with_void
-from policies.counts.evidence import Counts, Flags, Floats, Timeline
-from policies.counts.kinds import IMPRESSIONS
+from policies.counts.evidence import Flags, Floats, Timeline
 from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
 from policies.inference.observations import Observations
 from policies.inference.rates import rates_with_intervals
 from policies.inference.reuse import reusing
-from policies.inference.silences import Silence, Silences
+from policies.inference.silences import Silences
 from policies.inference.split import Mismatch
 from policies.inference.strata import Span, shown_within
-from policies.inference.visitors import seen_by_few, visitors_are_known
+from policies.inference.visitors import visitors_are_known
 from policies.inference.wear import wear_misleads
 from policies.inference.within_span import totals_within
 from policies.rewards import DEFAULT_REWARD, clicks
 from policies.rewards.reward import Reward
 
-MOST_UNLISTED = 0.01  # Of the impressions.
+__all__ = ["Answers", "Rate", "answer", "with_few_visitors", "with_left_out_ahead", "with_segments"]
 
 
 class Rate(NamedTuple):
@@ -105,11 +105,12 @@ def answer(
     silences = Silences.of(timeline)
     timeline = with_void(timeline, [*silences.void, *void_of(mismatches)])
     study = _Study.of(timeline, sample, question)
-    finding = find_for_campaign(ads, study.fair, running, weights, question).in_units(study.unit)
-    known = finding.leader is not None and visitors_are_known(sample.impressions, sample.draws.by_visitor)
-    finding = replace(finding, reward=reward.name, visitors_known=known)
+
+    finding = study.finding(ads, running, weights)
     if finding.lacks and timeline.funnel and timeline.funnel.conversions.any() and not study.plain.clicks.any():
         finding = replace(finding, lacks="earnings")
+    if finding.leader is not None and visitors_are_known(sample.impressions, sample.draws.by_visitor):
+        finding = replace(finding, visitors_known=True)
     finding = with_few_visitors(finding, ads, sample.impressions.sum(axis=0), sample.draws.by_visitor)
     finding = with_absences(finding, ads, timeline, span)
     finding = with_silences(finding, ads, timeline, silences.found, span)
@@ -121,25 +122,27 @@ def answer(
     if future.is_over(question.now_ms(timeline)):
         finding = finding.after_the_end()
 
-    of_clicks = study
+    rates = study.rates(ads)
+    gained = study.gain(running, against) if with_gains else None
+    click_rates, clicks_gained, unheard = rates, gained, {}
     if reward.needs_conversions and with_gains:
         of_clicks = _Study.of(timeline, sample, question._replace(reward=clicks.REWARD))
-    gained, rates = study.gain(running, against) if with_gains else None, study.rates()
-    clicks_gained = gained if of_clicks is study else of_clicks.gain(running, against)
-    click_rates = rates if of_clicks is study else of_clicks.rates()
+        click_rates, clicks_gained = of_clicks.rates(ads), of_clicks.gain(running, against)
+        unheard_by_ad = np.rint(of_clicks.shown - study.shown).astype(np.int64).tolist()
+        unheard = {ad: count for ad, count in zip(ads, unheard_by_ad, strict=True) if count}
     if finding.wrong_split_now:
         gained = clicks_gained = "split"
-    unheard = np.rint(of_clicks.shown - study.shown).astype(np.int64).tolist()
+
     has_pool = bool(timeline.calendar and timeline.calendar.former)
     return Answers(
-        with_left_out_ahead(finding, dict(zip(ads, rates, strict=True))),
+        with_left_out_ahead(finding, rates),
         gain=gained if isinstance(gained, Gain) else None,
-        rates=dict(zip(ads, rates, strict=True)),
+        rates=rates,
         clicks_gained=clicks_gained if isinstance(clicks_gained, Gain) else None,
-        intervals={ad: (rate.low, rate.high) for ad, rate in zip(ads, click_rates, strict=True)},
+        intervals={ad: (rate.low, rate.high) for ad, rate in click_rates.items()},
         context=context,
         why_no_gain=None if isinstance(gained, Gain) else gained,
-        unheard={ad: count for ad, count in zip(ads, unheard, strict=True) if count},
+        unheard=unheard,
         lifts=None if control is None else lifts_over(control, ads, study.fair, question, finding),
         spread=Spread.of(ads, timeline, study.unit, study.dispersion) if context or has_pool else Spread(),
     )
@@ -168,9 +171,12 @@ class _Study(NamedTuple):
             net = np.sum([np.bincount(each.columns, each.wins, len(shown)) for each in rows], axis=0)
         elif question.reward.is_money and timeline.funnel:
             net = timeline.funnel.revenue.sum(axis=0) / unit
-        return cls(
-            question, plain, audience.timeline if audience else among_eligible(plain), unit, audience, shown, net
-        )
+        fair = audience.timeline if audience else among_eligible(plain)
+        return cls(question, plain, fair, unit, audience, shown, net)
+
+    def finding(self, ads: Sequence[str], running: Flags, weights: Floats | None) -> Finding:
+        found = find_for_campaign(ads, self.fair, running, weights, self.question)
+        return replace(found.in_units(self.unit), reward=self.question.reward.name)
 
     def gain(self, running: Flags, control: Control | None) -> Gain | NoGain:
         earned = self.audience.earned() if self.audience else None
@@ -183,69 +189,13 @@ class _Study(NamedTuple):
     def dispersion(self) -> Floats:
         return Observations.of(self.plain).dispersion
 
-    def rates(self) -> list[Rate]:
-        rates = rates_with_intervals(self.shown, self.net, self.dispersion)
-        return [Rate(*row) for row in (self.unit * rates.T).tolist()]
+    def rates(self, ads: Sequence[str]) -> dict[str, Rate]:
+        rows = self.unit * rates_with_intervals(self.shown, self.net, self.dispersion).T
+        return {ad: Rate(*row) for ad, row in zip(ads, rows.tolist(), strict=True)}
 
 
 def with_left_out_ahead(finding: Finding, rates: dict[str, Rate]) -> Finding:
     if finding.leader is None:
         return finding
-    return replace(
-        finding, left_out_ahead=[ad for ad in finding.not_judged if rates[ad].low > rates[finding.leader].high]
-    )
-
-
-def with_few_visitors(finding: Finding, ads: Sequence[str], impressions: Floats, by_visitor: Counts | None) -> Finding:
-    """Withholds the forecast where it takes more people, and not more impressions.
-
-    A starved loser has few visitors too, which matters only if it stands in the way.
-    """
-    few = [ads[place] for place in np.flatnonzero(seen_by_few(impressions, by_visitor)).tolist()]
-    in_the_way = [ad for ad in few if ad in (finding.leader, finding.runner_up)]
-    if not in_the_way:
-        return finding
-    return replace(finding.without_forecast(), seen_by_few=in_the_way)
-
-
-def with_absences(finding: Finding, ads: Sequence[str], timeline: Timeline, span: Span | None) -> Finding:
-    """Withholds the verdict if too many of its impressions were restricted in a way that was not counted."""
-    absences, calendar = timeline.absences, timeline.calendar
-    if not (absences and calendar):
-        return finding
-    start_ms, end_ms = span or Span()
-    periods = np.flatnonzero((start_ms < calendar.ends_ms) & (calendar.starts_ms < end_ms))
-    cells = np.ix_(periods, absences.ads[finding.judged_among(ads)])
-    if absences.unlisted[cells].sum() <= MOST_UNLISTED * absences.totals[:, IMPRESSIONS][cells].sum():
-        return replace(finding, among_eligible=bool(np.isin(periods, absences.shown.periods).any()))
-    return replace(finding.distrusted(), too_many_restricted=True)
-
-
-def with_silences(
-    finding: Finding, ads: Sequence[str], timeline: Timeline, silences: list[Silence], span: Span | None
-) -> Finding:
-    """Names the hours that were left out. Nothing is settled for a leader that is silent, since it may stay so."""
-    if not (silences and timeline.calendar):
-        return finding
-    zone, within, hours = timeline.calendar.days.zone, span or Span(), []
-    for ad, start_ms, end_ms, _, _ in silences:
-        is_within = start_ms < within.end_ms and (end_ms is None or within.start_ms < end_ms)
-        if is_within and ads[ad] not in finding.left_out:
-            start = zone.time_of(start_ms).isoformat(timespec="minutes")
-            end = None if end_ms is None else zone.time_of(end_ms).isoformat(timespec="minutes")
-            hours.append(SilentHours(ads[ad], start, end))
-    finding = replace(finding, silent_hours=hours)
-    if finding.leader in finding.silent_now:
-        return replace(finding.distrusted(), favoured_now=None)
-    return finding.without_forecast() if finding.runner_up in finding.silent_now else finding
-
-
-def with_segments(
-    finding: Finding, ads: Sequence[str], timeline: Timeline, audience: Audience | None, names: Names
-) -> tuple[Finding, dict[str, FeatureFinding]]:
-    """Withholds a verdict for the whole audience if its segments disagree."""
-    contenders = finding.judged_among(ads)
-    leaders = audience.leaders(contenders) if audience else Leaders({}, [])
-    if depends_on := [name_of(term, names) for term in leaders.disagreeing]:
-        finding = replace(finding.without_forecast(), verdict="open", winner=None, depends_on=depends_on)
-    return finding, by_feature(ads, timeline, names, leaders, contenders, finding.leader)
+    ahead = [ad for ad in finding.not_judged if rates[ad].low > rates[finding.leader].high]
+    return replace(finding, left_out_ahead=ahead)

@@ -78,19 +78,22 @@ def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None
     """
     finding = Finding(left_out=names(ads, timeline.impressions.sum(axis=0) == 0))
     finding, contest = contenders(finding, ads, timeline.impressions)
-    ads, own = names(ads, contest), timeline.of_ads(contest)
-    observed = Observations.of(own).timeless()
+    ads, observed = names(ads, contest), Observations.of(timeline.of_ads(contest)).timeless()
     if not (verdict := judge(observed)):
         return finding
     finding = replace(finding, visitors_known=visitors_are_known(timeline.impressions, timeline.draws.by_visitor))
     finding = with_chance(named(finding, ads, verdict), chance_in(verdict, verdict.leader, len(verdict.rivals)))
     if periods is None:
         return finding
-    latest = judge(observed := replace(observed, periods=periods))
+
+    observed = replace(observed, periods=periods)
+    latest = judge(observed)
     if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
         return replace(finding.without_chance(), verdict="open", winner=None, favoured_now=ads[latest.leader])
     parts = stretches(observed)
-    for part in parts if len(parts) > 1 else ():
+    if len(parts) == 1:
+        return finding
+    for part in parts:
         pairs = compare_pairs(observed.strata(part), verdict.leader, verdict.rivals, ALPHA / len(ads) / len(parts))
         if pairs.high.min() < 0:
             better = ads[verdict.rivals[pairs.high.argmin()]]

@@ -136,9 +136,9 @@ class Finding:
     def after_the_end(self) -> Self:
         """Clicks and orders may still come, but no further week will."""
         finding = replace(self, more_to_come=False)
-        return (
-            replace(finding, waits_for=None, only_waits=False, settles_on=None) if self.waits_for == "week" else finding
-        )
+        if self.waits_for == "week":
+            return replace(finding, waits_for=None, only_waits=False, settles_on=None)
+        return finding
 
     def in_units(self, unit: float) -> Self:
         """Takes the reward that one of the clicks which it was worked out from stands for."""

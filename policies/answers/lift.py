@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from policies.answers.finding import Finding
-from policies.answers.over_time import allowing_for_delays
 from policies.answers.question import PLAIN, Question
+from policies.answers.trial import allowing_for_delays
 from policies.counts.evidence import Counts, Floats, Timeline
 from policies.inference.change_points import stretches
 from policies.inference.observations import Observations

@@ -1,12 +1,12 @@
 """The counts and the leader of each segment, by name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from policies.context.audience import Leaders
-from policies.counts.evidence import Counts, Term, Timeline
+from policies.counts.evidence import Counts, Segmented, Term, Timeline
 from policies.counts.kinds import IMPRESSIONS, REVENUE
 from policies.counts.orders import THOUSANDTHS
 from policies.counts.parts.segments import Names
@@ -44,29 +44,34 @@ def by_feature(
     ads: Sequence[str], timeline: Timeline, names: Names, leaders: Leaders, contenders: Counts, overall: str | None
 ) -> dict[str, FeatureFinding]:
     """Where a feature is not shown to matter, every segment has the overall leader."""
-    tables, findings = timeline.segments.tables if timeline.segments else {}, {}
-    for term in [*((place,) for place in names), *(term for term in leaders.by_term if len(term) == 2)]:
+    findings = {}
+    features, pairs = [(place,) for place in names], [term for term in leaders.by_term if len(term) == 2]
+    for term in [*features, *pairs]:
         rows: dict[str, SegmentRow] = {}
-        unnamed = 0
-        if timeline.segments and term in tables:
-            columns = timeline.segments.ads
-            totals = grown(tables[term].sum(axis=0), (REVENUE + 1, *[0] * len(term), int(columns.max()) + 1))
-            by_segment = np.moveaxis(totals[: REVENUE + 1, ..., columns], 0, -1)  # Then by ad and kind.
-            sums = by_segment.sum(axis=-2)
-            for codes in map(tuple, np.argwhere(by_segment[..., IMPRESSIONS].any(axis=-1)).tolist()):
-                texts = [names[place][1][code] for place, code in zip(term, codes, strict=True)]
-                if None in texts:
-                    unnamed += 1
-                    continue
-                own = leaders.by_term.get(term)
-                leader = overall if own is None else ads[contenders[own[tuple(np.add(codes, 1))]]]
-                shown, clicked, conversions, revenue = sums[codes].tolist()
-                value, counts = JOINER.join(map(str, texts)), _by_ad(ads, by_segment[codes])
-                rows[value] = SegmentRow(shown, clicked, leader, counts, conversions, revenue / THOUSANDTHS)
+        unnamed, best_by_code = 0, leaders.by_term.get(term)
+        for codes, counts in _segments_shown(timeline.segments, term):
+            texts = [names[place][1][code - 1] for place, code in zip(term, codes, strict=True)]
+            if None in texts:
+                unnamed += 1
+                continue
+            leader = overall if best_by_code is None else ads[contenders[best_by_code[codes]]]
+            shown, clicked, conversions, revenue = counts.sum(axis=0).tolist()
+            row = SegmentRow(shown, clicked, leader, _by_ad(ads, counts), conversions, revenue / THOUSANDTHS)
+            rows[JOINER.join(map(str, texts))] = row
         other = int(timeline.impressions.sum()) - sum(row.impressions for row in rows.values())
         ordered = dict(sorted(rows.items(), key=lambda item: (-item[1].impressions, item[0])))
         findings[name_of(term, names)] = FeatureFinding(term in leaders.by_term, ordered, other, unnamed_values=unnamed)
     return findings
+
+
+def _segments_shown(segments: Segmented | None, term: Term) -> Iterator[tuple[tuple[int, ...], Counts]]:
+    """Those that have had an impression: each one's codes, and its counts by ad and kind."""
+    if not segments or term not in segments.tables:
+        return
+    totals = grown(segments.tables[term].sum(axis=0), (REVENUE + 1, *[0] * len(term), int(segments.ads.max()) + 1))
+    by_segment = np.moveaxis(totals[: REVENUE + 1, ..., segments.ads], 0, -1)
+    for index in np.argwhere(by_segment[..., IMPRESSIONS].any(axis=-1)).tolist():
+        yield tuple(at + 1 for at in index), by_segment[tuple(index)]
 
 
 def _by_ad(ads: Sequence[str], counts: Counts) -> dict[str, dict[str, float]]:

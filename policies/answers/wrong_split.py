@@ -17,10 +17,7 @@ def void_of(mismatches: Sequence[Mismatch]) -> list[Void]:
 
 def by_name(mismatch: Mismatch, ads: Sequence[str], zone: Zone) -> WrongSplit:
     ad, start_ms, end_ms, share, due_share, favoured = mismatch
-    start, end = (
-        None if each is None else zone.time_of(each).isoformat(timespec="minutes") for each in (start_ms, end_ms)
-    )
-    assert start
+    start, end = zone.iso_minute(start_ms), None if end_ms is None else zone.iso_minute(end_ms)
     return WrongSplit(ads[ad], start, end, share, due_share, None if favoured is None else ads[favoured])
 
 
@@ -28,8 +25,7 @@ def with_wrong_splits(
     finding: Finding, ads: Sequence[str], mismatches: Sequence[Mismatch], zone: Zone, span: Span | None
 ) -> Finding:
     """While one lasts, nothing is said of how the ads compare."""
-    start_ms, end_ms = span or Span()
-    within = [each for each in mismatches if each.start_ms < end_ms and (each.end_ms is None or start_ms < each.end_ms)]
+    within = [each for each in mismatches if (span or Span()).overlaps(each.start_ms, each.end_ms)]
     finding = replace(finding, wrong_splits=[by_name(each, ads, zone) for each in within])
     if finding.wrong_split_now:
         return Finding(wrong_splits=finding.wrong_splits, left_out=finding.left_out, reward=finding.reward)

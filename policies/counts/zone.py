@@ -44,6 +44,12 @@ class Zone(NamedTuple):
         """When the hour with that start really began. One that the clocks cut in half starts too early by the rest."""
         return self.time_of(start_ms + -(start_ms + _offset_ms(self.name, start_ms // QUARTER_MS)) % HOUR_MS)
 
+    def iso_day(self, time_ms: int) -> str:
+        return self.time_of(time_ms).date().isoformat()
+
+    def iso_minute(self, time_ms: int) -> str:
+        return self.time_of(time_ms).isoformat(timespec="minutes")
+
     def time_text(self, time_ms: int) -> str:
         when = self.time_of(time_ms)
         return f"{when.day} {when:%b %Y %H:%M %Z}"

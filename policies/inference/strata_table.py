@@ -39,7 +39,7 @@ class _Times(NamedTuple):
     @classmethod
     def of(cls, timeline: Timeline, calendar: Calendar, rows: Rows, length_ms: int, most_strata: int) -> "_Times":
         starts_ms, of_row = rows.times()
-        traffic = np.bincount(of_row, rows.shown)
+        traffic = np.bincount(of_row, rows.shown).astype(np.float64)
         periods = calendar.periods_of(starts_ms + length_ms // 2)
         if lists_tell(timeline):
             fine = _numbered(periods)
