@@ -23,6 +23,7 @@ from adbandit._control import ControlHoldout
 from adbandit._rule import NOTHING, Rule, Weights
 
 HOLDOUT_SEED, VISITOR_SEED = 1, 2  # Neither may depend on the hash that ranks a key's ads.
+CERTAIN = 1.0  # Rounding can lift a lone ad's weight above this, which is no valid probability in an event.
 STEP, LEAST = 2.0**-64, 2.0**-65
 MOST_LISTS, LONGEST_KEPT_LIST = 32, 64  # The menus of so many lists of eligible ads are kept.
 
@@ -101,6 +102,8 @@ class Menu:
         if holdout:
             even = self._evenly().weights[ad] if self.rule.caps else 1 / len(self.ads)
             probability = (1 - holdout) * probability + holdout * even
+        if probability > CERTAIN:
+            probability = CERTAIN
         return Choice(ad, probability, held_out, self.campaign, text)
 
     def _one_with_control(self, control: ControlHoldout, text: bytes | None) -> Choice | None:
@@ -108,7 +111,10 @@ class Menu:
         ad = control.ad if held_out else self._draw(text)
         if ad == NOTHING:
             return None
-        return Choice(ad, control.overall(ad, self.weights[ad] / self._total), held_out, self.campaign, text)
+        probability = control.overall(ad, self.weights[ad] / self._total)
+        if probability > CERTAIN:
+            probability = CERTAIN
+        return Choice(ad, probability, held_out, self.campaign, text)
 
     def many(self, count: int, key: str | int | None) -> list[Choice]:
         text = self._text_of(key)
@@ -120,7 +126,7 @@ class Menu:
         page, evenly = [], self.holdout  # The chance that the page is in the holdout, given its ads so far.
         for slot, (ad, weighted, even) in zip(range(1, count + 1), slots, strict=False):
             probability = (1 - evenly) * weighted + evenly * even
-            page.append(Choice(ad, probability, held_out, self.campaign, text, slot))
+            page.append(Choice(ad, min(probability, CERTAIN), held_out, self.campaign, text, slot))
             evenly = evenly and evenly * even / probability
         return page
 
@@ -129,7 +135,7 @@ class Menu:
         held_out = _holds_out(text, control.share)
         slots = self._slots(seed, held_out=False, first=control.ad if held_out else None)
         page = [
-            Choice(ad, chance, False, self.campaign, text, slot)
+            Choice(ad, min(chance, CERTAIN), False, self.campaign, text, slot)
             for slot, (ad, chance, _) in zip(range(1, count + 1), slots, strict=False)
         ]
         if page:

@@ -88,7 +88,6 @@ class Client:
         menu = self._menu(campaign, eligible, context)
         page = menu.many(count, key) if menu else []
         for choice in page:
-            choice.probability = min(choice.probability, 1.0)  # Rounding may lift the last ad's above what is valid.
             choice.context = dict(context) if context else None
             choice.eligible = menu.ads if menu and menu.is_narrowed else None
         return page

@@ -67,6 +67,16 @@ def test_the_client_follows_the_docs_and_keeps_every_limit(seed):
         ]
 
 
+@pytest.mark.parametrize("more", [{}, {"holdout": 0.1}, {"control": {"ad": "A", "holdout": 0.0001}}])
+def test_the_probability_of_a_lone_eligible_ad_is_not_above_1(more):
+    rule = {"means": [0, -5], "deviations": [9, 9], "even_share": 0.002}
+    for thousandths in range(1, 1000):
+        weights = {"A": thousandths / 1000, "B": 1 - thousandths / 1000}
+        menu = Serving({"campaign": "summer", "weights": weights, "rule": rule} | more).menu().among(["A"])
+        for choice in (menu.one("key"), *menu.many(2, "key")):
+            assert 1 - 1e-9 < choice.probability <= 1
+
+
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("keyed", [False, True])
 def test_probabilities_are_exact_for_single_ads_and_for_pages(seed, keyed):
