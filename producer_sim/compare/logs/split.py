@@ -29,7 +29,7 @@ NO_FAULT = SplitCheck()
 def check_split(rows: pd.DataFrame, left_out: pd.DataFrame) -> SplitCheck:
     """The ads that were left out count here, since the others would seem to have too many impressions without them."""
     asked_out = set(left_out["ad"].unique())
-    rows = pd.concat([rows, left_out]) if asked_out else rows
+    rows = pd.concat([rows, left_out], join="inner") if asked_out else rows
     rows = rows.loc[rows["shown"] > 0, rows.columns.intersection(["ad", "shown", "probability", "visitor", "ms"])]
     is_dated = "ms" in rows and bool((rows["ms"] >= EARLIEST_MS).any())
     places, ads = rows["ad"].factorize()

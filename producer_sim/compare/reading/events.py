@@ -15,6 +15,7 @@ Ids = NDArray[np.uint64]  # A hash for each row, or 0 if it has none.
 
 MOST_REPEATS = 1 / 3  # If more of the views repeat an id, the column may not hold ids of impressions.
 MOST_AT_OTHER_TIMES = 0.02  # If more do so in several files, each file may have numbered its own.
+LONGEST_PLACEHOLDER = len("(not set)")
 NO_VIEW = -1
 FIGURES = ["shown", "clicks", "micros", "orders"]
 CLICKS_ARE_VIEWS = "Nobody has both a view and a click, so each click counts as a view too."
@@ -25,20 +26,27 @@ def ids_of(cells: "pd.Series[str]") -> Ids:
     return np.where(cells == "", 0, pd.util.hash_array(cells.to_numpy(), categorize=False))
 
 
+def without_placeholders(ids: "pd.Series[str]") -> "pd.Series[str]":
+    """Cells such as `NULL` become empty. Only short ones without digits are looked at, since ids are many."""
+    short = ids[ids.str.len().between(1, LONGEST_PLACEHOLDER)]
+    placeholders = [cell for cell in short[~short.str.contains("[1-9]")].unique() if is_missing(cell)]
+    return ids.mask(ids.isin(placeholders), "") if placeholders else ids
+
+
 def links_of(piece: pd.DataFrame, roles: Roles, visitors: Ids, has_events: bool) -> dict[str, Ids]:
     """The ids that tie the rows of a log together, under the names that `count_once` looks for."""
     links: dict[str, Ids] = {}
     if roles["impressions"]:
         return links
-    if roles["visitor"] and (has_events or roles["order_id"]):
+    has_order_ids = roles["value"] and roles["order_id"]
+    if roles["visitor"] and (has_events or has_order_ids):
         links["person"] = visitors
-    for role in ("impression_id", "order_id"):
-        for at in roles[role]:
-            cells = piece[at]
-            short = cells.str.len() < 10  # Longer ones are no placeholders, and there are too many to look at.
-            placeholders = [cell for cell in cells[short & ~cells.str.contains("[1-9]")].unique() if is_missing(cell)]
-            links[role] = ids_of(cells.mask(cells.isin([*placeholders, *(["0"] if role == "order_id" else [])]), ""))
-    if has_events and roles["value"] and roles["visitor"] and roles["time"] and not roles["order_id"]:
+    if roles["impression_id"]:
+        links["impression_id"] = ids_of(without_placeholders(piece[roles["impression_id"][0]]))
+    if has_order_ids:
+        cells = without_placeholders(piece[roles["order_id"][0]])
+        links["order_id"] = ids_of(cells.mask(cells == "0", ""))
+    elif has_events and roles["value"] and roles["visitor"] and roles["time"]:
         # Orders without an id are the same if their visitor, time and value are. A day is too coarse for that.
         times = piece[roles["time"][-1]]
         exact = times.str.contains(r":\d\d:\d\d|^1\d{9}") & (visitors > 0)

@@ -64,7 +64,12 @@ def tests_in(table: Table, roles: Roles, rows: pd.DataFrame, asked: Asked) -> di
         for key, own in rows.groupby(by, observed=True) if by else [((), rows)]:
             weighed, split = log.checked(own, by)
             counts = replace(_count(table, roles, weighed, segments, ordered), split=split, rows=log.to_export(own))
-            tests[tidy(" / ".join(map(str, key))) or "(no name)"] = counts
+            name = wanted = tidy(" / ".join(map(str, key))) or "(no name)"
+            number = 1
+            while name in tests:
+                number += 1
+                name = f"{wanted} ({number})"
+            tests[name] = counts
         return tests
 
     if campaigns and not roles["test"] and _share_their_ads(rows, campaigns):

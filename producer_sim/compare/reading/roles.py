@@ -46,7 +46,7 @@ class Roles(defaultdict[str, list[int]]):
         super().__init__(list)
         self._table, self.given = table, {role for role, names in given.items() if names}
         for role in sorted(self.given):
-            self[role] = [at for name in given[role] for at in self._find(name, role)]
+            self[role] = list(dict.fromkeys(at for name in given[role] for at in self._find(name, role)))
         self._meanings = {at: meaning_of(name) for at, name in enumerate(table.names)}
         if self["value"]:
             self._take("conversions", self.about_sales("conversions"))

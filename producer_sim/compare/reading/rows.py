@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from policies.counts.evidence import Counts, Floats
 from policies.counts.tags import SLOTS
 from producer_sim.compare.logs.probabilities import read_probabilities
-from producer_sim.compare.reading.events import Ids, ids_of, links_of, with_ads_of_visitors
+from producer_sim.compare.reading.events import Ids, ids_of, links_of, with_ads_of_visitors, without_placeholders
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.takings import Till
@@ -35,6 +36,7 @@ from producer_sim.compare.reading.values import (
 )
 
 MAX_COUNT = 10**12
+PLAIN_NUMBER = r"\d+\.?\d*"
 MOST_VALUES = 200  # In a log, a column with more is a measurement or an id, and not a segment.
 OUTLINE = 0.4  # The least share of empty cells in a column that gives each value once, for the rows below it.
 
@@ -61,7 +63,9 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
     rows = gathered.rows()
 
     for at in {*roles["campaign"], *roles["segment"], *roles["maybe"]}:
-        rows[at] = _in_one_spelling(rows[at])
+        rows[at] = _in_one_spelling(rows[at], folded)
+    for at in roles["test"]:
+        rows[at] = _in_one_spelling(rows[at], tidy)
     if till:
         till.put_into(rows)
     rows = with_ads_of_visitors(table, roles, rows)
@@ -88,9 +92,9 @@ class _Gathered:
 
     def __init__(self, table: Table, roles: Roles, keys: list[int]) -> None:
         self._keys, self._times, self._is_long = keys, roles["time"], table.is_long
-        self._time_is_a_number = (
-            table.is_long and len(self._times) == 1 and table.sample[self._times[0]][:99].str.fullmatch(r"[\d.]+").all()
-        )
+        self._time_is_a_number = False
+        if table.is_long and len(self._times) == 1:
+            self._time_is_a_number = bool(table.sample[self._times[0]][:99].str.fullmatch(PLAIN_NUMBER).all())
         self._table, self._probabilities = table, roles["probability"]
         self._pieces = defaultdict[int | str, list[NDArray[Any]]](list)
         self._codes = defaultdict[int | str, dict[str, int]](dict)
@@ -98,7 +102,7 @@ class _Gathered:
     def add(self, piece: pd.DataFrame, shown: Floats, clicks: Floats, visitors: Ids) -> None:
         if self._time_is_a_number:
             cells = piece[self._times[0]]
-            digits = cells.where(cells.str.fullmatch(r"\d+\.?\d*"), "0")
+            digits = cells.where(cells.str.fullmatch(PLAIN_NUMBER), "0")
             self._pieces["time"].append(digits.astype("double[pyarrow]").to_numpy(float))
         for at in dict.fromkeys(self._keys):
             self._add_text(at, piece[at])
@@ -132,10 +136,10 @@ class _Gathered:
         self._pieces[key].append(pd.to_numeric(np.asarray(column), downcast="integer"))
 
 
-def _in_one_spelling(column: "pd.Series[Any]") -> "pd.Categorical[str]":
-    """Values that differ only in how they are typed take the first spelling."""
+def _in_one_spelling(column: "pd.Series[Any]", key: Callable[[str], str]) -> "pd.Categorical[str]":
+    """Values with the same key take the first spelling."""
     first: dict[str, str] = {}
-    names = pd.Categorical([first.setdefault(folded(name), tidy(name)) for name in column.cat.categories])
+    names = pd.Categorical([first.setdefault(key(name), tidy(name)) for name in column.cat.categories])
     return names.take(column.cat.codes.to_numpy())
 
 
@@ -150,7 +154,7 @@ def visitor_ids(piece: pd.DataFrame, roles: Roles) -> Ids:
     """A hash for each row, or 0 if it has no visitor."""
     if not roles["visitor"]:
         return np.zeros(len(piece), np.uint64)
-    return ids_of(piece[roles["visitor"][0]].str.lower())
+    return ids_of(without_placeholders(piece[roles["visitor"][0]].str.lower()))
 
 
 def visitor_groups(ids: Ids) -> Counts:

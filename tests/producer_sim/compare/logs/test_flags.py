@@ -63,3 +63,9 @@ def test_a_matrix_loses_the_column(tmp_path):
 def test_wrong_names(tmp_path, flags, message):
     with pytest.raises(AdbanditError, match=message):
         judged(tmp_path, TOTALS, **flags)
+
+
+def test_an_ad_is_left_out_of_totals_whose_dates_say_when_it_was_made(tmp_path):
+    totals = TOTALS.assign(made=["2026-03-01", "2026-03-02", "2026-03-03"], p=1 / 3)
+    test = judged(tmp_path, totals, leave_out=["House"])
+    assert (test.winner, test.finding.wrong_splits) == ("Weekend", [])

@@ -77,3 +77,15 @@ def test_late_and_repeated_clicks_give_the_counts_of_the_plain_log(tmp_path, mon
     test = only_test(read(file, segment="device"))
     cells = (sorted(np.hstack([each.impressions, each.clicks]).tolist()) for each in (test, plain))
     assert next(cells) == next(cells)
+
+
+@pytest.mark.parametrize("nobody", ["", "NULL", "(not set)", "-"])
+def test_rows_without_a_visitor_are_not_one_person(tmp_path, nobody):
+    rows = [f"{nobody},A,view,1"] * 5 + [f"{nobody},A,view,2"] + [f"{nobody},A,click,3"] * 4 + ["v,B,view,1"]
+    assert counts(read(save(tmp_path, "\n".join(["user,ad,event,day", *rows]))))["A"] == (6, 4)
+
+
+def test_order_ids_do_not_disturb_the_answer_by_clicks(tmp_path):
+    file = save(tmp_path, "ad,click,ref,revenue\nA,1,o1,40\nA,1,o1,40\nB,0,,\nB,1,o2,10\n")
+    assert counts(read(file, order_id="ref")) == {"A": (2, 2), "B": (2, 1)}
+    assert only_test(read(file, order_id="ref", value="revenue")).revenue.micros == [40 * 10**6, 10 * 10**6]

@@ -6,6 +6,7 @@ import pytest
 
 from adbandit._errors import AdbanditError
 from producer_sim.compare.reading import table
+from producer_sim.compare.reading.dataset import read_dataset
 from tests.support.data import save
 from tests.support.reading import counts, only_test, read, winner, winners
 
@@ -38,7 +39,9 @@ def test_totals_are_compared_within_whatever_tells_the_rows_apart(tmp_path, head
 
 
 @pytest.mark.parametrize("long", [False, True])
-@pytest.mark.parametrize("form", ["%Y-%m-%dT%H:%M:%S.%fZ", "%d/%m/%Y %H:%M:%S", "%b %d, %Y %I:%M %p", "%Y%m%d", "unix"])
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%dT%H:%M:%S.%fZ", "%d/%m/%Y %H:%M:%S", "%b %d, %Y %I:%M %p", "%d.%m.%Y", "%Y%m%d", "unix"]
+)
 def test_a_time_is_known_by_its_values(tmp_path, monkeypatch, form, long):
     monkeypatch.setattr(table, "LONG", 100 if long else 10**6)
     times = pd.date_range("2026-03-01", periods=4000, freq="432s", unit="s")
@@ -163,3 +166,18 @@ def test_the_second_at_which_a_row_was_made_is_no_time(tmp_path):
 def test_what_the_file_cannot_settle_is_mentioned(tmp_path, text, note):
     [only] = read(save(tmp_path, text)).notes
     assert note in only
+
+
+def test_no_test_is_lost_to_another_whose_name_prints_the_same(tmp_path):
+    text = "test,ad,impressions,clicks\nBig sale,A,900,90\nBig sale,B,900,9\nBig  sale,A,100,1\nBig  sale,B,100,2\n"
+    assert counts(read(save(tmp_path, text))) == {"A": (1000, 91), "B": (1000, 11)}
+    text = (
+        "test,experiment,ad,impressions,clicks\nx / y,z,A,900,90\nx / y,z,B,900,9\nx,y / z,C,900,90\nx,y / z,D,900,9\n"
+    )
+    assert winners(read(save(tmp_path, text))) == {"x / y / z": "A", "x / y / z (2)": "C"}
+
+
+@pytest.mark.parametrize("role", ["test", "segment"])
+def test_a_column_that_is_named_twice_counts_once(tmp_path, role):
+    file = save(tmp_path, "shop,campaign,ad,impressions,clicks\n" + SKEWED.format("x,warm", "x,cold"))
+    assert read_dataset(file, {role: ["shop", "shop"]}).columns == read_dataset(file, {role: ["shop"]}).columns
