@@ -1,14 +1,19 @@
 """The demo's charts, for the terminal and as image files."""
 
+import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from rich.bar import Bar
 from rich.table import Table
 
-from consumer.cli.terminal import out
+from adbandit._errors import AdbanditError
+from consumer.cli.terminal import out, say
+from consumer.config.files import write_bytes
 from policies.counts.evidence import Counts
 
 MOST_ADS, LONGEST_NAME = 20, 28
@@ -49,7 +54,7 @@ def histogram(ads: Sequence[str], shown: Mapping[str, Sequence[float]], title: s
         axes.bar(places, [counts[at] for at in picked], width, label=policy, color=COLOURS[number % len(COLOURS)])
     names = [label(ads[at]) for at in picked]
     slanted = sum(map(len, names)) > 80
-    axes.set_xticks(range(len(picked)), names, rotation=40 * slanted, ha="right" if slanted else "center")
+    axes.set_xticks(range(len(picked)), names, rotation=40 if slanted else 0, ha="right" if slanted else "center")
     part = f" (the {MOST_ADS} most shown of {len(ads):,})" if len(ads) > MOST_ADS else ""
     axes.set(title=title + part, ylabel="Times shown")
     axes.yaxis.set_major_formatter("{x:,.0f}")
@@ -74,3 +79,24 @@ def by_segment(ads: Sequence[str], segments: Sequence[str], shown: Mapping[str, 
     figure.suptitle(title)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(ads), frameon=False)
     return figure
+
+
+def check_target(chart: Path) -> None:
+    """Before any work is done."""
+    if not chart.parent.is_dir():
+        raise AdbanditError(f"Cannot write {chart}: there is no folder {chart.parent}.")
+    if _format(chart) not in FigureCanvasBase.get_supported_filetypes():
+        raise AdbanditError(f"Cannot write {chart}: end its name with .png, .svg or .pdf.")
+
+
+def save(figure: Figure, chart: Path) -> None:
+    try:
+        figure.savefig(image := io.BytesIO(), format=_format(chart), dpi=130)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise AdbanditError(f"Cannot write {chart}: {error}") from error
+    write_bytes(chart, image.getvalue())
+    say(f"\nThe chart is in {chart}")
+
+
+def _format(chart: Path) -> str:
+    return chart.suffix[1:].lower() or "png"

@@ -24,9 +24,8 @@ class Learning:
         self._ends = sorted(
             {min(rounds, batch * max(1, round(part * rounds / batch))) for part in MILESTONES} | {rounds}
         )
-        self._tallies = [
-            [Tally()] for _ in players
-        ]  # For each player, at the start and at each end that it has passed.
+        # For each player, at the start and at each end that it has passed.
+        self._tallies = [[Tally()] for _ in players]
         self._lines_printed = 0
 
     def start(self, heading: str) -> None:

@@ -15,7 +15,7 @@ from consumer.web.ui.service import renew_between_pages, repeating
 from consumer.web.ui.site import Site
 from consumer.worker.loop import Worker
 from producer_sim.brokers.memory import MemoryCluster
-from producer_sim.demo.run import as_typed, scratch_app
+from producer_sim.demo.surroundings import as_typed, scratch_app
 from producer_sim.drivers.lockstep import play
 from producer_sim.drivers.runners import own_worker
 from producer_sim.drivers.storefront import PAST_DAYS, WORLDS, Storefront

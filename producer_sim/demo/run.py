@@ -1,24 +1,15 @@
 """Broker, worker and replay in one go."""
 
-import io
-import logging
-import shlex
-import shutil
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
-from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.figure import Figure
-
-from adbandit._errors import AdbanditError, Unavailable
 from adbandit._kafka import connect
 from consumer.admin.status.subject import Subject, read_subject
 from consumer.cli.status_text import rate
-from consumer.cli.terminal import err, print_table, say
+from consumer.cli.terminal import print_table, say
 from consumer.clock import Clock
-from consumer.config.files import some_of, write_bytes, write_text
+from consumer.config.files import some_of, write_text
 from consumer.config.settings import Settings
 from consumer.pages import verdicts
 from consumer.pages.campaign import CampaignView
@@ -27,11 +18,10 @@ from consumer.pages.span import Span
 from policies.bandits import uniform
 from policies.serving import modelled
 from policies.serving.registry import DEFAULT_POLICY, POLICIES
-from producer_sim.brokers import local
-from producer_sim.brokers.find import find_broker, remove_app, scratch_settings
 from producer_sim.compare.reading.matrix import Matrix, read_rounds, synthetic
 from producer_sim.demo import charts
 from producer_sim.demo.learning import Learning
+from producer_sim.demo.surroundings import as_typed, scratch_app
 from producer_sim.drivers.devices import ADS, BATCH, DEVICES, RATES, Visitors
 from producer_sim.drivers.player import Player
 from producer_sim.drivers.replay import Replay
@@ -51,7 +41,7 @@ IN_A_FEW_WORDS = {
 
 def run_demo(file: Path | None, base: Settings, chart: Path, seed: int) -> None:
     matrix = read_rounds(file) if file else synthetic(seed=seed)
-    _check(chart)
+    charts.check_target(chart)
     rounds, totals = len(matrix.cells), matrix.cells.sum(axis=0, dtype=float)
     batch, is_best = -(-rounds // ROUND_TRIPS), totals == totals.max()
     replays = {policy: Replay(matrix, policy, batch, seed) for policy in POLICIES}
@@ -82,7 +72,7 @@ def run_demo(file: Path | None, base: Settings, chart: Path, seed: int) -> None:
 
 
 def run_context_demo(base: Settings, chart: Path, seed: int) -> None:
-    _check(chart)
+    charts.check_target(chart)
     with scratch_app(base) as settings, closing(ThroughClient() if settings else InMemory()) as server:
         runs = [Visitors(server, with_context, seed) for with_context in (False, True)]
         visitors = f"{runs[0].rounds:,} synthetic visitors, whose best ad depends on their device"
@@ -122,75 +112,18 @@ def _report(subject: Subject, chart: Path, demo: Demo, opening: str) -> None:
         say(f"{view.total.impressions:,} visitors were not enough to name a winner.")
 
 
-def as_typed(program: str) -> str:
-    """One of this package's commands, with its folder if that is not on the PATH, as under `make demo`."""
-    running = Path(sys.argv[0])
-    if running.name == "adbandit-sim" and not shutil.which(program):
-        return shlex.quote(str(running.with_name(program)))
-    return program
-
-
-def _check(chart: Path) -> None:
-    if not chart.parent.is_dir():
-        raise AdbanditError(f"Cannot write {chart}: there is no folder {chart.parent}.")
-    if _format(chart) not in FigureCanvasBase.get_supported_filetypes():
-        raise AdbanditError(f"Cannot write {chart}: end its name with .png, .svg or .pdf.")
-
-
-@contextmanager
-def scratch_app(base: Settings, sales: bool = False) -> Iterator[Settings | None]:
-    """The settings of a scratch app, or None if there is no broker to be had."""
-    logging.getLogger("consumer").setLevel(logging.ERROR)  # Ctrl-C stops the broker under the worker.
-    given = base.bootstrap_servers if "bootstrap_servers" in base.model_fields_set else None
-    starting = err.status("Starting Kafka (the first run downloads 43 MB)")
-    starting.start()
-    try:
-        with find_broker(given) as broker:
-            starting.stop()
-            if broker.address:
-                why = f", because {broker.passed_over}" if broker.passed_over else ""
-                say(f"Running on {broker.description}{why}.")
-            else:
-                say(f"Running in-process, without Kafka: {broker.description}.")
-                if local.what_is_missing():
-                    say(local.HOW_TO_GET)
-            settings = scratch_settings(base, "demo", broker) if broker.address else None
-            if settings and sales:
-                settings = settings.model_copy(update={"conversions_topic": f"{settings.app_id}.conversions"})
-            try:
-                yield settings
-            finally:
-                if settings and not broker.temporary:
-                    with suppress(Unavailable):
-                        remove_app(settings)
-    finally:
-        starting.stop()
-
-
-def _format(chart: Path) -> str:
-    return chart.suffix[1:].lower() or "png"
-
-
 def _show(matrix: Matrix, replays: list[Replay], chart: Path, synthetic: bool) -> None:
-    results = sorted((replay.result() for replay in replays), key=lambda result: -result["clicks"])
-    shown = {r["policy"]: [counts["impressions"] for counts in r["ads"].values()] for r in results}
-    print_table(
-        ["policy", "most shown", "clicks", "click rate"],
-        (
-            [
-                r["policy"],
-                max(r["ads"], key=lambda ad: r["ads"][ad]["impressions"]) if r["policy"] != "uniform" else "-",
-                f"{r['clicks']:,}",
-                rate(r["clicks"], r["impressions"]),
-            ]
-            for r in results
-        ),
-        text_columns=2,
-    )
+    rows, shown = [], {}
+    for replay in sorted(replays, key=lambda replay: -replay.clicks.sum()):
+        policy, clicks = replay.spec.policy, int(replay.clicks.sum())
+        most_shown = "-" if policy == uniform.POLICY.name else matrix.ads[replay.shown.argmax()]
+        rows.append([policy, most_shown, f"{clicks:,}", rate(clicks, replay.served)])
+        shown[policy] = replay.shown.tolist()
+    print_table(["policy", "most shown", "clicks", "click rate"], rows, text_columns=2)
     title = "How often each ad was shown" + (" (synthetic data)" if synthetic else "")
     say(f"\n{title}")
     charts.print_histogram(matrix.ads, shown)
-    _save(charts.histogram(matrix.ads, shown, title), chart)
+    charts.save(charts.histogram(matrix.ads, shown, title), chart)
 
 
 def _show_devices(runs: list[Visitors], chart: Path) -> None:
@@ -210,13 +143,4 @@ def _show_devices(runs: list[Visitors], chart: Path) -> None:
     )
     labels = [f"{device}\n(best: {ADS[best]})" for device, best in zip(DEVICES, RATES.argmax(axis=1), strict=True)]
     title = "Which ads each device was shown (synthetic data)"
-    _save(charts.by_segment(ADS, labels, {run.label: run.shown for run in runs}, title), chart)
-
-
-def _save(figure: Figure, chart: Path) -> None:
-    try:
-        figure.savefig(image := io.BytesIO(), format=_format(chart), dpi=130)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise AdbanditError(f"Cannot write {chart}: {error}") from error
-    write_bytes(chart, image.getvalue())
-    say(f"\nThe chart is in {chart}")
+    charts.save(charts.by_segment(ADS, labels, {run.label: run.shown for run in runs}, title), chart)
