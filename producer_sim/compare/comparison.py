@@ -12,6 +12,8 @@ from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import Role, verdict_sentences
 from policies.counts.parts.days import Dated
 
+UNUSED = "not used"  # Among the roles, it has the columns without one.
+
 
 class Hourly(NamedTuple):
     """A test's counts by hour, in UTC. A date without a time is in its first hour."""
@@ -100,10 +102,10 @@ class Judged:
         ads = {name: self._ad_as_json(ad) for name, ad in self.ads.items()}
         if self.lifts:
             keys["control"] = self.lifts.control
-            for name, own in ads.items():
+            for name, ad_keys in ads.items():
                 lift = self.lifts.by_ad.get(name)
-                own["lift_over_control"] = lift.estimate if lift else None
-                own["lift_over_control_interval"] = [lift.low, lift.high] if lift else None
+                ad_keys["lift_over_control"] = lift.estimate if lift else None
+                ad_keys["lift_over_control_interval"] = [lift.low, lift.high] if lift else None
         return keys | {"ads": ads, "winner": self.winner, "verdict": self.verdict, "adjustment": self.adjustment}
 
     def _ad_as_json(self, ad: AdFigures) -> dict[str, Any]:

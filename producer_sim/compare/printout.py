@@ -1,9 +1,11 @@
 """The result of `compare`, in the terminal."""
 
+from dataclasses import replace
+
 from consumer.cli.terminal import print_table, say
+from policies.answers.control_wording import lift_cells, lift_in_words
 from producer_sim.compare import summary
 from producer_sim.compare.comparison import Comparison, Judged
-from producer_sim.compare.logs.control import print_lifts
 from producer_sim.compare.segments import segment_tables, segments_in_words
 
 MOST_ADS = 50
@@ -47,12 +49,24 @@ def _print_figures(test: Judged) -> None:
     print_table(*ads._replace(rows=ads.rows[:MOST_ADS]))
     if len(ads.rows) > MOST_ADS:
         say(f"These are the first {MOST_ADS} of {len(ads.rows):,} ads. --report and --json have them all.")
-    print_lifts(test)
+    _print_lifts(test)
     for paragraph in filter(None, (test.adjustment, segments_in_words(test))):
         say(f"\n{paragraph}")
     for table in segment_tables(test):
         say("")
         print_table(*table)
+
+
+def _print_lifts(test: Judged) -> None:
+    lifts = test.lifts
+    if not (lifts and test.finding):
+        return
+    if len(lifts.by_ad) > 1:
+        cells = {ad: lift_cells(lifts, ad) for ad in test.ranked() if ad != lifts.control}
+        rows = [[ad, lift, interval or "-"] for ad, (lift, interval) in cells.items()]
+        say("")
+        print_table([f"against {lifts.control}", "lift", "95% interval"], rows)
+    say(f"\n{lift_in_words(lifts, replace(test.finding, more_to_come=False))}")
 
 
 def _print_cautions(cautions: list[str]) -> None:

@@ -1,16 +1,15 @@
 """The tables and sentences about a comparison that the terminal and the page both show."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from consumer.config.files import some_of
 from policies.answers.wording import decimals
-from producer_sim.compare.comparison import AdFigures, Comparison, Judged, Simulation
-from producer_sim.compare.reading.values import sales_meaning_of
+from producer_sim.compare.comparison import UNUSED, AdFigures, Comparison, Judged, Simulation
 from producer_sim.worlds.arena import AB_TEST, AB_TEST_SHARE
 
-UNUSED, SALES_ROLES = "not used", ("value", "conversions", "currency")
+SALES_ROLES = ("value", "conversions", "currency")
 CAUTIONS = "What could change the answer"
 ONE_TEST = "To play the policies on one of them, add --test NAME."
 NO_CONTEXT = " The policies are played without context, so they leave out what an ad for each segment would add."
@@ -119,8 +118,3 @@ def method(simulation: Simulation, test: Judged, has_revenue: bool) -> str:
     regret = f"Regret is the clicks lost against always showing the best ad, which gets {simulation.best_clicks:,.0f}."
     limits = f"{NO_CONTEXT if test.depends_on_segments else ''}{FOR_CLICKS if has_revenue else ''}"
     return f"{how}: {size}. {regret}{limits}"
-
-
-def likely_value_column(columns: Mapping[str, list[str]]) -> str | None:
-    """Takes the columns by role, and gives the first without one whose name says revenue."""
-    return next((name for name in columns.get(UNUSED, []) if sales_meaning_of(name) == "value"), None)

@@ -43,7 +43,8 @@ class Storefront(Player):
         self._clock, self._luck = clock, random.Random(f"{seed}/{campaign}")
 
     def serve(self, recommendation: Published, outbox: Outbox) -> None:
-        if not (to_go := max(0, PAST_BATCHES - self._batches)):
+        to_go = max(0, PAST_BATCHES - self._batches)  # The batches of history that are still to be served.
+        if not to_go:
             self._clock.sleep(LIVE_PAUSE_SECONDS)
         luck, time_ms = self._luck, self._clock.now_ms() - to_go * DAY_MS // BATCHES_A_DAY
         chooser = Chooser(recommendation)
@@ -58,7 +59,8 @@ class Storefront(Player):
             context, visitor = {"device": DEVICES[device]}, f"{luck.getrandbits(64):x}"
             choice = chooser.choose(context, visitor)
             send("impressions", ad=choice.ad, holdout=choice.holdout, context=context, visitor=visitor)
-            if luck.random() < (offer := self._offers[choice.ad]).click_rates[device]:
+            offer = self._offers[choice.ad]
+            if luck.random() < offer.click_rates[device]:
                 send("clicks")
                 self.clicks[self.spec.ads.index(choice.ad)] += 1
                 if offer.order_value and luck.random() < ORDERS_PER_CLICK:

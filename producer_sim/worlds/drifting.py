@@ -82,4 +82,4 @@ def known_rates(rates: Sequence[float], condition: str = "steady", batch: int = 
     """The ads stand in the same ratios throughout. Rising rates go from half of these to one and a half times."""
     factors = {"rising": np.linspace(0.5, 1.5, batches)[:, None], "daily cycle": swing(batches)}
     table = np.tile(rates, (batches, 1)) * factors.get(condition, 1)
-    return World(table, batch, click_delay_seconds=600 * (condition == "late clicks"))
+    return World(table, batch, click_delay_seconds=600 if condition == "late clicks" else 0)

@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 from adbandit._errors import AdbanditError
-from consumer.cli.terminal import print_table, say
-from policies.answers.control_wording import lift_cells, lift_in_words
 from policies.answers.lift import Lift, Lifts, lifts_for_file
 from producer_sim.compare.comparison import Judged
 from producer_sim.compare.judging.counts import FileCounts
@@ -30,15 +28,3 @@ def _lifts(counts: FileCounts, control: str) -> Lifts:
         return lifts
     unbounded = {ad: Lift(lift.estimate, -1.0, None) for ad, lift in lifts.by_ad.items() if ad != control}
     return replace(lifts, by_ad=lifts.by_ad | unbounded)
-
-
-def print_lifts(test: Judged) -> None:
-    lifts = test.lifts
-    if not (lifts and test.finding):
-        return
-    if len(lifts.by_ad) > 1:
-        cells = {ad: lift_cells(lifts, ad) for ad in test.ranked() if ad != lifts.control}
-        rows = [[ad, lift, interval or "-"] for ad, (lift, interval) in cells.items()]
-        say("")
-        print_table([f"against {lifts.control}", "lift", "95% interval"], rows)
-    say(f"\n{lift_in_words(lifts, replace(test.finding, more_to_come=False))}")

@@ -1,8 +1,9 @@
 """`--export`: a campaign for each test, with its counts, in the form that `adbandit import` reads."""
 
+import math
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,12 +21,12 @@ from consumer.journal.exported_campaign import ExportedCampaign
 from policies.counts.evidence import TICK_MS, Floats
 from policies.counts.orders import MICROS
 from policies.counts.zone import DAY_MS
+from producer_sim.compare.both_answers import RevenueReading
 from producer_sim.compare.judging.counts import FileCounts
 from producer_sim.compare.logs.dates import UNDATED
 from producer_sim.compare.logs.history import history_of, set_variances, without_recent_log
 from producer_sim.compare.logs.mix import adjusted_rows, hours_mislead
 from producer_sim.compare.reading.dataset import Dataset
-from producer_sim.compare.summary import likely_value_column
 
 NAME: TypeAdapter[str] = TypeAdapter(Name)
 MOST_ORDERS = 100_000_000
@@ -63,10 +64,9 @@ def check_target(path: Path, inputs: Sequence[Path], report: Path | None) -> Non
 
 
 def write_export(
-    path: Path, dataset: Dataset, only: str | None, control: str | None, with_value: Callable[[str], Dataset] | None
+    path: Path, dataset: Dataset, revenue: RevenueReading | None, only: str | None, control: str | None
 ) -> None:
-    """`with_value` reads the file anew, with that value column. It is None if a flag has settled that column."""
-    sales, notes_on_sales = _with_sales(dataset, with_value)
+    sales, notes_on_sales = _with_sales(dataset, revenue)
     file, notes = export_of(dataset, sales, path.stem, only, control, Clock().now_ms())
     write_text(path, file.model_dump_json())
     names = some_of(list(map(repr, file.campaigns)), 5)
@@ -75,18 +75,15 @@ def write_export(
         note(line)
 
 
-def _with_sales(dataset: Dataset, with_value: Callable[[str], Dataset] | None) -> tuple[Dataset, list[str]]:
+def _with_sales(dataset: Dataset, revenue: RevenueReading | None) -> tuple[Dataset, list[str]]:
     """A file that is judged by its clicks may hold revenue too."""
-    column = likely_value_column(dataset.columns)
-    if column is None or with_value is None or dataset.matrix:
+    if revenue is None:
         return dataset, []
-    try:
-        sales = with_value(column)
-    except AdbanditError as error:
-        return dataset, [NO_SALES.format(column, error)]
-    if _totals(sales) != _totals(dataset):
-        return dataset, [NO_SALES.format(column, "with it, the file has other tests or counts.")]
-    return sales, [FOR_CLICKS.format(column)]
+    if revenue.dataset is None:
+        return dataset, [NO_SALES.format(revenue.column, revenue.problem)]
+    if _totals(revenue.dataset) != _totals(dataset):
+        return dataset, [NO_SALES.format(revenue.column, "with it, the file has other counts.")]
+    return revenue.dataset, [FOR_CLICKS.format(revenue.column)]
 
 
 def _totals(dataset: Dataset) -> dict[str, object]:
@@ -157,17 +154,15 @@ def _campaign(
     if (finding.also_leads or finding.favoured_now) and (rows["ms"] == UNDATED).all():
         raise AdbanditError(f"{name!r} cannot be exported: {LEAD_MOVED}")
     # Counts from the future would stay the newest, and the campaign would take its own for old ones.
-    if (days := -((now_ms - int(rows["ms"].max())) // DAY_MS)) > 0:
+    days = math.ceil((int(rows["ms"].max()) - now_ms) / DAY_MS)
+    if days > 0:
         rows["ms"] -= days * DAY_MS * (rows["ms"] != UNDATED)
         void = [(start_ms - days * DAY_MS, end_ms - days * DAY_MS) for start_ms, end_ms in void]
         notes.append(MOVED_BACK.format(name, days))
 
     history = history_of(rows, len(counts.ads), void, has_clicks=bool(counts.clicks.any()))
-    if (
-        with_sales.revenue
-        and "micros" in rows
-        and (is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None))
-    ):
+    hides_orders = is_adjusted or (rows["shown"].max() > 1 and counts.by_visitor is None)
+    if with_sales.revenue and "micros" in rows and hides_orders:
         set_variances(history, _variances(with_sales, rows))
     exported = ExportedCampaign.of(definition, counts.ads, without_recent_log(history))
     return exported.model_copy(update={"excluded": void})

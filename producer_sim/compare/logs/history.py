@@ -39,10 +39,10 @@ def _add_traffic(history: SiftedHistory, rows: pd.DataFrame) -> None:
     cells["clicks"] = _within_impressions(cells)
     tracked = TRACKED if "micros" in rows else 0
     for name, delay_ms, marks in (("shown", NO_CLICK, 0), ("clicks", 0, tracked)):
-        own = cells[cells[name] > 0]
-        ads, times_ms, repeats = (own[column].to_numpy(np.int64) for column in ("place", "ms", name))
-        tags = own["visitor"].to_numpy(np.uint16) | np.uint16(marks)
-        history.add(ads, times_ms, np.full(len(own), delay_ms), repeats, tags)
+        filled = cells[cells[name] > 0]
+        ads, times_ms, repeats = (filled[column].to_numpy(np.int64) for column in ("place", "ms", name))
+        tags = filled["visitor"].to_numpy(np.uint16) | np.uint16(marks)
+        history.add(ads, times_ms, np.full(len(filled), delay_ms), repeats, tags)
 
 
 def _within_impressions(cells: pd.DataFrame) -> Counts:
@@ -61,9 +61,9 @@ def _within_impressions(cells: pd.DataFrame) -> Counts:
 def _add_sales(history: SiftedHistory, rows: pd.DataFrame, mark: int) -> None:
     sold = rows[(rows["micros"] != 0) | (rows["orders"] > 0)]
     parts = sold["orders"].clip(lower=1).cumsum() // ORDERS_AT_ONCE
-    for _, own in sold.groupby(parts.to_numpy()):
-        at, micros, marks = _single_orders(own["orders"].to_numpy(np.int64), own["micros"].to_numpy(np.int64))
-        ads, times_ms, visitors = (own[name].to_numpy(np.int64)[at] for name in ("place", "ms", "visitor"))
+    for _, part in sold.groupby(parts.to_numpy()):
+        at, micros, marks = _single_orders(part["orders"].to_numpy(np.int64), part["micros"].to_numpy(np.int64))
+        ads, times_ms, visitors = (part[name].to_numpy(np.int64)[at] for name in ("place", "ms", "visitor"))
         # As in the worker, orders without a visitor are scattered over the groups.
         groups = np.where(visitors > 0, visitors, 1 + np.random.default_rng(len(at)).integers(GROUPS, size=len(at)))
         orders = Orders(micros, groups, (marks | mark).astype(np.uint8))

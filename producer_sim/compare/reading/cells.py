@@ -1,5 +1,6 @@
 """Sums the rows of one test into the cells from which its segments are judged."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -33,16 +34,15 @@ def segments_of(
 ) -> FileSegments | None:
     """`ads` and `groups` have an entry per row. `places` gives each group's period and its combination of segments."""
     varying = [at for at in (*segments, *roles["context"]) if rows[at].nunique() > 1]
-    names = {at: table.names[at] or f"column {at + 1}" for at in varying}
-    names = {at: f"{name} ({at + 1})" if [*names.values()].count(name) > 1 else name for at, name in names.items()}
     if not varying or not rows["shown"].any():
         return None
-    if rest := [names[at] for at in varying[MAX_FEATURES:]]:
-        note = TOO_MANY.format(some_of(rest))
-        table.warn(note)
+    names = _distinct_names(table, varying)
+    if len(varying) > MAX_FEATURES:
+        table.warn(TOO_MANY.format(some_of([names[at] for at in varying[MAX_FEATURES:]])))
     codes = {at: rows[at].cat.codes.to_numpy() for at in varying[:MAX_FEATURES]}
-    visitors, cells = rows["visitor"].to_numpy() if roles["visitor"] else None, groups
-    for key in (ads, visitors, *(own for at, own in codes.items() if at not in segments)):
+    visitors = rows["visitor"].to_numpy() if roles["visitor"] else None
+    cells = groups  # They tell the segments apart already.
+    for key in (ads, visitors, *(codes[at] for at in codes if at not in segments)):
         if key is not None:
             cells = pd.factorize(cells * (int(key.max()) + 1) + key)[0]
     sample = np.zeros(cells.max() + 1, np.int64)  # A row of each cell.
@@ -57,7 +57,7 @@ def segments_of(
     if "weight" in rows:
         amounts = rows["shown"], sales.wins if sales else rows["clicks"]
         weighed = np.array([np.bincount(cells, rows["weight"] * each) for each in amounts], np.float64)
-    periods, audiences = (own[groups[sample]] for own in places)
+    periods, audiences = (by_group[groups[sample]] for by_group in places)
     return FileSegments(
         columns=list(map(column, codes)),
         ads=ads[sample].astype(np.int64),
@@ -70,3 +70,10 @@ def segments_of(
         sales=sales and RowSales(*(np.bincount(cells, each).astype(np.float64) for each in sales)),
         weighed=weighed,
     )
+
+
+def _distinct_names(table: Table, columns: list[int]) -> dict[int, str]:
+    """Columns of one name get their numbers."""
+    labels = {at: table.label(at) for at in columns}
+    uses = Counter(labels.values())
+    return {at: f"{label} ({at + 1})" if uses[label] > 1 else label for at, label in labels.items()}

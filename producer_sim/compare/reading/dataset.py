@@ -8,16 +8,18 @@ import numpy as np
 
 from adbandit._errors import AdbanditError
 from policies.counts.tags import SLOTS
+from producer_sim.compare.comparison import UNUSED
 from producer_sim.compare.judging.counts import FileCounts
 from producer_sim.compare.logs.leave_out import matrix_without
 from producer_sim.compare.logs.log import NOTHING_ASKED, Asked
-from producer_sim.compare.reading.groups import tests_in
+from producer_sim.compare.reading.columns.guess import guess_roles
+from producer_sim.compare.reading.groups.division import tests_in
 from producer_sim.compare.reading.matrix import NAMES_AN_AD, Matrix, may_be_a_log, read_matrix
 from producer_sim.compare.reading.roles import FLAGS, NONE, Given, Roles
 from producer_sim.compare.reading.rows import read_rows
 from producer_sim.compare.reading.sources import read_sources
 from producer_sim.compare.reading.table import Caveat, Refusal, Table
-from producer_sim.compare.reading.values import each, meaning_of, number
+from producer_sim.compare.reading.values import each, meaning_of, number, sales_meaning_of
 
 NO_CLICKS = "no column clearly holds the clicks. Name it with --click-column."
 A_VALUE = "To compare revenue per impression, add --value-column {!r}."
@@ -58,6 +60,11 @@ class Dataset:
         """The notes that could change the answer."""
         return [note for note in self.notes if isinstance(note, Caveat)]
 
+    @property
+    def likely_value_column(self) -> str | None:
+        """The first column without a role whose name says revenue."""
+        return next((name for name in self.columns.get(UNUSED, []) if sales_meaning_of(name) == "value"), None)
+
 
 def read_dataset(
     files: Path | Sequence[Path],
@@ -73,7 +80,7 @@ def read_dataset(
         [name for names in given.values() for name in names],
         bool(given.get("value")),
     )
-    roles = Roles(table, given, is_matrix)
+    roles = guess_roles(table, given, is_matrix)
     if is_matrix and roles["value"]:
         raise table.refusal(f"a matrix has no value column. Leave out --matrix or {FLAGS['value']}.")
     if roles["clicks"] or roles["value"]:
@@ -111,7 +118,7 @@ def _matrix(table: Table, roles: Roles, is_matrix: bool) -> Matrix:
     try:
         matrix = read_matrix(table, roles)
     except AdbanditError as error:
-        if not is_matrix and any(meaning_of(name)[0] in NAMES_AN_AD for name in table.names):
+        if not is_matrix and any(meaning_of(name).kind in NAMES_AN_AD for name in table.names):
             raise table.refusal(f"{no_clicks} If each column is an ad, add --matrix.") from None
         if not table.line:
             raise
@@ -135,8 +142,8 @@ def _hints_at_a_value(table: Table, roles: Roles) -> list[str]:
 
 
 def _by_role(table: Table, roles: Roles) -> dict[str, list[str]]:
-    places = {role: roles[role] for role in ROLES_AS_SHOWN} | {"not used": roles.free()}
-    return {role: [table.names[at] or f"column {at + 1}" for at in own] for role, own in places.items() if own}
+    places = {role: roles[role] for role in ROLES_AS_SHOWN} | {UNUSED: roles.free()}
+    return {role: list(map(table.label, columns)) for role, columns in places.items() if columns}
 
 
 def _counts(matrix: Matrix) -> FileCounts:

@@ -12,6 +12,7 @@ from adbandit._errors import AdbanditError
 from consumer.config.campaigns_file import MAX_ADS, CampaignSpec
 from consumer.config.files import explained
 from policies.counts.evidence import Counts
+from producer_sim.compare.reading.columns.guess import guess_roles
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.rows import visitor_groups, visitor_ids
 from producer_sim.compare.reading.table import Table, read_table
@@ -44,9 +45,13 @@ def synthetic(rounds: int = 10_000, seed: int = 0) -> Matrix:
 
 def read_rounds(path: Path) -> Matrix:
     table = read_table(path)
-    if "clicks" in (meanings := {meaning_of(name)[0] for name in table.names}) and meanings & {"ad", "ad_id", "group"}:
+    if "clicks" in (meanings := {meaning_of(name).kind for name in table.names}) and meanings & {
+        "ad",
+        "ad_id",
+        "group",
+    }:
         raise table.refusal("this is a file for `compare`. A replay needs a column for each ad, with 0 or 1 in it.")
-    if not (matrix := read_matrix(table, Roles(table, {}, is_matrix=True))).is_binary:
+    if not (matrix := read_matrix(table, guess_roles(table, {}, is_matrix=True))).is_binary:
         raise AdbanditError(f"{path} holds rates. A replay needs a 0 or 1 for every ad in every row.")
     table.notes += [f"Skipped the column {name!r}: it is not an ad." for name in table.names if name not in matrix.ads]
     return matrix
@@ -58,34 +63,50 @@ def read_matrix(table: Table, roles: Roles) -> Matrix:
     ads = [table.names[at] or f"Ad {n}" for n, at in enumerate(columns, 1)]
     with explained(str(table.path)):
         CampaignSpec(ads=ads)
-    parts, visitors, odd, size = [], [], [], 0
+    parts, visitors, size = [], [], 0
+    not_rates, not_binary = [], []  # Of each piece, one more such row than could be a summary.
     for piece in table.pieces:
-        if (size := size + len(piece) * len(ads)) > MAX_CELLS:
+        size += len(piece) * len(ads)
+        if size > MAX_CELLS:
             raise table.error(piece.index[-1], f"the file is over the limit of {MAX_CELLS:,} cells.")
         texts = pd.concat([piece[at] for at in columns], ignore_index=True)
-        parts.append(part := each(texts, number, np.float32).reshape(len(ads), -1).T)
+        part = each(texts, number, np.float32).reshape(len(ads), -1).T
+        parts.append(part)
         visitors.append(visitor_groups(visitor_ids(piece, roles)))
-        # The first rows that no matrix, or no 0/1 matrix, has in its body.
-        for fits in ((part >= 0) & (part <= 1), (part == 0) | (part == 1)):
-            odd.append(piece[~fits.all(axis=1)][: MAX_SUMMARY_ROWS + 1])
-        last = piece[-MAX_SUMMARY_ROWS:]
+        not_rates.append(piece[~((part >= 0) & (part <= 1)).all(axis=1)][: MAX_SUMMARY_ROWS + 1])
+        not_binary.append(piece[~((part == 0) | (part == 1)).all(axis=1)][: MAX_SUMMARY_ROWS + 1])
+        last_rows = piece[-MAX_SUMMARY_ROWS:]
     cells = np.ascontiguousarray(np.concatenate(parts))
-    end = next((n for n in range(len(last), 0, -1) if _sum_up(last[-n:], columns, cells[:-n])), 0)
-    cells, summary = cells[: len(cells) - end], last.index[len(last) - end :]
-    bad, rates = (pd.concat(odd[kind::2]).drop(summary, errors="ignore") for kind in (0, 1))
-    for line, row in bad[columns].iterrows():
-        ad, cell = next((ad, cell) for ad, cell in zip(ads, row, strict=True) if not 0 <= number(cell) <= 1)
-        found = repr(cell[:40]) if cell else "an empty cell"
-        raise table.error(int(str(line)), f"{ad!r} has {found}, where 0, 1 or a rate between them belongs.")
-    if len(rates) and (cells % 1 > 0).any(axis=1).sum() * 10 < len(cells):
-        raise table.error(rates.index[0], "this row holds rates, but nearly all the others hold only 0 and 1.")
+    summary = _summary_lines(last_rows, columns, cells)
+    cells = cells[: len(cells) - len(summary)]
+
+    _refuse_other_cells(table, ads, pd.concat(not_rates).drop(summary, errors="ignore")[columns])
+    rate_lines = pd.concat(not_binary).drop(summary, errors="ignore").index
+    if len(rate_lines) and (cells % 1 > 0).any(axis=1).sum() * 10 < len(cells):
+        raise table.error(rate_lines[0], "this row holds rates, but nearly all the others hold only 0 and 1.")
     table.skip("the totals", summary)
     return Matrix(ads, cells, table.notes, np.concatenate(visitors)[: len(cells)] if roles["visitor"] else None)
 
 
+def _refuse_other_cells(table: Table, ads: list[str], rows: pd.DataFrame) -> None:
+    for line, row in zip(rows.index, rows.to_numpy().tolist(), strict=True):
+        for ad, cell in zip(ads, row, strict=True):
+            if not 0 <= number(cell) <= 1:
+                found = repr(cell[:40]) if cell else "an empty cell"
+                raise table.error(line, f"{ad!r} has {found}, where 0, 1 or a rate between them belongs.")
+
+
+def _summary_lines(last_rows: pd.DataFrame, columns: list[int], cells: NDArray[np.float32]) -> "pd.Index[int]":
+    """The longest run of rows at the end that sum up those above. `cells` includes them."""
+    for length in range(len(last_rows), 0, -1):
+        if _sum_up(last_rows[-length:], columns, cells[:-length]):
+            return last_rows.index[-length:]
+    return last_rows.index[:0]
+
+
 def may_be_a_log(table: Table, matrix: Matrix) -> bool:
     """Arms numbered 0 and 1 look like an ad that every other visitor would click."""
-    meanings = {meaning_of(ad)[0] for ad in matrix.ads}
+    meanings = {meaning_of(ad).kind for ad in matrix.ads}
     alike = len({re.sub(r"[\d\W_]|(?<![a-z])[a-z](?![a-z])", "", ad.lower()) for ad in matrix.ads}) == 1
     halves = len(matrix.cells) >= 20 and (np.abs(matrix.cells.mean(axis=0) - 0.5) < 0.2).any()
     named = len(meanings & {*NAMES_AN_AD, "segment", "other"}) > (len(matrix.ads) > 2)  # Banner is a kind of ad too.
@@ -110,27 +131,44 @@ def _sum_up(rows: pd.DataFrame, columns: list[int], above: NDArray[np.float32]) 
 
 
 def _ad_columns(table: Table, roles: Roles) -> list[int]:
-    for role in ("maybe", "test", "campaign"):
-        roles.pop(role, None)
-    for role in {"time", "visitor"} - roles.given if len(table.sample) > 2 else ():  # An ad may be called Day.
-        roles[role] = [at for at in roles[role] if not table.sample[at][:3].map(number).between(0, 1).all()]
+    _release_columns(table, roles)
     columns: list[int] = []
     for at in roles.free():
-        cells = [cell for cell in table.sample[at][:300].tolist() if cell]
-        others = sum(not 0 <= number(cell) <= 1 for cell in cells)
-        counts_up = not columns and len(set(cells)) == len(cells) > 2 and others * 2 > len(cells)
-        unnamed = bool(table.line) and not table.names[at]
-        if unnamed and len(cells) > 2 and not others:
-            raise table.error(table.line, f"column {at + 1} has no name.")
-        if not (unnamed or counts_up or meaning_of(table.names[at])[0] == "label" or not (cells or table.line)):
+        if _holds_an_ad(table, at, is_first=not columns):
             columns.append(at)
+    if not 2 <= len(columns) <= MAX_ADS:
+        raise table.refusal(f"a matrix needs 2 to {MAX_ADS:,} ads, and this has {len(columns):,}.")
+    if not table.line:
+        table.notes.append("The first row is taken as data, so the ads are called Ad 1, Ad 2 and so on.")
+        return columns
     names = pd.Index([table.names[at] for at in columns])
-    if not 2 <= len(names) <= MAX_ADS:
-        raise table.refusal(f"a matrix needs 2 to {MAX_ADS:,} ads, and this has {len(names):,}.")
-    for name in names[names.duplicated()] if table.line else ():
+    if names.has_duplicates:
+        name = names[names.duplicated()][0]
         raise AdbanditError(
             f"{table.path} has {(names == name).sum()} columns named {name!r}. Give each ad its own name."
         )
-    if not table.line:
-        table.notes.append("The first row is taken as data, so the ads are called Ad 1, Ad 2 and so on.")
     return columns
+
+
+def _release_columns(table: Table, roles: Roles) -> None:
+    """A matrix has no segments or tests, and an ad may be called Day."""
+    for role in ("maybe", "test", "campaign"):
+        roles.pop(role, None)
+    if len(table.sample) > 2:
+        for role in {"time", "visitor"} - roles.given:
+            roles[role] = [at for at in roles[role] if not table.sample[at][:3].map(number).between(0, 1).all()]
+
+
+def _holds_an_ad(table: Table, at: int, is_first: bool) -> bool:
+    """`is_first`: no column before it does, so it may number the rows."""
+    cells = [cell for cell in table.sample[at][:300].tolist() if cell]
+    misfits = sum(not 0 <= number(cell) <= 1 for cell in cells)
+    has_header = bool(table.line)
+    if has_header and not table.names[at]:
+        if len(cells) > 2 and not misfits:
+            raise table.error(table.line, f"column {at + 1} has no name.")
+        return False
+    if not has_header and not cells:
+        return False
+    numbers_the_rows = is_first and len(set(cells)) == len(cells) > 2 and misfits * 2 > len(cells)
+    return not numbers_the_rows and meaning_of(table.names[at]).kind != "label"

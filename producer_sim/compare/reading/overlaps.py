@@ -14,7 +14,7 @@ LEAST_RUN, LEAST_DISTINCT = 20, 0.9  # So can the rows of logs, unless nearly al
 
 class Overlaps:
     def __init__(self, stack: Table) -> None:
-        roles = [meaning_of(name)[0] for name in stack.names[:-1]]
+        roles = [meaning_of(name).kind for name in stack.names[:-1]]
         self._stack, self._totals = stack, [at for at, role in enumerate(roles) if role == "impressions"]
         # If each source is an ad, equal rows mean nothing. With ids, a repeated view is counted once anyway.
         self._applies = any(role in NAME_ADS for role in roles) and "impression_id" not in roles

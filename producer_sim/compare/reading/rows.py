@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -63,9 +62,9 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
     rows = gathered.rows()
 
     for at in {*roles["campaign"], *roles["segment"], *roles["maybe"]}:
-        rows[at] = _in_one_spelling(rows[at], folded)
+        rows[at] = _in_one_spelling(rows[at])
     for at in roles["test"]:
-        rows[at] = _in_one_spelling(rows[at], tidy)
+        rows[at] = _tidied(rows[at])
     if till:
         till.put_into(rows)
     rows = with_ads_of_visitors(table, roles, rows)
@@ -78,13 +77,18 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
     return rows
 
 
+def is_a_log(roles: Roles, rows: pd.DataFrame) -> bool:
+    """Whether each row is one impression or one visitor, even if a column counts its impressions."""
+    return bool(roles["visitor"] or rows["shown"].max() <= 1)
+
+
 def _rule_out_measurements(table: Table, roles: Roles) -> None:
     named = named_as_segments(table, roles["maybe"])
     roles["maybe"] = [at for at in roles["maybe"] if at in named or table.sample[at].nunique() <= MOST_VALUES]
 
 
 def named_as_segments(table: Table, columns: list[int]) -> list[int]:
-    return [at for at in columns if meaning_of(table.names[at])[0] == "segment"]
+    return [at for at in columns if meaning_of(table.names[at]).kind == "segment"]
 
 
 class _Gathered:
@@ -136,11 +140,17 @@ class _Gathered:
         self._pieces[key].append(pd.to_numeric(np.asarray(column), downcast="integer"))
 
 
-def _in_one_spelling(column: "pd.Series[Any]", key: Callable[[str], str]) -> "pd.Categorical[str]":
-    """Values with the same key take the first spelling."""
+def _in_one_spelling(column: "pd.Series[Any]") -> "pd.Categorical[str]":
+    """Values that differ only in how they are typed take the first spelling."""
     first: dict[str, str] = {}
-    names = pd.Categorical([first.setdefault(key(name), tidy(name)) for name in column.cat.categories])
+    names = pd.Categorical([first.setdefault(folded(name), tidy(name)) for name in column.cat.categories])
     return names.take(column.cat.codes.to_numpy())
+
+
+def _tidied(column: "pd.Series[Any]") -> "pd.Categorical[str]":
+    """Values that print the same become one. They keep the order of the file."""
+    codes, names = column.cat.categories.map(tidy).factorize()
+    return pd.Categorical.from_codes(codes[column.cat.codes.to_numpy()], pd.Index(names))
 
 
 def _refuse_counts_in_a_log(table: Table, rows: pd.DataFrame) -> None:
@@ -209,8 +219,8 @@ class _Counter:
         self.has_events = not self._shown and any(map(roles.has_events, self._clicks))
         self._has_values = bool(roles["value"])
         # A log that writes its zeros out means something else by a gap.
-        self._has_zeros = any(number(cell) == 0 for at in self._clicks for cell in roles.distinct(at))
-        cells = [cell for at in (*self._shown, *self._clicks) for cell in roles.distinct(at) if not is_blank(cell)]
+        self._has_zeros = any(number(cell) == 0 for at in self._clicks for cell in table.distinct(at))
+        cells = [cell for at in (*self._shown, *self._clicks) for cell in table.distinct(at) if not is_blank(cell)]
         padded = all(re.fullmatch(r"\d+[.,]000", cell) for cell in cells)
         self._grouped = not padded or all(re.fullmatch(r"[1-9]\d?\d?.000", cell) for cell in cells)
         if cells and padded and self._grouped and "." in cells[0]:

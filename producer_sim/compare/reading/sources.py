@@ -54,12 +54,12 @@ def _hold_one_ad_each(tables: list[Table], expected: Collection[str]) -> bool:
     names = tables[0].names
     if any(sorted(_headers(table)) != sorted(_headers(tables[0])) for table in tables):
         return False
-    has_outcome = bool(expected) or any(meaning_of(name)[0] in ("clicks", "event") for name in names)
+    has_outcome = bool(expected) or any(meaning_of(name).kind in ("clicks", "event") for name in names)
     return has_outcome and not any(
         table.sample[at].nunique() > 1
         for table in tables
         for at, name in enumerate(table.names)
-        if meaning_of(name)[0] in MAY_NAME_ADS
+        if meaning_of(name).kind in MAY_NAME_ADS
     )
 
 

@@ -27,6 +27,7 @@ from producer_sim.compare.reading.formats import (
 from producer_sim.compare.reading.values import count, each, meaning_of, number, plain, tidy
 
 LONG = 250_000  # In cells.
+LISTED_LINES = 10  # In a note.
 LINES_PER_SOURCE = 100_000_000  # A table of several files or sheets numbers each one's lines from a multiple of this.
 
 
@@ -68,6 +69,13 @@ class Table:
         """If not, the sample is all of it."""
         return self.sample.size > LONG
 
+    def distinct(self, at: int) -> list[str]:
+        """Some of a column's values."""
+        return self.sample[at].unique()[:500].tolist()
+
+    def label(self, at: int) -> str:
+        return self.names[at] or f"column {at + 1}"
+
     def error(self, line: int, problem: str) -> AdbanditError:
         where = f"Line {self.place(line)}" if self.sources else f"{self.path}, line {line}"
         return AdbanditError(f"{where}: {problem}")
@@ -95,14 +103,17 @@ class Table:
 
     def note(self, what: str, lines: Collection[int], matters: bool = False) -> None:
         """Keeps one note for each thing done, however many pieces it was done in."""
-        if len(lines):
-            at, first, size = self._noted.get(what, (len(self.notes), [], 0))
-            _, first, size = self._noted[what] = at, sorted([*first, *islice(lines, 10)])[:10], size + len(lines)
-            listed = ", ".join(map(self.place, first))
-            if size > 10:
-                listed += f" and {size - 10:,} more"
-            text = f"{what} on line{'s' * (size > 1)} {listed}."
-            self.notes[at : at + 1] = [Caveat(text) if matters else text]
+        if not len(lines):
+            return
+        at, first_lines, total = self._noted.get(what, (len(self.notes), [], 0))
+        first_lines = sorted([*first_lines, *islice(lines, LISTED_LINES)])[:LISTED_LINES]
+        total += len(lines)
+        self._noted[what] = at, first_lines, total
+        listed = ", ".join(map(self.place, first_lines))
+        if total > LISTED_LINES:
+            listed += f" and {total - LISTED_LINES:,} more"
+        text = f"{what} on {'lines' if total > 1 else 'line'} {listed}."
+        self.notes[at : at + 1] = [Caveat(text) if matters else text]
 
 
 def read_table(path: Path, sheet: str | None = None, expected: Collection[str] = (), has_values: bool = False) -> Table:
@@ -131,23 +142,25 @@ def read_table(path: Path, sheet: str | None = None, expected: Collection[str] =
 
 
 def _pieces(table: Table, sheet: str | None, known: set[str]) -> Iterator[pd.DataFrame]:
-    path, kind = table.path, table.path.suffix.lower()
-    workbook = kind in (".xlsx", ".xlsm", ".ods")
+    path = table.path
     try:
         with readable(path):
-            for raw in (
-                _sheet(table, sheet, known)
-                if workbook
-                else parquet_pieces(path)
-                if kind in (".parquet", ".pq")
-                else csv_pieces(path)
-            ):
+            for raw in _raw_pieces(table, sheet, known):
                 if len(raw) and raw.index[-1] > MAX_ROWS:
                     raise AdbanditError(f"{path} is over the limit of {MAX_ROWS:,} rows.")
                 piece = pd.DataFrame({at: raw[name].fillna("").str.strip() for at, name in enumerate(raw)})
                 yield piece.set_axis(piece.index + 1)[(piece != "").any(axis=1).to_numpy()]
     except (ValueError, EOFError, csv.Error, zipfile.BadZipFile, CalamineError, pyarrow.ArrowException) as error:
         raise AdbanditError(f"{path} cannot be read as a table: {str(error).split('C error: ')[-1].strip()}") from None
+
+
+def _raw_pieces(table: Table, sheet: str | None, known: set[str]) -> Iterator[pd.DataFrame]:
+    suffix = table.path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm", ".ods"):
+        return _sheet(table, sheet, known)
+    if suffix in (".parquet", ".pq"):
+        return parquet_pieces(table.path)
+    return csv_pieces(table.path)
 
 
 def _sheet(table: Table, wanted: str | None, known: set[str]) -> Iterator[pd.DataFrame]:
@@ -169,8 +182,8 @@ def _sheet(table: Table, wanted: str | None, known: set[str]) -> Iterator[pd.Dat
 
 def _recognised(row: list[str], known: set[str]) -> int:
     """How many kinds of column this row names, if it is more than one."""
-    kinds = {plain(cell) if plain(cell) in known else meaning_of(cell)[0] for cell in row if cell} - {""}
-    return len(kinds) * (len(kinds) > 1)
+    kinds = {plain(cell) if plain(cell) in known else meaning_of(cell).kind for cell in row if cell} - {""}
+    return len(kinds) if len(kinds) > 1 else 0
 
 
 def _header_row(rows: list[list[str]], known: set[str]) -> int:

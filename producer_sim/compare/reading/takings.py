@@ -84,7 +84,7 @@ class Till:
             rows["orders"] = (rows["micros"] > 0).astype(np.int8)
 
     def _has_fractions(self) -> bool:
-        cells = self._roles.distinct(self._orders[0])
+        cells = self._table.distinct(self._orders[0])
         return bool(self._roles["impressions"]) and any(np.isnan(count(cell)) for cell in cells)
 
     def _count(self, cell: str) -> float:

@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,16 @@ CLOCK = re.compile(r"\d\d?:\d\d\b.*")
 TYPESET = str.maketrans("\u2013\u2014\u2018\u2019", "--''")  # As a word processor replaces them.
 
 
+class Meaning(NamedTuple):
+    """A header's place in the table of spellings."""
+
+    kind: str  # Empty for an unknown header.
+    rank: int  # Within its kind, a lower one is likelier.
+
+
+UNKNOWN_HEADER = Meaning("", 0)
+
+
 def plain(text: str) -> str:
     """Without its spelling: `Ad_ID` and `ad id` are both `adid`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text.casefold()))
@@ -36,22 +46,22 @@ WORDS = {meaning: set(map(plain, words.split(","))) for meaning, words in _SPELL
 SALES = {plain(word): meaning for meaning, words in _SPELLINGS["sales"].items() for word in words.split(",")}
 TOTAL_WORDS = "(?i)" + "|".join(map(str.strip, _SPELLINGS["cells"]["total"].split(",")))
 HEADERS = {
-    plain(spelling): (meaning, rank)
-    for meaning, entries in _SPELLINGS["columns"].items()
+    plain(spelling): Meaning(kind, rank)
+    for kind, entries in _SPELLINGS["columns"].items()
     for rank, entry in enumerate(entries)
     for spelling in entry.split(",")
 }
 
 
-def meaning_of(header: str) -> tuple[str, int]:
-    """Its key in the table of spellings and its rank there. The key is empty for an unknown header."""
+def meaning_of(header: str) -> Meaning:
+    """Impressions and clicks are also known with an affix, as in `Total clicks`."""
     name = plain(re.sub(r"^(metrics|segments)\.", "", header, flags=re.IGNORECASE))
-    counted = HEADERS.get(AFFIXES.sub("", name), ("", 0))
-    return HEADERS.get(name) or (counted if counted[0] in ("impressions", "clicks") else ("", 0))
+    counted = HEADERS.get(AFFIXES.sub("", name), UNKNOWN_HEADER)
+    return HEADERS.get(name) or (counted if counted.kind in ("impressions", "clicks") else UNKNOWN_HEADER)
 
 
 def sales_meaning_of(header: str) -> str:
-    """`value`, `conversions`, `currency` or nothing. A unit in brackets, as in `Revenue (USD)`, does not matter."""
+    """`value`, `conversions` or nothing. A unit in brackets, as in `Revenue (USD)`, does not matter."""
     return SALES.get(plain(re.sub(r"^metrics\.|\(.*\)$", "", header, flags=re.IGNORECASE)), "")
 
 

@@ -1,9 +1,13 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from adbandit._errors import AdbanditError
 from consumer.admin.backup.export import Export
+from producer_sim.cli import app
 from producer_sim.compare.logs.export import check_target, export_of
 from tests.producer_sim.compare.logs.worlds import START, bandit_log, read, with_revenue
 from tests.support.rigs import click, impression, run_command
@@ -140,6 +144,26 @@ def test_each_test_is_a_campaign_with_the_revenue_that_no_flag_named(tmp_path):
         "y": (["B", "C"], None, "clicks", "GBP"),
     }
     assert campaigns["y"].ads["C"].exact == (100, 5, 0, 9_500_000)
+
+
+@pytest.mark.parametrize(
+    ("by_clicks", "by_revenue", "names"), [("AA", "AB", ["out"]), ("AB", "AA", ["north", "south"])], ids=["one", "two"]
+)
+def test_revenue_is_exported_although_it_would_divide_the_file_otherwise(tmp_path, by_clicks, by_revenue, names):
+    """The letters are the two campaigns' winners."""
+    rows = []
+    for campaign, most_clicked, best_earner in zip(["north", "south"], by_clicks, by_revenue, strict=True):
+        for day, ad in product(range(1, 8), "AB"):
+            orders = 80 if ad == best_earner else 10
+            rows.append((campaign, day, ad, 10_000, 500 if ad == most_clicked else 200, orders, orders * (30 + day)))
+    log = pd.DataFrame(rows, columns=["campaign", "day", "ad", "impressions", "clicks", "conversions", "revenue"])
+    log.to_csv(file := tmp_path / "ads.csv", index=False)
+    flags = ["--policies", "ucb", "--runs", "1", "--export", str(out := tmp_path / "out.json")]
+    CliRunner().invoke(app, ["compare", str(file), *flags], catch_exceptions=False)
+    campaigns = Export.model_validate_json(out.read_text()).campaigns
+    assert list(campaigns) == names
+    exported_micros = sum(ad.exact[3] for campaign in campaigns.values() for ad in campaign.ads.values())
+    assert exported_micros == log["revenue"].sum() * 10**6
 
 
 def test_the_input_is_never_overwritten(tmp_path):

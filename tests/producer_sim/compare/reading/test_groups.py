@@ -177,6 +177,11 @@ def test_no_test_is_lost_to_another_whose_name_prints_the_same(tmp_path):
     assert winners(read(save(tmp_path, text))) == {"x / y / z": "A", "x / y / z (2)": "C"}
 
 
+def test_tests_keep_the_order_of_the_file(tmp_path):
+    file = save(tmp_path, "test,ad,impressions,clicks\n" + SKEWED.format("Spring", "Autumn"))
+    assert list(read(file).tests) == ["Spring", "Autumn"]
+
+
 @pytest.mark.parametrize("role", ["test", "segment"])
 def test_a_column_that_is_named_twice_counts_once(tmp_path, role):
     file = save(tmp_path, "shop,campaign,ad,impressions,clicks\n" + SKEWED.format("x,warm", "x,cold"))

@@ -1,0 +1,1 @@
+"""Divides the rows into tests, and each test into the groups within which its ads are compared."""
