@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from policies.counts.evidence import Counts, Floats
 from policies.counts.tags import SLOTS
 from producer_sim.compare.logs.probabilities import read_probabilities
-from producer_sim.compare.reading.events import Ids, ids_of, links_of, with_ads_of_visitors
+from producer_sim.compare.reading.events import Ids, ids_of, links_of, with_ads_of_visitors, without_placeholders
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.takings import Till
@@ -35,6 +35,7 @@ from producer_sim.compare.reading.values import (
 )
 
 MAX_COUNT = 10**12
+PLAIN_NUMBER = r"\d+\.?\d*"
 MOST_VALUES = 200  # In a log, a column with more is a measurement or an id, and not a segment.
 OUTLINE = 0.4  # The least share of empty cells in a column that gives each value once, for the rows below it.
 
@@ -62,6 +63,8 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
 
     for at in {*roles["campaign"], *roles["segment"], *roles["maybe"]}:
         rows[at] = _in_one_spelling(rows[at])
+    for at in roles["test"]:
+        rows[at] = _tidied(rows[at])
     if till:
         till.put_into(rows)
     rows = with_ads_of_visitors(table, roles, rows)
@@ -74,13 +77,18 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
     return rows
 
 
+def is_a_log(roles: Roles, rows: pd.DataFrame) -> bool:
+    """Whether each row is one impression or one visitor, even if a column counts its impressions."""
+    return bool(roles["visitor"] or rows["shown"].max() <= 1)
+
+
 def _rule_out_measurements(table: Table, roles: Roles) -> None:
     named = named_as_segments(table, roles["maybe"])
     roles["maybe"] = [at for at in roles["maybe"] if at in named or table.sample[at].nunique() <= MOST_VALUES]
 
 
 def named_as_segments(table: Table, columns: list[int]) -> list[int]:
-    return [at for at in columns if meaning_of(table.names[at])[0] == "segment"]
+    return [at for at in columns if meaning_of(table.names[at]).kind == "segment"]
 
 
 class _Gathered:
@@ -88,9 +96,9 @@ class _Gathered:
 
     def __init__(self, table: Table, roles: Roles, keys: list[int]) -> None:
         self._keys, self._times, self._is_long = keys, roles["time"], table.is_long
-        self._time_is_a_number = (
-            table.is_long and len(self._times) == 1 and table.sample[self._times[0]][:99].str.fullmatch(r"[\d.]+").all()
-        )
+        self._time_is_a_number = False
+        if table.is_long and len(self._times) == 1:
+            self._time_is_a_number = bool(table.sample[self._times[0]][:99].str.fullmatch(PLAIN_NUMBER).all())
         self._table, self._probabilities = table, roles["probability"]
         self._pieces = defaultdict[int | str, list[NDArray[Any]]](list)
         self._codes = defaultdict[int | str, dict[str, int]](dict)
@@ -98,7 +106,7 @@ class _Gathered:
     def add(self, piece: pd.DataFrame, shown: Floats, clicks: Floats, visitors: Ids) -> None:
         if self._time_is_a_number:
             cells = piece[self._times[0]]
-            digits = cells.where(cells.str.fullmatch(r"\d+\.?\d*"), "0")
+            digits = cells.where(cells.str.fullmatch(PLAIN_NUMBER), "0")
             self._pieces["time"].append(digits.astype("double[pyarrow]").to_numpy(float))
         for at in dict.fromkeys(self._keys):
             self._add_text(at, piece[at])
@@ -139,6 +147,12 @@ def _in_one_spelling(column: "pd.Series[Any]") -> "pd.Categorical[str]":
     return names.take(column.cat.codes.to_numpy())
 
 
+def _tidied(column: "pd.Series[Any]") -> "pd.Categorical[str]":
+    """Values that print the same become one. They keep the order of the file."""
+    codes, names = column.cat.categories.map(tidy).factorize()
+    return pd.Categorical.from_codes(codes[column.cat.codes.to_numpy()], pd.Index(names))
+
+
 def _refuse_counts_in_a_log(table: Table, rows: pd.DataFrame) -> None:
     lines = rows.index[rows["clicks"] > 1]
     if len(lines):
@@ -150,7 +164,7 @@ def visitor_ids(piece: pd.DataFrame, roles: Roles) -> Ids:
     """A hash for each row, or 0 if it has no visitor."""
     if not roles["visitor"]:
         return np.zeros(len(piece), np.uint64)
-    return ids_of(piece[roles["visitor"][0]].str.lower())
+    return ids_of(without_placeholders(piece[roles["visitor"][0]].str.lower()))
 
 
 def visitor_groups(ids: Ids) -> Counts:
@@ -205,8 +219,8 @@ class _Counter:
         self.has_events = not self._shown and any(map(roles.has_events, self._clicks))
         self._has_values = bool(roles["value"])
         # A log that writes its zeros out means something else by a gap.
-        self._has_zeros = any(number(cell) == 0 for at in self._clicks for cell in roles.distinct(at))
-        cells = [cell for at in (*self._shown, *self._clicks) for cell in roles.distinct(at) if not is_blank(cell)]
+        self._has_zeros = any(number(cell) == 0 for at in self._clicks for cell in table.distinct(at))
+        cells = [cell for at in (*self._shown, *self._clicks) for cell in table.distinct(at) if not is_blank(cell)]
         padded = all(re.fullmatch(r"\d+[.,]000", cell) for cell in cells)
         self._grouped = not padded or all(re.fullmatch(r"[1-9]\d?\d?.000", cell) for cell in cells)
         if cells and padded and self._grouped and "." in cells[0]:
