@@ -1,6 +1,7 @@
 """Turns the timestamps in events into Unix milliseconds, a column at a time.
 
 A value's type and the format decide how it is read. The other values in its column never do.
+A time is rounded down, so that an event stays in the hour and the day in which it happened.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -41,7 +42,7 @@ def _of_one_type(kind: type, values: Sequence[Any], pattern: str, zone: tzinfo) 
     if kind is NoneType:
         return np.full(len(values), np.nan)
     if kind in (int, float) and (pattern == "auto" or pattern in UNITS_PER_SECOND):
-        return _from_numbers(values, pattern)
+        return _from_numbers(kind, values, pattern)
     if not issubclass(kind, SCALARS):
         return np.full(len(values), UNREADABLE)
     if kind is str and pattern == "auto" and len(values) >= MANY:
@@ -50,7 +51,14 @@ def _of_one_type(kind: type, values: Sequence[Any], pattern: str, zone: tzinfo) 
             seconds[others] = _one_by_one(kind, list(compress(values, others.tolist())), pattern, zone)
     else:
         seconds = _one_by_one(kind, values, pattern, zone)
-    return np.rint(seconds * 1000)
+    return _rounded_down(seconds, units_per_ms=1, ms_per_unit=1000)
+
+
+def _rounded_down(numbers: Floats, units_per_ms: int, ms_per_unit: Floats | int) -> Floats:
+    """To whole milliseconds. The float that is nearest to one stands for it, even if it lies a little below."""
+    nearest = np.rint(numbers * ms_per_unit / units_per_ms)
+    is_too_late = nearest * units_per_ms / ms_per_unit > numbers
+    return nearest - is_too_late
 
 
 def _one_by_one(kind: type, values: Sequence[Any], pattern: str, zone: tzinfo) -> Floats:
@@ -65,14 +73,21 @@ def _one_by_one(kind: type, values: Sequence[Any], pattern: str, zone: tzinfo) -
     return np.fromiter(seconds, np.float64, len(values))
 
 
-def _from_numbers(values: Sequence[float], pattern: str) -> Floats:
+def _from_numbers(kind: type, values: Sequence[float], pattern: str) -> Floats:
+    if kind is int and pattern == "unix_ns":  # A float cannot hold their last digits.
+        values, pattern = [value // 10**6 for value in values], "unix_ms"
     try:
         numbers = np.array(values, np.float64)
     except OverflowError:
         numbers = np.array([value if abs(value) < LARGEST_INTEGER else np.inf for value in values], np.float64)
-    scale = np.where(numbers > LARGEST_SECONDS, 1, 1000) if pattern == "auto" else 1000 / UNITS_PER_SECOND[pattern]
     with np.errstate(over="ignore"):
-        return np.where(np.isfinite(numbers), np.rint(numbers * scale), UNREADABLE)
+        if pattern == "auto":
+            times = _rounded_down(numbers, units_per_ms=1, ms_per_unit=np.where(numbers > LARGEST_SECONDS, 1.0, 1000.0))
+        elif pattern == "unix_seconds":
+            times = _rounded_down(numbers, units_per_ms=1, ms_per_unit=1000)
+        else:
+            times = _rounded_down(numbers, units_per_ms=UNITS_PER_SECOND[pattern] // 1000, ms_per_unit=1)
+    return np.where(np.isfinite(numbers), times, UNREADABLE)
 
 
 def _reader(kind: type, pattern: str) -> Callable[[Any], datetime]:
@@ -82,8 +97,15 @@ def _reader(kind: type, pattern: str) -> Callable[[Any], datetime]:
     if pattern == "auto":
         return _auto_text if issubclass(kind, str) else _date_or_unix_time
     if pattern in UNITS_PER_SECOND:
-        return lambda value: datetime.fromtimestamp(float(value) / UNITS_PER_SECOND[pattern], UTC)
+        return lambda value: _unix_time(value, UNITS_PER_SECOND[pattern])
     return lambda value: datetime.strptime(str(value), pattern)
+
+
+def _unix_time(value: Any, units_per_second: int) -> datetime:
+    if isinstance(value, str) and value.isdecimal():  # As Protobuf's JSON writes a 64-bit integer.
+        whole_ms = int(value) * 1000 // units_per_second
+        return datetime.fromtimestamp(whole_ms / 1000, UTC)
+    return datetime.fromtimestamp(float(value) / units_per_second, UTC)
 
 
 def _auto_text(text: str) -> datetime:

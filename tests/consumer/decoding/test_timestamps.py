@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from consumer.config.event_format import UNITS_PER_SECOND
+from consumer.decoding.decoder import EARLIEST_MS, LATEST_MS
 from consumer.decoding.timestamps import MANY, UNREADABLE, milliseconds
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -44,15 +45,39 @@ def test_a_spelling_reads_the_same_alone_and_among_all_the_others(pattern, value
         np.testing.assert_equal(milliseconds(values, pattern, BERLIN)[-1], expected)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "value"),
+    [
+        ("auto", "2026-06-01T11:59:59.9996Z"),
+        ("auto", "2026-06-01T11:59:59.999999999Z"),
+        ("auto", datetime(2026, 6, 1, 11, 59, 59, 999_999, UTC)),
+        ("auto", NOON / 1000 - 0.0004),
+        ("auto", NOON - 0.4),
+        ("auto", "1780315199.9996"),
+        ("%Y%m%d%H%M%S%f", "20260601115959999600"),
+        ("unix_seconds", NOON / 1000 - 0.000001),
+        ("unix_ms", NOON - 0.001),
+        ("unix_us", NOON * 1000 - 1),
+        ("unix_ns", NOON * 10**6 - 1),
+        ("unix_ns", str(NOON * 10**6 - 1)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("records", [1, MANY])
+def test_the_last_moment_of_an_hour_stays_in_that_hour(pattern, value, records):
+    assert milliseconds([value] * records, pattern, None).tolist() == [NOON - 1] * records
+
+
 @pytest.mark.parametrize("pattern", ["auto", *UNITS_PER_SECOND])
+@pytest.mark.parametrize("spelling", [float, str])
 @pytest.mark.parametrize("neighbour", [None, "never", 10**400], ids=["missing", "text", "huge"])
-def test_rounding_does_not_depend_on_a_neighbour(pattern, neighbour):
+def test_a_whole_millisecond_is_read_as_itself_beside_any_neighbour(pattern, spelling, neighbour):
+    """Half of these floats lie just below the time that they stand for."""
     draw, per_second = random.Random(0), UNITS_PER_SECOND.get(pattern, 1)
-    near_ties = [(NOON + draw.randrange(10**9)) * 10**6 + 500_000 + draw.randint(-600, 600) for _ in range(500)]
-    values = [ns if pattern == "unix_ns" else ns * per_second / 10**9 for ns in near_ties]
-    times = milliseconds(values, pattern, None)
-    assert np.abs(times - np.array(near_ties) / 10**6).max() < 0.51
-    assert milliseconds([*values, neighbour], pattern, None)[:-1].tolist() == times.tolist()
+    times = [draw.randrange(EARLIEST_MS, LATEST_MS) for _ in range(500)]
+    values = [spelling(Decimal(ms * per_second) / 1000) for ms in times]
+    assert milliseconds(values, pattern, None).tolist() == times
+    assert milliseconds([*values, neighbour], pattern, None)[:-1].tolist() == times
 
 
 ISO_TIMES = st.builds(
