@@ -36,6 +36,8 @@ MAX_ROW_BYTES, FEW_NAME_BYTES = 750_000, 100_000  # Together they leave room for
 FEW_LIST_BYTES = 25_000
 PIECE_BYTES = 700_000  # They take a third more room as text, and compression wins most of that back.
 EVENTS, A_COMMAND, IDS, EVENTS_WITH_SALES = range(4)
+KINDS_OF_IDS = tuple(Kind)
+KINDS_OF_EVENTS = tuple(kind for kind in Kind if kind not in ONLY_CARRIED)
 
 COUNTS = struct.Struct("<IIHBq")  # rows, optional fields, sections, listed topics, time of the listing
 SECTION = struct.Struct("<16siIqq")  # topic id, partition, rows, end offset, mark
@@ -45,15 +47,20 @@ CARRY = struct.Struct("<qq?")  # until for impressions, until for clicks, arrivi
 
 
 def encode(entry: Entry) -> bytes:
+    def head(record_type: int) -> bytes:
+        return Header(entry.shards, entry.stamp, record_type, entry.address, entry.step).pack()
+
     body = entry.body
-    kind = EVENTS if isinstance(body, Events) else IDS if isinstance(body, Carried) else A_COMMAND
-    kind = EVENTS_WITH_SALES if isinstance(body, Events) and body.with_sales else kind
-    head = Header(entry.shards, entry.stamp, kind, entry.address, entry.step).pack()
+    if isinstance(body, Events):
+        return _encode_events(head(EVENTS_WITH_SALES if body.with_sales else EVENTS), body)
     if isinstance(body, Carried):
-        return head + CARRY.pack(*body.until, body.arriving) + body.rows.tobytes()
-    if not isinstance(body, Events):
-        return head + zstandard.compress(to_json(body))
-    (optional, rows), listing = narrowed(body.rows), body.listing or Listing(0, {})
+        return head(IDS) + CARRY.pack(*body.until, body.arriving) + body.rows.tobytes()
+    return head(A_COMMAND) + zstandard.compress(to_json(body))
+
+
+def _encode_events(head: bytes, body: Events) -> bytes:
+    optional, rows = narrowed(body.rows)
+    listing = body.listing or Listing(0, {})
     counts = COUNTS.pack(len(rows), optional, len(body.sections), len(listing.topics), listing.time)
     parts = [head, counts, rows.tobytes()]
     for source, count, end, mark in body.sections:
@@ -108,7 +115,7 @@ def _body(kind: int, value: bytes) -> Events | Carried | Piece | CommandFields:
         return _events(value)._replace(with_sales=kind == EVENTS_WITH_SALES)
     if kind == IDS:
         impressions, clicks, arriving = CARRY.unpack_from(value, header.SIZE)
-        rows = _known_kinds(np.frombuffer(value, CARRIED, offset=header.SIZE + CARRY.size))
+        rows = _known_kinds(np.frombuffer(value, CARRIED, offset=header.SIZE + CARRY.size), KINDS_OF_IDS)
         return Carried(rows, (impressions, clicks), arriving)
     if kind == A_COMMAND:
         fields = json.loads(zstandard.decompress(value[header.SIZE :]))
@@ -143,15 +150,15 @@ def _rows(value: bytes) -> Rows:
     return np.frombuffer(value, row_type(optional), count, header.SIZE + COUNTS.size)
 
 
-def _known_kinds(rows: Rows, *out_of_place: Kind) -> Rows:
-    unknown = ~is_of(rows, *(kind for kind in Kind if kind not in out_of_place))
-    if unknown.any():
-        raise TooNew(f"a row of kind {rows['kind'][unknown].max()}")
+def _known_kinds(rows: Rows, kinds: tuple[Kind, ...]) -> Rows:
+    is_known = is_of(rows, *kinds)
+    if not is_known.all():
+        raise TooNew(f"a row of kind {rows['kind'][~is_known].max()}")
     return rows
 
 
 def _events(value: bytes) -> Events:
-    rows = _known_kinds(_rows(value), *ONLY_CARRIED)
+    rows = _known_kinds(_rows(value), KINDS_OF_EVENTS)
     section_count, listed, listed_at = COUNTS.unpack_from(value, header.SIZE)[2:]
     sections_at = header.SIZE + COUNTS.size + rows.nbytes
     listing_at = sections_at + section_count * SECTION.size
@@ -162,9 +169,12 @@ def _events(value: bytes) -> Events:
     ]
     if len(value) < end or sum(section.rows for section in sections) != len(rows):
         raise ValueError("the lengths do not add up")
-    topics, names = {topic_id.hex(): size for topic_id, size in LISTED.iter_unpack(value[listing_at:end])}, {}
+    topics = {topic_id.hex(): size for topic_id, size in LISTED.iter_unpack(value[listing_at:end])}
+    names = {}
     if feature_fields(rows):
-        start, end = end + LENGTH.size, end + LENGTH.size + LENGTH.unpack_from(value, end)[0]
+        [length] = LENGTH.unpack_from(value, end)
+        start = end + LENGTH.size
+        end = start + length
         names = {value_hash(feature, each): (feature, each) for feature, each in json.loads(value[start:end])}
     lists = None
     if has_lists(rows):

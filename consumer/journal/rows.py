@@ -58,7 +58,8 @@ _TYPES = {
     **{field.name: field.stored_as for field in EVENT_FIELDS},
     "refund": "<u8",  # A hash of a refund's id.
 }
-_FIRST: tuple[str, ...] = (
+# A further field in `EVENT_FIELDS` follows these.
+_IN_ORDER_OF_BITS = (
     "visitor",
     "probability",
     "holdout",
@@ -67,11 +68,12 @@ _FIRST: tuple[str, ...] = (
     *FEATURE_FIELDS,
     *ORDER_FIELDS,
     "eligible",
+    "customer",
+    "refund",
 )
-_FIRST += ("customer", "refund")
 # Zero means that the event did not give one. A journal record holds only those that one of its rows has. A field's
 # place here is its bit in the record, of which there are 32.
-OPTIONAL_FIELDS = {name: _TYPES[name] for name in (*_FIRST, *_TYPES)}
+OPTIONAL_FIELDS = {name: _TYPES[name] for name in (*_IN_ORDER_OF_BITS, *_TYPES)}
 
 ROW = np.dtype(list((FIELDS | OPTIONAL_FIELDS).items()))
 Rows = NDArray[np.void]
