@@ -56,6 +56,16 @@ class Shown(NamedTuple):
         return Shown(self.slots[chosen], self.times_ms[chosen], tags, codes, masks)
 
 
+def _kind_of_queue(shown: Shown, with_chances: bool) -> str:
+    """The one of QUEUES with the fewest fields that can hold these impressions or clicks."""
+    prefix = "drawn_" if with_chances else ""
+    if shown.masks is not None:
+        return f"{prefix}restricted_"
+    if shown.codes is not None:
+        return f"{prefix}context_"
+    return prefix
+
+
 def _events(kind: str, ads: Counts, shown: Shown) -> Rows:
     events = np.zeros(len(ads), QUEUES[kind])
     events["ad"], events["shown_ms"] = ads, shown.times_ms
@@ -80,8 +90,7 @@ class Histories(StatePart):
         self, campaigns: Indices, ads: Counts, shown: Shown, delays_ms: Counts | int, chances: Floats | None
     ) -> tuple[Indices, Counts]:
         """Returns the campaigns that it touched, and the number of events of each."""
-        kind = "restricted_" if shown.masks is not None else "" if shown.codes is None else "context_"
-        kind = kind if chances is None else f"drawn_{kind}"
+        kind = _kind_of_queue(shown, with_chances=chances is not None)
         events = _events(kind, ads, shown)
         events["delay_s"] = delays_ms / 1000
         if chances is not None:
@@ -113,27 +122,37 @@ class Histories(StatePart):
             queue += data[start:end]
             start = end
             if len(queue) > limit and self._is_at_hand(number):
-                self._add_queue(number, kind, queued.pop(number))
+                self._add_queues(number, [kind])
         return touched, sizes[touched]
 
     def of(self, number: int) -> SiftedHistory:
-        history = self.as_last_added(number)
-        for kind, queued in self._queued.items():
-            if queue := queued.pop(number, None):
-                self._add_queue(number, kind, queue)
-        return history
+        kinds = [kind for kind, queued in self._queued.items() if number in queued]
+        if kinds:
+            self._add_queues(number, kinds)
+        return self.as_last_added(number)
 
-    def _add_queue(self, number: int, kind: str, queue: bytearray) -> None:
-        history, events = self.as_last_added(number), np.frombuffer(queue, QUEUES[kind])
-        packed = self._packed.get(number)
-        has_masks = "mask" in (events.dtype.names or ()) and events["mask"].any()  # Their meaning changes with time.
-        if packed and packed.has_room_for(len(queue)) and not has_masks and self._is_as_packed(number):
-            self._add_to(history, number, events)
-            packed.later.setdefault(kind, bytearray()).extend(queue)
-            self._note_as_packed(number)
-        else:
-            self._add_to(history, number, events)
+    def _add_queues(self, number: int, kinds: list[str]) -> None:
+        """If they are few, the packed form stays, and keeps them beside it."""
+        was_put_away = number not in self._histories  # Then nobody can have changed it.
+        history = self.as_last_added(number)
+        queues = {kind: self._queued[kind].pop(number) for kind in kinds}
+        stays_packed = self._fit_beside_packed(number, queues) and (was_put_away or self._is_as_packed(number))
+        for kind, queue in queues.items():
+            self._add_to(history, number, np.frombuffer(queue, QUEUES[kind]))
+        if not stays_packed:
             self._drop_packed(number)
+            return
+        for kind, queue in queues.items():
+            self._packed[number].later.setdefault(kind, bytearray()).extend(queue)
+        self._note_as_packed(number)
+
+    def _fit_beside_packed(self, number: int, queues: Mapping[str, bytearray]) -> bool:
+        """Events with masks never do, since the meaning of those changes with time."""
+        packed = self._packed.get(number)
+        if not packed or not packed.has_room_for(sum(map(len, queues.values()))):
+            return False
+        runs = (np.frombuffer(queue, QUEUES[kind]) for kind, queue in queues.items())
+        return not any("mask" in (events.dtype.names or ()) and events["mask"].any() for events in runs)
 
     def _add_to(self, history: SiftedHistory, campaign: int, events: Rows) -> None:
         given = {name: events[name] for name in events.dtype.names or ()}
