@@ -184,3 +184,32 @@ def test_an_order_may_be_worth_more_after_conversion_than_one_may_name():
     app = shop(currency="IDR", exchange_rates={"EUR": 17_500})
     one_by_one(app, order("a", "o", 60_000, currency="EUR"))
     assert app.sales()["A"] == (1, 1_050_000_000)
+
+
+@pytest.mark.parametrize("campaign", [{"campaign": "summer"}, {}], ids=["named", "shared"])
+def test_after_the_undo_of_an_overwrite_the_refunds_of_every_order_count(campaign):
+    app = shop()
+    sell(app, "b", ("exported", 100, "EUR"))
+    backup = app.export()
+    sell(app, "c", ("overwritten", 200, "EUR"))
+    app.import_(backup, overwrite=True)
+    sell(app, "d", ("since", 400, "EUR"))
+    names = ("exported", "overwritten", "since")
+    one_by_one(app, *(refund(name, -10, "before the undo", **campaign) for name in names))
+    app.command("undo", "summer")
+    one_by_one(app, *(refund(name, -1, "after the undo", **campaign) for name in names))
+    assert (app.sales()["A"], app.ledger().get("late", 0)) == ((3, 700 - 33), 0)
+
+
+def test_after_the_undo_of_an_import_that_brought_the_campaign_a_refund_is_late():
+    """Its order stays only in the totals, which no longer say where it counted."""
+    old = MemoryApp(conversions_topic="conversions", shards=1)
+    old.apply({"summer": SPEC})
+    old.feed([impression("exported")])
+    app = MemoryApp(old.cluster, app_id="new", shards=1, conversions_topic="conversions")
+    app.import_(old.export(with_ids=False))
+    sell(app, "b", ("since", 400, "EUR"))
+    app.command("undo", "summer")
+    app.apply({"summer": SPEC})
+    one_by_one(app, refund("since", -10, campaign="summer"))
+    assert (app.sales()["A"], app.ledger()["late"]) == ((1, 400), 1)
