@@ -87,34 +87,47 @@ class EventReader:
         return all_choices(self.format.feature_path(feature)[0] for feature in self.features)
 
     def pick(self, records: Records, record_times: NDArray[np.int64]) -> Picked:
-        format, texts = self.format, {}
         by_field: dict[str, Problems] = {}
-        for name, fields in self._fields.items():
-            parts, problems = [], by_field.setdefault(name, {})
-            for field in fields:
-                part, reasons = field(records)
-                parts.append(part)
-                for place, reason in reasons.items():
-                    problems.setdefault(place, problem_with(name, field.path, reason))
-            texts[name] = parts[0] if len(parts) == 1 else list(map(format.separator.join, zip(*parts, strict=True)))
-        problems = by_field["timestamp"] = {}
-        times = milliseconds(column(records, format.timestamp), format.timestamp_format, format.timezone)
-        times = np.where(np.isnan(times), record_times, times)
-        for place in ((times < EARLIEST_MS) | (times >= LATEST_MS)).nonzero()[0].tolist():
-            reason = "Not a time in the years 2000 to 2199, as timestamp_format reads it"
-            problems.setdefault(place, problem_with("timestamp", format.timestamp, reason))
-            times[place] = 0
-        ids, optional = texts["impression_id"], self._event_fields(records) if self.kind == Kind.IMPRESSION else {}
-        optional |= read_context(records, format, self.features, self.names)
+        texts = {}
+        for name in self._fields:
+            texts[name], by_field[name] = self._texts(name, records)
+        times, by_field["timestamp"] = self._times(records, record_times)
+        optional = self._event_fields(records) if self.kind == Kind.IMPRESSION else {}
+        optional |= read_context(records, self.format, self.features, self.names)
         kinds = None
         if self._orders:
             by_field = {"order": {}} | by_field  # A refund whose value cannot be read would be taken for an order.
             optional |= self._orders.fields(records, by_field["order"])
             kinds = self._orders.sort(records, optional, by_field)
         if self._with_aliases:
-            optional["alias"] = aliases(ids)
-        problems = {place: reason for own in reversed(by_field.values()) for place, reason in own.items()}
-        return Picked(ids, texts.get("campaign"), texts.get("ad"), times, problems, optional, kinds)
+            optional["alias"] = aliases(texts["impression_id"])
+        problems: Problems = {}
+        for of_field in reversed(by_field.values()):  # A record is refused for the first of its fields that is wrong.
+            problems |= of_field
+        return Picked(texts["impression_id"], texts.get("campaign"), texts.get("ad"), times, problems, optional, kinds)
+
+    def _texts(self, name: str, records: Records) -> tuple[list[str], Problems]:
+        """A field may be made of several parts."""
+        parts = []
+        problems: Problems = {}
+        for field in self._fields[name]:
+            part, reasons = field(records)
+            parts.append(part)
+            for place, reason in reasons.items():
+                problems.setdefault(place, problem_with(name, field.path, reason))
+        if len(parts) == 1:
+            return parts[0], problems
+        return list(map(self.format.separator.join, zip(*parts, strict=True))), problems
+
+    def _times(self, records: Records, record_times: NDArray[np.int64]) -> tuple[NDArray[np.float64], Problems]:
+        """An event without a timestamp takes that of its Kafka record."""
+        format = self.format
+        times = milliseconds(column(records, format.timestamp), format.timestamp_format, format.timezone)
+        times = np.where(np.isnan(times), record_times, times)
+        [wrong] = ((times < EARLIEST_MS) | (times >= LATEST_MS)).nonzero()
+        times[wrong] = 0
+        reason = "Not a time in the years 2000 to 2199, as timestamp_format reads it"
+        return times, dict.fromkeys(wrong.tolist(), problem_with("timestamp", format.timestamp, reason))
 
     def _event_fields(self, records: Records) -> dict[str, NDArray[Any]]:
         """Those that any record gives."""
@@ -178,8 +191,8 @@ class Decoder:
             rejects += [(batch.offsets[start + place], reason) for place, reason in sorted(problems.items())]
         rows = widened(rows, with_fields({name for _, optional, _ in found for name in optional}))
         for at, optional, events in found:
-            for name, own in optional.items():
-                rows[name][at] = own
+            for name, of_events in optional.items():
+                rows[name][at] = of_events
             if self._watch and events:
                 self._watch(events)
         return Decoded(rows, rejects)
@@ -211,32 +224,31 @@ class Decoder:
             if len(rows) == 1:
                 rows["time"], rows["kind"] = 0, Kind.INVALID
                 return {0: f"Reading its fields raised {type(error).__name__}"}
-        alone = (slice(place, place + 1) for place in range(len(rows)))
-        return {
-            at.start: reason
-            for at in alone
-            for reason in self._fill_whatever_happens(
-                rows[at], values[at], framed[at], start + at.start, found
-            ).values()
-        }
+        problems = {}
+        for place in range(len(rows)):
+            alone = slice(place, place + 1)
+            of_record = self._fill_whatever_happens(rows[alone], values[alone], framed[alone], start + place, found)
+            if of_record:
+                problems[place] = of_record[0]
+        return problems
 
     def _fill(self, rows: Rows, parsed: Parsed, start: int, found: Found) -> Problems:
         records, unclaimed, problems = parsed
         tallies: list[tuple[Kind, int, int]] = []
         for reader in self.readers:
-            own = reader.filter.match_all(records, unclaimed)
-            unclaimed ^= own
+            chosen = reader.filter.match_all(records, unclaimed)
+            unclaimed ^= chosen
             if reader.exclude:  # What it leaves out stays claimed, so no later reader takes it.
-                left_out = reader.exclude.match_any(records, own)
-                own ^= left_out
-                tallies.append((reader.kind, int(left_out.sum()), int(own.sum())))
-            [at] = own.nonzero()
-            events = reader.pick(records if len(at) == len(own) else select(records, own), rows["time"][at])
+                left_out = reader.exclude.match_any(records, chosen)
+                chosen ^= left_out
+                tallies.append((reader.kind, int(left_out.sum()), int(chosen.sum())))
+            [at] = chosen.nonzero()
+            events = reader.pick(records if len(at) == len(chosen) else select(records, chosen), rows["time"][at])
             keys, targets = keys_and_targets(events.ids, events.campaigns, events.ads)
-            if own_kinds := events.sorted:
-                keys, targets = keys * own_kinds.has_impression, targets * own_kinds.has_campaign
+            if events.sorted:
+                keys, targets = keys * events.sorted.has_impression, targets * events.sorted.has_campaign
             rows["key"][at], rows["target"][at], rows["time"][at] = keys, targets, events.times
-            rows["kind"][at] = own_kinds.kinds if own_kinds else reader.kind
+            rows["kind"][at] = events.sorted.kinds if events.sorted else reader.kind
             problems |= {int(at[place]): reason for place, reason in events.problems.items()}
             found.append((start + at, events.optional, events if self._watch else None))
         if problems:
