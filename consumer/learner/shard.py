@@ -1,6 +1,7 @@
 """The learner: one shard's whole state, a pure function of its journal up to an offset. reader.py feeds it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,15 +10,18 @@ from consumer.journal.carried import Carried
 from consumer.journal.eligible_lists import EligibleLists
 from consumer.journal.entry import Events
 from consumer.journal.rows import SHARED, Rows, is_of
+from consumer.learner.counts.details import known_codes, known_masks
 from consumer.learner.counts.totals import ShardCounts
+from consumer.learner.join import carrying
 from consumer.learner.join.clicks import Join
 from consumer.learner.join.strays import Strays
 from consumer.learner.outline import Outline
 from consumer.learner.tables.id_store import Origin
 from consumer.learner.tables.refill import Refill
 from consumer.learner.tables.state_part import Saved, StatePart
+from policies.counts.zone import HOUR_MS
 
-HOUR_MS, MINUTE_MS = 3_600_000, 60_000
+MINUTE_MS = 60_000
 
 
 class Shard:
@@ -52,7 +56,7 @@ class Shard:
     @property
     def needs_from(self) -> int:
         """The oldest journal offset that a snapshot of this state rests on."""
-        oldest = (int(store.records["offset"][0]) for store in self.join.stores.values() if len(store))
+        oldest = (int(store.records["offset"][0]) for store in self.join.stores if len(store))
         return min(oldest, default=self.outline.offset)
 
     def learn(self, offset: int, stamp: int, events: Events) -> None:
@@ -82,11 +86,14 @@ class Shard:
     def take_carried(self, offset: int, stamp: int, carried: Carried) -> None:
         origin = Origin(offset, stamp, self.watermarks.clock.latest)
         if not carried.arriving:
-            self.join.move_to_back(origin, carried)
-        elif (
-            self.outline.imports.incomplete
-        ):  # Otherwise their sender was frozen, and another import has come and gone.
-            self.join.arrive(origin, carried.rows)
+            carrying.move_to_back(self.join, origin, carried)
+        elif self.outline.imports.incomplete:  # Otherwise their sender was frozen, and another import came and went.
+            carrying.arrive(self.join, origin, carried.rows)
+
+    def fit(self) -> None:
+        """Makes room for the campaigns and ads that the catalog has gained."""
+        self.counts.fit()
+        self.join.fit()
 
     def save(self) -> dict[str, Saved]:
         return {name: part.save() for name, part in self.parts.items()}
@@ -97,17 +104,13 @@ class Shard:
         shard = cls(Outline(0, 0))
         for name, part in shard.parts.items():
             part.load(saved[name])
-        join = shard.join
-        join.signs.fit(len(shard.catalog.by_number))
+        shard.join.fit()
+        impressions, clicks = shard.join.stores
+        codes_of = partial(known_codes, shard.catalog, shard.counts)
+        masks_of = partial(known_masks, shard.catalog, shard.counts)
         shard._refills = [
-            Refill(
-                join.impressions,
-                saved["impressions"].arrays,
-                join.impression_values,
-                join.impression_codes,
-                join.impression_masks,
-            ),
-            Refill(join.clicks, saved["clicks"].arrays, join.click_values),
+            Refill(impressions, saved["impressions"].arrays, impressions.values_of, codes_of, masks_of),
+            Refill(clicks, saved["clicks"].arrays, clicks.values_of),
         ]
         shard.settle_refills()
         return shard

@@ -19,7 +19,8 @@ from consumer.journal.hashing import ad_target, campaign_target
 from consumer.journal.inheritance import Cut, Deleted, Inheritance, Retired
 from consumer.journal.rows import offsets_of
 from consumer.journal.stored import Stored
-from consumer.learner.tables.columns import Columns, Indices, Keys, Values
+from consumer.learner.tables.columns import Columns, Indices, Values
+from consumer.learner.tables.lookup import Lookup
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.bandits.policy import Policy
@@ -127,64 +128,45 @@ class CatalogFacts(Stored):
     deleted: list[Deleted] = []
 
 
-class Lookup:
-    """A dictionary from targets to numbers, which is asked many at a time."""
-
-    def __init__(self, targets: Keys, numbers: Indices) -> None:
-        order = np.argsort(targets)
-        self._targets, self._numbers = targets[order], numbers[order]
-
-    def __len__(self) -> int:
-        return len(self._targets)
-
-    def find(self, targets: Keys) -> tuple[Indices, Indices]:
-        """The positions of the targets that it knows, and their numbers."""
-        if not len(self._targets):
-            return np.empty(0, np.intp), np.empty(0, np.intp)
-        at = np.minimum(self._targets.searchsorted(targets), len(self._targets) - 1)
-        [known] = (self._targets[at] == targets).nonzero()
-        return known, self._numbers[at[known]]
-
-
 class Index:
     """The catalog as arrays, for looking up whole columns of rows. A change to the catalog makes a new one.
 
     A delete only sets `deleted`. So whoever finds a campaign here must go by that, and not by its being declared.
     """
 
-    def __init__(self, catalog: "Catalog") -> None:
-        declared, targets = [c for c in catalog.by_number if c.declared], catalog.slots["target"]
-        declared_slots = np.array([c.slots[ad] for c in declared for ad in c.spec.ads], np.intp)
-        declared_numbers = np.array([c.number for c in declared], np.intp)
-        campaign_targets = np.array([campaign_target(c.name) for c in catalog.by_number], np.uint64)
-        self.slot = Lookup(targets, np.arange(len(targets)))
-        self.declared_slot = Lookup(targets[declared_slots], declared_slots)
-        self.declared_campaign = Lookup(campaign_targets[declared_numbers], declared_numbers)
-        # Of an impression's target or a click's.
-        self.campaign = Lookup(
-            np.append(targets, campaign_targets),
-            np.append(catalog.slots["campaign"], np.arange(len(campaign_targets))),
+    def __init__(self, campaigns: Sequence[Campaign], slots: Columns, counting: Counting) -> None:
+        """Takes the campaigns by number."""
+        self.campaign_targets = np.array([campaign_target(each.name) for each in campaigns], np.uint64)
+        self.deleted = np.array([each.deleted_at is not None for each in campaigns], np.bool_)
+        self.has_caps = np.array([any(ad.has_cap for ad in each.spec.limits.values()) for each in campaigns], np.bool_)
+
+        self.slot = Lookup(slots["target"], np.arange(len(slots)))
+        self.campaign = Lookup(  # Of an impression's target or a click's.
+            np.append(slots["target"], self.campaign_targets), np.append(slots["campaign"], np.arange(len(campaigns)))
         )
-        self.window_ms = np.array([c.spec.window_seconds * 1000 for c in catalog.by_number], np.int64)
-        self.deleted = np.array([c.deleted_at is not None for c in catalog.by_number], np.bool_)
-        self.retention_ms = self.window_ms + catalog.counting.grace_seconds * 1000
+        declared = [each for each in campaigns if each.declared]
+        declared_slots = np.array([each.slots[ad] for each in declared for ad in each.spec.ads], np.intp)
+        declared_numbers = np.array([each.number for each in declared], np.intp)
+        self.declared_slot = Lookup(slots["target"][declared_slots], declared_slots)
+        self.declared_campaign = Lookup(self.campaign_targets[declared_numbers], declared_numbers)
+
+        specs = [each.spec for each in campaigns]
+        self.window_ms = 1000 * np.array([spec.window_seconds for spec in specs], np.int64)
+        self.conversion_window_ms = 1000 * np.array([spec.conversion_window_seconds for spec in specs], np.int64)
+        self.view_window_ms = 1000 * np.array([spec.view_window_seconds for spec in specs], np.int64)
+
+        # How long ids are kept: the remembered ones by campaign, and the others by the shard's longest window.
+        grace_ms = 1000 * counting.grace_seconds
+        self.retention_ms = self.window_ms + grace_ms
         self.longest_retention_ms = int(self.retention_ms.max(initial=0))
         self.shortest_retention_ms = int(self.retention_ms.min(initial=self.longest_retention_ms))
-        self.conversion_window_ms, self.view_window_ms, self.refund_window_ms = windows = [
-            np.array([1000 * getattr(c.spec, name) for c in catalog.by_number], np.int64)
-            for name in ("conversion_window_seconds", "view_window_seconds", "refund_window_seconds")
-        ]
-        self.conversion_retention_ms, self.view_retention_ms, self.refund_retention_ms = (
-            int(each.max(initial=0)) + catalog.counting.grace_seconds * 1000 for each in windows
-        )
-        self.campaign_targets = campaign_targets
-        self.has_caps = np.array([any(own.has_cap for own in c.spec.limits.values()) for c in catalog.by_number], bool)
-        self.retired = [(_lookup_of(each.targets), each.ends) for each in catalog.retired]
-        used_again = [
-            (catalog.every_target_of(filter(None, map(catalog.existing, each.names))), each.ends)
-            for each in catalog.deleted
-        ]
-        self.used_again = [(_lookup_of(targets), ends) for targets, ends in used_again if targets]
+        self.conversion_retention_ms = int(self.conversion_window_ms.max(initial=0)) + grace_ms
+        self.view_retention_ms = int(self.view_window_ms.max(initial=0)) + grace_ms
+        self.refund_retention_ms = 1000 * max((spec.refund_window_seconds for spec in specs), default=0) + grace_ms
+
+        # Targets, each with the cut before which their events are an exception. The catalog fills these in.
+        self.retired: list[tuple[Lookup, Cut]] = []
+        self.used_again: list[tuple[Lookup, Cut]] = []  # Of campaigns that have the name of a deleted one.
 
 
 def _lookup_of(targets: Collection[int]) -> Lookup:
@@ -210,12 +192,22 @@ class Catalog(StatePart):
         self.slots = Columns(0, **SLOT_COLUMNS)
         self.retired: list[Retired] = []
         self.deleted: list[Deleted] = []  # Until the shard has read the input that came before.
-        self.edited: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
-        self.gone: set[str] | None = None  # The same for the names of deleted ones, once a worker has asked for them.
+        # These two are not saved. They are news for whoever follows the shard, who takes out what it has heard.
+        self.edited: set[int] = set()  # The numbers of the campaigns that commands have changed.
+        self.gone: set[str] | None = None  # The names of deleted ones. None until a worker asks for them.
 
     @cached_property
     def index(self) -> Index:
-        return Index(self)
+        index = Index(self.by_number, self.slots, self.counting)
+        index.retired = [(_lookup_of(each.targets), each.ends) for each in self.retired]
+        for deleted in self.deleted:
+            targets = self.every_target_of(self.campaigns[name] for name in deleted.names if name in self.campaigns)
+            if targets:
+                index.used_again.append((_lookup_of(targets), deleted.ends))
+        return index
+
+    def _drop_index(self) -> None:
+        vars(self).pop("index", None)
 
     @property
     def declared(self) -> list[Campaign]:
@@ -233,7 +225,7 @@ class Catalog(StatePart):
 
     def set_retired(self, retired: list[Retired]) -> None:
         self.retired = retired
-        self.__dict__.pop("index", None)
+        self._drop_index()
 
     def still_declared(self, events: Events) -> NDArray[np.bool_]:
         """Which rows are about something that was removed only after they had reached Kafka."""
@@ -269,7 +261,7 @@ class Catalog(StatePart):
             self.give_slots(campaign, spec.ads)
         for name in self.campaigns.keys() & prune:
             self.campaigns[name].declared = False
-        self.__dict__.pop("index", None)
+        self._drop_index()
 
     def found_or_entered(self, name: str, spec: CampaignSpec) -> Campaign:
         """For one that is about to be declared."""
@@ -304,8 +296,12 @@ class Catalog(StatePart):
         return self.every_target_of(self.erased.values())
 
     def _retired_without(self, targets: set[int]) -> list[Retired]:
-        left = ([target for target in each.targets if target not in targets] for each in self.retired)
-        return [Retired(targets=own, ends=each.ends) for own, each in zip(left, self.retired, strict=True) if own]
+        kept = []
+        for retired in self.retired:
+            left = [target for target in retired.targets if target not in targets]
+            if left:
+                kept.append(Retired(targets=left, ends=retired.ends))
+        return kept
 
     def _enter(self, campaign: Campaign) -> None:
         by_name = self.campaigns if campaign.deleted_at is None else self.erased
@@ -346,14 +342,13 @@ class Catalog(StatePart):
 
     @classmethod
     def hand_over(cls, parts: Sequence[Self], heir: Heir, inheritance: Inheritance) -> None:
-        for retired in (
-            retired for catalog in parts for retired in catalog._retired_without(catalog._erased_targets())
-        ):
-            if retired not in inheritance.retired:
-                inheritance.retired.append(retired)
-        for deleted in (deleted for catalog in parts for deleted in catalog.deleted):
-            if deleted not in inheritance.deleted:
-                inheritance.deleted.append(deleted)
+        for catalog in parts:
+            for retired in catalog._retired_without(catalog._erased_targets()):
+                if retired not in inheritance.retired:
+                    inheritance.retired.append(retired)
+            for deleted in catalog.deleted:
+                if deleted not in inheritance.deleted:
+                    inheritance.deleted.append(deleted)
 
     def inherit(self, inheritance: Inheritance) -> None:
         self.deleted = inheritance.deleted

@@ -11,6 +11,7 @@ from consumer.journal.inheritance import Cut, Retired
 from consumer.journal.stored import Stored
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.campaigns.changes import Description
+from consumer.learner.counts.following import follow_definition
 from consumer.learner.erasure import sweep
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
@@ -69,17 +70,19 @@ class Change(Command):
         catalog.edited.update(campaign.number for campaign in changed)  # So that their weights are published again.
 
         if shard:
-            shard.counts.fit()
-            shard.join.accounts.fit()
-            shard.join.signs.fit(len(catalog.by_number))
-            for campaign in changed:
-                shard.counts.fit_features(campaign, self.first_id_counted(shard))
-            self.change_counts(shard)
-            for campaign in changed:
-                with shard.counts.histories.left_as_found(campaign.number):
-                    shard.counts.follow_definition(campaign, self.first_id_counted(shard), stamp)
-            shard.counts.drop_what_cannot_be_undone()
-            shard.join.signs.restart([each.number for each in changed], shard.join.tallies(), stamp)
+            self._apply_to_counts(shard, changed, stamp)
+
+    def _apply_to_counts(self, shard: Shard, changed: list[Campaign], stamp: int) -> None:
+        counts, first_id = shard.counts, self.first_id_counted(shard)
+        shard.fit()
+        for campaign in changed:
+            counts.fit_features(campaign, first_id)
+        self.change_counts(shard)
+        for campaign in changed:
+            with counts.histories.left_as_found(campaign.number):
+                follow_definition(counts, campaign, first_id, stamp)
+        counts.drop_what_cannot_be_undone()
+        shard.join.signs.restart([campaign.number for campaign in changed], shard.join.tallies(), stamp)
 
 
 class CampaignChange(Change):

@@ -7,8 +7,10 @@ from consumer.config.campaigns_file import Counting
 from consumer.journal.entry import CommandFields
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.inheritance import Cut, Inheritance
+from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.campaigns.changes import Description, describe_counting
 from consumer.learner.commands.command import PlannedChange
+from consumer.learner.counts.replacing import replace
 from consumer.learner.counts.shelving import has_too_many
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
@@ -41,9 +43,8 @@ class Import(PlannedChange):
         catalog, imports = outline.catalog, outline.imports
         for name, exported in self.campaigns.items():
             declared = len(exported.definition.ads)
-            if has_too_many(
-                len(exported.ads) - declared, declared
-            ):  # In other places, its shelf would be written anew.
+            if has_too_many(removed=len(exported.ads) - declared, declared=declared):
+                # Its ads keep the places that they have in the file. Otherwise its shelf would be written anew.
                 catalog.give_slots(catalog.found_or_entered(name, exported.definition), exported.ads)
         catalog.declare({name: each.definition for name, each in self.campaigns.items()}, counting=self.counting)
         imports.cuts += [cut for cut in self.cuts if cut not in imports.cuts]
@@ -51,20 +52,24 @@ class Import(PlannedChange):
         for name, exported in self.campaigns.items():
             campaign = catalog.campaigns[name]
             catalog.give_slots(campaign, exported.ads)
-            if not self.keep_pauses:
-                campaign.paused, campaign.paused_ads = False, []
-            campaign.declared, campaign.excluded = exported.declared, merged(exported.excluded)
-            # The file's `ends` may have been edited.
-            campaign.ending = exported.ending if exported.ending and exported.ending.end_ms == campaign.end_ms else None
-            campaign.discarded_ms = None if exported.declared else exported.discarded_ms
-            campaign.paused |= exported.paused
-            campaign.paused_ads = list(dict.fromkeys([*campaign.paused_ads, *exported.paused_ads]))
+            self._take_state(campaign, exported)
             imports.set_cut(campaign, None if exported.cut is None else imports.cuts.index(self.cuts[exported.cut]))
             if self.more:  # Ids cannot be taken back.
                 outline.changes.undoable.pop(name, None)
         if self.inheritance:
             for part in outline.parts.values():
                 part.inherit(self.inheritance)
+
+    def _take_state(self, campaign: Campaign, exported: ExportedCampaign) -> None:
+        """What commands other than `apply` had done to it."""
+        if not self.keep_pauses:
+            campaign.paused, campaign.paused_ads = False, []
+        campaign.paused |= exported.paused
+        campaign.paused_ads = list(dict.fromkeys([*campaign.paused_ads, *exported.paused_ads]))
+        campaign.declared, campaign.excluded = exported.declared, merged(exported.excluded)
+        campaign.discarded_ms = None if exported.declared else exported.discarded_ms
+        # The file's `ends` may have been edited.
+        campaign.ending = exported.ending if exported.ending and exported.ending.end_ms == campaign.end_ms else None
 
     def first_id_counted(self, shard: Shard) -> int:
         """Before any input, the only ids are those that an import brings for its own counts."""
@@ -74,7 +79,7 @@ class Import(PlannedChange):
         first_id = self.first_id_counted(shard)
         for name, exported in self.campaigns.items():
             campaign = shard.catalog.campaigns[name]
-            shard.counts.replace(campaign, exported, first_id)
+            replace(shard.counts, campaign, exported, first_id, shard.changes.last(name))
             shard.counts.fit_features(campaign, first_id)
             shard.counts.histories.put_away(campaign.number)
         if self.inheritance:

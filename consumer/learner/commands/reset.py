@@ -4,6 +4,7 @@ from typing import Literal
 
 from consumer.learner.campaigns.changes import Description
 from consumer.learner.commands.command import ResultChange
+from consumer.learner.counts.replacing import replace
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
@@ -19,5 +20,5 @@ class Reset(ResultChange):
     def change_counts(self, shard: Shard) -> None:
         campaign, counts, first_id = self.subject(shard), shard.counts, self.first_id_counted(shard)
         counts.erase_features(campaign, set(counts.stored_features(campaign)) - set(campaign.spec.context), first_id)
-        counts.replace(campaign, None, first_id)
+        replace(counts, campaign, None, first_id, shard.changes.last(campaign.name))
         counts.vocabulary.forget_votes(campaign.number)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from consumer.learner.campaigns.changes import Description
 from consumer.learner.commands.command import CampaignChange
+from consumer.learner.counts.replacing import restore
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 
@@ -34,7 +35,7 @@ class Undo(CampaignChange):
         if shard.counts.currencies_clash(campaign, undone):  # Without the change, those orders would not have counted.
             shard.join.conversions.book.take_back(campaign.number)
         if undone.from_id is not None:
-            shard.counts.restore(campaign, undone, self.first_id_counted(shard))
+            restore(shard.counts, campaign, undone, self.first_id_counted(shard))
             shard.join.accounts.move(campaign.number, undone.late_events, "late", "counted")
 
     def apply(self, outline: Outline, shard: Shard | None, stamp: int) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
+from consumer.config.limits import NEVER
 from consumer.journal.eligible_lists import UNLISTED, AdHashes, EligibleLists, ad_hash
 from consumer.journal.exported_campaign import RESTRICTED_BITS
 from consumer.journal.rows import Rows
@@ -20,7 +21,6 @@ from policies.counts.parts.part import Missing
 
 MOST_PAIRS = 8192  # A campaign's ads times those with a bit. Its history has counts for each such pair.
 OTHERS = np.uint64(1 << RESTRICTED_BITS)
-NEVER = 2**62
 
 
 class Bit(Stored):

@@ -67,10 +67,8 @@ class SeenVisitors(StatePart):
 
     def _fit(self) -> None:
         if missing := len(self._catalog.by_number) - len(self._visitors):
-            self._ends, self._visitors = (
-                np.pad(self._ends, ((0, missing), (0, 0))),
-                np.pad(self._visitors, (0, missing)),
-            )
+            self._ends = np.pad(self._ends, ((0, missing), (0, 0)))
+            self._visitors = np.pad(self._visitors, (0, missing))
 
     def _filter(self, number: int, level: int) -> Keys:
         """It is made if need be."""
@@ -98,11 +96,8 @@ class SeenVisitors(StatePart):
     def renumber(self, renumbering: Renumbering) -> None:
         kept = renumbering.kept_campaigns[: len(self._visitors)]
         words, ends = self._filters["word"], self._ends[kept]
-        self._filters, self._ends, self._visitors = (
-            Columns(0, word=np.uint64),
-            np.zeros_like(ends),
-            self._visitors[kept],
-        )
+        self._filters, self._ends = Columns(0, word=np.uint64), np.zeros_like(ends)
+        self._visitors = self._visitors[kept]
         for number, level in np.argwhere(ends).tolist():
             end = ends[number, level]
             self._filter(number, level)[:] = words[end - FILTER_WORDS[level] : end]
@@ -112,10 +107,8 @@ class SeenVisitors(StatePart):
 
     def load(self, saved: Saved) -> None:
         self._filters.append(len(saved.arrays["words"]), word=saved.arrays["words"])
-        self._ends, self._visitors = (
-            saved.arrays["ends"].reshape(-1, len(WORDS)).copy(),
-            saved.arrays["visitors"].copy(),
-        )
+        self._ends = saved.arrays["ends"].reshape(-1, len(WORDS)).copy()
+        self._visitors = saved.arrays["visitors"].copy()
 
 
 def _mixed(visitors: NDArray[np.uint32]) -> Keys:

@@ -1,40 +1,31 @@
 """What a shard has counted for the campaigns in its catalog: totals by ad, and each campaign's history."""
 
 from collections.abc import Collection
-from itertools import zip_longest
 
 import numpy as np
-from numpy.typing import NDArray
 
-from consumer.config.limits import ALWAYS, NEVER
-from consumer.journal.exported_campaign import ExactTotals, ExportedCampaign, exact_totals, undated_history
+from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.journal.feature import VACANT
 from consumer.journal.hashing import currency_code, currency_letters
 from consumer.journal.rows import Rows, ValueNames
 from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
-from consumer.learner.counts.heavy_visitors import HeavyVisitors, Traffic, Visits
 from consumer.learner.counts.histories import Histories, Shown
-from consumer.learner.counts.packed_history import Fact, fingerprint
-from consumer.learner.counts.recent_shares import RecentShares
+from consumer.learner.counts.packed_history import Fact
 from consumer.learner.counts.restricted import RestrictedAds
-from consumer.learner.counts.seen_visitors import LEAST_FULL_HASH, SeenVisitors
-from consumer.learner.counts.shelving import has_too_many, places_to_keep
+from consumer.learner.counts.visitors import Visitors
 from consumer.learner.counts.vocabulary import Vocabulary
-from consumer.learner.tables.columns import Columns, Indices, Values
+from consumer.learner.tables.columns import Columns, Flags, Indices, Values
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Evidence, Floats, Timeline
 from policies.counts.history import NO_CLICK
 from policies.counts.orders import Orders, exact_micros
-from policies.counts.packing import arrays_of
-from policies.counts.parts.days import Days
 from policies.counts.parts.part import Codes
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import MAX_VALUES, Names, Segments
-from policies.counts.parts.switches import Plan, Switches
 from policies.counts.sifted import SiftedHistory
-from policies.counts.tags import FIRST_VIEW, SURPLUS, Tags, is_surplus
+from policies.counts.tags import Tags, is_surplus
 
 SALES = ("conversions", "units", "millionths")  # As policies/counts/parts/sales.py keeps them.
 TOTALS = ("impressions", "clicks", *SALES)
@@ -53,9 +44,7 @@ class ShardCounts(StatePart):
         self.restricted = RestrictedAds(catalog)
         self.histories = Histories(self.restricted)
         self.vocabulary = Vocabulary(catalog)
-        self.seen = SeenVisitors(catalog)
-        self.heavy = HeavyVisitors()
-        self.shares = RecentShares(catalog)
+        self.visitors = Visitors(catalog, self.by_campaign)
         self.changed: set[int] = set()  # Campaign numbers that the publisher has yet to hear of. Not saved.
 
     @property
@@ -65,9 +54,7 @@ class ShardCounts(StatePart):
             "histories": self.histories,
             "vocabulary": self.vocabulary,
             "restricted": self.restricted,
-            "seen_visitors": self.seen,
-            "heavy_visitors": self.heavy,
-            "recent_shares": self.shares,
+            **self.visitors.parts,
         }
 
     def fit(self) -> None:
@@ -99,7 +86,7 @@ class ShardCounts(StatePart):
         return conversions, list(map(exact_micros, units, millionths))
 
     def currency(self, campaign: Campaign) -> str | None:
-        return currency_letters(self._counted_currency(campaign.number)) or campaign.spec.currency
+        return currency_letters(self.counted_currency(campaign.number)) or campaign.spec.currency
 
     def revenue(self, campaign: Campaign) -> int:
         """In millionths."""
@@ -110,17 +97,20 @@ class ShardCounts(StatePart):
 
     def currencies_clash(self, campaign: Campaign, undone: Undoable) -> bool:
         """Whether undoing a change would bring back another currency than the one that its orders are in now."""
-        return bool(self._counted_currency(campaign.number)) and self.currencies_may_clash(campaign, undone)
+        return bool(self.counted_currency(campaign.number)) and self.currencies_may_clash(campaign, undone)
 
     def currencies_may_clash(self, campaign: Campaign, undone: Undoable) -> bool:
         """Also if it has no currency yet, which its next order could change."""
-        now, before = self._counted_currency(campaign.number), self._counted_currency(-undone.number, undone)
-        return (before or currency_code((undone.spec or campaign.spec).currency)) not in (0, now)
+        before = 0 if undone.from_id is None else self.counted_currency(-undone.number)
+        before = before or currency_code((undone.spec or campaign.spec).currency)
+        return before not in (0, self.counted_currency(campaign.number))
 
-    def _counted_currency(self, number: int, undone: Undoable | None = None) -> int:
-        return 0 if undone and undone.from_id is None else self.histories.fact(number, Fact.CURRENCY)
+    def counted_currency(self, history_number: int) -> int:
+        """Its code, or 0."""
+        return self.histories.fact(history_number, Fact.CURRENCY)
 
-    def _take_currency(self, campaign: Campaign, code: int) -> None:
+    def set_currency(self, campaign: Campaign, code: int) -> None:
+        """Unless the code is 0, or the campaign has no sales."""
         if code and (sales := self.histories.as_last_added(campaign.number).part(Sales)):
             sales.currency = code
 
@@ -149,46 +139,6 @@ class ShardCounts(StatePart):
     def fit_features(self, campaign: Campaign, next_id: int) -> None:
         for place in self.vocabulary.fit(campaign.number, campaign.spec.context, next_id):
             self._pool(campaign.number, place, None)
-
-    def follow_definition(self, campaign: Campaign, next_id: int, stamp: int) -> None:
-        """Events that were read before a change of zone are first counted in the zone that they were read under."""
-        self.restricted.fit(campaign, next_id)
-        if self.histories.as_last_added(campaign.number).days.zone != campaign.spec.zone:
-            self.histories.of(campaign.number).with_part(Days).zone = campaign.spec.zone
-        if self.histories.as_last_added(campaign.number).stretches != campaign.excluded:
-            self.history(campaign).exclude(campaign.excluded)
-        if self.currency(campaign) != campaign.spec.currency and not self.has_revenue(campaign):
-            self._take_currency(campaign, currency_code(campaign.spec.currency))
-        self._follow_end(campaign, stamp)
-        if campaign.declared and not campaign.ending:
-            self._follow_plan(campaign)
-        self._shelve_removed_ads(campaign)
-
-    def _shelve_removed_ads(self, campaign: Campaign) -> None:
-        declared, slots = campaign.spec.ads, len(campaign.slots)
-        if self.histories.as_last_added(campaign.number).shelf or has_too_many(slots - len(declared), len(declared)):
-            history = self.history(campaign)
-            history.keep_columns(places_to_keep(history, self.places(campaign, declared)), slots)
-
-    def _follow_end(self, campaign: Campaign, stamp: int) -> None:
-        end = self.histories.as_last_added(campaign.number).end
-        if (end.end_ms, end.is_final) != (campaign.end_ms, campaign.is_final):
-            history = self.history(campaign)
-            history.end = end.moved(campaign.end_ms, campaign.is_final, stamp, int(history.latest[-1]))
-            self.by_campaign["has_surplus"][campaign.number] = bool(history.apart)
-
-    def _follow_plan(self, campaign: Campaign) -> None:
-        spec, history = campaign.spec, self.histories.as_last_added(campaign.number)
-        is_plain = len(spec.ads) == len(campaign.slots) and not (campaign.paused_ads or spec.limits)
-        shown = self.totals(campaign.slots_of(spec.ads))[0] > 0
-        if is_plain and not history.part(Switches) and shown.all() == shown.any():
-            return
-        running = set(spec.ads) - set(campaign.paused_ads)
-        may_run, dates = np.zeros(len(campaign.slots), np.bool_), np.full((len(campaign.slots), 2), (ALWAYS, NEVER))
-        may_run[self.places(campaign, running)] = True
-        for place, limits in zip(self.places(campaign, spec.limits), spec.limits.values(), strict=True):
-            dates[place] = limits.bounds_ms(spec.zone)
-        self.history(campaign).follow(Plan(may_run, *dates.T), NEVER)
 
     def erase_features(self, campaign: Campaign, names: Collection[str], next_id: int) -> None:
         """Their impressions stay in the totals. One that the campaign still lists starts again from nothing."""
@@ -223,27 +173,12 @@ class ShardCounts(StatePart):
         for history_number in (number, *(-each.number for each in undoable if each.from_id is not None)):
             self.histories.of(history_number).pool(place, code)
 
-    def learn_visitors(self, visitors: NDArray[np.uint32], slots: Indices, times_ms: Values) -> Tags:
-        """Takes impressions that are about to be counted, and returns the bits that their tags gain."""
-        is_first = self.seen.learn(visitors, self._catalog.slots["campaign"][slots], times_ms)
-        surplus, visits = np.zeros(len(slots), np.bool_), np.ones(len(slots), np.int64)
-        if len(at := np.flatnonzero(~is_first & (visitors >= LEAST_FULL_HASH))):
-            surplus[at], visits[at] = self.heavy.learn_impressions(self._visits(visitors[at], slots[at]))
-        self.shares.add(slots[~surplus], visits[~surplus])
-        return is_first * np.uint16(FIRST_VIEW) | surplus * np.uint16(SURPLUS)
+    def are_current(self, campaigns: Indices, numbers: Values) -> Flags:
+        """Whether the impressions with these numbers are in the counts, and not from before a reset or an import."""
+        return numbers >= self.by_campaign["from_id"][campaigns]
 
-    def learn_clickers(self, visitors: NDArray[np.uint32], slots: Indices, tags: Tags) -> Tags:
-        """The same for clicks, with the visitors and the tags of their impressions."""
-        surplus = np.zeros(len(slots), np.bool_)
-        if len(at := np.flatnonzero(visitors >= LEAST_FULL_HASH)):
-            surplus[at] = self.heavy.learn_clicks(self._visits(visitors[at], slots[at]), tags[at] & FIRST_VIEW == 0)
-        return surplus * np.uint16(SURPLUS)
-
-    def _visits(self, visitors: NDArray[np.uint32], slots: Indices) -> Visits:
-        campaigns, targets = self._catalog.slots["campaign"][slots], self._catalog.slots["target"][slots]
-        impressions, clicks = self.by_campaign["impressions"][campaigns], self.by_campaign["clicks"][campaigns]
-        traffic = Traffic(impressions, clicks, self.seen.visitors(campaigns))
-        return Visits(visitors, campaigns, targets, self.shares.of(slots), traffic)
+    def note_heard(self, campaigns: Indices, stamp: int) -> None:
+        self.by_campaign["heard_ms"][campaigns] = stamp
 
     def add_impressions(self, shown: Shown, chances: Floats | None) -> None:
         touched, events = self._add("impressions", shown, NO_CLICK, chances)
@@ -291,63 +226,15 @@ class ShardCounts(StatePart):
         if tags is not None:
             self.by_campaign["has_surplus"][campaigns[is_surplus(tags)]] = 1
 
-    def replace(self, campaign: Campaign, exported: ExportedCampaign | None, from_id: int) -> None:
-        """With the exported counts, or with nothing. If that can be undone, the difference is set aside."""
-        undoable = self._changes.last(campaign.name)
-        self._shelve_removed_ads(campaign)  # An import may have brought thousands.
-        history = exported.history_of(list(campaign.slots)) if exported else SiftedHistory()
-        if exported:
-            self.restricted.adopt(campaign, exported.restricted, from_id)
-            self.seen.adopt(campaign.number, exported.seen)
-            self.heavy.adopt(campaign.number, exported.heavy)
-        self.shares.adopt(campaign, exported.recent_shares if exported else {})
-        if exported and exported.history:
-            moves = self.vocabulary.adopt(campaign.number, exported.history.features, from_id)
-            history.recode(moves)
-        if undoable:
-            undoable.from_id = int(self.by_campaign["from_id"][campaign.number])
-            self._set_aside(undoable, self.history(campaign), history)
-        self._set(campaign, history, from_id)
-        if undoable:
-            undoable.revenue_after = self.revenue(campaign)
-
-    def _set_aside(self, undoable: Undoable, old: SiftedHistory, new: SiftedHistory) -> None:
-        if undoable.is_first:
-            undoable.brought = exact_totals(new)  # The difference would be a second copy of all that came.
-            return
-        difference = old.plus(new, -1)
-        if fingerprint(arrays_of(old)) == fingerprint(arrays_of(new)):  # Each hour would be there with both signs.
-            difference = difference.copy_without_logs()
-        self.histories.replace(-undoable.number, difference)
-        self.histories.put_away(-undoable.number)
-
-    def _take_back_totals(self, campaign: Campaign, brought: list[ExactTotals], from_id: int) -> None:
-        """What has been counted since stays, without its dates and segments. So a click cannot join it any more."""
-        currency, since = self._counted_currency(campaign.number), []
-        for now, then in zip_longest(exact_totals(self.history(campaign)), brought, fillvalue=(0, 0, 0, 0)):
-            since.append((now[0] - then[0], now[1] - then[1], now[2] - then[2], now[3] - then[3]))
-        self._set(campaign, undated_history(since) if any(map(any, since)) else SiftedHistory(), from_id)
-        self._take_currency(campaign, currency)
-
-    def restore(self, campaign: Campaign, undone: Undoable, next_id: int) -> None:
-        assert undone.from_id is not None
-        if undone.brought is not None:
-            self._take_back_totals(campaign, undone.brought, next_id)
-            return
-        if switches := self.history(campaign).part(Switches):
-            switches.forget_the_start()
-        self.history(campaign).exclude(undone.excluded)
-        self._set(campaign, self.history(campaign).plus(self.histories.of(-undone.number)), undone.from_id)
-        self._take_currency(campaign, self._counted_currency(-undone.number))
-
     def numbers_on_arrival(self, campaigns: Indices, numbers: Values) -> Values:
         """For impressions that go to another journal, where the counts start from 0. Before a reset, it is -1."""
-        return np.where(numbers >= self.by_campaign["from_id"][campaigns], 0, -1)
+        return np.where(self.are_current(campaigns, numbers), 0, -1)
 
     def drop_what_cannot_be_undone(self) -> None:
         self.histories.keep_set_aside({each.number for kept in self._changes.undoable.values() for each in kept})
 
-    def _set(self, campaign: Campaign, history: SiftedHistory, from_id: int) -> None:
+    def start_from(self, campaign: Campaign, history: SiftedHistory, from_id: int) -> None:
+        """In place of all that the campaign has counted."""
         self.histories.replace(campaign.number, history)
         slots = campaign.every_slot
         for name, totals in zip(TOTALS, self.history(campaign).counted_totals(), strict=True):
@@ -370,10 +257,8 @@ class ShardCounts(StatePart):
         features = [feature.for_export() for feature in self.vocabulary.features.get(campaign.number, [])]
         exported = ExportedCampaign.of(campaign.spec, list(campaign.slots), self.history(campaign), features)
         state = campaign.model_dump(include={"declared", "discarded_ms", "paused", "paused_ads", "excluded"})
-        state |= {"restricted": self.restricted.for_export(campaign), "seen": self.seen.for_export(campaign.number)}
-        state["ending"] = campaign.ending
-        state["heavy"] = self.heavy.for_export(campaign.number)
-        state["recent_shares"] = self.shares.for_export(campaign)
+        state |= {"ending": campaign.ending, "restricted": self.restricted.for_export(campaign)}
+        state |= self.visitors.for_export(campaign)
         return exported.model_copy(update=state)
 
     def renumber(self, renumbering: Renumbering) -> None:

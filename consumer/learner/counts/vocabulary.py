@@ -14,12 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consumer.config.limits import NEVER
 from consumer.journal.feature import VACANT, Feature
 from consumer.journal.hashing import value_hash
 from consumer.journal.rows import Rows, Value, ValueNames, feature_fields
 from consumer.journal.stored import Stored
-from consumer.learner.campaigns.catalog import Catalog, Lookup
+from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.tables.columns import Flags, Indices, Keys, Values
+from consumer.learner.tables.lookup import Lookup
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
@@ -28,7 +30,6 @@ from policies.counts.parts.segments import MAX_FEATURES, MAX_VALUES, PAGE_SLOT, 
 ONE_IN = 8  # Impressions are sampled.
 ROUND_VOTES, WINNING_VOTES = 2048, 8
 SPREAD = 0x9E3779B97F4A7C15  # Makes one number of a campaign's and a value's hash.
-NEVER = 2**62
 
 
 class FeatureIndex(NamedTuple):

@@ -18,7 +18,8 @@ from consumer.learner.join.customers import Customers
 from consumer.learner.join.keepsakes import KEEPSAKE, keepsakes, not_held, picked
 from consumer.learner.join.ledger import Accounts
 from consumer.learner.join.nameless import Offers
-from consumer.learner.join.order_book import Entry, OrderBook, refund_keys
+from consumer.learner.join.order_book import Entry, OrderBook
+from consumer.learner.join.order_keys import order_keys, refund_keys
 from consumer.learner.join.refunds import Refunds
 from consumer.learner.join.sales_ledger import ConversionFacts, SalesLedger
 from consumer.learner.join.signs import Signs
@@ -75,8 +76,9 @@ class Conversions:
         self.clicked.add(keys, steady=origin.steady, alias=np.where(aliases, aliases, keys), time=times, **own)
         if self.facts.waiting:
             asked, at = self.waiting.by_key.find(keys)
-            order = np.argsort(at)
-            asked, at = (each[order][~self.waiting["flag"][at[order]]] for each in (asked, at))
+            oldest_first = np.argsort(at)
+            unmet = oldest_first[~self.waiting["flag"][at[oldest_first]]]
+            asked, at = asked[unmet], at[unmet]
             self.waiting["flag"][at] = True
             self.ledger.wait(-len(at))
             self._settle(origin, first + asked, self.waiting.pick(at))
@@ -104,10 +106,11 @@ class Conversions:
 
     def take_refunds(self, origin: Origin, rows: Rows, campaigns: Indices) -> None:
         rows = _with_orders(rows)
-        for column, own in (("key", rows[rows["kind"] == Kind.REFUND]), ("alias", rows[rows["kind"] != Kind.REFUND])):
-            if own["key"].any():
-                asked, at = self.clicked.by(column).find_newest(own["key"])
-                self.book.adopt(origin, self._orders(origin, at, _as_arrays(own[asked])))
+        is_named = rows["kind"] == Kind.REFUND
+        for column, refunds in (("key", rows[is_named]), ("alias", rows[~is_named])):
+            if refunds["key"].any():
+                asked, at = self.clicked.by(column).find_newest(refunds["key"])
+                self.book.adopt(origin, self._orders(origin, at, _as_arrays(refunds[asked])))
         self.refunds.take(origin, rows, campaigns)
 
     def expire(self, complete_until: int) -> None:
@@ -156,8 +159,7 @@ class Conversions:
         self._hold(waiting)
         self.refunds.arrive(rows)
         self.customers.arrive(rows)
-        nameless = rows[rows["kind"] == Kind.NAMELESS_CONVERSION]
-        nameless = nameless[~np.isin(nameless["number"], self.offers.held["number"])]
+        nameless = self.offers.not_held(rows)
         if len(nameless):
             self.offer(origin, nameless, nameless["number"], nameless["steady"])
 
@@ -176,22 +178,26 @@ class Conversions:
         """As the book takes them. `at` are the places of their impressions among the clicked ones."""
         clicked = self.clicked.pick(at)
         campaigns, keys = self.book.keeper.campaigns(clicked), clicked["key"]
-        # Without an id, an impression converts once.
-        ids = np.where(events["order"], events["order"] ^ self._catalog.index.campaign_targets[campaigns], ~keys)
         waited = np.minimum(events["time"] - clicked["time"], origin.stamp - clicked["dated"])
-        return {
-            **{name: clicked[name] for name in (*KEEPSAKE, "alias")},
-            **{name: events[name] for name in ("time", "micros", "currency")},
-            **{"key": ids, "campaign": campaigns, "impression": keys, "tie": keys >> 32, "touched": clicked["time"]},
-            **{"waited": np.maximum(waited, 0), "entry": np.full(len(at), Entry.AFTER_CLICK)},
+        orders = {
+            "key": order_keys(events["order"], self._catalog.index.campaign_targets[campaigns], keys),
+            "campaign": campaigns,
+            "impression": keys,
+            "entry": np.full(len(at), Entry.AFTER_CLICK),
+            "touched": clicked["time"],
+            "tie": keys >> 32,
+            "waited": np.maximum(waited, 0),
         }
+        orders |= {name: clicked[name] for name in (*KEEPSAKE, "alias")}
+        return orders | {name: events[name] for name in ("time", "micros", "currency")}
 
     def _settle(self, origin: Origin, at: Indices, events: Arrays) -> None:
         """Takes conversions whose impressions were clicked. The outcome does not depend on the order of arrival."""
         if not len(at):
             return
         catalog, orders = self._catalog, self._orders(origin, at, events)
-        orders["key"] = refund_keys(orders["key"], np.maximum(-orders["micros"], 0).astype(np.uint64))
+        # Format 2 had refunds among the conversions, and without ids.
+        orders["key"] = refund_keys(orders["key"], np.zeros(len(at), np.uint64), orders["micros"])
         windows_ms = catalog.index.conversion_window_ms[orders["campaign"]]
         in_time = catalog.in_time(orders["time"] - orders["touched"], windows_ms)
         if len(self.customers.clicks) or len(self.customers.views):

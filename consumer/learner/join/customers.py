@@ -13,7 +13,8 @@ from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.counts.histories import Shown
 from consumer.learner.join.held import DONE, OPEN, WAITING, Held
 from consumer.learner.join.keepsakes import EVERY_CAMPAIGN, KEEPSAKE, keepsakes, picked
-from consumer.learner.join.order_book import ODD, Entry, OrderBook
+from consumer.learner.join.order_book import Entry, OrderBook
+from consumer.learner.join.order_keys import ODD, customer_event_keys
 from consumer.learner.join.refunds import Refunds
 from consumer.learner.join.sales_ledger import Outcome, SalesLedger
 from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
@@ -65,14 +66,22 @@ class Customers:
         views = self.views
         if len(views) <= cap:
             return 0
-        settled = np.flatnonzero(views["touched"] <= views["dated"].max() - 1000 * self._catalog.counting.grace_seconds)
-        pairs = views["key"][settled] + self._catalog.slots["campaign"][views["slot"][settled]].astype(np.uint64) * ODD
-        order = pairs.argsort()
-        at, is_first = settled[order], np.diff(pairs[order], prepend=~pairs[order[:1]]) != 0
-        latest = np.maximum.reduceat(times := views["touched"][at], np.flatnonzero(is_first))
-        views.remove(at[times < latest[is_first.cumsum() - 1]])
-        views.forget(excess := max(len(views) - (cap - cap // 4), 0))  # So that this is not needed again at once.
+        grace_ms = 1000 * self._catalog.counting.grace_seconds
+        views.remove(self._followed_views(np.flatnonzero(views["touched"] <= views["dated"].max() - grace_ms)))
+        excess = max(len(views) - (cap - cap // 4), 0)  # So that this is not needed again at once.
+        views.forget(excess)
         return excess
+
+    def _followed_views(self, at: Indices) -> Indices:
+        """Those of these that are not their customer's latest in their campaign."""
+        views = self.views
+        pairs = views["key"][at] + self._catalog.slots["campaign"][views["slot"][at]].astype(np.uint64) * ODD
+        by_pair = pairs.argsort()
+        at, pairs = at[by_pair], pairs[by_pair]
+        starts_a_pair = np.diff(pairs, prepend=~pairs[:1]) != 0
+        times = views["touched"][at]
+        latest = np.maximum.reduceat(times, np.flatnonzero(starts_a_pair))
+        return at[times < latest[starts_a_pair.cumsum() - 1]]
 
     def departing(self, now: int) -> Iterator[Rows]:
         for entry, memo, _ in self._touches():
@@ -101,38 +110,52 @@ class Customers:
         return np.sort(at[(times[early[firsts[asked]]] <= self.held["time"][at]) & (self.held["flag"][at] != DONE)])
 
     def _attribute(self, origin: Origin, at: Indices) -> None:
+        """Gives these held orders to their last clicks or views, in each campaign where they have one."""
         if not len(at):
             return
-        asked, orders = self._last_touches(self.held.pick(at))
+        asked, touches = self._last_touches(self.held.pick(at))
         if not len(asked):
             return
-        at, held, book = at[asked], self.held.pick(at[asked]), self._book
-        orders |= {name: held[name] for name in ("time", "micros", "currency")}
-        # Without an id, two orders are the same if their customers, times and values are.
-        event = held["key"]
-        for name in ("order", "time", "micros", "currency"):
-            event = (event ^ event >> 29) * ODD + held[name].astype(np.uint64)
-        targets = self._catalog.index.campaign_targets[orders["campaign"]]
-        orders |= {"key": np.where(held["order"], held["order"], event) ^ targets, "impression": event}
-        orders["alias"] = held["key"] + targets * ODD
-        orders["waited"] = np.maximum(np.minimum(held["time"], origin.stamp) - orders["dated"], 0)
+        at = at[asked]
+        held = self.held.pick(at)
+        orders = self._as_orders(origin, held, touches)
+        in_book, rows = self._book.find(orders["key"], orders["campaign"])
+        self._move_to_later_touches(rows, picked(orders, in_book))
 
-        entered, rows = book.find(orders["key"], orders["campaign"])
-        moves = (book.rows["impression"][rows] == event[entered]) & _is_later(picked(orders, entered), book.rows, rows)
+        # One that was waiting is entered even if the book has its id, since it is then a repeat.
+        was_waiting, is_new = held["flag"] == WAITING, np.ones(len(at), np.bool_)
+        is_new[in_book] = was_waiting[in_book]
+        if is_new.any():
+            self._enter(origin, at[is_new], picked(orders, is_new), was_waiting[is_new])
+
+    def _as_orders(self, origin: Origin, held: Arrays, touches: Arrays) -> Arrays:
+        """As the book takes them. Without an id, two are the same if their customers, times and values are."""
+        events = customer_event_keys(held["key"], held["order"], held["time"], held["micros"], held["currency"])
+        targets = self._catalog.index.campaign_targets[touches["campaign"]]
+        orders = {
+            "key": np.where(held["order"], held["order"], events) ^ targets,
+            "impression": events,
+            "alias": held["key"] + targets * ODD,
+            "waited": np.maximum(np.minimum(held["time"], origin.stamp) - touches["dated"], 0),
+        }
+        return touches | orders | {name: held[name] for name in ("time", "micros", "currency")}
+
+    def _move_to_later_touches(self, rows: Indices, orders: Arrays) -> None:
+        """Takes orders with their rows in the book. Only the very event that made a row can move it."""
+        book = self._book
+        moves = (book.rows["impression"][rows] == orders["impression"]) & _is_later(orders, book.rows, rows)
         moves[moves] = earlier_repeats(rows[moves]) == 0
         if moves.any():
-            book.move(rows[moves], picked(orders, entered[moves]))
+            book.move(rows[moves], picked(orders, moves))
 
-        waited, new = held["flag"] == WAITING, np.ones(len(at), np.bool_)
-        new[entered] = waited[entered]
-        if new.any():
-            orders, at, waited = picked(orders, new), at[new], waited[new]
-            outcomes = book.enter(origin, orders, np.ones(len(at), np.bool_), in_ledger=waited)
-            may_move = np.isin(outcomes[waited], [Outcome.COUNTED, Outcome.LATE])
-            self.held["flag"][at[waited]] = np.where(may_move, OPEN, DONE)
-            self._ledger.wait(-int(waited.sum()))
-            self._ledger.enter(outcomes[waited], orders["campaign"][waited])
-            self._refunds.meet(origin, orders)
+    def _enter(self, origin: Origin, at: Indices, orders: Arrays, was_waiting: Flags) -> None:
+        """Only those that were waiting have yet to get their outcome in the ledger."""
+        outcomes = self._book.enter(origin, orders, np.ones(len(at), np.bool_), in_ledger=was_waiting)[was_waiting]
+        may_move = np.isin(outcomes, [Outcome.COUNTED, Outcome.LATE])
+        self.held["flag"][at[was_waiting]] = np.where(may_move, OPEN, DONE)
+        self._ledger.wait(-len(outcomes))
+        self._ledger.enter(outcomes, orders["campaign"][was_waiting])
+        self._refunds.meet(origin, orders)
 
     def _last_touches(self, orders: Arrays) -> tuple[Indices, Arrays]:
         """One for each order and campaign that has any, with the place of the order."""

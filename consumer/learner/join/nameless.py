@@ -84,6 +84,11 @@ class Offers(StatePart):
             self.tally.expired_claims += int(claimed.sum())
             self.last_forgotten = last_of_each_source(np.append(self.last_forgotten, numbers))
 
+    def not_held(self, arriving: Rows) -> Rows:
+        """Those of its kind, without any that an earlier copy of their record has brought."""
+        rows = arriving[arriving["kind"] == self.kind]
+        return rows[~np.isin(rows["number"], self.held["number"])]
+
     def as_carried(self, now: int) -> Rows:
         rows = np.zeros(len(self.held), CARRIED)
         for name in self.held.names:

@@ -10,10 +10,10 @@ from adbandit._money import LARGEST_VALUE, MICROS
 from consumer.journal.rows import Kind, Rows
 from consumer.learner.campaigns.catalog import Catalog
 from consumer.learner.campaigns.changes import Changes, Undoable
-from consumer.learner.counts.packed_history import Fact
 from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.exchange import convert, rate_into, worth_of_part
 from consumer.learner.join.keepsakes import KEEPSAKE, Keeper, picked
+from consumer.learner.join.order_keys import ODD
 from consumer.learner.join.sales_ledger import Outcome, Outcomes
 from consumer.learner.join.signs import Signs
 from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys, Values
@@ -26,7 +26,6 @@ from policies.counts.tags import SLOTS, SURPLUS, group_of
 from policies.counts.zone import DAY_MS
 
 MOST_IN_A_WEEK = 20  # Orders of one customer in a campaign, or of one impression. Further ones are not learned from.
-ODD = np.uint64(0x9E3779B97F4A7C15)  # Spreads an amount over all 64 bits.
 
 
 class Entry(IntEnum):
@@ -41,10 +40,6 @@ TOUCH = {"entry": np.uint8, "touched": np.int64, "tie": np.uint32, "waited": np.
 # An order by customer has a hash of its event as its `impression`, and one of its customer as its `alias`.
 ORDER = {"time": np.int64, "micros": np.int64, "currency": np.uint16, "impression": np.uint64, "alias": np.uint64}
 FIELDS = {"entry": "flag", "tie": "visitor", "impression": "customer", "worth": "at", "left": "order", "order": None}
-
-
-def refund_keys(order_keys: Keys, distinctions: Keys) -> Keys:
-    return order_keys + distinctions * ODD
 
 
 def _is_first(keys: Keys, campaigns: Indices) -> Flags:
@@ -72,18 +67,20 @@ class OrderBook:
         payable, worth = self._convert(orders, in_time)
         first = payable & self.lacks(keys, campaigns)
         first[first] = _is_first(keys[first], campaigns[first])
-        own = picked(orders | {"worth": worth, "left": orders["micros"]}, first)
-        own["tag"] |= self._is_surplus(own) * np.uint16(SURPLUS)
-        self.count(own, own["worth"])
-        self.note_if_set_aside(own, in_ledger[first])
-        is_refund = own["micros"] < 0  # Format 2 had them among the orders, and took them back whatever their size.
-        self._add(origin, picked(own, ~is_refund))
-        self.note_ids(origin, own["key"][is_refund], own["campaign"][is_refund])
-        if not payable.all():
+
+        new = picked(orders | {"worth": worth, "left": orders["micros"]}, first)
+        new["tag"] |= self._is_surplus(new) * np.uint16(SURPLUS)
+        self.count(new, new["worth"])
+        self.note_if_set_aside(new, in_ledger[first])
+        is_refund = new["micros"] < 0  # Format 2 had them among the orders, and took them back whatever their size.
+        self._add(origin, picked(new, ~is_refund))
+        self.note_ids(origin, new["key"][is_refund], new["campaign"][is_refund])
+
+        if not payable.all():  # They are noted, so that their refunds are not lent to other orders.
             refused = ~payable & self.lacks(~keys, campaigns) & _is_first(keys, campaigns)
             self.note_ids(origin, ~keys[refused], campaigns[refused])
             self._signs.note_other_currency(campaigns[in_time & current & ~payable], origin.stamp)
-        self._counts.by_campaign["heard_ms"][campaigns] = origin.stamp  # Also by those that name no campaign.
+        self._counts.note_heard(campaigns, origin.stamp)  # Also by those that name no campaign.
         outcomes = np.where(first, Outcome.COUNTED, np.where(payable, Outcome.DUPLICATE, Outcome.OTHER_CURRENCY))
         return np.where(in_time & current, outcomes, Outcome.LATE)
 
@@ -98,14 +95,21 @@ class OrderBook:
     def pin(self, origin: Origin, orders: Arrays) -> None:
         """Takes orders that name their impression. Any that has counted by its customer goes there for good."""
         asked, at = self.find(orders["key"], orders["campaign"])
-        by_customer = (self.rows["entry"][at] != Entry.ID) & (self.rows["impression"][at] >> 32 != self.rows["tie"][at])
-        by_customer[by_customer] = earlier_repeats(at[by_customer]) == 0
-        if by_customer.any():
-            own, at = picked(orders, asked[by_customer]), at[by_customer]
-            self.move(at, own)
-            pinned = self.rows.pick(at) | {name: own[name] for name in ("impression", "alias", "tie")}
-            self.void(at)
-            self._add(origin, pinned)
+        to_pin = self._came_by_customer(at)
+        to_pin[to_pin] = earlier_repeats(at[to_pin]) == 0
+        if not to_pin.any():
+            return
+        named, at = picked(orders, asked[to_pin]), at[to_pin]
+        self.move(at, named)
+        # Rows are looked up by `impression` and `alias`, which therefore cannot change in place.
+        pinned = self.rows.pick(at) | {name: named[name] for name in ("impression", "alias", "tie")}
+        self.void(at)
+        self._add(origin, pinned)
+
+    def _came_by_customer(self, at: Indices) -> Flags:
+        """The `tie` of any other order is the upper half of its own `impression`."""
+        is_order = self.rows["entry"][at] != Entry.ID
+        return is_order & (self.rows["impression"][at] >> 32 != self.rows["tie"][at])
 
     def find(self, keys: Keys, campaigns: Indices) -> tuple[Indices, Indices]:
         """The newest row of each that has one."""
@@ -128,7 +132,7 @@ class OrderBook:
 
     def is_current(self, orders: Arrays) -> Flags:
         """Whether their impressions are in the counts, and not from before a reset or an import."""
-        return np.asarray(orders["era"] >= self._counts.by_campaign["from_id"][orders["campaign"]])
+        return self._counts.are_current(orders["campaign"], orders["era"])
 
     def count(self, orders: Arrays, micros: Values, taken_back: Flags | bool = False) -> None:
         """Adds an amount where each of these orders counts. A negative one is a refund."""
@@ -157,7 +161,8 @@ class OrderBook:
         new |= {"tag": new["tag"] | old["tag"] & SURPLUS, "era": np.minimum(old["era"], new["number"])}
         before, after = self._currencies(old), self._currencies(new)
         fits = (before == after) | (before == 0) | (after == 0)
-        self._count_whole(at := at[fits], taken_back=True)
+        at = at[fits]
+        self._count_whole(at, taken_back=True)
         for name in (*TOUCH, "era"):
             self.rows[name][at] = new[name][fits]
         self._count_whole(at, taken_back=False)
@@ -168,7 +173,8 @@ class OrderBook:
 
     def take_back(self, campaign: int) -> None:
         """Those same orders, as if they had never come."""
-        self._count_whole(at := self._counting_for(campaign), taken_back=True)
+        at = self._counting_for(campaign)
+        self._count_whole(at, taken_back=True)
         self.rows.remove(at)
 
     def departing(self, now: int) -> Iterator[Rows]:
@@ -215,7 +221,7 @@ class OrderBook:
         return [(None, current), *aside]
 
     def _currency(self, undoable: Undoable | None, campaign: int) -> int:
-        return self._counts.histories.fact(-undoable.number if undoable else campaign, Fact.CURRENCY)
+        return self._counts.counted_currency(-undoable.number if undoable else campaign)
 
     def _take_rate(self, undoable: Undoable | None, campaign: int, currency: int) -> Decimal | int | None:
         """The first order that counts settles the currency."""

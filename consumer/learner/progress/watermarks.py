@@ -15,7 +15,7 @@ from consumer.learner.progress.steady_clock import SteadyClock
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import FactsPart, Heir
 
-NEVER = -(2**62)
+LONG_AGO = -(2**62)
 
 
 class Watermarks(FactsPart):
@@ -28,7 +28,7 @@ class Watermarks(FactsPart):
     # The same times by the shard's own clock.
     clock: SteadyClock = Field(default_factory=SteadyClock)
     steady_marks: dict[str, int] = {}
-    steady_listing: int = NEVER
+    steady_listing: int = LONG_AGO
 
     def new_rows(self, events: Events) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which are new to this shard, and which of those to the shards before a reshard too.
@@ -52,7 +52,7 @@ class Watermarks(FactsPart):
             self.positions[source] = max(end, self.positions.get(source, 0))
             if 0 < mark <= stamp:  # A later one was taken before its writer's clock was put back.
                 self.marks[source] = max(mark, self.marks.get(source, 0))
-                if (steady := self.clock.reading(mark)) >= self.steady_marks.get(source, NEVER):
+                if (steady := self.clock.reading(mark)) >= self.steady_marks.get(source, LONG_AGO):
                     self.marks[source], self.steady_marks[source] = mark, steady
         if listing := events.listing:
             steady = self.clock.reading(min(listing.time, stamp))
@@ -91,7 +91,7 @@ class Watermarks(FactsPart):
         return min((self.marks.get(source, 0) for source in self._listed()), default=0)
 
     def steadily_complete_until(self) -> int:
-        return min((self.steady_marks.get(source, NEVER) for source in self._listed()), default=NEVER)
+        return min((self.steady_marks.get(source, LONG_AGO) for source in self._listed()), default=LONG_AGO)
 
     def _listed(self) -> list[str]:
         return [source_name(topic, n) for topic, size in self.listing.topics.items() for n in range(size)]

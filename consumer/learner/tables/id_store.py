@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from consumer.journal.rows import Rows
 from consumer.learner.tables.columns import Arrays, Columns, Indices, Keys, Values
 from consumer.learner.tables.key_index import KeyIndex
-from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
@@ -49,6 +48,8 @@ def extras_of(rows: Rows, codes: Codes | None, missing: Keys | None) -> Arrays:
 
 
 class IdStore(StatePart):
+    """A subclass gives the values their meaning, and renumbers them."""
+
     def __init__(self) -> None:
         self.ids = Columns(key=np.uint64, value=np.int64, flag=np.bool_)
         # The journal records that the ids came from, and one bit for each of their rows: was it remembered?
@@ -81,12 +82,13 @@ class IdStore(StatePart):
         self.records.append(1, **origin._asdict(), ids_end=self.ids.end, bits_end=self.bits.end)
 
     def add_carried(self, offset: int, rows: Rows, chosen: Indices, values: Values, flags: NDArray[np.bool_]) -> None:
-        if len(chosen):
-            own = rows[chosen]
-            extras = extras_of(own, own["codes"], own["missing"])
-            self.add(Origin(offset, 0, int(own["steady"].max())), rows, chosen, values, extras)
-            self.ids["flag"][-len(own) :] = flags
-            self.note_carried(own)
+        if not len(chosen):
+            return
+        carried = rows[chosen]
+        extras = extras_of(carried, carried["codes"], carried["missing"])
+        self.add(Origin(offset, 0, int(carried["steady"].max())), rows, chosen, values, extras)
+        self.ids["flag"][-len(carried) :] = flags
+        self.note_carried(carried)
 
     def note_carried(self, rows: Rows) -> None:
         """They are the newest ids."""
@@ -145,9 +147,10 @@ class IdStore(StatePart):
     def origin(self, name: str, at: Indices) -> Values:
         """One of FIRSTS."""
         numbers = at + self.ids.first
-        found = (
-            numbers if name == "number" else self.records[name][self.records["ids_end"].searchsorted(numbers, "right")]
-        )
+        if name == "number":
+            found = numbers
+        else:
+            found = self.records[name][self.records["ids_end"].searchsorted(numbers, "right")]
         if not len(self._carried):
             return found
         places = np.minimum(self._carried["at"].searchsorted(numbers), len(self._carried) - 1)
@@ -192,9 +195,6 @@ class IdStore(StatePart):
 
     def forget_erased_at_front(self) -> None:
         self.forget(int(np.argmin(np.append(self.ids["value"] == ERASED, False))))
-
-    def renumber(self, renumbering: Renumbering) -> None:
-        """The join does it, since it knows what the values mean."""
 
     def save(self) -> Saved:
         """Says which journal rows are remembered and flagged. The ids themselves stay in the journal."""

@@ -1,6 +1,6 @@
 """Brings saved ids back, by selecting their rows as the stretch of journal is read again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,11 +69,8 @@ class Refill:
         values, codes = self._values_and_codes(rows, self._with_campaign(len(store), len(store) + len(rows)))
         if rows.dtype == CARRIED:
             codes, missing = rows["codes"], rows["missing"]
-        if any(each is not None for each in masks):
-            filled = (
-                np.zeros(len(run), np.uint64) if each is None else each for run, each in zip(runs, masks, strict=True)
-            )
-            missing = np.concatenate(list(filled))[chosen]
+        if any(of_run is not None for of_run in masks):
+            missing = _joined_masks(runs, masks)[chosen]
         store.append_ids(rows["key"], values, extras_of(rows, codes, missing))
         if rows.dtype == CARRIED:
             store.note_carried(rows)
@@ -86,12 +83,17 @@ class Refill:
         return ~self._erased[start:stop] if len(self._erased) else np.ones(stop - start, np.bool_)
 
     def _values_and_codes(self, rows: Rows, with_campaign: Flags) -> tuple[Values, Codes | None]:
-        own = rows if with_campaign.all() else rows[with_campaign]
-        own_values = self._values_of(own)
-        own_codes = self._codes_of(own) if self._codes_of and rows.dtype != CARRIED else None
-        if own is rows:
-            return own_values, own_codes
+        known = rows if with_campaign.all() else rows[with_campaign]
+        known_values = self._values_of(known)
+        known_codes = self._codes_of(known) if self._codes_of and rows.dtype != CARRIED else None
+        if known is rows:
+            return known_values, known_codes
         values, codes = np.full(len(rows), ERASED), np.zeros((len(rows), PLACES), np.uint8)
-        values[with_campaign] = own_values
-        codes[with_campaign] = 0 if own_codes is None else own_codes
+        values[with_campaign] = known_values
+        codes[with_campaign] = 0 if known_codes is None else known_codes
         return values, codes
+
+
+def _joined_masks(runs: Sequence[Rows], masks: Sequence[Keys | None]) -> Keys:
+    pairs = zip(runs, masks, strict=True)
+    return np.concatenate([np.zeros(len(run), np.uint64) if of_run is None else of_run for run, of_run in pairs])

@@ -27,6 +27,7 @@ NOT_SAVED = {
     r"\.join\._waiting_clicks": "It follows from the clicks, and stands in for them while they are not held.",
 }
 NOT_HANDED_OVER = NOT_SAVED | {
+    r"\.counts\.visitors\._by_campaign": "It is `counts.by_campaign`, which is compared under that name.",
     r"\.outline\.(address|born_ms|offset|revision|sequence|steps)": "They describe the old journal.",
     r"\.join\.impressions\.(_carried|bits|records)": "They say where in the old journal an id is.",
     r"\.outline\.watermarks\.(clock|listing|marks|read_before|steady_)": "The next worker sends them anew.",
@@ -43,6 +44,7 @@ NOT_EXPORTED = NOT_HANDED_OVER | {
     r"\.outline\.(imports\.(cuts|taken_ms)|watermarks\.(positions|started))": "The positions become the import's cut.",
 }
 NOT_TRIED = {
+    r"\.counts\.visitors\._by_campaign": "It is `counts.by_campaign`, which is tried under that name.",
     r".*\.(names\[|_fields|_most_per_key|kind|_extras|_in_vain)": "They never change.",
     r"\.outline\.(number|shards)|\.skims": "Neither do these.",
     r"\._refills|\.counts\.(changed|histories\._queued)|\.outline\.catalog\.(by_number|edited)": "They hold no facts.",

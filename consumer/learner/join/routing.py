@@ -1,0 +1,70 @@
+"""Which ad or campaign each row of a journal record is for, and which rows are for none that is declared."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from consumer.journal.rows import Kind, Rows
+from consumer.learner.campaigns.catalog import Index
+from consumer.learner.join.keepsakes import EVERY_CAMPAIGN
+from consumer.learner.tables.columns import Flags, Indices, Keys
+from consumer.learner.tables.lookup import Lookup
+
+NO_ROWS = np.empty(0, np.intp)
+
+KeyTest = Callable[[Keys], Flags]
+
+
+class Routed(NamedTuple):
+    places: Indices  # In the record.
+    owners: Indices  # The slot of each impression, or the campaign of each other event.
+    undeclared: Indices  # The places of those that were left out.
+
+
+@dataclass
+class Router:
+    """For one record."""
+
+    index: Index
+    rows: Rows
+    unseen: Flags  # No other row is routed,
+    unread: Flags  # except that those which name no campaign may have been seen by a shard before a reshard.
+    still_declared: Flags | None  # As in `Catalog.still_declared`.
+
+    def impressions(self) -> Routed:
+        return self._declared(Kind.IMPRESSION, self.index.declared_slot, self.index.slot, has_counted=None)
+
+    def after_impressions(self, kind: Kind, has_counted: KeyTest) -> Routed:
+        """Clicks or conversions. An impression that has counted keeps them, even after a prune."""
+        return self._declared(kind, self.index.declared_campaign, self.index.campaign, has_counted)
+
+    def sales(self, named: Kind, shared: Kind) -> Routed:
+        """Orders by customer, or refunds. Their campaign need only exist.
+
+        One that names no campaign may be taken again after a reshard, which does no harm.
+        """
+        is_shared = self.rows["kind"] == shared
+        places = np.flatnonzero((self.unseen & (self.rows["kind"] == named)) | (self.unread & is_shared))
+        if not len(places):
+            return Routed(NO_ROWS, NO_ROWS, NO_ROWS)
+        campaigns = np.full(len(places), EVERY_CAMPAIGN)
+        known, numbers = self.index.campaign.find(self.rows["target"][places])
+        campaigns[known] = numbers
+        is_taken = is_shared[places] | (campaigns != EVERY_CAMPAIGN)
+        return Routed(places[is_taken], campaigns[is_taken], undeclared=places[~is_taken])
+
+    def _declared(self, kind: Kind, now: Lookup, ever: Lookup, has_counted: KeyTest | None) -> Routed:
+        """Takes the owners that are declared now, and all that ever were."""
+        rows = self.rows
+        places = np.flatnonzero(self.unseen & (rows["kind"] == kind))
+        declared, owners = now.find(rows["target"][places])
+        if len(declared) == len(places):
+            return Routed(places, owners, NO_ROWS)
+        is_taken = np.zeros(len(places), np.bool_) if self.still_declared is None else self.still_declared[places]
+        is_taken[declared] = True
+        if has_counted:
+            is_taken |= has_counted(rows["key"][places])
+        _, owners = ever.find(rows["target"][places[is_taken]])
+        return Routed(places[is_taken], owners, undeclared=places[~is_taken])
