@@ -45,8 +45,8 @@ class Router:
 
         One that names no campaign may be taken again after a reshard, which does no harm.
         """
-        is_shared = self.rows["kind"] == shared
-        places = np.flatnonzero((self.unseen & (self.rows["kind"] == named)) | (self.unread & is_shared))
+        is_shared = self._is_of(shared)
+        places = np.flatnonzero((self.unseen & self._is_of(named)) | (self.unread & is_shared))
         if not len(places):
             return Routed(NO_ROWS, NO_ROWS, NO_ROWS)
         campaigns = np.full(len(places), EVERY_CAMPAIGN)
@@ -55,10 +55,13 @@ class Router:
         is_taken = is_shared[places] | (campaigns != EVERY_CAMPAIGN)
         return Routed(places[is_taken], campaigns[is_taken], undeclared=places[~is_taken])
 
+    def _is_of(self, kind: Kind) -> Flags:
+        return self.rows["kind"] == int(kind)  # numpy takes several times as long over a member of an enum.
+
     def _declared(self, kind: Kind, now: Lookup, ever: Lookup, has_counted: KeyTest | None) -> Routed:
         """Takes the owners that are declared now, and all that ever were."""
         rows = self.rows
-        places = np.flatnonzero(self.unseen & (rows["kind"] == kind))
+        places = np.flatnonzero(self.unseen & self._is_of(kind))
         declared, owners = now.find(rows["target"][places])
         if len(declared) == len(places):
             return Routed(places, owners, NO_ROWS)
