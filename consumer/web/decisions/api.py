@@ -10,7 +10,7 @@ from consumer.web.decisions.choosing import Choosing
 from consumer.web.decisions.events import Events
 from consumer.web.decisions.messages import MAX_EVENTS, Decision, DecisionRequest, EventBatch, Receipt
 from consumer.web.decisions.ofrep import MAX_BODY_BYTES
-from consumer.web.decisions.reading import read_body
+from consumer.web.http.body import read_body
 from consumer.web.http.errors import ApiError
 from consumer.web.http.openapi import Operation, document
 

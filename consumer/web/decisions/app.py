@@ -27,8 +27,8 @@ from consumer.web.decisions.ofrep import (
     require_ready,
 )
 from consumer.web.decisions.providers import campaign_with_plus, for_ruby, is_ruby
-from consumer.web.decisions.reading import read_body
 from consumer.web.http import server
+from consumer.web.http.body import read_body
 from consumer.web.http.errors import ApiError
 from consumer.web.http.openapi import DOCUMENT_PATH
 

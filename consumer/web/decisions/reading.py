@@ -1,11 +1,10 @@
-"""Reads a request's body, and says where and why it does not fit its type."""
+"""Decodes a request's body, and says where and why it does not fit its type."""
 
 import math
 import re
 from typing import Generic, TypeVar
 
 import msgspec
-from starlette.types import Receive
 
 from consumer.config.files import suggest
 from consumer.web.decisions.messages import EVENT_TYPES
@@ -18,22 +17,6 @@ AT_PLACE = re.compile(r"(?P<cause>.*?)(?: - at `\$\.?(?P<place>[^`]*)`)?", re.DO
 ABOUT_A_KEY = re.compile(r"Object (?:missing required|contains (?P<unknown>unknown)) field `(?P<key>.*)`", re.DOTALL)
 LONGEST_QUOTED_KEY = 64
 LARGEST_EXACT = 2**53  # Beyond it, an id that was written as a float has lost digits.
-
-
-async def read_body(headers: dict[bytes, bytes], receive: Receive, max_bytes: int) -> bytes:
-    """A stated length past the limit is refused unread, and a chunked body as soon as it gets there."""
-    pieces, size, stated = [], 0, int(headers.get(b"content-length", 0))
-    while stated <= max_bytes and size <= max_bytes:
-        message = await receive()
-        pieces.append(message.get("body", b""))
-        size += len(pieces[-1])
-        if not message.get("more_body") and size <= max_bytes:
-            # A lost body must not pass for an empty one, which allows every ad. parsers.py says how it gets lost.
-            lost = not size and b"upgrade" in headers and (stated or b"transfer-encoding" in headers)
-            if lost or message["type"] == "http.disconnect":
-                raise ApiError(400, "invalid", "The body was lost. Send it without an Upgrade header.")
-            return b"".join(pieces)
-    raise ApiError(413, "too_large", f"The body is over the limit of {max_bytes:,} bytes.")
 
 
 def invalid(place: str, cause: str) -> ApiError:

@@ -1,9 +1,11 @@
 """The campaigns API, on a broker in memory. tests/kafka/test_campaigns_api.py has it on real Kafka."""
 
+import http.client
 import json
 import threading
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -299,3 +301,17 @@ def test_it_keeps_to_its_openapi_document(memory, api, operation):
 
     check()
     assert statuses & operation.answers.keys()
+
+
+def test_a_pause_of_one_ad_whose_body_is_lost_does_not_pause_the_campaign(memory, api):
+    """A proxy may send a request that offers HTTP/2 over a connection on which others did not."""
+    memory.apply()
+    offer = {"Connection": "Upgrade", "Upgrade": "h2c"}
+    with closing(http.client.HTTPConnection(api.url.removeprefix("http://"), timeout=60)) as connection:
+        connection.request("GET", "/healthz")
+        connection.getresponse().read()
+        connection.request("POST", "/v1/campaigns/summer/pause", b'{"ad": "A"}', AS_ADMIN | offer)
+        answer = connection.getresponse()
+        message = json.load(answer)["message"]
+    assert (answer.status, message) == (400, "The body was lost. Send it without an Upgrade header.")
+    assert not api.call("GET", "summer", action="/result").body["paused"]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import msgspec
 from anyio import to_thread
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 
 from adbandit._errors import Unavailable
@@ -63,8 +63,6 @@ class CampaignsApi:
             return _refusal(error)
         except Unavailable as error:
             return _refusal(ApiError(503, "unavailable", str(error)))
-        except ClientDisconnect:
-            return _refusal(ApiError(400, "invalid", "The body was cut short."))
 
     async def _respond(self, request: Request) -> Response:
         is_reading = request.method in READING
@@ -109,7 +107,7 @@ class CampaignsApi:
         return response
 
     async def _put_campaign(self, request: Request, name: str) -> Response:
-        definition = await to_thread.run_sync(requests.definition_in, await requests.read_body(request))
+        definition = await to_thread.run_sync(requests.definition_in, await requests.body_of(request))
         is_new = await self.changes.ask(Put(name, definition))
         return _json(definition.model_dump_json(), 201 if is_new else 200)
 
@@ -124,7 +122,7 @@ class CampaignsApi:
         return await self._set_pause(request, name, paused=False)
 
     async def _set_pause(self, request: Request, name: str, paused: bool) -> Response:
-        ad = requests.model_in(await requests.read_body(request) or b"{}", PauseRequest).ad
+        ad = requests.model_in(await requests.body_of(request) or b"{}", PauseRequest).ad
         message = await self.changes.ask(SetPause(name, ad, paused))
         return _json(msgspec.json.encode(Done(message)))
 

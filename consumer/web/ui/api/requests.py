@@ -13,6 +13,7 @@ from adbandit._errors import AdbanditError
 from consumer.config.campaigns_file import CampaignSpec, Name
 from consumer.config.files import parse_json, suggest
 from consumer.pages.listing import Selection
+from consumer.web.http.body import read_body
 from consumer.web.http.errors import ApiError
 from consumer.web.ui.api.operations import (
     CAMPAIGNS,
@@ -73,13 +74,8 @@ def _number(query: QueryParams, key: str, default: int, most: int) -> int:
     return int(text)
 
 
-async def read_body(request: Request) -> bytes:
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > MAX_BODY_BYTES:
-            raise ApiError(413, "too_large", f"The body is over the limit of {MAX_BODY_BYTES:,} bytes.")
-    return bytes(body)
+async def body_of(request: Request) -> bytes:
+    return await read_body(dict(request.scope["headers"]), request.receive, MAX_BODY_BYTES)
 
 
 def definition_in(body: bytes) -> CampaignSpec:
