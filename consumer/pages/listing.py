@@ -15,14 +15,6 @@ from policies.rewards import DEFAULT_REWARD
 from policies.rewards.reward import Reward
 
 
-class Revision(NamedTuple):
-    """It changes whenever a campaign's result may have."""
-
-    counts: Counted
-    basis: object
-    quiet_until_ms: int
-
-
 class Brief(NamedTuple):
     """What the list keeps of a result."""
 
@@ -38,7 +30,7 @@ class Brief(NamedTuple):
     left_out_ahead: tuple[str, ...] = ()
     counts: Counted | None = None  # Those of its result, if it has others from after its end.
     basis: object = None  # These two are those of the `Listed` that it was worked out for.
-    revision: Revision | None = None
+    revision: object = None
     made_ms: int = 0
 
     @classmethod
@@ -46,8 +38,13 @@ class Brief(NamedTuple):
         finding, gain, campaign = result.answers.finding, result.answers.gain, result.campaign
         leader = None if finding.too_early else finding.leader
         badge = verdicts.FAILED if result.answers_fault else verdicts.badge(finding)
-        brief = cls(badge, leader, gain and gain.estimate, campaign.reward, campaign.currency, tuple(result.faults))
-        return brief._replace(
+        return cls(
+            badge=badge,
+            leader=leader,
+            gain=gain.estimate if gain else None,
+            reward=campaign.reward,
+            currency=campaign.currency,
+            faults=tuple(result.faults),
             chance_best=finding.chance_best,
             expected_loss=finding.expected_loss,
             control=campaign.control,
@@ -60,7 +57,7 @@ class Listed(NamedTuple):
     paused: bool
     ads: int
     basis: object  # Changes with each command and each end, after which an earlier verdict is void.
-    revision: Revision
+    revision: object  # Changes whenever its result may have.
     ended: bool = False
     was_reset: bool = False
     complete_until_ms: int = 0  # Its counts hold every event that reached Kafka before this. 0 if that is not known.
@@ -85,17 +82,17 @@ USUAL_LAG_SECONDS = 15
 LONGEST_SEARCH = 500  # Characters.
 # Each key gives the order that a first click on its column should give. A row with None is last in both directions.
 SORTS: dict[str, Callable[[Overview, Brief], Any]] = {
-    "recent": lambda own, _: own.busiest_first,
-    "name": lambda own, _: own.name.casefold(),
+    "recent": lambda overview, _: overview.busiest_first,
+    "name": lambda overview, _: overview.name.casefold(),
     "verdict": lambda _, brief: verdicts.RANKS.get(brief.badge.kind),
     "gain": lambda _, brief: -brief.gain.amount if brief.gain else None,
-    "impressions": lambda own, _: -own.impressions,
-    "rate": lambda own, _: -own.clicks / own.impressions if own.impressions else None,
-    "revenue": lambda own, _: -own.revenue if own.revenue else None,
+    "impressions": lambda overview, _: -overview.impressions,
+    "rate": lambda overview, _: -overview.clicks / overview.impressions if overview.impressions else None,
+    "revenue": lambda overview, _: -overview.revenue if overview.revenue else None,
 }
 FILTERS: dict[str, Callable[[Overview, Brief], bool]] = {
     "": lambda *_: True,
-    "attention": lambda own, brief: bool(own.troubles or brief.faults),
+    "attention": lambda overview, brief: bool(overview.troubles or brief.faults),
     "winner": lambda _, brief: brief.badge.kind == "winner",
     "open": lambda _, brief: brief.badge.kind == "open",
 }

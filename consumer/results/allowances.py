@@ -46,28 +46,33 @@ class Allowance(NamedTuple):
     room: int | None = None  # The impressions that are left of the nearest such cap.
 
 
+def has_ended(campaign: Campaign, now_ms: int) -> bool:
+    """A result that is final has ended by any clock."""
+    return campaign.is_final or campaign.end_ms <= now_ms
+
+
 class Allowances:
     def __init__(self, counts: ShardCounts, campaign: Campaign, moment: Moment) -> None:
         self._moment, self._zone = moment, campaign.spec.zone
         self.start_ms, self._result_end_ms = campaign.spec.bounds_ms(self._zone)
         self.end_ms = NEVER if campaign.spec.after_end == "leader" else self._result_end_ms  # Of serving.
-        self.has_ended = moment.now_ms >= self._result_end_ms or campaign.is_final
+        self.has_ended = has_ended(campaign, moment.now_ms)
         self.by_ad: dict[str, Allowance] = {}
         self._rates: dict[str, float] = {}  # Per millisecond, for the ads with a cap on impressions.
         self._whole_rate = 0.0
         is_current = moment.now_ms - moment.complete_until_ms <= USUAL_AGE_MS
         self._known_until_ms = moment.now_ms if is_current else moment.complete_until_ms
-        limits, traffic = campaign.spec.limits, None
-        places = counts.places(campaign, limits)
-        if moment.complete_until_ms and any(own.counts_impressions for own in limits.values()):
+        limits_by_ad, traffic = campaign.spec.limits, None
+        places = counts.places(campaign, limits_by_ad)
+        if moment.complete_until_ms and any(limits.counts_impressions for limits in limits_by_ad.values()):
             history = counts.history(campaign).counted()
             traffic, places = Traffic(history.by_column(), moment.now_ms), history.columns_of(places)
             self._whole_rate = float(traffic.highest_rates.sum())
             self._known_until_ms = max(self._known_until_ms, min(int(history.latest[-1]), moment.now_ms))
-        totals, _ = counts.totals(campaign.slots_of(limits))
-        for (ad, own), total, place in zip(limits.items(), totals.tolist(), places, strict=True):
-            self.by_ad[ad] = self._allowance(own, total, traffic, place)
-            if traffic and own.counts_impressions:
+        totals, _ = counts.totals(campaign.slots_of(limits_by_ad))
+        for (ad, limits), total, place in zip(limits_by_ad.items(), totals.tolist(), places, strict=True):
+            self.by_ad[ad] = self._allowance(limits, total, traffic, place)
+            if traffic and limits.counts_impressions:
                 self._rates[ad] = float(traffic.highest_rates[place])
 
     def _allowance(self, limits: AdLimits, total: int, traffic: Traffic | None, place: int) -> Allowance:
@@ -104,10 +109,10 @@ class Allowances:
 
     def hold(self, ad: str) -> Hold | None:
         """Apart from a pause."""
-        own, now_ms = self.by_ad.get(ad, UNLIMITED), self._moment.now_ms
-        if now_ms >= own.end_ms or (self.has_ended and self.end_ms < NEVER):
+        allowance, now_ms = self.by_ad.get(ad, UNLIMITED), self._moment.now_ms
+        if now_ms >= allowance.end_ms or (self.has_ended and self.end_ms < NEVER):
             return Hold.ENDED
-        return Hold.NOT_STARTED if now_ms < max(self.start_ms, own.start_ms) else own.hold
+        return Hold.NOT_STARTED if now_ms < max(self.start_ms, allowance.start_ms) else allowance.hold
 
     def may_yet_be_shown(self, ad: str) -> bool:
         """Whether a client may show it, now or later, without hearing from a worker again."""
@@ -115,9 +120,9 @@ class Allowances:
 
     def is_over(self, ad: str) -> bool:
         """Whether its own limits have ended its part in the campaign, and not only for today."""
-        own = self.by_ad.get(ad, UNLIMITED)
-        ended_early = own.end_ms <= self._moment.now_ms and own.end_ms < self._result_end_ms
-        return ended_early or own.hold in (Hold.MAX_WEIGHT, Hold.MAX_IMPRESSIONS)
+        allowance = self.by_ad.get(ad, UNLIMITED)
+        ended_early = allowance.end_ms <= self._moment.now_ms and allowance.end_ms < self._result_end_ms
+        return ended_early or allowance.hold in (Hold.MAX_WEIGHT, Hold.MAX_IMPRESSIONS)
 
     def max_weights(self, ads: list[str]) -> dict[str, float]:
         given = ((ad, self.by_ad[ad].max_weight) for ad in ads if ad in self.by_ad)
@@ -127,36 +132,37 @@ class Allowances:
         """When clients are to stop showing each ad that has a cap on impressions, unless they hear more."""
         ends = {}
         for ad, weight in weights.items():
-            own = self.by_ad.get(ad, UNLIMITED)
-            if own.lease_impressions is not None:
+            allowance = self.by_ad.get(ad, UNLIMITED)
+            if allowance.lease_impressions is not None:
                 ends[ad] = self._moment.complete_until_ms + LEASE_MS
                 if rate := max(self._rates[ad], weight * self._whole_rate):
-                    shown_from_ms = max(self._known_until_ms, self.start_ms, own.start_ms)
-                    ends[ad] = int(min(ends[ad], shown_from_ms + own.lease_impressions / rate + SPARE_MS))
+                    shown_from_ms = max(self._known_until_ms, self.start_ms, allowance.start_ms)
+                    ends[ad] = int(min(ends[ad], shown_from_ms + allowance.lease_impressions / rate + SPARE_MS))
         return ends
 
     def published(self, ads: list[str], lease_ends_ms: dict[str, int]) -> dict[str, Any]:
         """Its part of a recommendation's `rule`."""
         limits, max_weights = {}, self.max_weights(ads)
         for ad in self.by_ad.keys() & ads:
-            own = self.by_ad[ad]
-            limits[ad] = _dates(own.start_ms, min(own.end_ms, lease_ends_ms.get(ad, NEVER)))
+            allowance = self.by_ad[ad]
+            limits[ad] = _dates(allowance.start_ms, min(allowance.end_ms, lease_ends_ms.get(ad, NEVER)))
             if ad in max_weights:
                 limits[ad]["max_weight"] = max_weights[ad]
-        limits = {ad: own for ad, own in sorted(limits.items()) if own}
+        limits = {ad: limits[ad] for ad in sorted(limits) if limits[ad]}
         return _dates(self.start_ms, self.end_ms) | ({"limits": limits} if limits else {})
 
     def renewal_ms(self, lease_ends_ms: dict[str, int]) -> int | None:
         """When the recommendation is to be worked out again, even if nothing is counted by then."""
         now_ms = self._moment.now_ms
-        times = [self.start_ms, self.end_ms, *(each for own in self.by_ad.values() for each in own[:2])]
+        times = [self.start_ms, self.end_ms]
         times += (now_ms + max((end - now_ms) // 2, SOONEST_RENEWAL_MS) for end in lease_ends_ms.values())
-        for ad, own in self.by_ad.items():
+        for ad, allowance in self.by_ad.items():
+            times += [allowance.start_ms, allowance.end_ms]
             if self.hold(ad) == Hold.ENDED or self.is_over(ad):
                 continue
-            if own.hold == Hold.COUNTS_BEHIND:
+            if allowance.hold == Hold.COUNTS_BEHIND:
                 times.append(now_ms + WAITING_RENEWAL_MS)
-            elif own.lease_impressions is not None:
+            elif allowance.lease_impressions is not None:
                 times.append(now_ms + LATEST_RENEWAL_MS)
         return min((time_ms for time_ms in times if now_ms < time_ms < NEVER), default=None)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from consumer.journal.inheritance import Note
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.commands.reset import RESET_NOTE
+from consumer.results.allowances import has_ended
 
 
 def basis_of(campaign: Campaign, notes: Sequence[Note], now_ms: int) -> object:
@@ -15,10 +16,6 @@ def basis_of(campaign: Campaign, notes: Sequence[Note], now_ms: int) -> object:
     spec = campaign.spec
     ads_ended = sum(limits.bounds_ms(spec.zone)[1] <= now_ms for limits in spec.limits.values())
     return notes[-1] if notes else None, has_ended(campaign, now_ms), campaign.is_final, ads_ended
-
-
-def has_ended(campaign: Campaign, now_ms: int) -> bool:
-    return campaign.ending is not None or campaign.end_ms <= now_ms
 
 
 def last_reset(notes: Sequence[Note]) -> Note | None:

@@ -9,16 +9,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from consumer.clock import Clock
-from consumer.learner.campaigns.catalog import Campaign
-from consumer.learner.shard import Shard
-from consumer.results.basis import basis_of
-from consumer.results.movement import LARGE, Tally, has_moved
-from consumer.results.quiet import quiet_until_ms
-from consumer.results.recommendation import Decision
+from consumer.results.cache import ResultCache
 from consumer.results.result import Case
+from consumer.results.revision import Revision
 from consumer.worker.faults import Faults
 from policies.answers.answer import Answers
 
@@ -27,35 +23,6 @@ LEAST_SHARE, MOST_SHARE = 0.1, 0.3  # Of a core, between scrapes.
 FILLING_SECONDS = 210  # Missing answers are spread over this long, if those shares allow.
 # The ages at which answers are renewed between scrapes: if their evidence has moved, and after any change.
 MOVED_SECONDS, OLDEST_SECONDS = 180, 1800
-
-
-class Revision(NamedTuple):
-    """Whatever a campaign's answers may change with."""
-
-    basis: object
-    tally: Tally
-    heard_ms: int  # For events that are not in the tally.
-    weights: dict[str, float] | None
-    quiet_until_ms: int
-
-    @classmethod
-    def of(cls, shard: Shard, campaign: Campaign, decision: Decision | None, now_ms: int) -> Self:
-        weights = decision.split.weights if decision else None
-        shown_ads = None if weights is None else frozenset(weights)
-        basis = basis_of(campaign, shard.changes.notes.get(campaign.name, []), now_ms), shown_ads
-        quiet_ms = quiet_until_ms(shard, campaign, shard.watermarks.complete_until())
-        heard_ms = int(shard.counts.by_campaign["heard_ms"][campaign.number])
-        return cls(basis, Tally.of(shard.counts, campaign), heard_ms, weights, quiet_ms)
-
-    def may_reverse(self, then: "Revision") -> bool:
-        return self.basis == then.basis and self.tally != then.tally and has_moved(then.tally, self.tally, LARGE)
-
-    def matters_since(self, then: "Revision", age_seconds: float) -> bool:
-        if self.basis != then.basis or age_seconds > OLDEST_SECONDS:
-            return True
-        if age_seconds < MOVED_SECONDS:
-            return False
-        return self.quiet_until_ms > then.quiet_until_ms or has_moved(then.tally, self.tally)
 
 
 # Gives a campaign as it is when its turn comes, or None if it has been deleted.
@@ -74,39 +41,60 @@ class Known(NamedTuple):
     revision: Revision
     at: float
 
+    def is_worth_renewing(self, revision: Revision, with_gains: bool, now: float) -> bool:
+        """For answers that are out of date: whether they are renewed between scrapes too."""
+        age_seconds = now - self.at
+        if revision.voids(self.revision) or age_seconds > OLDEST_SECONDS:
+            return True
+        if age_seconds < MOVED_SECONDS:
+            return False
+        lacks_gains = with_gains and not self.has_gains
+        has_waited_longer = revision.quiet_until_ms > self.revision.quiet_until_ms
+        return lacks_gains or has_waited_longer or revision.has_moved_since(self.revision)
+
 
 class AnswerCache:
     def __init__(self, clock: Clock, faults: Faults) -> None:
         self._clock, self._faults = clock, faults
-        self._known: dict[str, Known] = {}
+        self._cache = ResultCache[Known]()  # By each one's revision, and whether it has gains.
         self._pressing: deque[Job] = deque()
         self._filled_by: float | None = None  # None while no answers are missing.
         self._changing = threading.Condition()  # Guards those three. It is not held while answers are worked out.
 
     def renewed(self, revisions: Mapping[str, Revision], with_gains: Container[str], look: Look) -> dict[str, Known]:
-        """Answers that may be wrong by now go first, then the missing ones in the order given, then the oldest."""
         now = self._clock.monotonic()
         jobs = {name: Job(name, name in with_gains, look) for name in revisions}
         with self._changing:
-            self._known = {name: known for name, known in self._known.items() if name in revisions}
-            self._pressing = deque(job for job in jobs.values() if job.name not in self._known)
-            self._filled_by = (self._filled_by or now + FILLING_SECONDS) if self._pressing else None
-            minor: deque[Job] = deque()
-            for name, known in sorted(self._known.items(), key=lambda pair: pair[1].at):
-                lacks_gains, age_seconds = jobs[name].with_gains and not known.has_gains, now - known.at
-                if revisions[name].may_reverse(known.revision):
-                    self._pressing.appendleft(jobs[name])
-                elif lacks_gains and age_seconds > MOVED_SECONDS:
-                    self._pressing.append(jobs[name])
-                elif lacks_gains or revisions[name] != known.revision:
-                    matters = revisions[name].matters_since(known.revision, age_seconds)
-                    (self._pressing if matters else minor).append(jobs[name])
+            self._cache.keep_only(revisions)
+            self._pressing, minor = self._triage(jobs, revisions, now)
+            is_filling = len(self._cache.known) < len(revisions)
+            self._filled_by = (self._filled_by or now + FILLING_SECONDS) if is_filling else None
         while self._renew_next(self._pressing) or self._renew_next(minor):
             if self._clock.monotonic() > now + RENEW_SECONDS:
                 break
         with self._changing:
             self._changing.notify()
-            return self._known.copy()
+            return self._cache.known.copy()
+
+    def _triage(
+        self, jobs: dict[str, Job], revisions: Mapping[str, Revision], now: float
+    ) -> tuple[deque[Job], deque[Job]]:
+        """Those that are due, as the pressing ones and the rest.
+
+        Answers that may be wrong by now go first, then the missing ones in the order given, then the oldest.
+        """
+        have_gains = {name for name, known in self._cache.known.items() if known.has_gains}
+        wanted = {name: (revisions[name], job.with_gains or name in have_gains) for name, job in jobs.items()}
+        pressing, minor = deque[Job](), deque[Job]()
+        for name in self._cache.due(wanted):
+            job, known = jobs[name], self._cache.known.get(name)
+            if known and revisions[name].may_reverse(known.revision):
+                pressing.appendleft(job)
+            elif not known or known.is_worth_renewing(revisions[name], job.with_gains, now):
+                pressing.append(job)
+            else:
+                minor.append(job)
+        return pressing, minor
 
     def renew_between_scrapes(self, wait_seconds: float | None = None) -> float:
         """Does one of those that a scrape has left, once there is one. Returns the seconds to rest after it."""
@@ -133,7 +121,8 @@ class AnswerCache:
         result = replace(case, with_gains=with_gains).result()
         answers = None if result.answers_fault else result.answers
         with self._changing:
-            if name not in self._known or self._known[name].at <= at:  # Another thread may have had a later look.
-                self._known[name] = Known(answers, with_gains, revision, at)
+            known = self._cache.known.get(name)
+            if not known or known.at <= at:  # Another thread may have had a later look.
+                self._cache.put(name, (revision, with_gains), Known(answers, with_gains, revision, at))
                 self._faults.note(name, "answers", result.answers_fault)
         return True

@@ -20,7 +20,8 @@ from consumer.results.report import (
     report_shard,
 )
 from consumer.results.result import Case
-from consumer.worker.answer_cache import AnswerCache, Known, Revision
+from consumer.results.revision import Revision
+from consumer.worker.answer_cache import AnswerCache, Known
 from consumer.worker.loop import Worker
 from consumer.worker.owned_shards import Owned, Phase
 from policies.answers.answer import Answers

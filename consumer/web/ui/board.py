@@ -8,10 +8,10 @@ from typing import Any
 
 from consumer.clock import Clock
 from consumer.learner.shard import Shard
-from consumer.pages.listing import Listed, Revision
+from consumer.pages.listing import Listed
+from consumer.results.allowances import has_ended
 from consumer.results.attention.watch import Watch
-from consumer.results.basis import basis_of, has_ended, last_reset
-from consumer.results.counted import Counted
+from consumer.results.basis import basis_of, last_reset
 from consumer.results.overview import overviews
 from consumer.results.quiet import quiet_until_ms
 
@@ -40,13 +40,13 @@ def complete_until_ms(shards: list[Shard]) -> int:
 
 def entries_of(shard: Shard, now_ms: int) -> Iterator[Listed]:
     until_ms = shard.watermarks.complete_until()
-    for own in overviews(shard):
-        campaign, notes = shard.catalog.campaigns[own.name], shard.changes.notes.get(own.name, [])
-        counts = Counted(own.impressions, own.clicks, own.conversions, own.revenue)
+    for overview in overviews(shard):
+        campaign, notes = shard.catalog.campaigns[overview.name], shard.changes.notes.get(overview.name, [])
+        counts = overview.impressions, overview.clicks, overview.conversions, overview.revenue
         basis = basis_of(campaign, notes, now_ms)
-        revision = Revision(counts, basis, quiet_until_ms(shard, campaign, until_ms))
+        revision = counts, basis, quiet_until_ms(shard, campaign, until_ms)
         ended, was_reset = has_ended(campaign, now_ms), last_reset(notes) is not None
-        yield Listed(own, campaign.paused, len(campaign.spec.ads), basis, revision, ended, was_reset, until_ms)
+        yield Listed(overview, campaign.paused, len(campaign.spec.ads), basis, revision, ended, was_reset, until_ms)
 
 
 class Poster:
@@ -79,10 +79,10 @@ class Poster:
             with self._lock:
                 by_shard.append(list(entries_of(shard, self._clock.now_ms())))
         self._watch.renew(
-            [(shard, [each.overview for each in own]) for shard, own in zip(shards, by_shard, strict=True)]
+            [(shard, [each.overview for each in entries]) for shard, entries in zip(shards, by_shard, strict=True)]
         )
         self.board = Board(
-            entries=self.with_troubles([entry for own in by_shard for entry in own]),
+            entries=self.with_troubles([entry for entries in by_shard for entry in entries]),
             complete_until_ms=complete_until_ms(shards),
             loaded=are_all,
             undeclared=tuple(each.text for each in self._watch.undeclared.values()),

@@ -5,11 +5,13 @@ import math
 import threading
 from collections import deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from consumer.config.files import counted
 from consumer.pages.listing import Brief, Listed, ListRow, row_of
 from consumer.results.cache import ResultCache
 from consumer.results.counted import Counted
+from consumer.results.revision import Revision
 from consumer.web.ui.board import Board
 from consumer.web.ui.follower import JournalFollower
 
@@ -18,8 +20,7 @@ log = logging.getLogger(__name__)
 IDLE_SECONDS, MOST_WANTED = 0.2, 500
 # Seconds of rest for each one of work. It hurries only for what someone is looking at, or what may have changed.
 REST_WHEN_WANTED, REST_WHEN_NEW, REST_WHEN_STALE, REST_WHEN_UNSEEN = 0.1, 1, 9, 99
-GROWN = 1.1  # Impressions, clicks or conversions, since a verdict. With less, it is seldom another.
-LEAST_AGE_MS = 10_000  # Of a verdict on a page that is being looked at, before it is renewed for less than that.
+LEAST_AGE_MS = 10_000  # Of a verdict on a page that is being looked at, before it is renewed for a small change.
 RENEW_SECONDS = 5  # What a request that needs every verdict may spend on old ones.
 
 
@@ -28,12 +29,20 @@ class VerdictsPendingError(Exception):
         super().__init__(f"This needs every verdict. Still working out {counted(count, 'verdict')}. Try again shortly.")
 
 
+class Movement(NamedTuple):
+    """Of a campaign's evidence since its verdict."""
+
+    since: Revision
+    has_moved: bool = False
+
+
 class Briefs:
     """One thread steps it, and any may read it or ask it to complete some rows."""
 
     def __init__(self, follower: JournalFollower) -> None:
         self._cache = ResultCache[Brief]()
         self.known = self._cache.known
+        self._movements = ResultCache[Movement]()  # Each is judged again only when its entry has changed.
         self._follower = follower
         self._writing = threading.Lock()
         # In the order in which they are served: changed much and looked at, changed much, looked at, and the rest.
@@ -101,29 +110,37 @@ class Briefs:
         with self._writing:
             if board.loaded:
                 self._cache.keep_only(shown)
+                self._movements.keep_only(shown)
             due = self._cache.due(shown)
         self._planned, self._changed, self._rest = board, deque(), deque()
         for name in due:
-            (self._changed if self._has_changed_much(board.entries[name]) else self._rest).append(name)
+            entry = board.entries[name]
+            self._judge_movement(entry)
+            (self._changed if self._has_changed_much(entry) else self._rest).append(name)
+
+    def _judge_movement(self, entry: Listed) -> None:
+        """This needs the shard to stand still, so it is not left to a request for the list."""
+        name = entry.overview.name
+        if self._has_changed_much(entry) or not self._movements.is_due(name, entry.revision):
+            return
+        revision = self._follower.revision(name)
+        with self._writing:
+            since = self._movements.known[name].since
+            has_moved = revision is not None and revision.has_moved_since(since)
+            self._movements.put(name, entry.revision, Movement(since, has_moved))
 
     def _is_due(self, entry: Listed) -> bool:
         return bool(entry.overview.impressions and self._cache.is_due(entry.overview.name, entry.revision))
 
     def _has_changed_much(self, entry: Listed) -> bool:
-        brief = self.known.get(entry.overview.name)
-        if not brief or not brief.revision or brief.basis != entry.basis:
-            return True
-        before, now = brief.revision.counts, entry.revision.counts
-        return (
-            now.impressions > GROWN * before.impressions
-            or now.clicks > GROWN * before.clicks
-            or now.conversions > GROWN * before.conversions
-        )
+        brief, movement = self.known.get(entry.overview.name), self._movements.known.get(entry.overview.name)
+        return not brief or not movement or brief.basis != entry.basis or movement.has_moved
 
     def _renew(self, entry: Listed) -> Brief | None:
         """The shard is at least as new as the entry, so a verdict is never taken for newer than it is."""
         name, now_ms = entry.overview.name, self._follower.clock.now_ms()
-        if not (case := self._follower.case(name)):
+        revision, case = self._follower.revision(name), self._follower.case(name)
+        if not revision or not case:
             return None
         result, before = case.result(), self.known.get(name)
         brief = Brief.of(result)._replace(basis=entry.basis, revision=entry.revision, made_ms=now_ms)
@@ -134,4 +151,5 @@ class Briefs:
                 log.error("Campaign %r cannot be worked out in full.", name, exc_info=fault)
         with self._writing:
             self._cache.put(name, entry.revision, brief)
+            self._movements.put(name, entry.revision, Movement(revision))
         return brief

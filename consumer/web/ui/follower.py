@@ -20,6 +20,7 @@ from consumer.pages.listing import Listed
 from consumer.results.attention.lookout import with_troubles
 from consumer.results.overview import overviews
 from consumer.results.result import Case
+from consumer.results.revision import Revision
 from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
 from consumer.storage.topics import Layout, existing_layout
@@ -92,6 +93,13 @@ class JournalFollower:
             shard, campaign = found
             with shard.counts.histories.left_as_found(campaign.number):
                 return case_of(shard, campaign, self.clock.now_ms())
+
+    def revision(self, name: str) -> Revision | None:
+        with self._lock:
+            if not (found := self._find(name)):
+                return None
+            shard, campaign = found
+            return Revision.of(shard, campaign, decision=None, now_ms=self.clock.now_ms())
 
     def _find(self, name: str) -> tuple[Shard, Campaign] | None:
         for shard in self._shown():

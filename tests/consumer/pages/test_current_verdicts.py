@@ -2,13 +2,15 @@
 
 import pytest
 
+from consumer.clock import iso_time
 from consumer.results.result import Case
 from consumer.web.ui import briefs, site
 from consumer.web.ui.api import reads
+from consumer.web.ui.follower import JournalFollower
 from tests.consumer.pages.test_results import listed, rows
 from tests.support.campaigns_api import api_in_memory
 from tests.support.pages import Pages
-from tests.support.rigs import click, impression
+from tests.support.rigs import WrongClock, click, impression
 
 SUMMER = {"ads": ["A", "B"], "ends": "2026-05-30"}
 
@@ -192,3 +194,30 @@ def test_the_list_follows_a_command_before_its_next_turn_and_tells_of_a_better_a
     assert (row["leader"], row["left_out_ahead"]) == ("C", "B")
     assert "Leaves out 1 ad with a higher rate" in pages.get()
     assert '<bdi>B</bdi> <span class="tag">left out</span>' in pages.get("/campaigns/summer")
+
+
+def test_a_verdict_is_void_at_the_end_also_where_the_clock_is_behind_the_workers(memory):
+    end_ms = memory.clock.now_ms() // 1000 * 1000 + 60_000
+    memory.apply({"summer": SUMMER | {"ends": iso_time(end_ms)}})
+    serve(memory, "first")
+    memory.wait(90)
+    pages, clock = Pages(memory), WrongClock(memory.clock, -100)
+    pages.site = site.Site(JournalFollower(lambda: memory.cluster, memory.settings, clock), None)
+    assert "Working it out" not in pages.settle().get()
+    assert not pages.site.follower.case("summer").campaign.end
+    clock.off_by_seconds = 0
+    assert "Working it out" in pages.follow().get()
+
+
+def test_a_sudden_change_is_renewed_first_however_little_the_totals_have_grown(memory, monkeypatch):
+    memory.apply({name: {"ads": ["A", "B"]} for name in "abc"})
+    for name in "abc":
+        serve(memory, "first", campaign=name)
+    pages = Pages(memory).settle()
+    for name in "ab":
+        serve(memory, "next", 2, campaign=name)
+    ids, now = [f"burst{n}" for n in range(12)], memory.clock.now_ms()
+    memory.feed([impression(id, "B", "c", timestamp=now) for id in ids], [click(id, "c", timestamp=now) for id in ids])
+    renewed = slow_verdicts(memory, monkeypatch, 1)
+    pages.settle()
+    assert renewed[0] == "c"
