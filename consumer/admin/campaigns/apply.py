@@ -1,6 +1,6 @@
 """`adbandit apply`: declares campaigns, or changes their definitions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from adbandit._errors import AdbanditError
@@ -14,7 +14,7 @@ from consumer.clock import Clock
 from consumer.config.campaigns_file import CampaignsFile
 from consumer.config.settings import Settings
 from consumer.journal.hashing import shard_of
-from consumer.learner.campaigns.catalog import MAX_SLOTS
+from consumer.learner.campaigns.catalog import MAX_SLOTS, Catalog
 from consumer.learner.campaigns.changes import describe, differences
 from consumer.learner.commands.declare import Declare
 from consumer.learner.outline import Outline
@@ -73,7 +73,9 @@ def apply_with(editor: Editor, file: CampaignsFile, prune: bool = False, dry_run
 
 
 def _refuse_unread_rewards(settings: Settings, file: CampaignsFile) -> None:
-    for name, spec in () if settings.conversions_topic else file.campaigns.items():
+    if settings.conversions_topic:
+        return
+    for name, spec in file.campaigns.items():
         if REWARDS[spec.reward].needs_conversions:
             raise AdbanditError(
                 f'{name} has reward = "{spec.reward}", but conversions_topic is not set. Set it here and for the '
@@ -104,36 +106,57 @@ def _refuse_other_currencies(
 def _plan(shards: Sequence[Outline], file: CampaignsFile, prune: bool, now_ms: int) -> Plan:
     commands, lines, added = {}, set[str](), set[str]()
     for shard in shards:
-        known = shard.catalog.campaigns
-        own = {name: spec for name, spec in file.campaigns.items() if shard_of(name, shard.shards) == shard.number}
-        changed = {n: s for n, s in own.items() if n not in known or (known[n].spec, known[n].declared) != (s, True)}
-        expired = [name for name, spec in changed.items() if spec.expiry_ms <= now_ms]
-        discard = [each.name for each in map(shard.catalog.existing, expired) if each and each.discarded_ms is None]
-        for name in set(expired).difference(discard):
-            del changed[name]
-            lines.add(f"- {name}: its keep_days are over, so it is passed over")
-        absent = sorted(each.name for each in shard.catalog.declared if each.name not in own) if prune else []
-        counting = file.counting if file.counting != shard.catalog.counting else None
-        check_room(shard, {name: spec.ads for name, spec in changed.items()})
-        command = Declare(campaigns=changed, prune=absent, discard=discard, counting=counting)
+        command, passed_over = _command_for(shard, file, prune, now_ms)
         if command != Declare() or not shard.prepared:
             commands[shard.number] = command
-        for name, spec in changed.items():
-            before = known.get(name)
-            remark = remark_on_end(None if before and before.is_given_up else before, spec, now_ms)
-            if name in discard:
-                lines.add(f"- {name}: {DISCARDING}")
-                continue
-            if before and before.declared:
-                lines.add(f"~ {name}: {describe(before, spec)}{remark}")
-                continue
-            added.add(name)
-            afresh = "; the discarded campaign of that name is deleted" if before and before.is_given_up else ""
-            lines.add(f"+ {name}: {describe(before, spec)}{afresh}{remark}")
-        lines.update(f"- {name}: no longer served; what it learned is kept" for name in command.prune)
-        if counting:
-            lines.add(f"~ [counting]: {'; '.join(differences(shard.catalog.counting, counting))}")
+        lines.update(f"- {name}: its keep_days are over, so it is passed over" for name in passed_over)
+        lines.update(_in_words(shard.catalog, command, now_ms))
+        for name in command.campaigns.keys() - command.discard:
+            before = shard.catalog.campaigns.get(name)
+            if not before or not before.declared:
+                added.add(name)
     return Plan(commands, sorted(lines, key=lambda line: line[2:]), added)
+
+
+def _command_for(shard: Outline, file: CampaignsFile, prune: bool, now_ms: int) -> tuple[Declare, list[str]]:
+    """And the campaigns that it passes over, because they would be deleted at once."""
+    catalog = shard.catalog
+    given = {name: spec for name, spec in file.campaigns.items() if shard_of(name, shard.shards) == shard.number}
+    changed, discard, passed_over = {}, [], []
+    for name, spec in given.items():
+        before = catalog.campaigns.get(name)
+        if before and before.declared and before.spec == spec:
+            continue
+        if spec.expiry_ms <= now_ms:
+            existing = catalog.existing(name)
+            if not existing or existing.discarded_ms is not None:
+                passed_over.append(name)
+                continue
+            discard.append(name)
+        changed[name] = spec
+    check_room(shard, {name: spec.ads for name, spec in changed.items()})
+    absent = sorted(campaign.name for campaign in catalog.declared if campaign.name not in given) if prune else []
+    counting = file.counting if file.counting != catalog.counting else None
+    return Declare(campaigns=changed, prune=absent, discard=discard, counting=counting), passed_over
+
+
+def _in_words(catalog: Catalog, command: Declare, now_ms: int) -> Iterator[str]:
+    """Raises if the command would change a final result."""
+    for name, spec in command.campaigns.items():
+        before = catalog.campaigns.get(name)
+        starts_afresh = before is not None and before.is_given_up
+        remark = remark_on_end(None if starts_afresh else before, spec, now_ms)
+        if name in command.discard:
+            yield f"- {name}: {DISCARDING}"
+        elif before and before.declared:
+            yield f"~ {name}: {describe(before, spec)}{remark}"
+        else:
+            afresh = "; the discarded campaign of that name is deleted" if starts_afresh else ""
+            yield f"+ {name}: {describe(before, spec)}{afresh}{remark}"
+    for name in command.prune:
+        yield f"- {name}: no longer served; what it learned is kept"
+    if command.counting:
+        yield f"~ [counting]: {'; '.join(differences(catalog.counting, command.counting))}"
 
 
 def check_room(shard: Outline, ads: Mapping[str, Iterable[str]]) -> None:

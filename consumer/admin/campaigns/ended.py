@@ -21,15 +21,15 @@ def refuse_if_final(campaign: Campaign) -> None:
 
 def refuse_if_too_late(cluster: Cluster, layout: Layout, outline: Outline, name: str) -> None:
     """Takes the outline as it was before a change was sent. A worker may have made the result final meanwhile."""
-    if not outline.catalog.campaigns[name].spec.ends:
-        return
-    [now] = read_outlines(cluster, layout, [outline.number])
-    campaign, notes, earlier = (
-        now.catalog.existing(name),
-        now.changes.notes.get(name, []),
-        outline.changes.notes.get(name, []),
-    )
-    if campaign and all(note in earlier or note.by == WORKER for note in notes):
+    if outline.catalog.campaigns[name].spec.ends:
+        [after] = read_outlines(cluster, layout, [outline.number])
+        refuse_if_made_final(outline, after, name)
+
+
+def refuse_if_made_final(before: Outline, after: Outline, name: str) -> None:
+    """A change that took effect has left a note that is not a worker's."""
+    campaign, earlier = after.catalog.existing(name), before.changes.notes.get(name, [])
+    if campaign and all(note in earlier or note.by == WORKER for note in after.changes.notes.get(name, [])):
         refuse_if_final(campaign)
 
 

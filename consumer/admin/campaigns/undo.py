@@ -5,7 +5,7 @@ from adbandit._kafka.api import Cluster
 from adbandit._money import as_decimal
 from consumer.admin.campaigns import features
 from consumer.admin.campaigns.editor import Editor
-from consumer.admin.campaigns.ended import refuse_if_too_late
+from consumer.admin.campaigns.ended import refuse_if_made_final
 from consumer.admin.campaigns.finding import find_campaign
 from consumer.admin.campaigns.lock import locked
 from consumer.admin.campaigns.sending import Sent, send
@@ -32,23 +32,20 @@ def undo(cluster: Cluster, settings: Settings, name: str, clock: Clock, dry_run:
         lines.append("Whatever it has counted since stays in its totals, without dates or segments.")
     if last.spec and last.spec.ends != campaign.spec.ends and last.spec.bounds_ms(last.spec.zone)[1] <= clock.now_ms():
         lines.append("That end has passed. What it has counted until now stays in its result.")
-    if (
-        last.replaces_counts
-        or last.from_id is not None
-        or (last.spec or campaign.spec).currency != campaign.spec.currency
-    ):
+    spec = last.spec or campaign.spec
+    if last.replaces_counts or last.from_id is not None or spec.currency != campaign.spec.currency:
         lines += _orders_lost_by_undo(cluster, layout, shard.number, name)
     if dry_run:
         return Sent(lines, {})
-    spec, ends = last.spec or campaign.spec, {}
+    ends = {}
     if spec.context != campaign.spec.context:
         editor = Editor.open(cluster, settings, clock, layout)
         with locked(editor):
             ends = features.tell_shards(cluster, layout, editor.shards, {name: spec}, clock)
     ends |= send(cluster, settings, layout, {shard.number: Undo(campaign=name, number=last.number)}, clock)
-    refuse_if_too_late(cluster, layout, shard, name)
-    [shard] = read_outlines(cluster, layout, [shard.number])
-    if last.number in (each.number for each in shard.changes.undoable.get(name, [])):
+    [after] = read_outlines(cluster, layout, [shard.number])
+    refuse_if_made_final(shard, after, name)
+    if last.number in (each.number for each in after.changes.undoable.get(name, [])):
         raise AdbanditError(f"{name} was changed at the same moment, so nothing was undone. See `adbandit changes`.")
     return Sent(lines, ends)
 
