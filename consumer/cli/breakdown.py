@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from consumer.admin.status.as_json import counts_as_json
 from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import counted
 from consumer.pages.steps import Step
@@ -32,7 +33,7 @@ def _as_json(row: Row, by: By, with_views: bool) -> dict[str, Any]:
     when = {"day": row.day.isoformat() if row.day else None}
     if by is By.HOUR:
         when["hour"] = row.hour.isoformat() if row.hour else None
-    counts = row.counts._asdict() | {"revenue": float(row.counts.revenue)}
+    counts = counts_as_json(row.counts)
     if with_views:
         counts["after_view"] = sold_as_json(row.after_view)
     return when | {"ad": row.ad, **counts, "share": row.share, "reward_rate": row.reward_rate}

@@ -44,7 +44,7 @@ class ConnectionFlags:
 
 
 def connection_flags(without: Collection[str] = ()) -> Callable[[CliFunction], CliFunction]:
-    """Gives a command the fields of Connection as flags, in the place of its `connection` parameter.
+    """Gives a command the fields of ConnectionFlags as flags, in the place of its `connection` parameter.
 
     Typer cannot group flags, but it reads them from the signature. So it is shown one with the fields spelled out.
     """

@@ -81,44 +81,19 @@ def by_ad(case: Case, span: Span) -> bytes:
 
 def by_campaign(rows: Iterable[ListRow], now_ms: int) -> bytes:
     def cells(row: ListRow) -> list[object]:
-        own, brief = row.entry.overview, row.brief
-        answer = [
-            brief.badge.kind,
-            brief.leader,
-            brief.reward.name if brief.gain else None,
-            *(brief.gain or [None] * 3),
-        ]
-        counts = [own.impressions, own.clicks, own.conversions, own.revenue]
-        attention = " ".join([*own.troubles, *brief.faults])
-        return [
-            own.name,
-            *counts,
-            brief.currency,
-            *answer,
-            attention,
-            brief.chance_best,
-            brief.expected_loss,
-            brief.control,
-            ", ".join(brief.left_out_ahead),
-            round(row.lag_seconds, 3),
-            age_seconds(row.entry.complete_until_ms, now_ms),
-        ]
+        overview, brief = row.entry.overview, row.brief
+        counts = [overview.impressions, overview.clicks, overview.conversions, overview.revenue, brief.currency]
+        gain = [brief.reward.name, *brief.gain] if brief.gain else [None] * 4
+        attention = " ".join([*overview.troubles, *brief.faults])
+        choice = [brief.chance_best, brief.expected_loss, brief.control, ", ".join(brief.left_out_ahead)]
+        ages = [round(row.lag_seconds, 3), age_seconds(row.entry.complete_until_ms, now_ms)]
+        return [overview.name, *counts, brief.badge.kind, brief.leader, *gain, attention, *choice, *ages]
 
-    answer = ["verdict", "leader", "gain_in", "gain", "gain_low", "gain_high"]
-    headers = [
-        "campaign",
-        *Counted._fields,
-        "currency",
-        *answer,
-        "attention",
-        "chance_best",
-        "expected_loss",
-        "control",
-        "left_out_ahead",
-        "verdict_lag_seconds",
-        "data_age_seconds",
-    ]
-    return _sheet(headers, map(cells, rows))
+    counts = [*Counted._fields, "currency"]
+    gain = ["gain_in", "gain", "gain_low", "gain_high"]
+    choice = ["chance_best", "expected_loss", "control", "left_out_ahead"]
+    ages = ["verdict_lag_seconds", "data_age_seconds"]
+    return _sheet(["campaign", *counts, "verdict", "leader", *gain, "attention", *choice, *ages], map(cells, rows))
 
 
 def _sheet(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

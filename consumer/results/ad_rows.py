@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from consumer.results.ads_table import HOLDS
+from consumer.results.ads_table import state_text
 from consumer.results.after_view import Sold
 from consumer.results.counted import Counted
 from consumer.results.result import Case, Result
@@ -25,28 +25,28 @@ class AdRow(NamedTuple):
 
 
 def ad_rows(case: Case, result: Result) -> list[AdRow]:
-    finding, now = result.answers.finding, case.campaign.ads
-    counts, after_view = _counts(case, result), _after_view(result)
-    priced = not result.campaign.reward.is_money or any(each.revenue for each in counts.values())
+    finding, lifts, declared = result.answers.finding, result.answers.lifts, case.campaign.ads
+    counts, rates, after_view = result.counts, result.known_rates, _after_view(result)
     standings = standings_of(finding)
     rows = [
         AdRow(
-            ad,
-            own,
-            result.answers.rates.get(ad) if result.apart.leaves_any(ad, own.impressions) and priced else None,
-            now[ad].weight if ad in now else None,
-            standings.get(ad, ""),
-            "removed" if ad not in now else HOLDS[hold] if (hold := now[ad].not_shown) else "",
-            after_view.get(ad),
-            result.answers.lifts.by_ad.get(ad) if result.answers.lifts else None,
+            name=ad,
+            counts=counts[ad],
+            rate=rates.get(ad),
+            weight=declared[ad].weight if ad in declared else None,
+            standing=standings.get(ad, ""),
+            state=state_text(declared.get(ad)),
+            after_view=after_view.get(ad),
+            lift=lifts.by_ad.get(ad) if lifts else None,
         )
-        for ad, own in counts.items()
+        for ad in case.ads
+        if ad in counts
     ]
     rows = ranked(rows, finding.leader)
-    if result.first or result.last:
+    if result.is_range:
         return rows
     # Removed ads can be so many that they would bury the others.
-    return sorted(rows, key=lambda row: row.name not in now and row.name != finding.leader)
+    return sorted(rows, key=lambda row: row.name not in declared and row.name != finding.leader)
 
 
 def standings_of(finding: Finding) -> dict[str, str]:
@@ -67,15 +67,6 @@ def ranked(rows: list[AdRow], leader: str | None) -> list[AdRow]:
 
 
 def _after_view(result: Result) -> dict[str, Sold | None]:
-    if result.first or result.last:
+    if result.is_range:
         return {ad: row.after_view for ad, row in result.campaign.ads.items()}
     return dict(result.campaign.after_view or {})
-
-
-def _counts(case: Case, result: Result) -> dict[str, Counted]:
-    if result.first or result.last:
-        ads = result.campaign.ads
-        return {ad: Counted(row.impressions, row.clicks, row.conversions, row.revenue) for ad, row in ads.items()}
-    lifetime = case.history.totals().T.tolist()
-    rows = zip(case.ads, lifetime, strict=True)
-    return {ad: Counted.of(*row) for ad, row in rows if ad in case.campaign.ads or any(row)}

@@ -6,7 +6,7 @@ from consumer.learner.counts.shelving import MOST_REMOVED
 from consumer.results.after_view import Sold, total_sold
 from consumer.results.allowances import Hold
 from consumer.results.counted import Counted, total
-from consumer.results.report import AdTotals, CampaignReport
+from consumer.results.report import AdTotals, CampaignReport, LimitsUsed
 from consumer.results.result import Result
 from policies.answers.control_wording import lift_cells
 from policies.answers.lift import Lifts
@@ -22,6 +22,7 @@ HOLDS = {
     Hold.AHEAD_OF_PACE: "ahead of its daily cap",
     Hold.COUNTS_BEHIND: "waiting for counts",
 }
+LIMIT_HEADERS = ("starts", "ends", "max weight", "impressions", "impressions today")
 
 
 def _listed(result: Result) -> tuple[dict[str, Counted], list[str]]:
@@ -40,35 +41,37 @@ def _name_of(rest: list[str]) -> str:
 
 def ads_table(result: Result) -> tuple[list[str], list[list[str]]]:
     """The headers and the rows. The rate and its interval are those of the reward."""
-    campaign, rates, (counts, rest) = result.campaign, result.answers.rates, _listed(result)
-    sales = ["conversions", f"revenue {campaign.currency or ''}".strip()] if campaign.with_sales else []
-    places, rows = decimals(rates[ad].mean for ad in counts if ad in rates), []
-    priced = not campaign.reward.is_money or any(each.revenue for each in counts.values())
+    campaign, rates = result.campaign, result.known_rates
+    counts, rest = _listed(result)
+    places = decimals(result.answers.rates[ad].mean for ad in counts if ad in result.answers.rates)
     shared = [(_name_of(rest), total(result.removed[ad] for ad in rest))] if rest else []
-    for ad, own in [*counts.items(), *shared]:
+    rows = []
+    for ad, counted in [*counts.items(), *shared]:
         rate, interval = "-", "-"
-        if result.apart.leaves_any(ad, own.impressions) and priced and ad in rates:
+        if ad in rates:
             rate, low, high = (campaign.reward.rate_text(each, places) for each in rates[ad])
             interval = f"{low} to {high}"
-        rows.append(
-            [
-                ad,
-                f"{own.impressions:,}",
-                f"{own.clicks:,}",
-                *([f"{own.conversions:,}", f"{own.revenue:,.2f}"] if campaign.with_sales else []),
-                rate,
-                interval,
-                _weight_text(campaign.ads.get(ad)),
-            ]
-        )
-    return ["ad", "impressions", "clicks", *sales, campaign.reward.rate_column, "95% interval", "weight"], rows
+        sales = [f"{counted.conversions:,}", f"{counted.revenue:,.2f}"] if campaign.with_sales else []
+        weight = _weight_text(campaign.ads.get(ad))
+        rows.append([ad, f"{counted.impressions:,}", f"{counted.clicks:,}", *sales, rate, interval, weight])
+    sales_headers = ["conversions", _revenue_header(campaign)] if campaign.with_sales else []
+    return ["ad", "impressions", "clicks", *sales_headers, campaign.reward.rate_column, "95% interval", "weight"], rows
+
+
+def _revenue_header(campaign: CampaignReport) -> str:
+    return f"revenue {campaign.currency or ''}".strip()
+
+
+def state_text(row: AdTotals | None) -> str:
+    """Why an ad is not being shown. Empty if it is. Takes None for one that is no longer declared."""
+    if row is None:
+        return "removed"
+    return HOLDS[row.not_shown] if row.not_shown else ""
 
 
 def _weight_text(row: AdTotals | None) -> str:
-    if row is None:
-        return "removed"
-    if row.not_shown:
-        return HOLDS[row.not_shown]
+    if row is None or row.not_shown:
+        return state_text(row)
     return "-" if row.weight is None else f"{row.weight:.1%}"
 
 
@@ -80,14 +83,14 @@ def lifts_table(result: Result, lifts: Lifts) -> tuple[list[str], list[list[str]
 
 def orders_table(result: Result) -> tuple[list[str], list[list[str]]]:
     """Each ad's conversions and revenue, by what they followed. It has no rows unless the campaign counts views."""
-    revenue, rows = f"revenue {result.campaign.currency or ''}".strip(), []
+    revenue, rows = _revenue_header(result.campaign), []
     (counts, rest), by_ad = _listed(result), result.campaign.after_view or {}
-    sold = [(ad, own, by_ad.get(ad)) for ad, own in counts.items()]
+    sold = [(ad, counted, by_ad.get(ad)) for ad, counted in counts.items()]
     if rest:
         sold.append((_name_of(rest), total(result.removed[ad] for ad in rest), total_sold(list(map(by_ad.get, rest)))))
-    for ad, own, after_view in sold:
+    for ad, counted, after_view in sold:
         if after_view is not None:
-            after_click = Sold(own.conversions, own.revenue).minus(after_view)
+            after_click = Sold(counted.conversions, counted.revenue).minus(after_view)
             rows.append([ad, *(f"{number:,}" for number in (*after_click, *after_view))])
     return ["conversions of", "after a click", revenue, "after a view", revenue], rows
 
@@ -95,16 +98,22 @@ def orders_table(result: Result) -> tuple[list[str], list[list[str]]]:
 def limits_table(campaign: CampaignReport) -> tuple[list[str], list[list[str]]]:
     """The ads that have limits of their own, without the columns that none of them uses."""
     limited = {ad: row.limits for ad, row in campaign.ads.items() if row.limits}
-    columns: dict[str, list[str | None]] = {
-        "starts": [time_text(own.starts) if own.starts else None for own in limited.values()],
-        "ends": [end_text(own.ends) if own.ends else None for own in limited.values()],
-        "max weight": [None if own.max_weight is None else f"{100 * own.max_weight:g}%" for own in limited.values()],
-        "impressions": [_used(own.impressions, own.max_impressions) for own in limited.values()],
-        "impressions today": [_used(own.impressions_today, own.max_daily_impressions) for own in limited.values()],
-    }
-    used = {header: cells for header, cells in columns.items() if any(cells)}
-    rows = [[ad, *(cell or "-" for cell in cells)] for ad, *cells in zip(limited, *used.values(), strict=True)]
-    return ["ad", *used], rows if used else []
+    cells = {ad: _limit_cells(limits) for ad, limits in limited.items()}
+    headers = [header for header in LIMIT_HEADERS if any(row[header] for row in cells.values())]
+    rows = [[ad, *(row[header] or "-" for header in headers)] for ad, row in cells.items()]
+    return ["ad", *headers], rows if headers else []
+
+
+def _limit_cells(limits: LimitsUsed) -> dict[str, str | None]:
+    """By header."""
+    cells = [
+        time_text(limits.starts) if limits.starts else None,
+        end_text(limits.ends) if limits.ends else None,
+        None if limits.max_weight is None else f"{100 * limits.max_weight:g}%",
+        _used(limits.impressions, limits.max_impressions),
+        _used(limits.impressions_today, limits.max_daily_impressions),
+    ]
+    return dict(zip(LIMIT_HEADERS, cells, strict=True))
 
 
 def dates_text(campaign: CampaignReport) -> str:

@@ -29,7 +29,7 @@ def _reason(campaign: CampaignReport, result: Result, leader: str, favoured: str
         return f"{leader} is not being shown: {HOLDS[row.not_shown]}."
     if row.limits and row.limits.max_weight is not None and (row.weight or 0) > row.limits.max_weight - NOTICEABLE:
         return f"{leader} is held to its max_weight of {100 * row.limits.max_weight:g}%."
-    if result.first or result.last:
+    if result.is_range:
         return "The lead is that of the chosen days, and the share is today's."
     if campaign.end:
         return "The ad that is served after the end was chosen on the counts at that time."

@@ -1,7 +1,6 @@
-"""What a shard tells people. `status` and the metrics read this, and never the shard itself."""
+"""A campaign as it stands: its definition, and each ad's totals and weight. It holds no verdict."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
@@ -9,11 +8,7 @@ import numpy as np
 
 from adbandit._money import as_decimal
 from consumer.config.limits import ALWAYS, NEVER, AdLimits
-from consumer.journal.rows import Kind
 from consumer.learner.campaigns.catalog import Campaign
-from consumer.learner.join.ledger import DelayHistogram, Ledger
-from consumer.learner.join.nameless import OfferTally, unclaimed
-from consumer.learner.join.sales_ledger import ConversionFacts
 from consumer.learner.shard import Shard
 from consumer.results.after_view import Sold, after_view_by_ad
 from consumer.results.allowances import Allowances, Hold
@@ -84,51 +79,6 @@ class CampaignReport:
         return self.after_view is not None
 
 
-@dataclass(frozen=True)
-class ShardReport:
-    number: int
-    born_ms: int
-    read_from: int
-    complete_until_ms: int  # It holds every event that reached Kafka before this. 0 if that is not known yet.
-    ledger: Ledger
-    delays: DelayHistogram
-    remembered_ids: int
-    remembered_ids_limit: int
-    evicted_ids: int
-    offers: dict[Kind, OfferTally]
-    conversions: ConversionFacts
-    clicked_ids: int
-    clicked_ids_limit: int
-
-
-def report_shard(shard: Shard) -> ShardReport:
-    return ShardReport(
-        number=shard.number,
-        born_ms=shard.outline.born_ms,
-        read_from=shard.read_from,
-        complete_until_ms=shard.watermarks.complete_until(),
-        ledger=replace(shard.join.ledger),
-        delays=shard.join.delays.model_copy(),
-        remembered_ids=shard.join.remembered,
-        remembered_ids_limit=shard.catalog.counting.max_remembered_ids,
-        evicted_ids=shard.join.evicted + shard.join.conversions.facts.evicted,
-        conversions=shard.join.conversions.facts.model_copy(),
-        clicked_ids=len(shard.join.conversions.clicked),
-        clicked_ids_limit=shard.catalog.counting.max_clicked_ids,
-        offers={kind: replace(offers.tally) for kind, offers in shard.join.offers.items()},
-    )
-
-
-def whole_ledger(shards: Sequence[ShardReport]) -> Ledger:
-    """With the nameless events that no shard has claimed."""
-    (clicks, orphan), (conversions, unclicked) = (
-        unclaimed([shard.offers[kind] for shard in shards]) for kind in (Kind.NAMELESS_CLICK, Kind.NAMELESS_CONVERSION)
-    )
-    waiting = clicks + conversions
-    nameless = Ledger(read=waiting + orphan + unclicked, waiting=waiting, orphan=orphan, unclicked=unclicked)
-    return sum((shard.ledger for shard in shards), nameless)
-
-
 def campaign_ledgers(shard: Shard) -> list[dict[str, int]]:
     """By campaign number. They lack the ads that were never declared, which the shard knows only as hashes."""
     counts = shard.join.waiting_clicks()
@@ -148,46 +98,59 @@ def shows_sales(shard: Shard, campaign: Campaign, conversions: int) -> bool:
 
 
 def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None) -> CampaignReport:
-    ads, paused = campaign.spec.ads, set(campaign.paused_ads)
-    totals = shard.counts.totals(campaign.slots_of(ads))
-    columns = (column.tolist() for column in (*totals, estimated_rates(*shard.counts.used_totals(campaign, ads))))
-    sales, weights = shard.counts.sales(campaign.slots_of(ads)), decision.split.weights if decision else None
-    filled, allowances = (decision.split.filled, decision.allowances) if decision else (1, None)
-    spec, zone = campaign.spec, campaign.spec.zone
-    of_every_ad = sales if len(ads) == len(campaign.slots) else shard.counts.sales(campaign.every_slot)
-    with_sales = shows_sales(shard, campaign, conversions=sum(of_every_ad[0]))
+    spec, allowances = campaign.spec, decision.allowances if decision else None
+    conversions, _ = shard.counts.sales(campaign.every_slot)
+    with_sales = shows_sales(shard, campaign, sum(conversions))
     after_view = after_view_by_ad(shard, campaign) if with_sales else None
-    rows = {
-        ad: AdTotals(
-            shown,
-            clicked,
-            rate,
-            None if weights is None else filled * weights.get(ad, 0.0),
-            ad in paused,
-            orders,
-            as_decimal(micros) if micros else NOTHING,
-            Hold.PAUSED if campaign.paused or ad in paused else allowances.hold(ad) if allowances else None,
-            _limits_used(ad, spec.limits[ad], zone, shown, allowances) if ad in spec.limits else None,
-            after_view[ad] if after_view else None,
-        )
-        for ad, shown, clicked, rate, orders, micros in zip(ads, *columns, *sales, strict=True)
-    }
-    currency, dates = shard.counts.currency(campaign), _times(spec.bounds_ms(zone), zone)
+    starts, ends = _times(spec.bounds_ms(spec.zone), spec.zone)
+    has_ended = allowances.has_ended if allowances else campaign.ending is not None
     return CampaignReport(
-        campaign.policy,
-        campaign.paused,
-        spec.holdout,
-        campaign.reward,
-        currency,
-        with_sales,
-        rows,
-        zone,
-        *dates,
-        quiet_until_ms(shard, campaign, shard.watermarks.complete_until()),
-        after_view,
-        End.of(shard, campaign) if (allowances.has_ended if allowances else campaign.ending) else None,
+        policy=campaign.policy,
+        paused=campaign.paused,
+        holdout=spec.holdout,
+        reward=campaign.reward,
+        currency=shard.counts.currency(campaign),
+        with_sales=with_sales,
+        ads=_ad_totals(shard, campaign, decision, after_view),
+        zone=spec.zone,
+        starts=starts,
+        ends=ends,
+        quiet_until_ms=quiet_until_ms(shard, campaign, shard.watermarks.complete_until()),
+        after_view=after_view,
+        end=End.of(shard, campaign) if has_ended else None,
         control=spec.control,
     )
+
+
+def _ad_totals(
+    shard: Shard, campaign: Campaign, decision: Decision | None, after_view: dict[str, Sold] | None
+) -> dict[str, AdTotals]:
+    spec, paused_ads = campaign.spec, set(campaign.paused_ads)
+    slots, allowances = campaign.slots_of(spec.ads), decision.allowances if decision else None
+    impressions, clicks = (column.tolist() for column in shard.counts.totals(slots))
+    rates = estimated_rates(*shard.counts.used_totals(campaign, spec.ads)).tolist()
+    conversions, micros = shard.counts.sales(slots)
+    rows = {}
+    for place, ad in enumerate(spec.ads):
+        not_shown = allowances.hold(ad) if allowances else None
+        if campaign.paused or ad in paused_ads:
+            not_shown = Hold.PAUSED
+        limits = None
+        if ad in spec.limits:
+            limits = _limits_used(ad, spec.limits[ad], spec.zone, impressions[place], allowances)
+        rows[ad] = AdTotals(
+            impressions=impressions[place],
+            clicks=clicks[place],
+            estimated_rate=rates[place],
+            weight=decision.split.filled * decision.split.weights.get(ad, 0.0) if decision else None,
+            paused=ad in paused_ads,
+            conversions=conversions[place],
+            revenue=as_decimal(micros[place]) if micros[place] else NOTHING,
+            not_shown=not_shown,
+            limits=limits,
+            after_view=after_view[ad] if after_view else None,
+        )
+    return rows
 
 
 def _limits_used(ad: str, limits: AdLimits, zone: Zone, impressions: int, allowances: Allowances | None) -> LimitsUsed:

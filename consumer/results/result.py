@@ -1,5 +1,6 @@
 """A campaign's result. `status`, the metrics, the pages and `report` all take it from here."""
 
+import math
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -16,9 +17,10 @@ from consumer.results.future import future_of
 from consumer.results.one_leader import has_one_leader
 from consumer.results.recommendation import FALLING_BACK, Decision
 from consumer.results.report import AdTotals, CampaignReport, report_campaign
-from policies.answers.answer import Answers, answer
+from policies.answers.answer import Answers, Rate, answer
 from policies.answers.former_ads import with_former_ads
 from policies.counts.calendar import Windows
+from policies.counts.evidence import Counts
 from policies.counts.history import History
 from policies.counts.parts.segments import Names
 from policies.counts.sifted import SiftedHistory
@@ -45,6 +47,20 @@ class Result:
     apart: Apart = field(default_factory=Apart)
     # For all time, the counts of the ads that are no longer declared. They are a part of the campaign's totals.
     removed: dict[str, Counted] = field(default_factory=dict)
+    too_many_ads: bool = False  # In its range, for the case's `most_former_ads`. If so, only its segments are judged.
+
+    @property
+    def is_range(self) -> bool:
+        return bool(self.first or self.last)
+
+    @property
+    def known_rates(self) -> dict[str, Rate]:
+        """Of the reward, for the ads that give anything to go by. Revenue has no rate before the first order."""
+        counts = self.counts
+        if self.campaign.reward.is_money and not any(each.revenue for each in counts.values()):
+            return {}
+        rates = self.answers.rates
+        return {ad: rates[ad] for ad in rates.keys() & counts if self.apart.leaves_any(ad, counts[ad].impressions)}
 
     @property
     def counts(self) -> dict[str, Counted]:
@@ -83,6 +99,7 @@ class Case:
     has_one_leader: bool  # As `find_mismatches` takes it.
     with_after_end: bool = False  # Whether its counts have what came after the end, which no result has.
     with_gains: bool = True  # As `answer` takes it.
+    most_former_ads: float = math.inf  # That a range may compare. Each takes as much memory as a live ad.
 
     @classmethod
     def of(cls, shard: Shard, name: str, decision: Decision | None, with_after_end: bool = False) -> "Case":
@@ -92,19 +109,20 @@ class Case:
         report = report_campaign(shard, campaign, decision)
         if not with_after_end:
             report = up_to_its_end(report, used, list(campaign.slots))
+        features = counts.vocabulary.features.get(campaign.number, [])
         return cls(
-            name,
-            report,
-            list(campaign.slots),
-            None if report.end else weights,
-            used,
-            campaign.windows,
-            counts.features(campaign),
-            frozenset(f.name for f in counts.vocabulary.features.get(campaign.number, []) if f.too_many_values),
-            list(shard.changes.notes.get(name, [])),
-            decision.fault if decision else None,
-            has_one_leader(campaign),
-            with_after_end,
+            name=name,
+            campaign=report,
+            ads=list(campaign.slots),
+            weights=None if report.end else weights,
+            used=used,
+            windows=campaign.windows,
+            features=counts.features(campaign),
+            crowded=frozenset(feature.name for feature in features if feature.too_many_values),
+            changes=list(shard.changes.notes.get(name, [])),
+            weights_fault=decision.fault if decision else None,
+            has_one_leader=has_one_leader(campaign),
+            with_after_end=with_after_end,
         )
 
     @cached_property
@@ -131,20 +149,21 @@ class Case:
 
     def result(self, first: date | None = None, last: date | None = None) -> Result:
         """Whatever the statistics raise, the counts can still be shown, and so can every other campaign."""
-        campaign, span = self.campaign, None
+        campaign, span, too_many_ads = self.campaign, None, False
         if first or last:
             campaign = replace(campaign, ads=self._ads_within(*day_numbers(first, last)))
             span = span_of(campaign.zone, first, last)
-        apart = Apart.of(self.used, self.ads, span)
+            too_many_ads = len(self._former_ads_within(span)) > self.most_former_ads
+        apart, fault = Apart.of(self.used, self.ads, span), None
         try:
-            answers, fault = self._answers(span), None
-            if span and answers.context:  # Segments are not counted by day, so their leaders are of all time too.
+            answers = Answers.none(campaign.reward) if too_many_ads else self._answers(span)
+            if span and self.features:  # Segments are not counted by day, so their leaders are of all time too.
                 whole = self._answers(None)
                 answers = replace(answers, context=whole.context, spread=whole.spread)
         except Exception as error:
             answers, fault = Answers.none(campaign.reward), error
         result = Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault, apart)
-        return result if span else self._with_removed(result)
+        return replace(result, too_many_ads=too_many_ads) if span else self._with_removed(result)
 
     def _with_removed(self, result: Result) -> Result:
         """A removed ad without counts, such as one of an import that was undone, is not mentioned."""
@@ -160,7 +179,7 @@ class Case:
         return {ad: counts for ad, counts in counted.items() if ad not in self.campaign.ads}
 
     def _answers(self, span: Span | None) -> Answers:
-        history = self._with_the_ads_of(span) if span else self.used
+        history = self.used.with_columns(self._former_ads_within(span)) if span and self.used.shelf else self.used
         ads = history.column_names(self.ads)
         running = np.fromiter(map(set(self.running).__contains__, ads), np.bool_, len(ads))
         weights = np.array([self.weights.get(ad, 0) for ad in ads], np.float64) if self.weights else None
@@ -184,13 +203,13 @@ class Case:
         answers.require_finite()
         return with_former_ads(replace(answers, context=context), self.ads, history, campaign.reward, span is not None)
 
-    def _with_the_ads_of(self, span: Span) -> History:
-        """Every ad that ran in those days has a column."""
+    def _former_ads_within(self, span: Span) -> Counts:
+        """The places of those that ran in these days, and have no column."""
         if not self.used.shelf:
-            return self.used
+            return np.zeros(0, np.int64)
         tables = self.used.days.hourly(), self.used.days.whole_days()
         ran = [table.between(span.start_ms, span.end_ms - 1).ads for table in tables]
-        return self.used.with_columns(np.concatenate(ran))
+        return np.setdiff1d(np.concatenate(ran), self.used.kept)
 
     def undated(self) -> dict[str, Counted]:
         """By ad, what is in the totals and on no day."""

@@ -50,22 +50,26 @@ class Concluder:
         now_ms, deadline = self._clock.now_ms(), self._clock.monotonic() + budget_seconds
         if now_ms < self._next_ms:
             return
-        due = sorted((own.due_ms, name) for name, own in self._appointments.items() if own.due_ms <= now_ms)
+        due = sorted(
+            (appointment.due_ms, name)
+            for name, appointment in self._appointments.items()
+            if appointment.due_ms <= now_ms
+        )
         for _, name in due:
-            own = self._appointments[name]
-            campaign = own.shard.catalog.existing(name)
-            if not campaign or own.shard not in shards:
+            appointment = self._appointments[name]
+            campaign = appointment.shard.catalog.existing(name)
+            if not campaign or appointment.shard not in shards:
                 del self._appointments[name]
                 self._known &= set(shards)
                 continue
-            if command := self._look(own, campaign, now_ms):
-                link.send_to_shard(own.shard, command, now_ms)
-            if own.due_ms == NEVER:
+            if command := self._look(appointment, campaign, now_ms):
+                link.send_to_shard(appointment.shard, command, now_ms)
+            if appointment.due_ms == NEVER:
                 del self._appointments[name]
             if self._clock.monotonic() > deadline:
                 break
         link.writer.flush()
-        self._next_ms = min((own.due_ms for own in self._appointments.values()), default=math.inf)
+        self._next_ms = min((appointment.due_ms for appointment in self._appointments.values()), default=math.inf)
 
     def _collect(self, shards: list[Shard]) -> None:
         for shard in shards:
@@ -78,45 +82,45 @@ class Concluder:
                 edited = list(catalog.campaigns.values())
             for campaign in edited:
                 if campaign.spec.ends or campaign.ending or campaign.discarded_ms:
-                    own = self._appointments.setdefault(campaign.name, Appointment(shard))
-                    own.shard, own.due_ms, self._next_ms = shard, 0, 0
+                    appointment = self._appointments.setdefault(campaign.name, Appointment(shard))
+                    appointment.shard, appointment.due_ms, self._next_ms = shard, 0, 0
                 else:
                     self._appointments.pop(campaign.name, None)
 
-    def _look(self, own: Appointment, campaign: Campaign, now_ms: int) -> Command | None:
+    def _look(self, appointment: Appointment, campaign: Campaign, now_ms: int) -> Command | None:
         """Also sets the time of the next look. A command that is lost is written again then."""
         end_ms, expiry_ms, soon_ms = campaign.end_ms, campaign.expiry_ms, now_ms + SHORTEST_PAUSE_MS
         if now_ms >= expiry_ms:
-            own.due_ms = soon_ms
+            appointment.due_ms = soon_ms
             return Expire(campaign=campaign.name, due_ms=expiry_ms) if self._watch.vouches(expiry_ms) else None
         if campaign.is_final or not campaign.declared:
-            own.due_ms = expiry_ms
+            appointment.due_ms = expiry_ms
             return None
         if now_ms < end_ms:
-            own.due_ms = min(end_ms, expiry_ms)
-            is_far_off = end_ms - now_ms > 1000 * own.shard.catalog.counting.clock_tolerance_seconds
+            appointment.due_ms = min(end_ms, expiry_ms)
+            is_far_off = end_ms - now_ms > 1000 * appointment.shard.catalog.counting.clock_tolerance_seconds
             return Conclude(campaign=campaign.name, ending=None) if campaign.ending and is_far_off else None
-        own.due_ms = soon_ms
-        moment = Moment(now_ms, own.shard.watermarks.complete_until())
+        appointment.due_ms = soon_ms
+        moment = Moment(now_ms, appointment.shard.watermarks.complete_until())
         if moment.complete_until_ms < min(end_ms, now_ms - USUAL_AGE_MS):  # A backlog may hold another leader.
             return None
-        return self._conclude(own, campaign, moment)
+        return self._conclude(appointment, campaign, moment)
 
-    def _conclude(self, own: Appointment, campaign: Campaign, moment: Moment) -> Conclude | None:
-        shard, now_ms = own.shard, moment.now_ms
+    def _conclude(self, appointment: Appointment, campaign: Campaign, moment: Moment) -> Conclude | None:
+        shard, now_ms = appointment.shard, moment.now_ms
         with self._lock:
             counts, closes_ms = shard.counts.history(campaign).totals().tobytes(), closing_ms(shard, campaign)
             quiet_ms = quiet_until_ms(shard, campaign, moment.complete_until_ms)
-        has_news = (counts, quiet_ms) != (own.counts, own.quiet_until_ms)
-        if counts != own.counts:
-            own.counted_ms = now_ms
-        own.counts, own.quiet_until_ms = counts, quiet_ms
+        has_news = (counts, quiet_ms) != (appointment.counts, appointment.quiet_until_ms)
+        if counts != appointment.counts:
+            appointment.counted_ms = now_ms
+        appointment.counts, appointment.quiet_until_ms = counts, quiet_ms
         # Events from before the end may still be coming long after it, as in a replay.
-        final_ms = max(closes_ms, own.counted_ms + 1000 * shard.catalog.counting.grace_seconds)
+        final_ms = max(closes_ms, appointment.counted_ms + 1000 * shard.catalog.counting.grace_seconds)
         is_final = moment.complete_until_ms >= final_ms and self._watch.vouches(closes_ms)
 
         pause_ms = min(PAUSE_SHARE * (now_ms - campaign.end_ms), LONGEST_PAUSE_MS, final_ms - now_ms)
-        own.due_ms = min(now_ms + max(int(pause_ms), SHORTEST_PAUSE_MS), campaign.expiry_ms)
+        appointment.due_ms = min(now_ms + max(int(pause_ms), SHORTEST_PAUSE_MS), campaign.expiry_ms)
         if campaign.ending and not (has_news or is_final):
             return None
         with self._lock:

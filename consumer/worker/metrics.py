@@ -1,9 +1,10 @@
-"""Every Prometheus metric. Counts come from the shards' state at scrape time, so they survive restarts."""
+"""Answers a scrape. Counts come from the shards' state at scrape time, so they survive restarts."""
 
 import threading
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import accumulate
+from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -13,74 +14,27 @@ from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, as_shown
 from consumer.learner.shard import Shard
 from consumer.results.attention.watch import Watch
 from consumer.results.overview import Overview, overviews
-from consumer.results.report import (
-    CampaignReport,
-    ShardReport,
-    report_campaign,
-    report_shard,
-)
+from consumer.results.report import CampaignReport, report_campaign
 from consumer.results.result import Case
 from consumer.results.revision import Revision
+from consumer.results.shard_report import ShardReport, report_shard
 from consumer.worker.answer_cache import AnswerCache, Known
 from consumer.worker.loop import Worker
+from consumer.worker.metric_table import CLICK_DELAYS, COUNTERS, GAUGES
 from consumer.worker.owned_shards import Owned, Phase
 from policies.answers.answer import Answers
 from policies.answers.gain import Gain
 
-AD, CAMPAIGN, SHARD = ("campaign", "ad"), ("campaign",), ("shard",)
-COUNTERS = {
-    "impressions": ("Impressions counted.", AD),
-    "clicks": ("Clicks counted.", AD),
-    "conversions": ("Conversions counted.", AD),
-    "campaign_impressions": ("Impressions counted, of all the ads that it has had.", CAMPAIGN),
-    "campaign_clicks": ("The same for clicks.", CAMPAIGN),
-    "campaign_conversions": ("The same for conversions.", CAMPAIGN),
-    "late_conversions": ("The conversions among the late records.", SHARD),
-    "records_read": ("Input records read: the sum of all outcomes and the waiting clicks.", SHARD),
-    "records": ("Input records by their outcome in the ledger.", ("shard", "outcome")),
-    "nameless_offered": ("Events without a campaign. Every shard is offered all of them.", ("shard", "event")),
-    "nameless_claimed": ("Those of them whose impression this shard has.", ("shard", "event")),
-    "evicted_ids": ("Ids forgotten early because of the cap.", SHARD),
-    "kafka_failures": ("Times this process had to connect to Kafka again.", ()),
-    "policy_faults": ("Times a policy failed in this process, and simpler weights were published.", ()),
-}
-GAUGES = {
-    "click_rate": ("An ad's estimated clicks per impression, over its whole life.", AD),
-    "weight": ("The share of traffic that the latest recommendation gives an ad.", AD),
-    "clicks_gained": ("Estimated clicks gained over the control, or else over an even split.", ("campaign",)),
-    "clicks_gained_low": ("The lower end of its interval.", ("campaign",)),
-    "clicks_gained_high": ("The upper end of its interval.", ("campaign",)),
-    "revenue": ("The value of an ad's conversions, less refunds.", AD),
-    "conversions_after_view": ("The part of an ad's conversions that followed a view, and no click.", AD),
-    "revenue_after_view": ("The same for its revenue.", AD),
-    "campaign_view_window_seconds": ("A campaign's view window, if it has one.", CAMPAIGN),
-    "campaign_revenue": ("The revenue of all the ads that a campaign has had.", CAMPAIGN),
-    "reward_gained": ("The same as the clicks gained, in the campaign's reward.", ("campaign", "reward")),
-    "reward_gained_low": ("The lower end of its interval.", ("campaign", "reward")),
-    "reward_gained_high": ("The upper end of its interval.", ("campaign", "reward")),
-    "waiting_conversions": ("Conversions whose click has not arrived.", SHARD),
-    "clicked_ids": ("Clicked impressions held for their conversions.", SHARD),
-    "clicked_ids_limit": ("The cap on clicked ids.", SHARD),
-    "verdict": ("1, with the verdict and the leading ad as labels.", ("campaign", "verdict", "leader")),
-    "chance_best": ("The chance that the leading ad is the best.", CAMPAIGN),
-    "expected_loss": ("From keeping the leading ad, as a share of its rate.", CAMPAIGN),
-    "waiting_clicks": ("Clicks whose impression has not arrived.", SHARD),
-    "remembered_ids": ("Impressions and early clicks held in memory.", SHARD),
-    "remembered_ids_limit": ("The cap on remembered ids.", SHARD),
-    "input_lag_records": ("Input records not yet journaled, as of up to 5 s ago.", ("topic", "partition")),
-    "partition_blocked": ("1 for a partition that cannot be used for now.", ("topic", "partition", "cause")),
-    "journal_lag_records": ("Journal records not yet learned from, as of up to 5 s ago.", SHARD),
-    "data_age_seconds": ("Every event that reached Kafka longer ago than this has been counted.", SHARD),
-    "snapshot_age_seconds": ("Time since the newest snapshot was taken.", SHARD),
-    "shard_ready": ("1 for a shard that this worker serves, 0 for one that it is restoring.", SHARD),
-    "campaign_fault": ("1 for a campaign whose weights or answers cannot be worked out.", ("campaign", "part")),
-    "attention": ("Since when something needs attention, in Unix seconds, or 0.", ("campaign", "cause", "ad")),
-    "campaigns_without_details": ("Campaigns that have no series by ad, because of max_metric_series.", ()),
-    "shards": ("The number of shards in the app.", ()),
-}
 WATCH_SECONDS = 0.1  # In one scrape.
 SPARE = 20  # Series, for those of the process.
 Sample = tuple[str, tuple[object, ...], float]
+
+
+class Watched(NamedTuple):
+    """A campaign that this worker serves."""
+
+    overview: Overview
+    shard: Shard
 
 
 class WorkerCollector(Collector):
@@ -90,46 +44,40 @@ class WorkerCollector(Collector):
         self._watch, self._watching = Watch(clock.monotonic, worker.shards.lock, WATCH_SECONDS), threading.Lock()
 
     def collect(self) -> Iterator[Metric]:
-        families = {
-            name: kind(f"adbandit_{name}", text, labels=labels)
-            for kind, table in ((CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES))
-            for name, (text, labels) in table.items()
-        }
-        delays = HistogramMetricFamily("adbandit_click_delay_seconds", "From impression to click.", labels=SHARD)
-        bounds = [*map(str, map(float, DELAY_BOUNDS_SECONDS)), "+Inf"]
         samples = list(self._process_samples())
-        served: list[tuple[Overview, Owned]] = []
-        watched: list[tuple[Shard, list[Overview]]] = []
-        for each in list(self._worker.shards.owned.values()):
-            live, shard, campaigns = self._reports(each)
-            samples.append(("shard_ready", (each.partition.number,), live))
-            if shard:
-                samples += self._progress_samples(each, shard)
-            if shard and live and each.shard:  # A shard that is catching up would show counters stepping back.
-                samples += _shard_samples(shard)
-                served += [(campaign, each) for campaign in campaigns]
-                watched.append((each.shard, campaigns))
-                buckets = list(zip(bounds, accumulate(shard.delays.counts), strict=True))
-                delays.add_metric([str(shard.number)], buckets, shard.delays.total_ms / 1000)
-        samples += (sample for campaign, _ in served for sample in _total_samples(campaign))
-        samples += _view_window_samples(served)
-        samples += self._attention_samples(watched)
-        served.sort(key=lambda pair: pair[0].busiest_first)
+        live: list[tuple[Shard, list[Overview]]] = []
+        live_reports: list[ShardReport] = []
+        for owned in list(self._worker.shards.owned.values()):
+            is_live, report, campaigns = self._reports(owned)
+            samples.append(("shard_ready", (owned.partition.number,), is_live))
+            if report:
+                samples += self._progress_samples(owned, report)
+            if report and is_live and owned.shard:  # A shard that is catching up would show counters stepping back.
+                samples += _shard_samples(report)
+                live.append((owned.shard, campaigns))
+                live_reports.append(report)
+        served = [Watched(overview, shard) for shard, campaigns in live for overview in campaigns]
+        for campaign in served:
+            samples += _total_samples(campaign)
+        samples += self._attention_samples(live)
+        delays = _click_delays(live_reports)
         room = max(0, self._worker.max_metric_series - len(samples) - len(delays.samples) - SPARE)
+        samples += self._detail_samples(sorted(served, key=lambda each: each.overview.busiest_first), room)
+        yield from (*_families(samples), delays)
+
+    def _detail_samples(self, served: list[Watched], room: int) -> Iterator[Sample]:
+        """The verdicts get their room first, and then the series by ad. The campaigns take it in the order given."""
         revisions = self._revisions(served[:room])
         reports = self._busiest(served, room - len(revisions))
-        owners = {campaign.name: each for campaign, each in served}
-        known = self.answers.renewed(revisions, reports, lambda name: self._look(owners[name], name))
-        samples += (_verdict_sample(name, each.answers) for name, each in known.items() if each.answers)
-        samples.append(("campaigns_without_details", (), len(served) - len(reports)))
-        faults = self._worker.faults
-        samples += (("campaign_fault", (name, "weights"), 1) for name in faults.failing("weights") & owners.keys())
-        samples += (("campaign_fault", (name, "answers"), 1) for name in faults.failing("answers") & owners.keys())
+        shards = {overview.name: shard for overview, shard in served}
+        known = self.answers.renewed(revisions, reports, lambda name: self._look(shards[name], name))
+        yield from (_verdict_sample(name, each.answers) for name, each in known.items() if each.answers)
+        yield "campaigns_without_details", (), len(served) - len(reports)
+        for part in ("weights", "answers"):
+            for name in self._worker.faults.failing(part) & shards.keys():
+                yield "campaign_fault", (name, part), 1
         for name, report in reports.items():
-            samples += _campaign_samples(name, report, known.get(name))
-        for name, labels, value in samples:
-            families[name].add_metric([str(label) for label in labels], value)
-        yield from (*families.values(), delays)
+            yield from _campaign_samples(name, report, known.get(name))
 
     def _process_samples(self) -> Iterator[Sample]:
         yield "shards", (), self._worker.shard_count
@@ -145,24 +93,23 @@ class WorkerCollector(Collector):
     def _attention_samples(self, shards: list[tuple[Shard, list[Overview]]]) -> list[Sample]:
         with self._watching:
             self._watch.renew(shards)
-            troubles = [(name, each) for name, own in self._watch.by_campaign.items() for each in own]
+            troubles = [(name, each) for name, found in self._watch.by_campaign.items() for each in found]
             troubles += self._watch.undeclared.items()
         since = {(name, each.cause, each.ad or ""): each.since_ms // 1000 for name, each in troubles}
         return [("attention", labels, seconds) for labels, seconds in since.items()]
 
-    def _reports(self, each: Owned) -> tuple[bool, ShardReport | None, list[Overview]]:
+    def _reports(self, owned: Owned) -> tuple[bool, ShardReport | None, list[Overview]]:
         with self._worker.shards.lock:
-            live = each.phase is Phase.LIVE
-            if not (shard := each.shard):
+            live = owned.phase is Phase.LIVE
+            if not (shard := owned.shard):
                 return live, None, []
             return live, report_shard(shard), overviews(shard) if live else []
 
-    def _busiest(self, served: list[tuple[Overview, Owned]], room: int) -> dict[str, CampaignReport]:
+    def _busiest(self, served: list[Watched], room: int) -> dict[str, CampaignReport]:
         """As many of the first campaigns as there is room for all the series of."""
         reports = {}
-        for overview, each in served:
-            assert each.shard
-            if not (campaign := each.shard.catalog.existing(overview.name)):  # It has just been deleted.
+        for overview, shard in served:
+            if not (campaign := shard.catalog.existing(overview.name)):  # It has just been deleted.
                 continue
             per_ad, answers = (6, 8) if overview.with_sales else (4, 5)
             series = per_ad * len(campaign.spec.ads) + answers
@@ -171,7 +118,7 @@ class WorkerCollector(Collector):
             with self._worker.shards.lock:
                 if campaign.deleted_at is not None:
                     continue
-                report = report_campaign(each.shard, campaign, self._worker.publisher.latest.get(overview.name))
+                report = report_campaign(shard, campaign, self._worker.publisher.latest.get(overview.name))
             if report.with_views:
                 series += 2 * len(report.ads)
             if series <= room:
@@ -179,32 +126,51 @@ class WorkerCollector(Collector):
                 reports[overview.name] = report
         return reports
 
-    def _revisions(self, served: list[tuple[Overview, Owned]]) -> dict[str, Revision]:
+    def _revisions(self, served: list[Watched]) -> dict[str, Revision]:
         revisions, now_ms = {}, self._clock.now_ms()
-        for overview, each in served:
-            assert each.shard
+        for overview, shard in served:
             with self._worker.shards.lock:
-                if campaign := each.shard.catalog.existing(overview.name):
+                if campaign := shard.catalog.existing(overview.name):
                     decision = self._worker.publisher.latest.get(overview.name)
-                    revisions[overview.name] = Revision.of(each.shard, campaign, decision, now_ms)
+                    revisions[overview.name] = Revision.of(shard, campaign, decision, now_ms)
         return revisions
 
-    def _look(self, each: Owned, name: str) -> tuple[Case, Revision] | None:
-        assert each.shard
+    def _look(self, shard: Shard, name: str) -> tuple[Case, Revision] | None:
         with self._worker.shards.lock:
-            if not (campaign := each.shard.catalog.existing(name)):
+            if not (campaign := shard.catalog.existing(name)):
                 return None
             decision = self._worker.publisher.latest.get(name)
-            case = Case.of(each.shard, name, decision)
-            return case, Revision.of(each.shard, campaign, decision, self._clock.now_ms())
+            case = Case.of(shard, name, decision)
+            return case, Revision.of(shard, campaign, decision, self._clock.now_ms())
 
-    def _progress_samples(self, each: Owned, shard: ShardReport) -> Iterator[Sample]:
-        at, now_ms, snapshot = (shard.number,), self._clock.now_ms(), each.keeper.newest
-        yield "journal_lag_records", at, max(0, each.end - shard.read_from)
+    def _progress_samples(self, owned: Owned, shard: ShardReport) -> Iterator[Sample]:
+        at, now_ms, snapshot = (shard.number,), self._clock.now_ms(), owned.keeper.newest
+        yield "journal_lag_records", at, max(0, owned.end - shard.read_from)
         if since_ms := shard.complete_until_ms or shard.born_ms:
             yield "data_age_seconds", at, max(0, now_ms - since_ms) / 1000
         if since_ms := snapshot.taken_ms if snapshot else shard.born_ms:
             yield "snapshot_age_seconds", at, max(0, now_ms - since_ms) / 1000
+
+
+def _families(samples: list[Sample]) -> list[Metric]:
+    families = {
+        name: kind(f"adbandit_{name}", text, labels=labels)
+        for kind, table in ((CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES))
+        for name, (text, labels) in table.items()
+    }
+    for name, labels, value in samples:
+        families[name].add_metric([str(label) for label in labels], value)
+    return list(families.values())
+
+
+def _click_delays(shards: list[ShardReport]) -> Metric:
+    name, text, labels = CLICK_DELAYS
+    family = HistogramMetricFamily(f"adbandit_{name}", text, labels=labels)
+    bounds = [*map(str, map(float, DELAY_BOUNDS_SECONDS)), "+Inf"]
+    for shard in shards:
+        buckets = list(zip(bounds, accumulate(shard.delays.counts), strict=True))
+        family.add_metric([str(shard.number)], buckets, shard.delays.total_ms / 1000)
+    return family
 
 
 def _shard_samples(shard: ShardReport) -> Iterator[Sample]:
@@ -226,20 +192,16 @@ def _shard_samples(shard: ShardReport) -> Iterator[Sample]:
     yield "remembered_ids_limit", at, shard.remembered_ids_limit
 
 
-def _total_samples(campaign: Overview) -> Iterator[Sample]:
-    yield "campaign_impressions", (campaign.name,), campaign.impressions
-    yield "campaign_clicks", (campaign.name,), campaign.clicks
-    if campaign.with_sales:
-        yield "campaign_conversions", (campaign.name,), campaign.conversions
-        yield "campaign_revenue", (campaign.name,), float(campaign.revenue)
-
-
-def _view_window_samples(served: list[tuple[Overview, Owned]]) -> Iterator[Sample]:
-    for overview, each in served:
-        assert each.shard
-        campaign = each.shard.catalog.existing(overview.name)
-        if campaign and (seconds := campaign.spec.view_window_seconds):
-            yield "campaign_view_window_seconds", (overview.name,), seconds
+def _total_samples(watched: Watched) -> Iterator[Sample]:
+    overview, labels = watched.overview, (watched.overview.name,)
+    yield "campaign_impressions", labels, overview.impressions
+    yield "campaign_clicks", labels, overview.clicks
+    if overview.with_sales:
+        yield "campaign_conversions", labels, overview.conversions
+        yield "campaign_revenue", labels, float(overview.revenue)
+    campaign = watched.shard.catalog.existing(overview.name)
+    if campaign and campaign.spec.view_window_seconds:
+        yield "campaign_view_window_seconds", labels, campaign.spec.view_window_seconds
 
 
 def _verdict_sample(name: str, answers: Answers) -> Sample:

@@ -25,9 +25,8 @@ log = logging.getLogger(__name__)
 STUCK_SECONDS = 120  # Above the timeouts of any one step.
 STOP_SECONDS = 8
 MAX_BACKOFF_SECONDS = 10
-SETTLED_SECONDS = (
-    30  # Without a failure. A worker that fails soon after each start must not keep the group rebalancing.
-)
+# Without a failure. A worker that fails soon after each start must not keep the group rebalancing.
+SETTLED_SECONDS = 30
 PLAIN_TEXT = ("Content-Type", "text/plain; charset=utf-8")
 
 

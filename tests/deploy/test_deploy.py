@@ -16,7 +16,8 @@ import yaml
 
 from consumer.config.settings import load_settings
 from consumer.ports.access import read_token
-from consumer.worker.metrics import COUNTERS, GAUGES, WorkerCollector
+from consumer.worker.metric_table import COUNTERS, GAUGES
+from consumer.worker.metrics import WorkerCollector
 from producer_sim.brokers.local import free_ports
 from tests.support.data import ROOT
 from tests.support.needs import unavailable

@@ -26,7 +26,7 @@ from consumer.journal.stored import VERSION, TooNew
 from consumer.learner import reader
 from consumer.learner.join.carrying import departing_in_parts, still_waiting
 from consumer.learner.shard import Shard
-from consumer.results.report import report_shard, whole_ledger
+from consumer.results.shard_report import report_shard, whole_ledger
 from consumer.storage.restore import StartingPoint, read_shelves
 from consumer.storage.state import finish, read_shards
 from consumer.storage.topics import Layout, existing_layout, find_topics

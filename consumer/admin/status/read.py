@@ -1,14 +1,16 @@
 """The state of all campaigns, read from the snapshots and the journal, whichever workers own them."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, Commit, Partition
+from consumer.admin.status.as_json import campaign_as_json
 from consumer.admin.status.undeclared import Undeclared, commonest, enter_in_ledgers
 from consumer.clock import Clock
 from consumer.config.files import nearest, suggest
@@ -18,28 +20,19 @@ from consumer.journal.hashing import shard_of
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, DelayHistogram, as_shown
 from consumer.learner.shard import Shard
-from consumer.results.after_view import sold_as_json
 from consumer.results.allowances import Moment
 from consumer.results.attention.lookout import Lookout
 from consumer.results.attention.strays import Spells, undeclared_campaigns
-from consumer.results.counted import Counted, total
 from consumer.results.overview import Overview, overviews
 from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
-from consumer.results.report import (
-    declared_in,
-    report_shard,
-    whole_ledger,
-)
-from consumer.results.result import NO_ANSWERS, Case, Result
+from consumer.results.report import declared_in
+from consumer.results.result import Case, Result
+from consumer.results.shard_report import report_shard, whole_ledger
 from consumer.storage import fault_notes, quick
 from consumer.storage.restore import StartingPoint
 from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_shards
-from consumer.storage.topics import all_topics, existing_layout, find_topics, leaderless_in
-from policies.answers.control_wording import lift_in_words
-from policies.answers.gain import Gain
-from policies.answers.segment_rows import FeatureFinding
-from policies.answers.wording import verdict_in_words
+from consumer.storage.topics import Layout, all_topics, existing_layout, find_topics, leaderless_in
 from policies.inference.reuse import reusing
 
 log = logging.getLogger(__name__)
@@ -48,6 +41,7 @@ log = logging.getLogger(__name__)
 QUICK_IDS, QUICK_RECORDS = 1_500_000, 50_000
 OTHER_SHARDS_SECONDS = 0.4  # For all of them, when one campaign is asked for.
 FEW_CAMPAIGNS, FEW_ADS = 12, 80
+READING_TURNS = 4  # All that Kafka holds of one turn's snapshots is in memory together.
 
 
 @dataclass(frozen=True)
@@ -59,6 +53,13 @@ class ShardHealth:
     remembered_ids: int | None = None
     evicted_ids: int | None = None
     journal_lag: int | None = None
+
+
+class Opened(NamedTuple):
+    """What is kept of a shard's starting point."""
+
+    snapshot_ms: int  # When it was taken. 0 if there is none.
+    journal_end: int
 
 
 @dataclass(frozen=True)
@@ -92,80 +93,6 @@ class Status:
         return whole | {"campaigns": campaigns}
 
 
-def campaign_as_json(result: Result, attention: list[str], ledger: dict[str, int]) -> dict[str, Any]:
-    """Its entry in `status --json`, which the campaigns API also gives."""
-    return _as_json(result) | {"attention": attention, "ledger": ledger}
-
-
-def _as_json(result: Result) -> dict[str, Any]:
-    report, answers = result.campaign, result.answers
-    campaign: dict[str, Any] = vars(report) | {"policy": report.policy.name} | asdict(answers.finding)
-    campaign["ads"] = {ad: dict(vars(row)) for ad, row in report.ads.items()}
-    for ad, row in campaign["ads"].items():
-        row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
-        row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
-        row["impressions_left_out"] = answers.unheard.get(ad, 0)
-        lift = answers.lifts.by_ad.get(ad) if answers.lifts else None
-        row["lift_over_control"] = lift.estimate if lift else None
-        row["lift_over_control_interval"] = [lift.low, lift.high] if lift else None
-        for key in ("excluded", "surplus", "after_end"):
-            row[key] = _counts_as_json(getattr(result.apart, key).get(ad, Counted()))
-        after_view = row.pop("after_view")
-        if report.with_views:
-            row["after_view"] = sold_as_json(after_view)
-        if row["limits"]:
-            row["limits"] = vars(row["limits"]) | _dates_of(vars(row["limits"]))
-            del row["limits"]["is_over"], row["limits"]["impressions"]
-    campaign["removed_ads"] = {ad: _counts_as_json(counts) for ad, counts in result.removed.items()}
-    campaign["totals"] = _counts_as_json(total(result.counts.values()))
-    campaign |= _dates_of(campaign) | {"timezone": campaign.pop("zone").name}
-    campaign["excluded_hours"] = [
-        {"from": report.zone.time_of(start_ms).isoformat(), "to": report.zone.time_of(end_ms).isoformat()}
-        for start_ms, end_ms in result.apart.stretches
-    ]
-    end = campaign.pop("end")
-    campaign |= {"ended": end is not None, "final": bool(end and end.final)}
-    if end:
-        campaign["leader"] = answers.finding.ad_to_keep
-    for key in ("final_at", "deleted_at"):
-        when = end and getattr(end, key)
-        campaign[key] = when and when.isoformat()
-    campaign["control_summary"] = lift_in_words(answers.lifts, answers.finding) if answers.lifts else None
-    if answers.context:
-        campaign["context"] = {name: _feature_as_json(feature) for name, feature in answers.context.items()}
-    del campaign["with_sales"], campaign["quiet_until_ms"], campaign["after_view"]
-    summary = (
-        NO_ANSWERS
-        if result.answers_fault
-        else verdict_in_words(answers.finding, proving=report.policy.seeks_verdict, zone=report.zone)
-    )
-    return (
-        campaign
-        | {"summary": summary, "why_no_gain": answers.why_no_gain}
-        | _gained("clicks", answers.clicks_gained, 1)
-        | _gained("reward", answers.gain, 2)
-    )
-
-
-def _feature_as_json(feature: FeatureFinding) -> dict[str, Any]:
-    """`asdict` would copy every count of every segment."""
-    return vars(feature) | {"values": {value: dict(vars(row)) for value, row in feature.values.items()}}
-
-
-def _counts_as_json(counts: Counted) -> dict[str, Any]:
-    return counts._asdict() | {"revenue": float(counts.revenue)}
-
-
-def _dates_of(holder: dict[str, Any]) -> dict[str, str | None]:
-    return {key: holder[key] and holder[key].isoformat() for key in ("starts", "ends")}
-
-
-def _gained(what: str, gain: Gain | None, places: int) -> dict[str, Any]:
-    amount, *interval = (round(each, places) + 0.0 for each in gain.estimate) if gain else (0.0,)
-    key = f"{what}_gained"
-    return {key: amount, f"{key}_interval": interval or None, f"{key}_method": gain.method if gain else None}
-
-
 def read_status(
     cluster: Cluster,
     settings: Settings,
@@ -175,37 +102,12 @@ def read_status(
     brief: bool = False,
 ) -> Status:
     """If `brief`, it has the campaigns' results only if these are few."""
-    layout, origins = existing_layout(cluster, settings), dict[int, StartingPoint]()
+    layout = existing_layout(cluster, settings)
     if only is not None:
         layout.require([shard_of(only, layout.shards)])
-
-    def is_too_much(origin: StartingPoint, shard: Shard) -> bool:
-        has_many = len(shard.catalog.by_number) > FEW_CAMPAIGNS
-        if only is not None and origin.number != shard_of(only, layout.shards):
-            if has_many and quick.seconds_to_replay(origin, shard) * layout.shards > OTHER_SHARDS_SECONDS:
-                return True
-        elif only is not None and quick.is_mostly_others(origin, shard):
-            return True
-        # For a summary, all the shards together get the time that one would.
-        share = layout.shards if brief and has_many else 1
-        records = origin.end - origin.snapshot.header.needs_from if origin.snapshot else 0
-        return shard.join.remembered * share > QUICK_IDS or records * share > QUICK_RECORDS
-
-    def opener(origin: StartingPoint) -> Shard:
-        origins[origin.number] = origin
-        return origin.shard() if exact else quick.exact_unless(origin, partial(is_too_much, origin))
-
-    depth = None if only is None else Depth.COUNTS
-    shards = read_shards(cluster, layout, opener, layout.readable_shards, depth)
+    shards, opened = _read(cluster, layout, exact, only, brief)
     declared = {name: (shard, campaign) for shard in shards for name, campaign in declared_in(shard).items()}
-    if only is not None and only not in declared:
-        if any(shard.catalog.existing(only) for shard in shards):
-            raise AdbanditError(
-                f"{only} was pruned or retired, so its events do not count. `adbandit undo` or `apply` brings it back."
-            )
-        raise AdbanditError(f"There is no campaign {only!r}. {suggest(only, list(declared))}")
-    few = len(declared) <= FEW_CAMPAIGNS and sum(len(each.spec.ads) for _, each in declared.values()) <= FEW_ADS
-    shown = [name for name in sorted(declared) if only in (None, name) and (only or few or not brief)]
+    shown = _names_to_show(shards, {name: campaign for name, (_, campaign) in declared.items()}, only, brief)
     undeclared = commonest(cluster, settings, shards, only)
     by_name = {each.name: each for shard in shards for each in overviews(shard)}
     app_troubles = _look_over(shards, by_name, only)
@@ -219,7 +121,7 @@ def read_status(
     health = [ShardHealth()] * layout.shards
     for shard in shards:
         commit = committed.get(Partition(layout.journal.name, shard.number), Commit(0))
-        health[shard.number] = _health(shard, origins[shard.number], commit.offset, clock.now_ms())
+        health[shard.number] = _health(shard, opened[shard.number], commit.offset, clock.now_ms())
         for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(shown):
             by_name[name].troubles.append(FALLING_BACK)
     case = None if only is None else case_of(*declared[only], clock.now_ms())
@@ -231,12 +133,13 @@ def read_status(
     reports, ages = list(map(report_shard, shards)), [each.data_age_seconds for each in health]
     delays = np.sum([DelayHistogram().counts, *(report.delays.counts for report in reports)], axis=0)
     with_sales = any(report.conversions.on for report in reports)
+    workers = cluster.client_ids(settings.app_id)
     return Status(
         campaigns=results,
         overviews=sorted(by_name.values(), key=lambda each: each.busiest_first),
         ledger=as_shown(asdict(whole_ledger(reports)), with_sales),
         data_age_seconds=None if None in ages else max(age or 0 for age in ages),
-        workers=len(workers := cluster.client_ids(settings.app_id)),
+        workers=len(workers),
         waiting_workers=mappings.waiting(workers, committed.values()),
         undeclared=undeclared,
         campaign_ledgers={name: as_shown(by_name[name].ledger, with_sales) for name in shown},
@@ -251,31 +154,83 @@ def read_status(
     )
 
 
+def _read(
+    cluster: Cluster, layout: Layout, exact: bool, only: str | None, brief: bool
+) -> tuple[list[Shard], dict[int, Opened]]:
+    opened = {}
+
+    def opener(origin: StartingPoint) -> Shard:
+        snapshot = origin.keeper.newest
+        opened[origin.number] = Opened(snapshot.taken_ms if snapshot else 0, origin.end)
+        if exact:
+            return origin.shard()
+        return quick.exact_unless(origin, partial(_is_too_much, origin, only=only, brief=brief))
+
+    numbers = list(layout.readable_shards)
+    if only is not None:
+        return read_shards(cluster, layout, opener, numbers, Depth.COUNTS), opened
+    shards = []
+    for turn in range(min(READING_TURNS, len(numbers))):
+        shards += read_shards(cluster, layout, opener, numbers[turn::READING_TURNS])
+    return sorted(shards, key=lambda shard: shard.number), opened
+
+
+def _is_too_much(origin: StartingPoint, shard: Shard, only: str | None, brief: bool) -> bool:
+    """Whether to show the shard as its snapshot has it, and not to replay the journal."""
+    has_many = len(shard.catalog.by_number) > FEW_CAMPAIGNS
+    if only is not None and origin.number != shard_of(only, origin.shards):
+        if has_many and quick.seconds_to_replay(origin, shard) * origin.shards > OTHER_SHARDS_SECONDS:
+            return True
+    elif only is not None and quick.is_mostly_others(origin, shard):
+        return True
+    # For a summary, all the shards together get the time that one would.
+    share = origin.shards if brief and has_many else 1
+    records = origin.end - origin.snapshot.header.needs_from if origin.snapshot else 0
+    return shard.join.remembered * share > QUICK_IDS or records * share > QUICK_RECORDS
+
+
+def _names_to_show(shards: list[Shard], declared: Mapping[str, Campaign], only: str | None, brief: bool) -> list[str]:
+    """Those that get a result."""
+    if only is None:
+        ads = sum(len(campaign.spec.ads) for campaign in declared.values())
+        are_few = len(declared) <= FEW_CAMPAIGNS and ads <= FEW_ADS
+        return sorted(declared) if are_few or not brief else []
+    if only in declared:
+        return [only]
+    if any(shard.catalog.existing(only) for shard in shards):
+        raise AdbanditError(
+            f"{only} was pruned or retired, so its events do not count. `adbandit undo` or `apply` brings it back."
+        )
+    raise AdbanditError(f"There is no campaign {only!r}. {suggest(only, list(declared))}")
+
+
 def _look_over(shards: list[Shard], overviews: dict[str, Overview], only: str | None) -> list[str]:
     """Fills in what each campaign needs attention for. Returns the sentences about undeclared campaigns."""
     spells = Spells()
     for shard in shards:
-        spells |= (lookout := Lookout(shard)).strays
-        for own in (overviews[name] for name in declared_in(shard) if only in (None, name)):
-            with shard.counts.histories.left_as_found(shard.catalog.campaigns[own.name].number):
-                own.troubles.extend(each.text for each in lookout.troubles(own))
+        lookout = Lookout(shard)
+        spells |= lookout.strays
+        for name, campaign in declared_in(shard).items():
+            if only in (None, name):
+                with shard.counts.histories.left_as_found(campaign.number):
+                    overviews[name].troubles.extend(each.text for each in lookout.troubles(overviews[name]))
     troubles = undeclared_campaigns(spells, overviews)
     return [each.text for name, each in troubles.items() if only is None or nearest(name, list(overviews)) == only]
 
 
-def _health(shard: Shard, origin: StartingPoint, read_to: int, now_ms: int) -> ShardHealth:
+def _health(shard: Shard, opened: Opened, read_to: int, now_ms: int) -> ShardHealth:
     def age(time_ms: int) -> float | None:
         return max(0, now_ms - time_ms) / 1000 if time_ms else None
 
-    report, snapshot = report_shard(shard), origin.keeper.newest
+    report = report_shard(shard)
     return ShardHealth(
         readable=True,
         from_snapshot=shard.skims,
         data_age_seconds=age(report.complete_until_ms),
-        snapshot_age_seconds=age(snapshot.taken_ms if snapshot else 0),
+        snapshot_age_seconds=age(opened.snapshot_ms),
         remembered_ids=report.remembered_ids,
         evicted_ids=report.evicted_ids,
-        journal_lag=max(0, origin.end - read_to),
+        journal_lag=max(0, opened.journal_end - read_to),
     )
 
 

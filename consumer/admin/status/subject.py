@@ -9,8 +9,8 @@ from consumer.clock import Clock
 from consumer.config.files import suggest
 from consumer.config.settings import Settings
 from consumer.journal.hashing import shard_of
-from consumer.results.attention.lookout import with_troubles
-from consumer.results.overview import Overview, overviews
+from consumer.results.attention.lookout import overview_of
+from consumer.results.overview import Overview
 from consumer.results.result import Case
 from consumer.storage.restore import StartingPoint
 from consumer.storage.snapshot import Depth
@@ -35,5 +35,5 @@ def read_subject(cluster: Cluster, settings: Settings, name: str, clock: Clock) 
         raise AdbanditError(f"There is no campaign {name!r}. {suggest(name, names)}")
     if not campaign.declared:
         raise AdbanditError(f"{name} was pruned or retired. `adbandit undo` or `apply` brings it back.")
-    overview = with_troubles(shard, next(each for each in overviews(shard) if each.name == name))
+    overview = overview_of(shard, name)
     return Subject(case_of(shard, campaign, clock.now_ms()), overview, shard.watermarks.complete_until())

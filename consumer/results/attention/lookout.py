@@ -10,7 +10,7 @@ from consumer.results.allowances import Allowances, Moment
 from consumer.results.attention import dirty, strays, views
 from consumer.results.attention.traffic import SHORTEST_MS, lost_since_ms
 from consumer.results.attention.trouble import Cause, Trouble
-from consumer.results.overview import Overview
+from consumer.results.overview import Overview, overviews
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.sales import Sales
 
@@ -37,11 +37,13 @@ class Lookout:
             found += self._traffic(campaign, overview)
         if not campaign.paused and (not campaign.spec.ads or (campaign.paused_ads and not campaign.eligible)):
             found.append(Trouble(Cause.NO_AD, "It has no ad to show.", self._changed_ms(campaign)))
-        stopped = list(self._stopped_feeds(campaign, overview)) if shown_now else []
+        no_clicks = list(self._stopped_clicks(campaign, overview)) if shown_now else []
         if overview.impressions >= LEAST_IMPRESSIONS and not campaign.is_final:
-            has_clicks = all(each.cause is not Cause.NO_CLICKS for each in stopped)
-            found += self._dirty(campaign, shown_now if has_clicks else [])
-        return [*found, *stopped, *self._losses(campaign, overview), *self._features(campaign, overview)]
+            found += self._dirty(campaign, should_be_clicked=[] if no_clicks else shown_now)
+        found += no_clicks
+        if shown_now:
+            found += self._stopped_conversions(campaign, overview)
+        return [*found, *self._losses(campaign, overview), *self._features(campaign, overview)]
 
     def _dirty(self, campaign: Campaign, should_be_clicked: list[str]) -> Iterator[Trouble]:
         """A history that breaks the statistics breaks the answers too, which is reported. The rest must go on."""
@@ -90,44 +92,47 @@ class Lookout:
                 Cause.LOST_TRAFFIC, f"It should be running, but has {what} since {zone.time_text(lost_ms)}.", lost_ms
             )
 
-    def _stopped_feeds(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
+    def _stopped_clicks(self, campaign: Campaign, overview: Overview) -> Iterator[Trouble]:
         counts, zone = self._shard.counts, campaign.spec.zone
-        unclicked, unconverted = (
-            int(counts.by_campaign[name][campaign.number])
-            for name in ("impressions_since_click", "clicks_since_conversion")
-        )
-        if not (own.clicks or own.conversions) and own.impressions >= NEVER_CLICKED:
-            yield Trouble(Cause.NO_CLICKS, f"None of its {own.impressions:,} impressions has had a click.")
-        elif self._misses_clicks(campaign, own, unclicked):
+        unclicked = int(counts.by_campaign["impressions_since_click"][campaign.number])
+        if not (overview.clicks or overview.conversions) and overview.impressions >= NEVER_CLICKED:
+            yield Trouble(Cause.NO_CLICKS, f"None of its {overview.impressions:,} impressions has had a click.")
+        elif self._misses_clicks(campaign, overview, unclicked):
             last_ms = counts.history(campaign).counted().last_click_ms
             since = f", since {zone.time_text(last_ms)}" if last_ms else ""
             yield Trouble(Cause.NO_CLICKS, f"Its last {unclicked:,} impressions have had no click{since}.", last_ms)
-        is_unsold = campaign.reward.needs_conversions and own.clicks >= MISSING_CLICKS and not own.conversions
-        if campaign.reward.needs_conversions and own.impressions and not self._shard.join.conversions.facts.on:
+
+    def _stopped_conversions(self, campaign: Campaign, overview: Overview) -> Iterator[Trouble]:
+        counts, zone = self._shard.counts, campaign.spec.zone
+        unconverted = int(counts.by_campaign["clicks_since_conversion"][campaign.number])
+        is_unsold = campaign.reward.needs_conversions and overview.clicks >= MISSING_CLICKS and not overview.conversions
+        if campaign.reward.needs_conversions and overview.impressions and not self._shard.join.conversions.facts.on:
             yield Trouble(
                 Cause.NO_CONVERSIONS, f"Its reward is {campaign.reward}, but the workers read no conversions."
             )
         elif is_unsold and self._shard.join.conversions.customers.are_unknown:
             yield Trouble(Cause.NO_CONVERSIONS, "Orders name customers, but no impression has a `customer` to match.")
-        elif unconverted * min(own.conversions, own.clicks) > MISSING_CONVERSIONS * max(own.clicks - unconverted, 1):
+        elif unconverted * min(overview.conversions, overview.clicks) > MISSING_CONVERSIONS * max(
+            overview.clicks - unconverted, 1
+        ):
             sales = counts.history(campaign).counted().part(Sales)
             last_ms = sales.latest_ms if sales else 0
             since = f", since {zone.time_text(last_ms)}" if last_ms else ""
             text = f"Its last {unconverted:,} clicks have had no conversion{since}."
             yield Trouble(Cause.NO_CONVERSIONS, text, last_ms)
 
-    def _misses_clicks(self, campaign: Campaign, own: Overview, unclicked: int) -> bool:
+    def _misses_clicks(self, campaign: Campaign, overview: Overview, unclicked: int) -> bool:
         """The traffic may have gone to an ad that sells without being clicked."""
-        if unclicked * own.clicks <= MISSING_CLICKS * max(own.impressions - unclicked, 1):
+        if unclicked * overview.clicks <= MISSING_CLICKS * max(overview.impressions - unclicked, 1):
             return False
         history = self._shard.counts.history(campaign).counted()
         return not views.sell_after_views(history).any() or views.clicks_missed(history) > MISSING_CLICKS
 
-    def _losses(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
+    def _losses(self, campaign: Campaign, overview: Overview) -> Iterator[Trouble]:
         """Clicks on undeclared ads meet no impression, which is no fault of their own."""
         signs, zone, number = self._shard.join.signs, campaign.spec.zone, campaign.number
-        unmet = own.ledger["orphan"] + own.waiting_clicks
-        tallies = {"joined": own.clicks + own.conversions, "late": own.ledger["late"], "unmet": unmet}
+        unmet = overview.ledger["orphan"] + overview.waiting_clicks
+        tallies = {"joined": overview.clicks + overview.conversions, "late": overview.ledger["late"], "unmet": unmet}
         if loss := signs.loss("late", number, tallies):
             text = (
                 f"Since {zone.time_text(loss.since_ms)}, {loss.share:.0%} of its clicks and conversions have been "
@@ -151,16 +156,21 @@ class Lookout:
         strays = self._shard.strays.by_target.values()
         return any(each.names and each.names[0] == campaign.name and each.spell.last_ms >= since_ms for each in strays)
 
-    def _features(self, campaign: Campaign, own: Overview) -> Iterator[Trouble]:
+    def _features(self, campaign: Campaign, overview: Overview) -> Iterator[Trouble]:
         for feature in self._shard.counts.vocabulary.features.get(campaign.number, ()):
-            if feature.name in campaign.spec.context and feature.too_many_values:
+            if feature.name not in campaign.spec.context:
+                continue
+            if feature.too_many_values:
                 yield Trouble(Cause.FEATURE, f"Its feature {feature.name} has too many values to learn from.")
-            elif (
-                feature.name in campaign.spec.context and not feature.values and own.recent_impressions >= NEVER_CLICKED
-            ):
+            elif not feature.values and overview.recent_impressions >= NEVER_CLICKED:
                 yield Trouble(Cause.FEATURE, f"No impression has had its feature {feature.name}.")
 
 
 def with_troubles(shard: Shard, overview: Overview) -> Overview:
     """For one campaign, afresh."""
     return overview._replace(troubles=[each.text for each in Lookout(shard).troubles(overview)])
+
+
+def overview_of(shard: Shard, name: str) -> Overview:
+    """Of a campaign that is served, with its troubles."""
+    return with_troubles(shard, next(each for each in overviews(shard) if each.name == name))

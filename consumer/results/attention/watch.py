@@ -29,16 +29,16 @@ class Watch:
             with self._lock:
                 lookout, turn = Lookout(shard), shard.watermarks.complete_until() // IDLE_MS
             spells |= lookout.strays
-            for own in overviews:
-                served[own.name] = lookout, own
-                last_note = shard.changes.notes.get(own.name, [])[-1:]
-                revisions[own.name] = own.ledger, last_note, lookout.strays.get(own.name), turn
+            for overview in overviews:
+                served[overview.name] = lookout, overview
+                last_note = shard.changes.notes.get(overview.name, [])[-1:]
+                revisions[overview.name] = overview.ledger, last_note, lookout.strays.get(overview.name), turn
         self.undeclared = strays.undeclared_campaigns(spells, served)
         self._cache.keep_only(served)
         deadline = self._timer() + self._budget_seconds
         for name in self._cache.due(revisions):
-            lookout, own = served[name]
+            lookout, overview = served[name]
             with self._lock:
-                self._cache.put(name, revisions[name], lookout.troubles(own))
+                self._cache.put(name, revisions[name], lookout.troubles(overview))
             if self._timer() > deadline:
                 return

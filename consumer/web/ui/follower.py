@@ -17,8 +17,7 @@ from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
 from consumer.pages.listing import Listed
-from consumer.results.attention.lookout import with_troubles
-from consumer.results.overview import overviews
+from consumer.results.attention.lookout import overview_of
 from consumer.results.result import Case
 from consumer.results.revision import Revision
 from consumer.storage.restore import find_origins
@@ -36,6 +35,7 @@ KEEP_UP_SECONDS, RESTORE_SECONDS = 3, 60
 FAR_AHEAD_RECORDS = 10_000  # If a snapshot is so far ahead of the reader, that skips to it.
 LOADING_TURNS = 4  # The snapshots of one turn's shards are in memory together.
 RECORDS_PER_TURN = 50  # A page waits for no more than these.
+MOST_FORMER_ADS = 2000  # That a page compares for a range. With three features, each takes about 110 kB.
 CONNECTING = Notice("Connecting to Kafka", "Kafka has not answered yet. This page fills in as soon as it does.")
 
 
@@ -68,9 +68,8 @@ class JournalFollower:
             if not (found := self._find(name)):
                 return None
             shard, campaign = found
-            case = case_of(shard, campaign, self.clock.now_ms())
-            overview = next(each for each in overviews(shard) if each.name == name)
-            return Subject(case, with_troubles(shard, overview), shard.watermarks.complete_until(), shard.skims)
+            case = replace(case_of(shard, campaign, self.clock.now_ms()), most_former_ads=MOST_FORMER_ADS)
+            return Subject(case, overview_of(shard, name), shard.watermarks.complete_until(), shard.skims)
 
     def current_board(self) -> Board:
         """It is made afresh if a command has come since the last was posted, or if nobody had been looking."""

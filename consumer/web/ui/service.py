@@ -41,7 +41,11 @@ def renew_between_pages(site: Site) -> float:
         if not site.busy:
             break
         site.follower.clock.sleep(GIVE_WAY_SECONDS)
-    return site.briefs.step()
+    try:
+        return site.briefs.step()
+    except Exception:  # Every other campaign needs this thread to go on.
+        log.exception("A verdict could not be renewed.")
+        return 1
 
 
 def read_ui_token(settings: Settings) -> str | None:

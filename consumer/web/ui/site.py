@@ -31,6 +31,7 @@ from consumer.web.ui.follower import JournalFollower
 PROBES = ("/healthz", "/readyz")
 PAGES_AT_ONCE, WHOLE_LISTS_AT_ONCE = 4, 2
 CSV_SECONDS = 240  # For the verdicts that are missing. A browser waits for 300.
+RETRY_SECONDS = "5"  # After that, a browser asks again by itself. The verdicts so far are kept.
 ASK_FOR_LOGIN = {"www-authenticate": 'Basic realm="adbandit", charset="UTF-8"'}
 LOG_IN = "Log in with any user name and the token as the password, or send `Authorization: Bearer TOKEN`."
 TO_THE_LIST = ("All campaigns", "/")
@@ -139,7 +140,7 @@ class Site:
         except VerdictsPendingError as error:
             live, back = self.follower.freshness(), choice.url()
             html = render("not_ready.html", live=live, demo=self._demo, text=str(error), back=back)
-            return HTMLResponse(html, 503, {"retry-after": "5"})
+            return HTMLResponse(html, 503, {"retry-after": RETRY_SECONDS, "refresh": RETRY_SECONDS})
         live = self.follower.freshness(board)
         return _download(sheets.by_campaign(choice.of(rows), live.now_ms), "campaigns", "csv", live)
 

@@ -9,7 +9,7 @@ from adbandit._kafka.api import TopicPlan
 from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.reshard import reshard
 from consumer.config.settings import INTERNAL_TOPICS
-from consumer.results.report import report_shard
+from consumer.results.shard_report import report_shard
 from consumer.storage.topics import spare_topic
 from tests.support.rigs import MemoryApp, click, conversion, impression
 

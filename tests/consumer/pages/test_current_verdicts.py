@@ -1,6 +1,7 @@
 """No old or missing verdict passes for a current one: in the list, in its CSV, or in the campaigns API."""
 
 import pytest
+from starlette.datastructures import QueryParams
 
 from consumer.clock import iso_time
 from consumer.results.result import Case
@@ -116,6 +117,7 @@ def test_the_csv_is_complete_or_refused(memory, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(site, "CSV_SECONDS", 0)
         assert "Still working out 1 verdict" in pages.get(status=503, format="csv", show="winner")
+        assert pages.site.respond("/", QueryParams(format="csv")).headers["refresh"] == "5"
     assert [row["leader"] for row in rows(pages.get(format="csv", show="winner"))] == ["A"]
 
 

@@ -13,6 +13,7 @@ from consumer.pages import sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span, presets
 from consumer.results.breakdown import By
+from consumer.web.ui import follower
 from policies.counts.parts.days import Days
 from policies.counts.zone import DAY_MS
 from tests.support.pages import Pages
@@ -221,3 +222,22 @@ def test_with_context_the_weights_are_not_called_the_traffic(memory, context, he
     memory.apply({"summer": {"ads": ["A", "B"], "context": context}})
     memory.feed([impression(0)], [])
     assert f">{heading}</th>" in Pages(memory).follow().get("/campaigns/summer")
+
+
+def test_a_range_with_too_many_former_ads_has_its_counts_and_says_where_its_verdict_is(memory, monkeypatch):
+    for number in range(3):
+        ads = [f"ad-{number}-{each}" for each in range(25)]
+        memory.apply({"summer": {"ads": ads, "context": ["device"]}})
+        memory.feed([impression(ad, ad, context={"device": "phone"}) for ad in ads], [click(ad) for ad in ads[:5]])
+    pages = Pages(memory).follow()
+    monkeypatch.setattr(follower, "MOST_FORMER_ADS", 30)
+    assert "Gain over" in pages.get("/campaigns/summer", from_="2001-01-01")
+    monkeypatch.setattr(follower, "MOST_FORMER_ADS", 29)
+    html = pages.get("/campaigns/summer", from_="2001-01-01")
+    assert "compares at most 29 removed ads" in html
+    assert "Gain over" not in html
+    assert "Segments" in html
+    by_ad = rows(pages.get("/campaigns/summer", from_="2001-01-01", format="csv", table="ads"))
+    assert [(row["impressions"], row["reward_rate"]) for row in by_ad] == [("1", "")] * 75
+    assert "Gain over" in pages.get("/campaigns/summer")
+    assert len(memory.case().result(date(2001, 1, 1)).answers.rates) == 75

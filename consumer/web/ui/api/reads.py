@@ -12,7 +12,8 @@ from anyio import CapacityLimiter, to_thread
 
 from adbandit._kafka.api import Cluster, Partition
 from consumer.admin.status import undeclared
-from consumer.admin.status.read import campaign_as_json, case_of
+from consumer.admin.status.as_json import campaign_as_json
+from consumer.admin.status.read import case_of
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.settings import Settings
 from consumer.journal.hashing import shard_of
@@ -20,8 +21,7 @@ from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.join.ledger import as_shown
 from consumer.learner.join.strays import Names, Stray
 from consumer.pages import listing
-from consumer.results.attention.lookout import with_troubles
-from consumer.results.overview import overviews
+from consumer.results.attention.lookout import overview_of
 from consumer.storage.topics import Layout, layout_if_any
 from consumer.web.http.errors import ApiError
 from consumer.web.ui.api.desk import Desk, Errand
@@ -153,7 +153,7 @@ class Reads:
         with self._follower.holding(number) as shard:
             campaign = served(name, shard.catalog.existing(name))
             shard.strays.name(stray_names)
-            overview = with_troubles(shard, next(each for each in overviews(shard) if each.name == name))
+            overview = overview_of(shard, name)
             undeclared.enter_in_ledgers(undeclared.commonest_named([shard], name), {name: overview})
             case = case_of(shard, campaign, self._follower.clock.now_ms())
             with_sales, complete_until_ms = self._follower.reads_sales, shard.watermarks.complete_until()
