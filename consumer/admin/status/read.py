@@ -1,7 +1,6 @@
 """The state of all campaigns, read from the snapshots and the journal, whichever workers own them."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,23 +10,23 @@ import numpy as np
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, Commit, Partition
 from consumer.admin.status.as_json import campaign_as_json
-from consumer.admin.status.undeclared import Undeclared, commonest, enter_in_ledgers
+from consumer.admin.status.undeclared import Undeclared, commonest, enter_in_ledgers, name_commonest
 from consumer.clock import Clock
 from consumer.config.files import nearest, suggest
 from consumer.config.settings import Settings
 from consumer.intake import mappings
 from consumer.journal.hashing import shard_of
-from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, DelayHistogram, as_shown
+from consumer.learner.join.strays import Strays
 from consumer.learner.shard import Shard
 from consumer.results.allowances import Moment
 from consumer.results.attention.lookout import Lookout
 from consumer.results.attention.strays import Spells, undeclared_campaigns
 from consumer.results.overview import Overview, overviews
 from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
-from consumer.results.report import declared_in
 from consumer.results.result import Case, Result
-from consumer.results.shard_report import report_shard, whole_ledger
+from consumer.results.shard_report import ShardReport, report_shard, whole_ledger
 from consumer.storage import fault_notes, quick
 from consumer.storage.restore import StartingPoint
 from consumer.storage.snapshot import Depth
@@ -41,7 +40,7 @@ log = logging.getLogger(__name__)
 QUICK_IDS, QUICK_RECORDS = 1_500_000, 50_000
 OTHER_SHARDS_SECONDS = 0.4  # For all of them, when one campaign is asked for.
 FEW_CAMPAIGNS, FEW_ADS = 12, 80
-READING_TURNS = 4  # All that Kafka holds of one turn's snapshots is in memory together.
+READING_TURNS = 4  # Only one turn's shards are in memory together.
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,15 @@ class ShardHealth:
     journal_lag: int | None = None
 
 
-class Opened(NamedTuple):
-    """What is kept of a shard's starting point."""
+class ShardDigest(NamedTuple):
+    """What is kept of a shard once its histories and its ids have been let go."""
 
-    snapshot_ms: int  # When it was taken. 0 if there is none.
+    report: ShardReport
+    catalog: Catalog
+    strays: Strays
+    from_snapshot: bool
+    incomplete_import: bool
+    snapshot_ms: int  # When that was taken. 0 if there is none.
     journal_end: int
 
 
@@ -103,14 +107,12 @@ def read_status(
 ) -> Status:
     """If `brief`, it has the campaigns' results only if these are few."""
     layout = existing_layout(cluster, settings)
-    if only is not None:
-        layout.require([shard_of(only, layout.shards)])
-    shards, opened = _read(cluster, layout, exact, only, brief)
-    declared = {name: (shard, campaign) for shard in shards for name, campaign in declared_in(shard).items()}
-    shown = _names_to_show(shards, {name: campaign for name, (_, campaign) in declared.items()}, only, brief)
-    undeclared = commonest(cluster, settings, shards, only)
-    by_name = {each.name: each for shard in shards for each in overviews(shard)}
-    app_troubles = _look_over(shards, by_name, only)
+    survey = Survey(cluster, settings, clock, exact, only, brief)
+    survey.read(layout)
+    shards, by_name, results = survey.shards, survey.overviews, survey.results
+    if only is not None and only not in by_name:
+        raise _not_served(only, shards, list(by_name))
+    undeclared = commonest(shards, only)
     enter_in_ledgers(undeclared, by_name)
 
     topics = find_topics(cluster, all_topics(settings))
@@ -120,17 +122,15 @@ def read_status(
     highs = cluster.high_watermarks(inputs)
     health = [ShardHealth()] * layout.shards
     for shard in shards:
-        commit = committed.get(Partition(layout.journal.name, shard.number), Commit(0))
-        health[shard.number] = _health(shard, opened[shard.number], commit.offset, clock.now_ms())
-        for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(shown):
+        commit = committed.get(Partition(layout.journal.name, shard.report.number), Commit(0))
+        health[shard.report.number] = _health(shard, commit.offset, clock.now_ms())
+        for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(results):
             by_name[name].troubles.append(FALLING_BACK)
-    case = None if only is None else case_of(*declared[only], clock.now_ms())
-    results = {name: case.result() if case else result_of(*declared[name], clock.now_ms()) for name in shown}
     for name, result in results.items():
         by_name[name].troubles.extend(result.faults)
         for fault in filter(None, (result.weights_fault, result.answers_fault)):
             log.error("Campaign %r cannot be worked out in full: %r", name, fault)
-    reports, ages = list(map(report_shard, shards)), [each.data_age_seconds for each in health]
+    reports, ages = [shard.report for shard in shards], [each.data_age_seconds for each in health]
     delays = np.sum([DelayHistogram().counts, *(report.delays.counts for report in reports)], axis=0)
     with_sales = any(report.conversions.on for report in reports)
     workers = cluster.client_ids(settings.app_id)
@@ -142,37 +142,92 @@ def read_status(
         workers=len(workers),
         waiting_workers=mappings.waiting(workers, committed.values()),
         undeclared=undeclared,
-        campaign_ledgers={name: as_shown(by_name[name].ledger, with_sales) for name in shown},
+        campaign_ledgers={name: as_shown(by_name[name].ledger, with_sales) for name in results},
         input_lag=sum(max(0, end - committed[p].offset) for p, end in highs.items()) if highs else None,
         click_delays=dict(zip([*map(str, DELAY_BOUNDS_SECONDS), "more"], delays.tolist(), strict=True)),
         shards=health,
         leaderless=list(map(str, leaderless_in(topics.values()))),
         behind_transactions={str(p): highs[p] - at for p, at in cluster.end_offsets(inputs).items() if highs[p] > at},
-        incomplete_import=any(shard.outline.imports.incomplete for shard in shards),
-        attention=app_troubles,
-        case=case,
+        incomplete_import=any(shard.incomplete_import for shard in shards),
+        attention=survey.undeclared_campaigns(),
+        case=survey.case,
     )
 
 
-def _read(
-    cluster: Cluster, layout: Layout, exact: bool, only: str | None, brief: bool
-) -> tuple[list[Shard], dict[int, Opened]]:
-    opened = {}
+class Survey:
+    """Goes through the shards in turns, and keeps what `status` says of them."""
 
-    def opener(origin: StartingPoint) -> Shard:
-        snapshot = origin.keeper.newest
-        opened[origin.number] = Opened(snapshot.taken_ms if snapshot else 0, origin.end)
-        if exact:
-            return origin.shard()
-        return quick.exact_unless(origin, partial(_is_too_much, origin, only=only, brief=brief))
+    def __init__(
+        self, cluster: Cluster, settings: Settings, clock: Clock, exact: bool, only: str | None, brief: bool
+    ) -> None:
+        self._cluster, self._settings, self._clock = cluster, settings, clock
+        self._exact, self._only, self._brief = exact, only, brief
+        self._spells = Spells()
+        self._declared: list[Campaign] = []
+        self.shards: list[ShardDigest] = []
+        self.overviews: dict[str, Overview] = {}
+        self.results: dict[str, Result] = {}
+        self.case: Case | None = None  # If one campaign was asked for.
 
-    numbers = list(layout.readable_shards)
-    if only is not None:
-        return read_shards(cluster, layout, opener, numbers, Depth.COUNTS), opened
-    shards = []
-    for turn in range(min(READING_TURNS, len(numbers))):
-        shards += read_shards(cluster, layout, opener, numbers[turn::READING_TURNS])
-    return sorted(shards, key=lambda shard: shard.number), opened
+    def read(self, layout: Layout) -> None:
+        numbers = list(layout.readable_shards)
+        if self._only is None:
+            for turn in range(min(READING_TURNS, len(numbers))):
+                self._read_turn(layout, numbers[turn::READING_TURNS], depth=None)
+        else:
+            layout.require([shard_of(self._only, layout.shards)])
+            self._read_turn(layout, numbers, Depth.COUNTS)
+        self.shards.sort(key=lambda shard: shard.report.number)
+        self.results = dict(sorted(self.results.items())) if self._wants_results() else {}
+
+    def undeclared_campaigns(self) -> list[str]:
+        """A sentence for each that events keep naming."""
+        troubles, names = undeclared_campaigns(self._spells, self.overviews), list(self.overviews)
+        return [
+            each.text for name, each in troubles.items() if self._only is None or nearest(name, names) == self._only
+        ]
+
+    def _wants_results(self) -> bool:
+        """Going by the shards that have been read so far."""
+        if self._only is not None or not self._brief:
+            return True
+        return len(self._declared) <= FEW_CAMPAIGNS and sum(len(each.spec.ads) for each in self._declared) <= FEW_ADS
+
+    def _read_turn(self, layout: Layout, numbers: list[int], depth: Depth | None) -> None:
+        origins: dict[int, StartingPoint] = {}
+
+        def opener(origin: StartingPoint) -> Shard:
+            origins[origin.number] = origin
+            if self._exact:
+                return origin.shard()
+            return quick.exact_unless(origin, partial(_is_too_much, origin, only=self._only, brief=self._brief))
+
+        shards = read_shards(self._cluster, layout, opener, numbers, depth)
+        name_commonest(self._cluster, self._settings, shards, self._only)
+        self._declared += (campaign for shard in shards for campaign in shard.catalog.declared)
+        for shard in shards:
+            self._look_over(shard)
+            self.shards.append(_digest(shard, origins[shard.number]))
+
+    def _look_over(self, shard: Shard) -> None:
+        lookout, wants_results = Lookout(shard), self._wants_results()
+        self._spells |= lookout.strays
+        for overview in overviews(shard):
+            self.overviews[overview.name] = overview
+            if self._only not in (None, overview.name):
+                continue
+            campaign = shard.catalog.campaigns[overview.name]
+            with shard.counts.histories.left_as_found(campaign.number):
+                overview.troubles.extend(each.text for each in lookout.troubles(overview))
+                if wants_results:
+                    self._work_out(shard, campaign)
+
+    def _work_out(self, shard: Shard, campaign: Campaign) -> None:
+        with reusing():
+            case = case_of(shard, campaign, self._clock.now_ms())
+            self.results[campaign.name] = case.result()
+        if self._only is not None:
+            self.case = case
 
 
 def _is_too_much(origin: StartingPoint, shard: Shard, only: str | None, brief: bool) -> bool:
@@ -189,48 +244,39 @@ def _is_too_much(origin: StartingPoint, shard: Shard, only: str | None, brief: b
     return shard.join.remembered * share > QUICK_IDS or records * share > QUICK_RECORDS
 
 
-def _names_to_show(shards: list[Shard], declared: Mapping[str, Campaign], only: str | None, brief: bool) -> list[str]:
-    """Those that get a result."""
-    if only is None:
-        ads = sum(len(campaign.spec.ads) for campaign in declared.values())
-        are_few = len(declared) <= FEW_CAMPAIGNS and ads <= FEW_ADS
-        return sorted(declared) if are_few or not brief else []
-    if only in declared:
-        return [only]
-    if any(shard.catalog.existing(only) for shard in shards):
-        raise AdbanditError(
-            f"{only} was pruned or retired, so its events do not count. `adbandit undo` or `apply` brings it back."
+def _digest(shard: Shard, origin: StartingPoint) -> ShardDigest:
+    snapshot = origin.keeper.newest
+    return ShardDigest(
+        report=report_shard(shard),
+        catalog=shard.catalog,
+        strays=shard.strays,
+        from_snapshot=shard.skims,
+        incomplete_import=bool(shard.outline.imports.incomplete),
+        snapshot_ms=snapshot.taken_ms if snapshot else 0,
+        journal_end=origin.end,
+    )
+
+
+def _not_served(name: str, shards: list[ShardDigest], served: list[str]) -> AdbanditError:
+    if any(shard.catalog.existing(name) for shard in shards):
+        return AdbanditError(
+            f"{name} was pruned or retired, so its events do not count. `adbandit undo` or `apply` brings it back."
         )
-    raise AdbanditError(f"There is no campaign {only!r}. {suggest(only, list(declared))}")
+    return AdbanditError(f"There is no campaign {name!r}. {suggest(name, served)}")
 
 
-def _look_over(shards: list[Shard], overviews: dict[str, Overview], only: str | None) -> list[str]:
-    """Fills in what each campaign needs attention for. Returns the sentences about undeclared campaigns."""
-    spells = Spells()
-    for shard in shards:
-        lookout = Lookout(shard)
-        spells |= lookout.strays
-        for name, campaign in declared_in(shard).items():
-            if only in (None, name):
-                with shard.counts.histories.left_as_found(campaign.number):
-                    overviews[name].troubles.extend(each.text for each in lookout.troubles(overviews[name]))
-    troubles = undeclared_campaigns(spells, overviews)
-    return [each.text for name, each in troubles.items() if only is None or nearest(name, list(overviews)) == only]
-
-
-def _health(shard: Shard, opened: Opened, read_to: int, now_ms: int) -> ShardHealth:
+def _health(shard: ShardDigest, read_to: int, now_ms: int) -> ShardHealth:
     def age(time_ms: int) -> float | None:
         return max(0, now_ms - time_ms) / 1000 if time_ms else None
 
-    report = report_shard(shard)
     return ShardHealth(
         readable=True,
-        from_snapshot=shard.skims,
-        data_age_seconds=age(report.complete_until_ms),
-        snapshot_age_seconds=age(opened.snapshot_ms),
-        remembered_ids=report.remembered_ids,
-        evicted_ids=report.evicted_ids,
-        journal_lag=max(0, opened.journal_end - read_to),
+        from_snapshot=shard.from_snapshot,
+        data_age_seconds=age(shard.report.complete_until_ms),
+        snapshot_age_seconds=age(shard.snapshot_ms),
+        remembered_ids=shard.report.remembered_ids,
+        evicted_ids=shard.report.evicted_ids,
+        journal_lag=max(0, shard.journal_end - read_to),
     )
 
 
@@ -238,8 +284,3 @@ def case_of(shard: Shard, campaign: Campaign, now_ms: int) -> Case:
     """With the weights that a worker would publish."""
     moment = Moment(now_ms, now_ms if shard.skims else shard.watermarks.complete_until())  # A snapshot cannot tell.
     return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))
-
-
-def result_of(shard: Shard, campaign: Campaign, now_ms: int) -> Result:
-    with reusing():
-        return case_of(shard, campaign, now_ms).result()

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from adbandit._kafka.api import Cluster
 from consumer.config.files import nearest
 from consumer.config.settings import Settings
 from consumer.intake.stray_names import read_names
 from consumer.journal.hashing import ROUTE_MASK, campaign_target
-from consumer.learner.campaigns.catalog import Campaign
-from consumer.learner.join.strays import Names, Stray
+from consumer.learner.campaigns.catalog import Campaign, Catalog
+from consumer.learner.join.strays import Names, Stray, Strays
 from consumer.learner.shard import Shard
 from consumer.results.overview import Overview
 
@@ -27,16 +28,22 @@ class Undeclared:
     was_declared: bool  # If so, its records are in its campaign's ledger already.
 
 
-def commonest(cluster: Cluster, settings: Settings, shards: Sequence[Shard], only: str | None) -> list[Undeclared]:
-    """With `only`, the undeclared ads of that campaign, and campaigns whose names are nearest to its own.
+class ShardNames(Protocol):
+    """A shard's campaigns, and what events have named in vain."""
 
-    The shards are told the names that they lacked.
-    """
+    @property
+    def catalog(self) -> Catalog: ...
+
+    @property
+    def strays(self) -> Strays: ...
+
+
+def name_commonest(cluster: Cluster, settings: Settings, shards: Sequence[Shard], only: str | None) -> None:
+    """Tells the shards the names that they lack, from the input."""
     unnamed = {target: stray for target, stray in _chosen(shards, only).items() if not stray.names}
     names = names_of(cluster, settings, unnamed)
     for shard in shards:
         shard.strays.name(names)
-    return commonest_named(shards, only)
 
 
 def names_of(cluster: Cluster, settings: Settings, strays: Mapping[int, Stray]) -> dict[int, Names]:
@@ -51,17 +58,16 @@ def unnamed_of(shard: Shard, campaign: Campaign) -> dict[int, Stray]:
     return {target: strays[target] for target in unnamed.difference(campaign.targets)}
 
 
-def commonest_named(shards: Sequence[Shard], only: str | None) -> list[Undeclared]:
-    """As `commonest`, with the names that the shards know."""
+def commonest(shards: Sequence[ShardNames], only: str | None) -> list[Undeclared]:
+    """With `only`, the undeclared ads of that campaign, and campaigns whose names are nearest to its own."""
     declared = {campaign.name: campaign for shard in shards for campaign in shard.catalog.declared}
     totals = Counter[tuple[str | None, str | None]]()
     for stray in _chosen(shards, only).values():
         campaign, ad = stray.names or (None, None)
         totals[campaign, ad if campaign in declared else None] += stray.records
     found = [_with_nearest(*key, records, declared) for key, records in totals.most_common()]
-    return [each for each in found if only in (None, each.campaign) or (not each.ad and each.nearest == only)][
-        :MOST_SHOWN
-    ]
+    wanted = [each for each in found if only in (None, each.campaign) or (not each.ad and each.nearest == only)]
+    return wanted[:MOST_SHOWN]
 
 
 def enter_in_ledgers(undeclared: list[Undeclared], overviews: Mapping[str, Overview]) -> None:
@@ -71,7 +77,7 @@ def enter_in_ledgers(undeclared: list[Undeclared], overviews: Mapping[str, Overv
             overviews[each.campaign].ledger["undeclared"] += each.records
 
 
-def _chosen(shards: Sequence[Shard], only: str | None) -> dict[int, Stray]:
+def _chosen(shards: Sequence[ShardNames], only: str | None) -> dict[int, Stray]:
     """The commonest, and first those that may belong to `only`."""
     strays = {target: stray for shard in shards for target, stray in shard.strays.by_target.items()}
     routes = {target & ROUTE_MASK for target in strays}

@@ -1,9 +1,13 @@
 """`status` and the metrics stay short however many campaigns there are."""
 
+import weakref
+
 import pytest
 
+from consumer.admin.status import read
 from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_summary
+from consumer.storage.state import read_shards
 from consumer.worker.metrics import WorkerCollector
 from tests.support.rigs import MemoryApp, click, conversion, impression
 
@@ -70,3 +74,21 @@ def test_a_scrape_keeps_to_its_limit_with_every_total_and_the_details_of_the_bus
     assert sum(each.name == "adbandit_verdict" for each in found) == 200
     assert detailed >= {f"c{n}" for n in range(150, 155)}
     assert [each.value for each in found if each.name.endswith("without_details")] == [200 - len(detailed)]
+
+
+@pytest.mark.parametrize("brief", [False, True])
+def test_status_lets_go_of_each_shard_before_it_reads_the_next(monkeypatch, brief):
+    app, histories, held = many(20, 2), [], []
+    app.feed([impression(n, campaign=f"c{n % 20}") for n in range(40)])
+
+    def watched(*arguments):
+        held.append(sum(each() is not None for each in histories))
+        shards = read_shards(*arguments)
+        histories.extend(weakref.ref(shard.counts.histories) for shard in shards)
+        return shards
+
+    monkeypatch.setattr(read, "read_shards", watched)
+    status = read_status(app.cluster, app.settings, app.clock, brief=brief)
+    assert held == [0, 0, 0, 0]
+    assert [each.impressions for each in status.overviews] == [2] * 20
+    assert list(status.campaigns) == ([] if brief else sorted(f"c{n}" for n in range(20)))

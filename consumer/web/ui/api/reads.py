@@ -154,7 +154,7 @@ class Reads:
             campaign = served(name, shard.catalog.existing(name))
             shard.strays.name(stray_names)
             overview = overview_of(shard, name)
-            undeclared.enter_in_ledgers(undeclared.commonest_named([shard], name), {name: overview})
+            undeclared.enter_in_ledgers(undeclared.commonest([shard], name), {name: overview})
             case = case_of(shard, campaign, self._follower.clock.now_ms())
             with_sales, complete_until_ms = self._follower.reads_sales, shard.watermarks.complete_until()
         result = case.result()
