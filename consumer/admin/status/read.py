@@ -3,43 +3,35 @@
 import logging
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, Commit, Partition
-from consumer.admin.status.undeclared import Undeclared, commonest, enter_in_ledgers
+from consumer.admin.status.as_json import campaign_as_json
+from consumer.admin.status.undeclared import Undeclared, commonest, enter_in_ledgers, name_commonest
 from consumer.clock import Clock
 from consumer.config.files import nearest, suggest
 from consumer.config.settings import Settings
 from consumer.intake import mappings
 from consumer.journal.hashing import shard_of
-from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, DelayHistogram, as_shown
+from consumer.learner.join.strays import Strays
 from consumer.learner.shard import Shard
-from consumer.results.after_view import sold_as_json
 from consumer.results.allowances import Moment
 from consumer.results.attention.lookout import Lookout
 from consumer.results.attention.strays import Spells, undeclared_campaigns
-from consumer.results.counted import Counted, total
 from consumer.results.overview import Overview, overviews
 from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
-from consumer.results.report import (
-    declared_in,
-    report_shard,
-    whole_ledger,
-)
-from consumer.results.result import NO_ANSWERS, Case, Result
+from consumer.results.result import Case, Result
+from consumer.results.shard_report import ShardReport, report_shard, whole_ledger
 from consumer.storage import fault_notes, quick
 from consumer.storage.restore import StartingPoint
 from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_shards
-from consumer.storage.topics import all_topics, existing_layout, find_topics, leaderless_in
-from policies.answers.control_wording import lift_in_words
-from policies.answers.gain import Gain
-from policies.answers.segment_rows import FeatureFinding
-from policies.answers.wording import verdict_in_words
+from consumer.storage.topics import Layout, all_topics, existing_layout, find_topics, leaderless_in
 from policies.inference.reuse import reusing
 
 log = logging.getLogger(__name__)
@@ -48,6 +40,7 @@ log = logging.getLogger(__name__)
 QUICK_IDS, QUICK_RECORDS = 1_500_000, 50_000
 OTHER_SHARDS_SECONDS = 0.4  # For all of them, when one campaign is asked for.
 FEW_CAMPAIGNS, FEW_ADS = 12, 80
+READING_TURNS = 4  # Only one turn's shards are in memory together.
 
 
 @dataclass(frozen=True)
@@ -59,6 +52,18 @@ class ShardHealth:
     remembered_ids: int | None = None
     evicted_ids: int | None = None
     journal_lag: int | None = None
+
+
+class ShardDigest(NamedTuple):
+    """What is kept of a shard once its histories and its ids have been let go."""
+
+    report: ShardReport
+    catalog: Catalog
+    strays: Strays
+    from_snapshot: bool
+    incomplete_import: bool
+    snapshot_ms: int  # When that was taken. 0 if there is none.
+    journal_end: int
 
 
 @dataclass(frozen=True)
@@ -92,80 +97,6 @@ class Status:
         return whole | {"campaigns": campaigns}
 
 
-def campaign_as_json(result: Result, attention: list[str], ledger: dict[str, int]) -> dict[str, Any]:
-    """Its entry in `status --json`, which the campaigns API also gives."""
-    return _as_json(result) | {"attention": attention, "ledger": ledger}
-
-
-def _as_json(result: Result) -> dict[str, Any]:
-    report, answers = result.campaign, result.answers
-    campaign: dict[str, Any] = vars(report) | {"policy": report.policy.name} | asdict(answers.finding)
-    campaign["ads"] = {ad: dict(vars(row)) for ad, row in report.ads.items()}
-    for ad, row in campaign["ads"].items():
-        row["interval"], row["revenue"] = list(answers.intervals.get(ad, (None, None))), float(row["revenue"])
-        row["reward_rate"], *row["reward_interval"] = answers.rates.get(ad, (None, None, None))
-        row["impressions_left_out"] = answers.unheard.get(ad, 0)
-        lift = answers.lifts.by_ad.get(ad) if answers.lifts else None
-        row["lift_over_control"] = lift.estimate if lift else None
-        row["lift_over_control_interval"] = [lift.low, lift.high] if lift else None
-        for key in ("excluded", "surplus", "after_end"):
-            row[key] = _counts_as_json(getattr(result.apart, key).get(ad, Counted()))
-        after_view = row.pop("after_view")
-        if report.with_views:
-            row["after_view"] = sold_as_json(after_view)
-        if row["limits"]:
-            row["limits"] = vars(row["limits"]) | _dates_of(vars(row["limits"]))
-            del row["limits"]["is_over"], row["limits"]["impressions"]
-    campaign["removed_ads"] = {ad: _counts_as_json(counts) for ad, counts in result.removed.items()}
-    campaign["totals"] = _counts_as_json(total(result.counts.values()))
-    campaign |= _dates_of(campaign) | {"timezone": campaign.pop("zone").name}
-    campaign["excluded_hours"] = [
-        {"from": report.zone.time_of(start_ms).isoformat(), "to": report.zone.time_of(end_ms).isoformat()}
-        for start_ms, end_ms in result.apart.stretches
-    ]
-    end = campaign.pop("end")
-    campaign |= {"ended": end is not None, "final": bool(end and end.final)}
-    if end:
-        campaign["leader"] = answers.finding.ad_to_keep
-    for key in ("final_at", "deleted_at"):
-        when = end and getattr(end, key)
-        campaign[key] = when and when.isoformat()
-    campaign["control_summary"] = lift_in_words(answers.lifts, answers.finding) if answers.lifts else None
-    if answers.context:
-        campaign["context"] = {name: _feature_as_json(feature) for name, feature in answers.context.items()}
-    del campaign["with_sales"], campaign["quiet_until_ms"], campaign["after_view"]
-    summary = (
-        NO_ANSWERS
-        if result.answers_fault
-        else verdict_in_words(answers.finding, proving=report.policy.seeks_verdict, zone=report.zone)
-    )
-    return (
-        campaign
-        | {"summary": summary, "why_no_gain": answers.why_no_gain}
-        | _gained("clicks", answers.clicks_gained, 1)
-        | _gained("reward", answers.gain, 2)
-    )
-
-
-def _feature_as_json(feature: FeatureFinding) -> dict[str, Any]:
-    """`asdict` would copy every count of every segment."""
-    return vars(feature) | {"values": {value: dict(vars(row)) for value, row in feature.values.items()}}
-
-
-def _counts_as_json(counts: Counted) -> dict[str, Any]:
-    return counts._asdict() | {"revenue": float(counts.revenue)}
-
-
-def _dates_of(holder: dict[str, Any]) -> dict[str, str | None]:
-    return {key: holder[key] and holder[key].isoformat() for key in ("starts", "ends")}
-
-
-def _gained(what: str, gain: Gain | None, places: int) -> dict[str, Any]:
-    amount, *interval = (round(each, places) + 0.0 for each in gain.estimate) if gain else (0.0,)
-    key = f"{what}_gained"
-    return {key: amount, f"{key}_interval": interval or None, f"{key}_method": gain.method if gain else None}
-
-
 def read_status(
     cluster: Cluster,
     settings: Settings,
@@ -175,40 +106,13 @@ def read_status(
     brief: bool = False,
 ) -> Status:
     """If `brief`, it has the campaigns' results only if these are few."""
-    layout, origins = existing_layout(cluster, settings), dict[int, StartingPoint]()
-    if only is not None:
-        layout.require([shard_of(only, layout.shards)])
-
-    def is_too_much(origin: StartingPoint, shard: Shard) -> bool:
-        has_many = len(shard.catalog.by_number) > FEW_CAMPAIGNS
-        if only is not None and origin.number != shard_of(only, layout.shards):
-            if has_many and quick.seconds_to_replay(origin, shard) * layout.shards > OTHER_SHARDS_SECONDS:
-                return True
-        elif only is not None and quick.is_mostly_others(origin, shard):
-            return True
-        # For a summary, all the shards together get the time that one would.
-        share = layout.shards if brief and has_many else 1
-        records = origin.end - origin.snapshot.header.needs_from if origin.snapshot else 0
-        return shard.join.remembered * share > QUICK_IDS or records * share > QUICK_RECORDS
-
-    def opener(origin: StartingPoint) -> Shard:
-        origins[origin.number] = origin
-        return origin.shard() if exact else quick.exact_unless(origin, partial(is_too_much, origin))
-
-    depth = None if only is None else Depth.COUNTS
-    shards = read_shards(cluster, layout, opener, layout.readable_shards, depth)
-    declared = {name: (shard, campaign) for shard in shards for name, campaign in declared_in(shard).items()}
-    if only is not None and only not in declared:
-        if any(shard.catalog.existing(only) for shard in shards):
-            raise AdbanditError(
-                f"{only} was pruned or retired, so its events do not count. `adbandit undo` or `apply` brings it back."
-            )
-        raise AdbanditError(f"There is no campaign {only!r}. {suggest(only, list(declared))}")
-    few = len(declared) <= FEW_CAMPAIGNS and sum(len(each.spec.ads) for _, each in declared.values()) <= FEW_ADS
-    shown = [name for name in sorted(declared) if only in (None, name) and (only or few or not brief)]
-    undeclared = commonest(cluster, settings, shards, only)
-    by_name = {each.name: each for shard in shards for each in overviews(shard)}
-    app_troubles = _look_over(shards, by_name, only)
+    layout = existing_layout(cluster, settings)
+    survey = Survey(cluster, settings, clock, exact, only, brief)
+    survey.read(layout)
+    shards, by_name, results = survey.shards, survey.overviews, survey.results
+    if only is not None and only not in by_name:
+        raise _not_served(only, shards, list(by_name))
+    undeclared = commonest(shards, only)
     enter_in_ledgers(undeclared, by_name)
 
     topics = find_topics(cluster, all_topics(settings))
@@ -218,64 +122,161 @@ def read_status(
     highs = cluster.high_watermarks(inputs)
     health = [ShardHealth()] * layout.shards
     for shard in shards:
-        commit = committed.get(Partition(layout.journal.name, shard.number), Commit(0))
-        health[shard.number] = _health(shard, origins[shard.number], commit.offset, clock.now_ms())
-        for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(shown):
+        commit = committed.get(Partition(layout.journal.name, shard.report.number), Commit(0))
+        health[shard.report.number] = _health(shard, commit.offset, clock.now_ms())
+        for name in by_name.keys() & set(fault_notes.failing_in(shard.catalog, commit.note)).difference(results):
             by_name[name].troubles.append(FALLING_BACK)
-    case = None if only is None else case_of(*declared[only], clock.now_ms())
-    results = {name: case.result() if case else result_of(*declared[name], clock.now_ms()) for name in shown}
     for name, result in results.items():
         by_name[name].troubles.extend(result.faults)
         for fault in filter(None, (result.weights_fault, result.answers_fault)):
             log.error("Campaign %r cannot be worked out in full: %r", name, fault)
-    reports, ages = list(map(report_shard, shards)), [each.data_age_seconds for each in health]
+    reports, ages = [shard.report for shard in shards], [each.data_age_seconds for each in health]
     delays = np.sum([DelayHistogram().counts, *(report.delays.counts for report in reports)], axis=0)
     with_sales = any(report.conversions.on for report in reports)
+    workers = cluster.client_ids(settings.app_id)
     return Status(
         campaigns=results,
         overviews=sorted(by_name.values(), key=lambda each: each.busiest_first),
         ledger=as_shown(asdict(whole_ledger(reports)), with_sales),
         data_age_seconds=None if None in ages else max(age or 0 for age in ages),
-        workers=len(workers := cluster.client_ids(settings.app_id)),
+        workers=len(workers),
         waiting_workers=mappings.waiting(workers, committed.values()),
         undeclared=undeclared,
-        campaign_ledgers={name: as_shown(by_name[name].ledger, with_sales) for name in shown},
+        campaign_ledgers={name: as_shown(by_name[name].ledger, with_sales) for name in results},
         input_lag=sum(max(0, end - committed[p].offset) for p, end in highs.items()) if highs else None,
         click_delays=dict(zip([*map(str, DELAY_BOUNDS_SECONDS), "more"], delays.tolist(), strict=True)),
         shards=health,
         leaderless=list(map(str, leaderless_in(topics.values()))),
         behind_transactions={str(p): highs[p] - at for p, at in cluster.end_offsets(inputs).items() if highs[p] > at},
-        incomplete_import=any(shard.outline.imports.incomplete for shard in shards),
-        attention=app_troubles,
-        case=case,
+        incomplete_import=any(shard.incomplete_import for shard in shards),
+        attention=survey.undeclared_campaigns(),
+        case=survey.case,
     )
 
 
-def _look_over(shards: list[Shard], overviews: dict[str, Overview], only: str | None) -> list[str]:
-    """Fills in what each campaign needs attention for. Returns the sentences about undeclared campaigns."""
-    spells = Spells()
-    for shard in shards:
-        spells |= (lookout := Lookout(shard)).strays
-        for own in (overviews[name] for name in declared_in(shard) if only in (None, name)):
-            with shard.counts.histories.left_as_found(shard.catalog.campaigns[own.name].number):
-                own.troubles.extend(each.text for each in lookout.troubles(own))
-    troubles = undeclared_campaigns(spells, overviews)
-    return [each.text for name, each in troubles.items() if only is None or nearest(name, list(overviews)) == only]
+class Survey:
+    """Goes through the shards in turns, and keeps what `status` says of them."""
+
+    def __init__(
+        self, cluster: Cluster, settings: Settings, clock: Clock, exact: bool, only: str | None, brief: bool
+    ) -> None:
+        self._cluster, self._settings, self._clock = cluster, settings, clock
+        self._exact, self._only, self._brief = exact, only, brief
+        self._spells = Spells()
+        self._declared: list[Campaign] = []
+        self.shards: list[ShardDigest] = []
+        self.overviews: dict[str, Overview] = {}
+        self.results: dict[str, Result] = {}
+        self.case: Case | None = None  # If one campaign was asked for.
+
+    def read(self, layout: Layout) -> None:
+        numbers = list(layout.readable_shards)
+        if self._only is None:
+            for turn in range(min(READING_TURNS, len(numbers))):
+                self._read_turn(layout, numbers[turn::READING_TURNS], depth=None)
+        else:
+            layout.require([shard_of(self._only, layout.shards)])
+            self._read_turn(layout, numbers, Depth.COUNTS)
+        self.shards.sort(key=lambda shard: shard.report.number)
+        self.results = dict(sorted(self.results.items())) if self._wants_results() else {}
+
+    def undeclared_campaigns(self) -> list[str]:
+        """A sentence for each that events keep naming."""
+        troubles, names = undeclared_campaigns(self._spells, self.overviews), list(self.overviews)
+        return [
+            each.text for name, each in troubles.items() if self._only is None or nearest(name, names) == self._only
+        ]
+
+    def _wants_results(self) -> bool:
+        """Going by the shards that have been read so far."""
+        if self._only is not None or not self._brief:
+            return True
+        return len(self._declared) <= FEW_CAMPAIGNS and sum(len(each.spec.ads) for each in self._declared) <= FEW_ADS
+
+    def _read_turn(self, layout: Layout, numbers: list[int], depth: Depth | None) -> None:
+        origins: dict[int, StartingPoint] = {}
+
+        def opener(origin: StartingPoint) -> Shard:
+            origins[origin.number] = origin
+            if self._exact:
+                return origin.shard()
+            return quick.exact_unless(origin, partial(_is_too_much, origin, only=self._only, brief=self._brief))
+
+        shards = read_shards(self._cluster, layout, opener, numbers, depth)
+        name_commonest(self._cluster, self._settings, shards, self._only)
+        self._declared += (campaign for shard in shards for campaign in shard.catalog.declared)
+        for shard in shards:
+            self._look_over(shard)
+            self.shards.append(_digest(shard, origins[shard.number]))
+
+    def _look_over(self, shard: Shard) -> None:
+        lookout, wants_results = Lookout(shard), self._wants_results()
+        self._spells |= lookout.strays
+        for overview in overviews(shard):
+            self.overviews[overview.name] = overview
+            if self._only not in (None, overview.name):
+                continue
+            campaign = shard.catalog.campaigns[overview.name]
+            with shard.counts.histories.left_as_found(campaign.number):
+                overview.troubles.extend(each.text for each in lookout.troubles(overview))
+                if wants_results:
+                    self._work_out(shard, campaign)
+
+    def _work_out(self, shard: Shard, campaign: Campaign) -> None:
+        with reusing():
+            case = case_of(shard, campaign, self._clock.now_ms())
+            self.results[campaign.name] = case.result()
+        if self._only is not None:
+            self.case = case
 
 
-def _health(shard: Shard, origin: StartingPoint, read_to: int, now_ms: int) -> ShardHealth:
+def _is_too_much(origin: StartingPoint, shard: Shard, only: str | None, brief: bool) -> bool:
+    """Whether to show the shard as its snapshot has it, and not to replay the journal."""
+    has_many = len(shard.catalog.by_number) > FEW_CAMPAIGNS
+    if only is not None and origin.number != shard_of(only, origin.shards):
+        if has_many and quick.seconds_to_replay(origin, shard) * origin.shards > OTHER_SHARDS_SECONDS:
+            return True
+    elif only is not None and quick.is_mostly_others(origin, shard):
+        return True
+    # For a summary, all the shards together get the time that one would.
+    share = origin.shards if brief and has_many else 1
+    records = origin.end - origin.snapshot.header.needs_from if origin.snapshot else 0
+    return shard.join.remembered * share > QUICK_IDS or records * share > QUICK_RECORDS
+
+
+def _digest(shard: Shard, origin: StartingPoint) -> ShardDigest:
+    snapshot = origin.keeper.newest
+    return ShardDigest(
+        report=report_shard(shard),
+        catalog=shard.catalog,
+        strays=shard.strays,
+        from_snapshot=shard.skims,
+        incomplete_import=bool(shard.outline.imports.incomplete),
+        snapshot_ms=snapshot.taken_ms if snapshot else 0,
+        journal_end=origin.end,
+    )
+
+
+def _not_served(name: str, shards: list[ShardDigest], served: list[str]) -> AdbanditError:
+    if any(shard.catalog.existing(name) for shard in shards):
+        return AdbanditError(
+            f"{name} was pruned or retired, so its events do not count. `adbandit undo` or `apply` brings it back."
+        )
+    return AdbanditError(f"There is no campaign {name!r}. {suggest(name, served)}")
+
+
+def _health(shard: ShardDigest, read_to: int, now_ms: int) -> ShardHealth:
     def age(time_ms: int) -> float | None:
         return max(0, now_ms - time_ms) / 1000 if time_ms else None
 
-    report, snapshot = report_shard(shard), origin.keeper.newest
     return ShardHealth(
         readable=True,
-        from_snapshot=shard.skims,
-        data_age_seconds=age(report.complete_until_ms),
-        snapshot_age_seconds=age(snapshot.taken_ms if snapshot else 0),
-        remembered_ids=report.remembered_ids,
-        evicted_ids=report.evicted_ids,
-        journal_lag=max(0, origin.end - read_to),
+        from_snapshot=shard.from_snapshot,
+        data_age_seconds=age(shard.report.complete_until_ms),
+        snapshot_age_seconds=age(shard.snapshot_ms),
+        remembered_ids=shard.report.remembered_ids,
+        evicted_ids=shard.report.evicted_ids,
+        journal_lag=max(0, shard.journal_end - read_to),
     )
 
 
@@ -283,8 +284,3 @@ def case_of(shard: Shard, campaign: Campaign, now_ms: int) -> Case:
     """With the weights that a worker would publish."""
     moment = Moment(now_ms, now_ms if shard.skims else shard.watermarks.complete_until())  # A snapshot cannot tell.
     return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))
-
-
-def result_of(shard: Shard, campaign: Campaign, now_ms: int) -> Result:
-    with reusing():
-        return case_of(shard, campaign, now_ms).result()
