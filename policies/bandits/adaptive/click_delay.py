@@ -36,13 +36,13 @@ def delay_factors(clicks: Floats, exposure: Floats, delays: Delays, parameters: 
     Where the ads' delays differ, each has its own share due. That is a guess for a slow ad, the more so while its
     delays are not yet seen to end. So its recent counts are cut until their noise is as large as that doubt.
     """
-    own = OwnDelays.if_different(delays)
-    if not own:
+    by_ad = OwnDelays.if_different(delays)
+    if not by_ad:
         return np.ones((len(clicks), 1)), share_due(delays, parameters)[:, None]
-    common, prior = own.common()[:, None], parameters.common_delay_clicks
-    in_the_end = own.seen.sum(axis=0) / (common * own.old_enough).sum(axis=0)  # Clicks for each try.
-    chances = (own.seen + prior * common) / (own.old_enough * in_the_end + prior)
-    due = own.passed.T @ chances / (chances.sum(axis=0) + _unseen(own, chances, delays.window_ms, parameters))
+    common, prior = by_ad.common()[:, None], parameters.common_delay_clicks
+    in_the_end = by_ad.seen.sum(axis=0) / (common * by_ad.old_enough).sum(axis=0)  # Clicks for each try.
+    chances = (by_ad.seen + prior * common) / (by_ad.old_enough * in_the_end + prior)
+    due = by_ad.passed.T @ chances / (chances.sum(axis=0) + _unseen(by_ad, chances, delays.window_ms, parameters))
     due = np.maximum(due, parameters.least_due)
     doubts = parameters.delay_doubt * np.log(due.max(axis=1, keepdims=True) / due)
     expected = exposure * due * clicks.sum() / (np.vdot(exposure, due) + TINY)
@@ -50,9 +50,9 @@ def delay_factors(clicks: Floats, exposure: Floats, delays: Delays, parameters: 
     return kept, due
 
 
-def _unseen(own: OwnDelays, chances: Floats, window_ms: float, parameters: Parameters) -> Floats:
+def _unseen(by_ad: OwnDelays, chances: Floats, window_ms: float, parameters: Parameters) -> Floats:
     """By ad, the further chance of delays that it has not had time to show. Its last doubling is taken to go on."""
-    reached = (own.old_enough > parameters.reaching_share * own.old_enough[0]).sum(axis=0)
+    reached = (by_ad.old_enough > parameters.reaching_share * by_ad.old_enough[0]).sum(axis=0)
     beyond = np.arange(len(chances))[:, None] - reached
     doublings = np.clip(np.log2(window_ms / DELAY_EDGES_MS[reached]), 0, parameters.unseen_doublings)
     last = (chances * ((beyond >= -BINS_PER_DOUBLING) & (beyond < 0))).sum(axis=0)

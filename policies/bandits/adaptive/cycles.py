@@ -12,6 +12,8 @@ from policies.counts.calendar import Calendar
 from policies.counts.evidence import TINY, Counts, Floats
 from policies.counts.zone import DAY_MS, HOUR_MS, weekdays
 
+ROUNDING = 1e-6  # In impressions.
+
 
 def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Floats | None:
     """By period and ad, or None for a campaign that is too young. `due` is each period's share of its clicks."""
@@ -31,19 +33,32 @@ def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Fl
     ends_ms = np.minimum(times_ms + HOUR_MS, calendar.ends_ms[-1])
     exposure = shown * due[calendar.periods_of((times_ms + ends_ms) // 2), None]
 
-    # The ads' rates, the hours, the weekend and the single days are fitted in turn.
-    by_ad, factors = np.bincount(rows.columns, rows.wins, ads), np.ones((3, len(times_ms)))
-    groupings = hours % 24, weekdays(hours // 24) // 5, hours // 24 - hours.min() // 24
-    for _ in range(parameters.cycle_fit_rounds):
-        expected = exposure @ (by_ad / (factors.prod(axis=0) @ exposure + TINY))
-        for own, groups in zip(factors, groupings, strict=True):
-            seen, otherwise = (np.bincount(groups, each) for each in (clicks, expected * factors.prod(axis=0) / own))
-            ratios = (seen + parameters.cycle_prior_clicks) / (otherwise + parameters.cycle_prior_clicks)
-            own[:] = ratios[groups]
-    by_hour = np.clip(factors[0] * factors[1], 1 / parameters.widest_cycle, parameters.widest_cycle)
-    by_hour *= _odd_days(ratios, parameters)[groupings[2]]
-
+    by_hour = _fit_hours(hours, clicks, np.bincount(rows.columns, rows.wins, ads), exposure, parameters)
     return _by_period(by_hour, shown, hourly, calendar.shown[:, calendar.ads].sum(axis=1))
+
+
+def _fit_hours(hours: Counts, clicks: Floats, ads_clicks: Floats, exposure: Floats, parameters: Parameters) -> Floats:
+    """A factor for each of these hours on the wall clock. `clicks` is by hour, and `exposure` by hour and ad.
+
+    The ads' rates, the hours of the day, the weekend and the single days are fitted in turn.
+    """
+    days = hours // 24
+    day_numbers = days - days.min()
+    groupings = hours % 24, weekdays(days) // 5, day_numbers
+    factors = np.ones((len(groupings), len(hours)))
+    for _ in range(parameters.cycle_fit_rounds):
+        rates = ads_clicks / (factors.prod(axis=0) @ exposure + TINY)
+        expected = exposure @ rates
+        for factor, groups in zip(factors, groupings, strict=True):
+            seen = np.bincount(groups, clicks)
+            otherwise = np.bincount(groups, expected * factors.prod(axis=0) / factor)
+            by_group = (seen + parameters.cycle_prior_clicks) / (otherwise + parameters.cycle_prior_clicks)
+            factor[:] = by_group[groups]
+
+    of_hour, of_weekend = factors[:2]
+    by_day = by_group  # The days are the last grouping.
+    cycle = np.clip(of_hour * of_weekend, 1 / parameters.widest_cycle, parameters.widest_cycle)
+    return cycle * _odd_days(by_day, parameters)[day_numbers]
 
 
 def _by_period(by_hour: Floats, shown: Floats, hourly: Floats, traffic: Counts) -> Floats:
@@ -53,13 +68,16 @@ def _by_period(by_hour: Floats, shown: Floats, hourly: Floats, traffic: Counts) 
 
     Periods do not begin on the hour. Each is placed among the hours by the impressions that have come since.
     """
-    before = hourly.cumsum() - hourly
-    edges = hourly.sum() - traffic.sum() + np.append(0, traffic.cumsum())
-    at = (before.searchsorted(edges, "right") - 1).clip(0)
-    into = np.clip((edges - before[at]) / np.maximum(hourly[at], 1), 0, 1)
+    hour_starts = hourly.cumsum() - hourly
+    edges = hourly.sum() - traffic.sum() + np.append(0, traffic.cumsum())  # Negative before the first hour.
+    hour_of_edge = (hour_starts.searchsorted(edges, "right") - 1).clip(0)
+    share_passed = np.clip((edges - hour_starts[hour_of_edge]) / np.maximum(hourly[hour_of_edge], 1), 0, 1)
+
     amounts = np.array([shown * by_hour[:, None], shown])
-    weighed, plain = np.diff(amounts.cumsum(axis=1)[:, at] - (1 - into[:, None]) * amounts[:, at], axis=1)
-    return np.where((plain > 1e-6) & (edges[:-1, None] >= 0), weighed / np.maximum(plain, 1e-6), 1)
+    until_edge = amounts.cumsum(axis=1)[:, hour_of_edge] - (1 - share_passed[:, None]) * amounts[:, hour_of_edge]
+    weighed, plain = np.diff(until_edge, axis=1)
+    is_known = (plain > ROUNDING) & (edges[:-1, None] >= 0)
+    return np.where(is_known, weighed / np.maximum(plain, ROUNDING), 1)
 
 
 def _odd_days(by_day: Floats, parameters: Parameters) -> Floats:

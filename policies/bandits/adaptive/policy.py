@@ -27,12 +27,13 @@ from policies.bandits.adaptive.newcomers import cap_trials, find_newcomers
 from policies.bandits.adaptive.outages import without_outages
 from policies.bandits.adaptive.parameters import DEFAULTS, Parameters
 from policies.bandits.adaptive.prior import FLAT, pooled_prior
-from policies.bandits.adaptive.silent_ads import held_on_suspicion, without_silences
+from policies.bandits.adaptive.probing import held_within
+from policies.bandits.adaptive.silent_ads import without_silences
 from policies.bandits.policy import Beliefs
 from policies.bandits.thompson import chance_of_highest
 from policies.counts.evidence import TINY, Evidence, Flags, Floats, Timeline, require_finite
 
-HELD_BEHIND = 3.0  # In the log of a rate.
+HELD_BEHIND = 3.0  # Clients are told that a held ad's log rate is this far below the worst.
 
 
 class Posterior(NamedTuple):
@@ -87,7 +88,7 @@ def posterior(timeline: Timeline, parameters: Parameters = DEFAULTS) -> Posterio
         return counted
     excused = _posterior_of(timeline, suspicion.excused, held, parameters)
     splits = (split(each.a, each.b, each.on_trial, held, parameters) for each in (counted, excused))
-    return counted._replace(held=held_on_suspicion(held, suspicion, *splits))
+    return counted._replace(held=held_within(suspicion.limits, held, *splits))
 
 
 def _posterior_of(timeline: Timeline, heard: Timeline, held: Floats, parameters: Parameters) -> Posterior:
@@ -113,7 +114,8 @@ def corrected_counts(timeline: Timeline, parameters: Parameters) -> tuple[Floats
         clicks, exposure = clicks * kept, exposure * kept * due
     if timeline.calendar:
         due = (exposure.sum(axis=1) + TINY) / (timeline.exposure.sum(axis=1) + TINY)
-        if (factors := cycle_factors(timeline.calendar, due, parameters)) is not None:
+        factors = cycle_factors(timeline.calendar, due, parameters)
+        if factors is not None:
             exposure = exposure * factors
     if parameters.drop_outages:
         clicks, exposure = without_outages(clicks, exposure, parameters)
