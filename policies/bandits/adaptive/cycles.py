@@ -27,13 +27,15 @@ def cycle_factors(calendar: Calendar, due: Floats, parameters: Parameters) -> Fl
     hourly = np.bincount(hour_of, rows.shown).astype(np.float64)
     if calendar.void:
         rows = rows.only(~calendar.is_void(times_ms, times_ms + HOUR_MS)[hour_of, rows.columns])
-    shown, clicks = np.zeros((len(times_ms), ads)), np.bincount(hour_of, rows.wins)
+    clicks = np.bincount(hour_of, rows.wins).astype(np.float64)
+    ads_clicks = np.bincount(rows.columns, rows.wins, ads).astype(np.float64)
+    shown = np.zeros((len(times_ms), ads))
     shown[hour_of, rows.columns] = rows.shown
     hours = calendar.days.zone.on_the_wall(times_ms) // HOUR_MS
     ends_ms = np.minimum(times_ms + HOUR_MS, calendar.ends_ms[-1])
     exposure = shown * due[calendar.periods_of((times_ms + ends_ms) // 2), None]
 
-    by_hour = _fit_hours(hours, clicks, np.bincount(rows.columns, rows.wins, ads), exposure, parameters)
+    by_hour = _fit_hours(hours, clicks, ads_clicks, exposure, parameters)
     return _by_period(by_hour, shown, hourly, calendar.shown[:, calendar.ads].sum(axis=1))
 
 
