@@ -29,12 +29,18 @@ class Falling:
         self.history.add(ads[is_clicked], shown_ms[is_clicked], 0 * ads[is_clicked])
         self._now_ms += length_ms
 
-    def serve(self, steps: int, seconds: float, left: float) -> np.ndarray:
+    def swing(self) -> None:
+        """Both ads rise and fall together for eight minutes of an even split, and then A has its traffic."""
+        for factor in np.exp(0.4 * np.sin(np.arange(12) * np.pi / 3)):
+            self.show(40, left=factor, rival_left=factor)
+        self.show(60, left=1, weight=0.99)
+
+    def serve(self, steps: int, seconds: float, left: float, rival_left: float = 1) -> np.ndarray:
         """The policy chooses. Returns A's weight in each step."""
         weights = []
         for _ in range(steps):
             weights.append(self.weight())
-            self.show(seconds, left, weights[-1])
+            self.show(seconds, left, weights[-1], rival_left)
         return np.array(weights)
 
     def weight(self) -> float:

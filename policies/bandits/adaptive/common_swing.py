@@ -39,14 +39,46 @@ def common_swing(clicks: Floats, exposure: Floats, parameters: Parameters) -> Fl
     swing = all_clicks / all_expected
 
     # The same estimate once for each ad, from the other ads alone.
+    others_clicks = all_clicks - near_clicks
     others_expected = np.maximum(all_expected - near_exposure * rates[:, None], prior)
-    swing_of_others = (all_clicks - near_clicks) / others_expected
+    swing_of_others = others_clicks / others_expected
 
     # With its best rate put in, an ad's Poisson log likelihood under factors h is, up to a constant,
     # sum(clicks * log h) - total clicks * log(mean of h over its exposure). That is 0 for h = 1.
     mean_swing = ((exposure.T * swing_of_others).sum(axis=1) + TINY) / total_exposure
-    log_ratio = np.vdot(clicks.T, np.log(swing_of_others)) - total_clicks @ np.log(mean_swing)
-    return swing ** expit(log_ratio - parameters.swing_log_odds)
+    log_ratios = (clicks.T * np.log(swing_of_others)).sum(axis=1) - total_clicks * np.log(mean_swing)
+
+    swing = _with_floors(swing, swing_of_others, others_clicks, parameters)
+    return swing ** _chance_common(log_ratios, parameters)
+
+
+def _chance_common(log_ratios: Floats, parameters: Parameters) -> float:
+    """That all the ads swing, and not none or only one. Takes each ad's evidence that it follows the others.
+
+    An ad that swings alone seems to follow whatever the others happen to do the same way. So only their evidence
+    tells its own swing from a common one.
+    """
+    log_ratio = log_ratios.sum()
+    log_odds_of_none = parameters.swing_log_odds - log_ratio
+    log_odds_of_one = log_ratios.max() - log_ratio
+    return float(expit(-np.logaddexp(log_odds_of_none, log_odds_of_one)))
+
+
+def _with_floors(swing: Floats, swing_of_others: Floats, others_clicks: Floats, parameters: Parameters) -> Floats:
+    """No ad alone takes the swing far below what the others show, or past swings would excuse any fall of the leader.
+
+    A leader that falls further loses its traffic. If the others then show the same fall, that holds for the whole
+    trough, so they need to show it only once.
+    """
+    is_low = swing < parameters.swing_trough
+    if not is_low.any():
+        return swing
+    # The logarithm of an estimate from c clicks has a standard deviation of 1 / sqrt(c).
+    floors = (swing_of_others * np.exp(-parameters.swing_sigmas / np.sqrt(others_clicks))).max(axis=0)
+    starts_a_run = np.append(True, is_low[1:] != is_low[:-1])
+    floor_of_run = np.minimum.reduceat(floors, np.flatnonzero(starts_a_run))
+    floors = floor_of_run[starts_a_run.cumsum() - 1]
+    return np.where(is_low, np.maximum(swing, floors), swing)
 
 
 def _window_sums(clicks: Floats, exposure: Floats, starts: Counts, ends: Counts) -> Floats:

@@ -46,7 +46,9 @@ class Parameters:
     remove_swing: bool = True
     swing_window_clicks: float = 40.0  # The swing is averaged over this many expected clicks on each side.
     swing_prior_clicks: float = 15.0  # What the belief that there is no swing is worth.
-    swing_log_odds: float = 4.0  # The evidence at which a swing is half believed.
+    swing_log_odds: float = 4.0  # The evidence at which a swing is as likely as none.
+    swing_trough: float = 0.8  # A run of periods with a swing below this is a trough.
+    swing_sigmas: float = 2.0  # The standard deviations by which a trough may be deeper than the other ads show.
     swing_fit_rounds: int = 2
 
     # Prior. Its strength is its worth in clicks: the ads' rates differ by about 1 / sqrt(strength) of their mean.

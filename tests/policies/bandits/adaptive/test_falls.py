@@ -48,6 +48,27 @@ def test_a_leader_that_collapses_loses_its_traffic_within_a_minute_and_does_not_
     assert sum(map(stays_down, seeds(8))) >= 6
 
 
+@pytest.mark.statistical
+@pytest.mark.parametrize("left", [1 / 6, 1 / 4], ids="{:.2f}".format)
+def test_the_ads_past_swings_do_not_excuse_the_leaders_fall(left):
+    def loses_its_traffic(seed):
+        campaign = Falling(seed, 50, 30)
+        campaign.swing()
+        return campaign.serve(20, 5, left)[12:].mean() < 0.2
+
+    assert sum(map(loses_its_traffic, seeds(8))) >= 7
+
+
+@pytest.mark.statistical
+def test_a_leader_keeps_its_traffic_once_its_rival_has_shown_the_same_fall():
+    def mean_weight(seed):
+        campaign = Falling(seed, 50, 30)
+        campaign.swing()
+        return campaign.serve(16, 10, left=1 / 4, rival_left=1 / 4)[6:].mean()
+
+    assert np.median([mean_weight(each) for each in seeds(9)]) > 0.88
+
+
 def test_a_short_dip_holds_an_ad_back_only_if_the_others_clicks_have_come():
     alone, together = Falling(seed(), 200, 600), Falling(seed(), 200, 600)
     alone.show(40, left=0)
