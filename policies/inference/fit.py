@@ -6,6 +6,7 @@ mean 1, whose strength is its worth in clicks. The posterior of their logarithms
 distribution at its mode (Laplace's method).
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,8 @@ class Fit(NamedTuple):
 
 def fit(observed: Observations, strength: float, start: Floats | None = None) -> Fit:
     """By Newton's method, which a start from a similar fit shortens."""
-    impressions, by_stratum, by_ad = observed.telling
+    counts = _with_impressions(observed).telling
+    impressions, by_stratum, by_ad = counts
     if start is None:
         start = (by_ad + strength) / (_per(by_stratum, row_sums(impressions)) @ impressions + strength)
     quality, roots = start, np.sqrt(by_stratum)
@@ -81,7 +83,13 @@ def fit(observed: Observations, strength: float, start: Floats | None = None) ->
         quality = quality * np.exp(step * (LONGEST_STEP / max(longest, LONGEST_STEP)))
         if longest < CLOSE_ENOUGH:
             break
-    return Fit(quality, curvature, observed.telling, strength)
+    return Fit(quality, curvature, counts, strength)
+
+
+def _with_impressions(observed: Observations) -> Observations:
+    """A click says nothing of a rate where its ad has no impression, as when that was imported without its date."""
+    is_stray = (observed.impressions == 0) & (observed.clicks > 0)
+    return replace(observed, clicks=observed.clicks * ~is_stray) if is_stray.any() else observed
 
 
 def shared_out(pull: Floats, by_stratum: Floats) -> Floats:
