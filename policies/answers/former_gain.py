@@ -1,21 +1,15 @@
 """What was gained among the ads that a history has pooled.
 
 The rest of the gain takes the pool for one ad, which an even split gives the shares of all its members. That leaves out
-the gain from dividing the pool's traffic unevenly. Here it is modelled from each member's counts by hour:
-
-    rate = a level for the hour * the ad's quality
-
-As in modelled_gain.py, the qualities have a prior that allows for ads that are alike, so that luck is not taken for a
-gain. Each is drawn towards those of the ads that ran beside it. The work grows with the rows of counts, and not with
-the ads times the hours.
+the gain from dividing the pool's traffic unevenly. Here it is worked out from the fit in former_fit.py.
 """
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
 
 from policies.answers.estimate import Estimate
+from policies.answers.former_fit import Members, fit_former
 from policies.answers.modelled_gain import ODDS_OF_NO_DIFFERENCE
 from policies.context.audience import Earned
 from policies.counts.calendar import Calendar
@@ -28,19 +22,8 @@ from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.inference.rates import ALPHA
 from policies.inference.strata import Strata
 
-STRENGTHS = 2.0 ** np.arange(0, 11)  # How alike the ads may be, as the worth in clicks of their prior.
-FIRST_STRENGTH, LOOSEST_STRENGTH = 4.0, 0.1
-ROUNDS, PEER_ROUNDS = 4, 3
 MODEL_ERROR = 0.07  # Of the gain. The model knows nothing of drift within an ad's life.
 UNDATED_ERROR = 0.25  # In taking the time that has no counts by day to be like the rest.
-
-
-class Members(NamedTuple):
-    """A cell for each stratum and member that took part in it."""
-
-    strata: Counts
-    ads: Counts
-    presence: Floats  # The share of the stratum's traffic for which it could have been shown.
 
 
 class PooledAds:
@@ -57,9 +40,9 @@ class PooledAds:
         self._ends_ms[:-1] = np.minimum(self._ends_ms[:-1], self._times_ms[1:])
         self._passed = np.append(0, np.add.reduceat(rows.counts[:, IMPRESSIONS], firsts).cumsum())
 
-        own = np.flatnonzero(former.is_pooled[rows.ads] & (rows.counts[:, IMPRESSIONS] > 0))
-        self._row_ads, counts = rows.ads[own], rows.counts.take(own, axis=0)
-        self._row_times = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(rows.times)))[own]
+        pooled = np.flatnonzero(former.is_pooled[rows.ads] & (rows.counts[:, IMPRESSIONS] > 0))
+        self._row_ads, counts = rows.ads[pooled], rows.counts.take(pooled, axis=0)
+        self._row_times = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(rows.times)))[pooled]
         self._shown, self._wins = counts[:, IMPRESSIONS].astype(np.float64), calendar.wins_in(counts)
         self._members = self._taking_part()
 
@@ -111,112 +94,56 @@ class PooledAds:
         running = np.bincount(self._members.strata, self._members.presence, self._count)
         return np.where(running > 0, running, np.median(running[running > 0]) if running.any() else 1)
 
-    def gain(self, baseline: Floats, measured: Flags, dispersions: Floats, earned: Earned | None) -> Estimate:
+    def gain(self, baseline: Floats, is_modelled: Flags, dispersions: Floats, earned: Earned | None) -> Estimate:
         """For the strata that no holdout has measured. Takes the even split by stratum and column."""
-        own, pool = self._strata.timeline, self._former.pool
-        shown = own.impressions[:, pool]
-        scales = baseline[:, pool] * own.impressions.sum(axis=1) / np.where(shown > 0, shown, np.inf) * ~measured
-        dispersion = float(np.average(dispersions[:pool], weights=own.impressions[:, :pool].sum(axis=0) + 1))
+        timeline, pool = self._strata.timeline, self._former.pool
+        shown = timeline.impressions[:, pool]
+        scales = baseline[:, pool] * timeline.impressions.sum(axis=1) / np.where(shown > 0, shown, np.inf) * is_modelled
+        dispersion = float(np.average(dispersions[:pool], weights=timeline.impressions[:, :pool].sum(axis=0) + 1))
         estimate = self._by_ads(scales, dispersion)
-        if own.by_slot:  # The ads that led had the better slots, which may be all that set them apart.
+        if timeline.by_slot:  # The ads that led had the better slots, which may be all that set them apart.
             estimate = Estimate(estimate.amount / 2, min(estimate.low, 0), max(estimate.high, 0))
         if earned:
-            by_context = self._by_context(earned.of_periods(self._strata.periods), ~measured)
+            by_context = self._by_context(earned.of_periods(self._strata.periods), is_modelled)
             estimate = Estimate.total([estimate, by_context])
         return estimate
 
     def _by_context(self, earned: Earned, is_modelled: Flags) -> Estimate:
         """A pool shows no effects of segments, so it is taken to have earned about as much by them as the other ads."""
-        own, pool = self._strata.timeline, self._former.pool
-        pooled, others = own.clicks[:, pool], own.clicks[:, :pool].sum(axis=1)
+        clicks, pool = self._strata.timeline.clicks, self._former.pool
+        pooled, others = clicks[:, pool], clicks[:, :pool].sum(axis=1)
         weights = others * others / (others + pooled + TINY)  # What the others earned, they earned in the whole.
-        shown, at_most = (float(others @ (1 - 1 / each) / (weights.sum() + TINY)) for each in earned[:2])
+        factors = earned.shown, earned.at_most
+        shown, at_most = (float(others @ (1 - 1 / each) / (weights.sum() + TINY)) for each in factors)
         lacking = float(pooled @ is_modelled)
         amount = max(shown, 0) * lacking
         return Estimate(amount, 0, 2 * max(amount, at_most * lacking))
 
     def _by_ads(self, scales: Floats, dispersion: float) -> Estimate:
         """`scales` has, by stratum, the pool's traffic under an even split over the traffic that it had."""
-        own, members, ads = self._strata.timeline, self._members, self._row_ads
+        members, ads = self._members, self._row_ads
         wins = np.maximum(self._wins, 0) / dispersion
         if not wins.any():
             return Estimate(0, 0, 0)
         strata = (self._strata.starts_ms.searchsorted(self._times_ms, "right") - 1).clip(0)[self._row_times]
         running = np.bincount(members.strata, members.presence, self._count)
-        model = _fit(self._row_times, ads, self._shown, wins, members)
+        model = fit_former(self._row_times, ads, self._shown, wins, members)
 
-        scales, all_scales = scales * (running > 0), scales
-        by_stratum = np.bincount(strata, model.exposure, self._count) * scales / (running + TINY)
-        evenly = np.bincount(members.ads, members.presence * by_stratum[members.strata], len(model.qualities))
-        surplus = dispersion * (np.bincount(ads, model.exposure * scales[strata], len(evenly)) - evenly)
+        dated_scales = scales * (running > 0)
+        of_each_member = np.bincount(strata, model.exposure, self._count) * dated_scales / (running + TINY)
+        evenly = np.bincount(members.ads, members.presence * of_each_member[members.strata], len(model.qualities))
+        as_served = np.bincount(ads, model.exposure * dated_scales[strata], len(evenly))
+        surplus = dispersion * (as_served - evenly)
         odds = np.exp(min(model.log_odds, 100))
         amount = float(surplus @ model.qualities * odds / (odds + ODDS_OF_NO_DIFFERENCE))
         variance = surplus**2 @ model.variances + (surplus @ model.by_strength) ** 2 + (MODEL_ERROR * amount) ** 2
         estimate = Estimate.around(amount, float(variance))
-        loosest = Estimate.around(float(surplus @ model.own_qualities), float(surplus**2 @ model.own_variances))
+        loosest = Estimate.around(float(surplus @ model.loose_qualities), float(surplus**2 @ model.loose_variances))
         estimate = estimate.taking_in(loosest)  # In case a real difference is shrunk too far.
         if odds < 1 / ALPHA:
             estimate = estimate.taking_in(Estimate(0, 0, 0))
 
-        clicks = own.clicks[:, self._former.pool]
-        undated = float(clicks @ (all_scales - scales) / (clicks @ scales + TINY))
+        clicks = self._strata.timeline.clicks[:, self._former.pool]
+        undated = float(clicks @ (scales - dated_scales) / (clicks @ dated_scales + TINY))
         estimate = Estimate(*((1 + undated) * each for each in estimate))
         return Estimate.total([estimate, Estimate.around(0, (UNDATED_ERROR * undated * amount) ** 2)])
-
-
-class _Model(NamedTuple):
-    exposure: Floats  # By row: its impressions times the level of its hour.
-    qualities: Floats  # By place.
-    variances: Floats
-    by_strength: Floats  # The error that each quality has from not knowing how alike the ads are.
-    own_qualities: Floats  # With next to no prior.
-    own_variances: Floats
-    log_odds: float  # That the ads differ at all.
-
-
-def _fit(times: Counts, ads: Counts, shown: Floats, wins: Floats, members: Members) -> _Model:
-    """Takes rows of counts."""
-    by_time, by_ad = np.bincount(times, wins), np.bincount(ads, wins)
-    running = np.bincount(members.strata, members.presence) + TINY
-    presence = np.bincount(members.ads, members.presence, len(by_ad))
-
-    def peers_of(qualities: Floats) -> Floats:
-        means = np.bincount(members.strata, members.presence * qualities[members.ads]) / running
-        sums = np.bincount(members.ads, members.presence * means[members.strata], len(by_ad))
-        return (sums + TINY) / (presence + TINY)
-
-    group_sizes = np.bincount(members.ads, members.presence * running[members.strata], len(by_ad)) / (presence + TINY)
-    group_sizes = np.maximum(group_sizes, 1)
-    qualities, peers, strength = np.ones(len(by_ad)), np.ones(len(by_ad)), FIRST_STRENGTH
-    clicked = by_ad[by_ad > 0]
-    of_wins = np.array([(gammaln(clicked + each) - gammaln(each)).sum() for each in STRENGTHS])
-    for _ in range(ROUNDS):
-        exposure = shown * (by_time / (np.bincount(times, shown * qualities[ads]) + TINY))[times]
-        exposed = np.bincount(ads, exposure)
-        for _ in range(PEER_ROUNDS):
-            peers = peers_of((by_ad + strength) / (exposed + strength / peers))
-        # Against all ads being like their peers, with a gamma prior on each one's factor.
-        due, strengths = exposed * peers, STRENGTHS[:, None]
-        log_evidence = of_wins - by_ad.sum() * np.log(STRENGTHS) + due.sum()
-        log_evidence -= ((by_ad + strengths) * np.log1p(due / strengths)).sum(axis=1)
-        # The levels were fitted to the same clicks, which hides one ad's worth of each group's spread.
-        informed = np.array([peers_of(due / (1 + due / each)) for each in STRENGTHS]) / peers_of(due)
-        log_evidence -= np.log(informed) @ (1 / group_sizes) / 2
-        strength = _likeliest_strength(log_evidence)
-        qualities = (by_ad + strength) / (exposed + strength / peers)
-    log_odds = float(logsumexp(log_evidence) - np.log(len(STRENGTHS)))
-    trust = due / (due + strength)
-    log_strength_error = min(float(np.sqrt(2 / (trust**2 @ (1 - 1 / group_sizes) + TINY))), 1.0)
-    by_strength = (qualities - peers) * (1 - trust) * log_strength_error
-    loose_exposure = exposed + LOOSEST_STRENGTH / peers
-    own = (by_ad + LOOSEST_STRENGTH) / loose_exposure, qualities / loose_exposure
-    return _Model(exposure, qualities, qualities**2 / (by_ad + strength), by_strength, *own, log_odds)
-
-
-def _likeliest_strength(log_evidence: Floats) -> float:
-    """The top of a parabola through the best three. Thousands of ads tell it more finely than STRENGTHS are spaced."""
-    best = int(log_evidence.argmax())
-    if best in (0, len(STRENGTHS) - 1):
-        return float(STRENGTHS[best])
-    below, top, above = log_evidence[best - 1 : best + 2]
-    return float(STRENGTHS[best] * 2 ** ((above - below) / (2 * (2 * top - below - above) + TINY)))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from consumer.admin.backup.export import Export
 from policies.answers.gain import gain
 from policies.answers.wording import gain_in_words
 from policies.counts.evidence import Timeline
@@ -8,6 +9,7 @@ from policies.counts.history import NO_CLICK, History
 from policies.counts.tags import tag
 from producer_sim.worlds.drifting import CLASSIC_RATES, CONDITIONS, known_rates
 from producer_sim.worlds.underway import START_MS
+from tests.support.rigs import MemoryApp, click, impression
 from tests.support.seeds import seeds
 from tests.worlds.trials import looks
 
@@ -95,3 +97,25 @@ def test_probabilities_or_a_holdout_see_what_the_model_cannot(given, method):
     found = confounded(**{given: True})
     assert found.method == method
     assert found.estimate.low < 0 < found.estimate.high < 2000
+
+
+@pytest.mark.parametrize("spec", [{}, {"context": ["device"]}, {"control": "B"}])
+def test_late_clicks_for_counts_that_were_imported_without_a_history_are_no_gain(memory, spec):
+    def impressions(numbers):
+        return [impression(number, "AB"[number % 2], context={"device": "phone"}) for number in numbers]
+
+    memory.apply({"summer": {"ads": ["A", "B"]} | spec})
+    memory.feed(impressions(range(400)))
+    file = memory.export().model_dump()
+    del file["campaigns"]["summer"]["history"]
+    new = MemoryApp(memory.cluster, app_id="new")
+    new.import_(Export.model_validate(file))
+    new.feed([], [click(number) for number in range(0, 200, 2)])
+    assert new.counts() == {"A": (200, 100), "B": (200, 0)}
+    assert new.case().result().answers.why_no_gain == "too_few"
+
+    new.wait(90)
+    new.feed(impressions(range(400, 800)), [click(number) for number in range(400, 440)])
+    amount, low, high = new.case().result().answers.gain.estimate
+    assert amount == pytest.approx(0, abs=0.5)
+    assert -20 < low <= 0 <= high < 20
