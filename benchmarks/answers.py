@@ -12,7 +12,7 @@ import numpy as np
 import typer
 
 from benchmarks.tables import row
-from policies.answers.over_time import find_for_campaign
+from policies.answers.judging.over_time import find_for_campaign
 from policies.inference.observations import Observations
 from policies.inference.rates import intervals
 from policies.serving.registry import POLICIES

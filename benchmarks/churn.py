@@ -16,19 +16,20 @@ import numpy as np
 import typer
 
 from benchmarks.tables import row
-from consumer.admin.status.read import campaign_as_json
+from consumer.admin.status.as_json import campaign_as_json
 from consumer.admin.status.subject import Subject
 from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.learner.commands.import_ import Import
+from consumer.learner.counts.following import follow_definition
 from consumer.learner.counts.histories import Shown
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
-from consumer.results.allowances import Moment
 from consumer.results.attention.lookout import with_troubles
 from consumer.results.overview import overviews
-from consumer.results.recommendation import decide
+from consumer.results.weights.allowances import Moment
+from consumer.results.weights.recommendation import decide
 from consumer.storage.snapshot import Snapshot
 from policies.counts.parts.segments import PLACES
 from policies.counts.zone import DAY_MS
@@ -88,7 +89,7 @@ def add_clicks(played: Churning, ad: str, shown_ms: int) -> None:
 
 def exclude_a_day(played: Churning) -> None:
     played.campaign.excluded = [(played.now_ms - 6 * DAY_MS, played.now_ms - 5 * DAY_MS)]
-    played.shard.counts.follow_definition(played.campaign, 0, played.now_ms)
+    follow_definition(played.shard.counts, played.campaign, 0, played.now_ms)
 
 
 @cache

@@ -15,9 +15,9 @@ from consumer.journal.exported_campaign import ExportedCampaign
 from consumer.learner.commands.import_ import Import
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
-from consumer.results.allowances import Moment
-from consumer.results.recommendation import decide
 from consumer.results.result import Case
+from consumer.results.weights.allowances import Moment
+from consumer.results.weights.recommendation import decide
 from policies.counts.zone import DAY_MS
 from tests.support.rigs import MemoryApp, click, impression
 

@@ -1,4 +1,7 @@
-"""An endpoint that does nothing, on the server of `adbandit serve`: python -m benchmarks.on_kafka.empty KIND --http-port N"""
+"""An endpoint that does nothing, on the server of `adbandit serve`.
+
+python -m benchmarks.on_kafka.empty KIND --http-port N
+"""
 
 import sys
 

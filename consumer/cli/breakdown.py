@@ -11,9 +11,9 @@ from consumer.cli.terminal import out, print_table, say
 from consumer.config.files import counted
 from consumer.pages.steps import Step
 from consumer.pages.trend import Lines, Trend
-from consumer.results.after_view import sold_as_json
-from consumer.results.breakdown import By, Row, breakdown, days_within, hours_within
 from consumer.results.result import Case
+from consumer.results.sections.after_view import sold_as_json
+from consumer.results.sections.breakdown import By, Row, breakdown, days_within, hours_within
 from policies.answers.wording import decimals
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.days import Dated

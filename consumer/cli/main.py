@@ -20,7 +20,7 @@ from consumer.cli.status_text import print_status, print_summary
 from consumer.cli.terminal import print_json, print_table
 from consumer.clock import Clock, iso_time
 from consumer.config.campaigns_file import CampaignsFile
-from consumer.results.breakdown import By
+from consumer.results.sections.breakdown import By
 from consumer.worker.service import serve
 
 app = new_app("adbandit", "Learns which ad to show from impressions and clicks in Kafka.")

@@ -12,7 +12,7 @@ from consumer.cli.terminal import note
 from consumer.clock import Clock
 from consumer.config.files import write_bytes
 from consumer.pages.span import Span
-from consumer.results.breakdown import By, undated_impressions
+from consumer.results.sections.breakdown import By, undated_impressions
 
 app = Typer()
 DEFAULT_FILE = Path("adbandit-report.html")

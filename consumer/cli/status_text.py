@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from consumer.admin.status.read import Status
 from consumer.cli.health_text import print_health
 from consumer.cli.terminal import out, print_table, say
-from consumer.results.ads_table import ads_table, dates_text, lifts_table, limits_table, orders_table
-from consumer.results.lead_and_share import why_share_differs
 from consumer.results.report import CampaignReport
 from consumer.results.result import Result
-from policies.answers.control_wording import lift_in_words
+from consumer.results.sections.ads_table import ads_table, dates_text, lifts_table, limits_table, orders_table
+from consumer.results.sections.lead_and_share import why_share_differs
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import (
     context_in_words,
@@ -19,6 +18,7 @@ from policies.answers.wording import (
     unheard_in_words,
     verdict_in_words,
 )
+from policies.answers.wording.control import lift_in_words
 from policies.counts.zone import UTC
 from policies.rewards import DEFAULT_REWARD
 

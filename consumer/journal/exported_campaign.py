@@ -16,16 +16,16 @@ from consumer.config.campaigns_file import CampaignSpec, Name
 from consumer.config.files import Strict
 from consumer.journal.ending import Ending
 from consumer.journal.feature import VACANT, Feature
-from policies.counts import shelf
+from policies.counts.churn import shelf
+from policies.counts.churn.former import POOL_NAME
 from policies.counts.delays import DELAY_SPANS_MS
 from policies.counts.evidence import Counts
-from policies.counts.former import POOL_NAME
 from policies.counts.history import CLOCK_QUORUM
+from policies.counts.left_out.sifted import SiftedHistory
 from policies.counts.orders import exact_micros
 from policies.counts.parts.draws import DrawCounts
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import MAX_FEATURES, Segments
-from policies.counts.sifted import SiftedHistory
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 ExactTotals = tuple[int, int, int, int]  # An ad's impressions, clicks, conversions and revenue in millionths.

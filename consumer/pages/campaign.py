@@ -12,14 +12,14 @@ from consumer.pages.rendering import render
 from consumer.pages.result_view import ResultView
 from consumer.pages.span import Span, presets
 from consumer.pages.steps import Step
-from consumer.results.ad_rows import ad_rows
-from consumer.results.ads_table import dates_text, limits_table
-from consumer.results.after_view import Sold, total_sold
 from consumer.results.basis import last_reset
-from consumer.results.breakdown import By, undated_impressions
 from consumer.results.counted import Counted, total
-from consumer.results.holdout import holdout_groups
-from consumer.results.lead_and_share import why_share_differs
+from consumer.results.sections.ad_rows import ad_rows
+from consumer.results.sections.ads_table import dates_text, limits_table
+from consumer.results.sections.after_view import Sold, total_sold
+from consumer.results.sections.breakdown import By, undated_impressions
+from consumer.results.sections.holdout import holdout_groups
+from consumer.results.sections.lead_and_share import why_share_differs
 from policies.answers import wording
 from policies.counts.zone import DAY_MS, HOUR_MS
 

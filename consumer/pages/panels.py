@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from consumer.pages.span import Span
 from consumer.pages.steps import Step
 from consumer.pages.trend import Lines, Trend
-from consumer.results.breakdown import By, days_within, hours_within, whole_days_within
-from consumer.results.minutes import by_minutes
 from consumer.results.result import Case
+from consumer.results.sections.breakdown import By, days_within, hours_within, whole_days_within
+from consumer.results.sections.minutes import by_minutes
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.days import Dated
 from policies.counts.zone import DAY_MS, HOUR_MS

@@ -12,8 +12,9 @@ from markupsafe import Markup
 from consumer.pages import formats, links
 from consumer.pages.charts.over_time import LETTERS
 from consumer.pages.trend import LEAST_IMPRESSIONS
-from policies.answers import control_wording, wording
-from policies.answers.choice_wording import chance_text
+from policies.answers import wording
+from policies.answers.wording import control as control_wording
+from policies.answers.wording.choice import chance_text
 
 
 @cache

@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 from consumer.pages.charts.over_time import Mark, Plot, Times
 from consumer.pages.panels import Panel
-from consumer.results.ad_rows import AdRow
+from consumer.results.sections.ad_rows import AdRow
 from policies.answers.answer import Rate
 from policies.answers.segment_rates import AdInSegment, Spread, rates_in
 from policies.answers.segment_rows import SegmentRow

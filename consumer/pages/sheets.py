@@ -9,11 +9,11 @@ from decimal import Decimal
 from consumer.pages.freshness import age_seconds
 from consumer.pages.listing import ListRow
 from consumer.pages.span import Span
-from consumer.results.ad_rows import AdRow, ad_rows
-from consumer.results.after_view import Sold
-from consumer.results.breakdown import By, breakdown
 from consumer.results.counted import Counted
 from consumer.results.result import Case
+from consumer.results.sections.ad_rows import AdRow, ad_rows
+from consumer.results.sections.after_view import Sold
+from consumer.results.sections.breakdown import By, breakdown
 
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # Some spreadsheets also take the full-width forms.
 HEADERS = {

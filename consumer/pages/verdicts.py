@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from policies.answers.choice_wording import lead_in_words
 from policies.answers.finding import Finding
 from policies.answers.wording import Role, headline, no_winner, verdict_sentences
+from policies.answers.wording.choice import lead_in_words
 from policies.counts.zone import Zone
 from policies.rewards import REWARDS
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from consumer.results.after_view import Sold
 from consumer.results.counted import by_ad
 from consumer.results.report import CampaignReport
+from consumer.results.sections.after_view import Sold
+from policies.counts.left_out.sifted import AFTER_END, SiftedHistory
 from policies.counts.parts.sales import Sales
-from policies.counts.sifted import AFTER_END, SiftedHistory
 from policies.counts.tables import grown
 
 

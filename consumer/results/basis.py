@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from consumer.journal.inheritance import Note
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.commands.reset import RESET_NOTE
-from consumer.results.allowances import has_ended
+from consumer.results.weights.allowances import has_ended
 
 
 def basis_of(campaign: Campaign, notes: Sequence[Note], now_ms: int) -> object:

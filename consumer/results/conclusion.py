@@ -5,10 +5,10 @@ from dataclasses import replace
 from consumer.journal.ending import Ending
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
-from consumer.results.allowances import Moment
 from consumer.results.quiet import all_closed_ms
-from consumer.results.recommendation import decide_or_fall_back
 from consumer.results.result import Case
+from consumer.results.weights.allowances import Moment
+from consumer.results.weights.recommendation import decide_or_fall_back
 
 
 def ended_case(shard: Shard, campaign: Campaign, moment: Moment, final: bool) -> Case:

@@ -1,4 +1,4 @@
-"""Which campaigns' splits can be tested for two leaders at once; see policies/inference/two_leaders.py."""
+"""Which campaigns' splits can be tested for two leaders at once; see policies/inference/hazards/two_leaders.py."""
 
 from consumer.learner.campaigns.catalog import Campaign
 

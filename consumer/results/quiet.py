@@ -4,7 +4,7 @@ from consumer.config.limits import NEVER
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.counts.packed_history import Fact
 from consumer.learner.shard import Shard
-from policies.counts.sifted import AFTER_END
+from policies.counts.left_out.sifted import AFTER_END
 from policies.counts.zone import HOUR_MS
 
 LEAST_QUIET_MS = 20_000

@@ -10,11 +10,11 @@ from adbandit._money import as_decimal
 from consumer.config.limits import ALWAYS, NEVER, AdLimits
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
-from consumer.results.after_view import Sold, after_view_by_ad
-from consumer.results.allowances import Allowances, Hold
-from consumer.results.ending import End
 from consumer.results.quiet import quiet_until_ms
-from consumer.results.recommendation import Decision
+from consumer.results.sections.after_view import Sold, after_view_by_ad
+from consumer.results.sections.ending import End
+from consumer.results.weights.allowances import Allowances, Hold
+from consumer.results.weights.recommendation import Decision
 from policies.bandits.policy import Policy
 from policies.counts.zone import Zone
 from policies.inference.rates import estimated_rates

@@ -10,23 +10,23 @@ import numpy as np
 from consumer.journal.inheritance import Note
 from consumer.learner.shard import Shard
 from consumer.results.after_end import up_to_its_end
-from consumer.results.after_view import AfterViewOverTime
-from consumer.results.apart import Apart
 from consumer.results.counted import Counted, by_ad
 from consumer.results.future import future_of
 from consumer.results.one_leader import has_one_leader
-from consumer.results.recommendation import FALLING_BACK, Decision
 from consumer.results.report import AdTotals, CampaignReport, report_campaign
+from consumer.results.sections.after_view import AfterViewOverTime
+from consumer.results.sections.apart import Apart
+from consumer.results.weights.recommendation import FALLING_BACK, Decision
 from policies.answers.answer import Answers, Rate, answer
 from policies.answers.former_ads import with_former_ads
 from policies.counts.calendar import Windows
 from policies.counts.evidence import Counts
 from policies.counts.history import History
+from policies.counts.left_out.sifted import SiftedHistory
 from policies.counts.parts.segments import Names
-from policies.counts.sifted import SiftedHistory
 from policies.counts.zone import Zone, number_of
+from policies.inference.hazards.split import find_mismatches
 from policies.inference.rates import estimated_rates
-from policies.inference.split import find_mismatches
 from policies.inference.strata import Span
 from policies.serving.registry import POLICIES
 

@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
 from consumer.results.basis import basis_of
-from consumer.results.movement import LARGE, Tally, has_moved
 from consumer.results.quiet import quiet_until_ms
-from consumer.results.recommendation import Decision
+from consumer.results.weights.movement import LARGE, Tally, has_moved
+from consumer.results.weights.recommendation import Decision
 
 
 class Revision(NamedTuple):

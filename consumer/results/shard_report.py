@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from consumer.journal.rows import Kind
 from consumer.learner.join.ledger import DelayHistogram, Ledger
 from consumer.learner.join.nameless import OfferTally, unclaimed
-from consumer.learner.join.sales_ledger import ConversionFacts
+from consumer.learner.join.sales.sales_ledger import ConversionFacts
 from consumer.learner.shard import Shard
 
 

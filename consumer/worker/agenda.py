@@ -7,7 +7,7 @@ from enum import IntEnum, auto
 
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
-from consumer.results.movement import Tally, has_grown, has_moved
+from consumer.results.weights.movement import Tally, has_grown, has_moved
 from consumer.worker.rhythm import Rhythm
 from consumer.worker.time_share import TimeShare
 

@@ -11,10 +11,10 @@ from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.commands.command import Command
 from consumer.learner.commands.conclude import Conclude, Expire
 from consumer.learner.shard import Shard
-from consumer.results.allowances import USUAL_AGE_MS, Moment
 from consumer.results.conclusion import ended_case, ending_of
-from consumer.results.ending import closing_ms
 from consumer.results.quiet import quiet_until_ms
+from consumer.results.sections.ending import closing_ms
+from consumer.results.weights.allowances import USUAL_AGE_MS, Moment
 from consumer.storage.link import Link
 from consumer.worker.clock_watch import ClockWatch
 

@@ -23,7 +23,7 @@ from consumer.worker.loop import Worker
 from consumer.worker.metric_table import CLICK_DELAYS, COUNTERS, GAUGES
 from consumer.worker.owned_shards import Owned, Phase
 from policies.answers.answer import Answers
-from policies.answers.gain import Gain
+from policies.answers.gains.gain import Gain
 
 WATCH_SECONDS = 0.1  # In one scrape.
 SPARE = 20  # Series, for those of the process.

@@ -11,8 +11,8 @@ from adbandit._kafka.api import Writer
 from consumer.clock import Clock, iso_time
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
-from consumer.results.allowances import Moment
-from consumer.results.recommendation import Decision, decide_or_fall_back
+from consumer.results.weights.allowances import Moment
+from consumer.results.weights.recommendation import Decision, decide_or_fall_back
 from consumer.worker.agenda import Agenda, Reason, Served
 from consumer.worker.faults import Faults
 from consumer.worker.tombstones import Tombstones

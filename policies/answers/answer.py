@@ -7,37 +7,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.answers.caveats import with_absences, with_few_visitors, with_segments, with_silences
 from policies.answers.estimate import Estimate
 from policies.answers.finding import Finding
 from policies.answers.future import OPEN_ENDED, Future
-from policies.answers.gain import Gain, NoGain, gain
-from policies.answers.holdout_sample import Control, with_holdout_of
+from policies.answers.gains.gain import Gain, NoGain, gain
+from policies.answers.gains.holdout_sample import Control, with_holdout_of
+from policies.answers.judging.caveats import with_absences, with_few_visitors, with_segments, with_silences
+from policies.answers.judging.over_time import find_for_campaign
+from policies.answers.judging.wrong_split import void_of, with_wrong_splits
 from policies.answers.lift import Lifts, lifts_over
-from policies.answers.over_time import find_for_campaign
 from policies.answers.question import Question
 from policies.answers.segment_rates import Spread
 from policies.answers.segment_rows import FeatureFinding
-from policies.answers.wrong_split import void_of, with_wrong_splits
 from policies.context.audience import Audience
 from policies.context.eligible import among_eligible
 from policies.counts.calendar import with_void
 from policies.counts.evidence import Flags, Floats, Timeline
 from policies.counts.parts.segments import Names
 from policies.inference.as_clicks import as_clicks
+from policies.inference.hazards.silences import Silences
+from policies.inference.hazards.split import Mismatch
+from policies.inference.hazards.wear import wear_misleads
 from policies.inference.observations import Observations
 from policies.inference.rates import rates_with_intervals
 from policies.inference.reuse import reusing
-from policies.inference.silences import Silences
-from policies.inference.split import Mismatch
 from policies.inference.strata import Span, shown_within
 from policies.inference.visitors import visitors_are_known
-from policies.inference.wear import wear_misleads
 from policies.inference.within_span import totals_within
 from policies.rewards import DEFAULT_REWARD, clicks
 from policies.rewards.reward import Reward
-
-__all__ = ["Answers", "Rate", "answer", "with_few_visitors", "with_left_out_ahead", "with_segments"]
 
 
 class Rate(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from policies.answers.answer import Answers, Rate, with_left_out_ahead
+from policies.counts.churn.former import POOL_NAME
+from policies.counts.churn.shelf import SALES_TABLE
 from policies.counts.evidence import Floats
-from policies.counts.former import POOL_NAME
 from policies.counts.history import History
 from policies.counts.kinds import CLICKS, IMPRESSIONS
 from policies.counts.parts.sales import TRACKED_CLICKS
-from policies.counts.shelf import SALES_TABLE
 from policies.inference.rates import rates_with_intervals
 from policies.rewards.reward import Reward
 

@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from policies.answers.finding import Finding
+from policies.answers.judging.trial import allowing_for_delays
 from policies.answers.question import PLAIN, Question
-from policies.answers.trial import allowing_for_delays
 from policies.counts.evidence import Counts, Floats, Timeline
-from policies.inference.change_points import stretches
+from policies.inference.hazards.change_points import stretches
 from policies.inference.observations import Observations
 from policies.inference.pairs import Pairs, compare_pairs
 from policies.inference.rates import ALPHA

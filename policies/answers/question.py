@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.answers.future import OPEN_ENDED, Future
 from policies.counts.evidence import Counts, Flags, Timeline
-from policies.inference.ad_delays import OwnDelays
+from policies.inference.hazards.ad_delays import OwnDelays
 from policies.inference.strata import Span, Strata
 from policies.rewards import DEFAULT_REWARD
 from policies.rewards.reward import Reward

@@ -15,11 +15,11 @@ import numpy as np
 from policies.bandits import adaptive
 from policies.counts.calendar import with_void
 from policies.counts.evidence import Evidence, Floats, Timeline
+from policies.inference.hazards.silences import Silences
+from policies.inference.hazards.wear import wear_misleads
 from policies.inference.observations import Observations
-from policies.inference.silences import Silences
 from policies.inference.strata import for_verdict
 from policies.inference.verdict import Verdict, judge
-from policies.inference.wear import wear_misleads
 
 PROVING_SHARE = 0.8
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policies.counts.churn.former import Former
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
-from policies.counts.former import Former
 from policies.counts.kinds import CLICKS
 from policies.counts.orders import amounts_of
 from policies.counts.parts.days import Dated, Days

@@ -16,11 +16,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.counts import columns
 from policies.counts.calendar import DEFAULT_WINDOWS, Windows
+from policies.counts.churn import columns
+from policies.counts.churn.former import POOL_NAME
+from policies.counts.churn.shelf import AFTER_VIEW_TABLE, BASE_TABLE, SALES_TABLE, Shelf
 from policies.counts.delays import DELAY_BINS, delay_bins
 from policies.counts.evidence import TICK_MS, Counts, Flags, Floats, Timeline
-from policies.counts.former import POOL_NAME
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.orders import Orders
 from policies.counts.parts import PARTS
@@ -29,7 +30,6 @@ from policies.counts.parts.part import Codes, CountedConversions, CountedEvents,
 from policies.counts.parts.sales import EXACT_SALES, Sales
 from policies.counts.parts.switches import Plan, Switches
 from policies.counts.periods import Periods, periods_of
-from policies.counts.shelf import AFTER_VIEW_TABLE, BASE_TABLE, SALES_TABLE, Shelf
 from policies.counts.tables import regrouped
 from policies.counts.tags import Tags
 from policies.counts.timelines import timeline_of

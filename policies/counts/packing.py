@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from policies.counts import shelf
+from policies.counts.churn import shelf
 from policies.counts.evidence import Counts
 from policies.counts.history import History
 from policies.counts.tables import with_ads_moved

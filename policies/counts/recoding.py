@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from policies.counts.churn.shelf import ByTable
 from policies.counts.evidence import Counts, Term
 from policies.counts.history import History
 from policies.counts.parts.segments import MAX_VALUES, PAGE_SLOT, Segments, most_codes, table_name, term_of
-from policies.counts.shelf import ByTable
 from policies.counts.tables import grown, regrouped
 
 Moves = Mapping[int, tuple[int, list[int]]]  # By a feature's place: its new place, and the new code of each value.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from policies.counts.calendar import Calendar, Windows
+from policies.counts.churn.former import Former
 from policies.counts.evidence import (
     TICK_MS,
     Absences,
@@ -18,7 +19,6 @@ from policies.counts.evidence import (
     Segmented,
     Timeline,
 )
-from policies.counts.former import Former
 from policies.counts.kinds import CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.orders import THOUSANDTHS
 from policies.counts.parts.absences import AbsenceCounts

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from policies.counts.evidence import Counts, Flags, Floats
-from policies.inference.change_points import stretches
 from policies.inference.fit import fit
+from policies.inference.hazards.change_points import stretches
 from policies.inference.observations import Observations
 from policies.inference.pairs import Pairs, compare_pairs
 from policies.inference.rates import ALPHA

@@ -9,8 +9,8 @@ from policies.context.eligible import among_eligible
 from policies.counts.evidence import Timeline
 from policies.counts.kinds import CLICKS, CONVERSIONS, REVENUE
 from policies.inference.as_clicks import as_clicks
-from policies.inference.silences import Silences
-from policies.inference.wear import wear_misleads
+from policies.inference.hazards.silences import Silences
+from policies.inference.hazards.wear import wear_misleads
 from policies.rewards.reward import Reward
 
 

@@ -13,8 +13,8 @@ from consumer.pages.result_view import ResultView
 from consumer.pages.span import Span
 from consumer.pages.steps import Step
 from consumer.pages.trend import Lines, Trend
-from consumer.results.ad_rows import AdRow, ranked, standings_of
 from consumer.results.counted import Counted, total
+from consumer.results.sections.ad_rows import AdRow, ranked, standings_of
 from policies.answers.answer import Answers
 from policies.answers.finding import Finding
 from policies.answers.wording import Role, decimals, verdict_sentences

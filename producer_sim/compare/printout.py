@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from consumer.cli.terminal import print_table, say
-from policies.answers.control_wording import lift_cells, lift_in_words
+from policies.answers.wording.control import lift_cells, lift_in_words
 from producer_sim.compare import summary
 from producer_sim.compare.comparison import Comparison, Judged
 from producer_sim.compare.segments import segment_tables, segments_in_words

@@ -36,9 +36,9 @@ from consumer.learner.outline import Outline
 from consumer.learner.progress.steady_clock import LONGEST_STEP_MS, PATIENCE
 from consumer.learner.shard import Shard
 from consumer.learner.tables.id_store import FIRSTS
-from consumer.results.allowances import Moment
-from consumer.results.recommendation import decide
 from consumer.results.report import campaign_ledgers
+from consumer.results.weights.allowances import Moment
+from consumer.results.weights.recommendation import decide
 from consumer.worker.loop import Worker
 from consumer.worker.schedule import WEIGHTS_SECONDS
 from producer_sim.brokers.memory import MemoryCluster

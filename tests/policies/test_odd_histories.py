@@ -15,7 +15,7 @@ from policies.answers.answer import answer
 from policies.answers.wording import gain_in_words, verdict_in_words
 from policies.counts.calendar import Windows
 from policies.counts.evidence import Evidence
-from policies.counts.sifted import sifted
+from policies.counts.left_out.sifted import sifted
 from policies.inference.strata import Span
 from policies.rewards import REWARDS
 from policies.serving.published import context, rule

@@ -12,7 +12,7 @@ from policies.counts.parts.part import Missing
 from policies.counts.parts.segments import PLACES
 from policies.counts.tags import SLOTS, TRACKED
 from policies.counts.zone import HOUR_MS
-from policies.inference.silences import find_silences
+from policies.inference.hazards.silences import Silences
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
 from policies.serving.weights import advice_for
@@ -73,7 +73,7 @@ def test_an_ad_that_sells_most_without_a_click_gets_the_traffic_and_wins(policy,
         shop.show(hour, 0, 10_000, clicks, orders=10)
         shop.show(hour, 1, 10_000, orders=20)
     assert shop.advice(policy, reward).weights[1] > 0.99
-    assert (shop.answers().finding.winner, find_silences(shop.timeline())) == ("B", [])
+    assert (shop.answers().finding.winner, Silences.of(shop.timeline()).found) == ("B", [])
 
 
 def test_an_ad_without_clicks_is_tried_until_its_orders_are_overdue():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from policies.answers.over_time import find_for_campaign
+from policies.answers.judging.over_time import find_for_campaign
 from policies.answers.wording import verdict_in_words
 from policies.counts.calendar import Windows
 from policies.counts.history import NO_CLICK, History

@@ -1,6 +1,6 @@
 """A campaign's counts by day, in a form that is easy to compare."""
 
-from consumer.results.breakdown import By, breakdown
+from consumer.results.sections.breakdown import By, breakdown
 
 
 def daily(case, first=None, last=None):

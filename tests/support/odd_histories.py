@@ -5,12 +5,12 @@ import random
 import numpy as np
 
 from policies.counts.history import NO_CLICK
+from policies.counts.left_out.sifted import SiftedHistory
 from policies.counts.orders import AFTER_VIEW, Orders
 from policies.counts.parts.part import Missing
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.parts.switches import Plan
-from policies.counts.sifted import SiftedHistory
 from policies.counts.tags import FIRST_VIEW, SLOTS, TRACKED, group_of, tag
 from policies.counts.zone import DAY_MS
 from tests.support.rigs import T0

@@ -8,7 +8,7 @@ from consumer.learner.counts.histories import Histories
 from consumer.learner.tables.columns import Columns
 from consumer.learner.tables.key_index import KeyIndex
 from policies.counts.history import History
-from policies.counts.hour_log import HourLog
+from policies.counts.left_out.hour_log import HourLog
 
 PLAIN = type(None) | int | float | str | bytes | bytearray | Enum | np.generic | np.ndarray | set | frozenset
 

@@ -20,13 +20,13 @@ from consumer.learner.commands.declare import Declare
 from consumer.learner.commands.pause import Pause
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
-from consumer.results.allowances import Moment
 from consumer.results.attention.lookout import Lookout
 from consumer.results.overview import overviews
-from consumer.results.recommendation import decide
+from consumer.results.weights.allowances import Moment
+from consumer.results.weights.recommendation import decide
 from policies.counts.history import NO_CLICK, History
 from policies.counts.zone import HOUR_MS
-from policies.inference.split import find_mismatches
+from policies.inference.hazards.split import find_mismatches
 from tests.support.data import DATA
 from tests.worlds.weeks import MONDAY_MS, weekly
 

@@ -7,7 +7,7 @@ import numpy as np
 from adbandit._serving import Serving
 from policies.answers.answer import answer
 from policies.answers.estimate import Estimate
-from policies.answers.gain import Gain
+from policies.answers.gains.gain import Gain
 from policies.context.advice import advise
 from policies.counts.evidence import Counts, Floats
 from policies.counts.history import NO_CLICK, History

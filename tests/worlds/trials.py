@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from policies.answers.finding import Finding
-from policies.answers.gain import Gain, gain
-from policies.answers.over_time import find_for_campaign
+from policies.answers.gains.gain import Gain, gain
+from policies.answers.judging.over_time import find_for_campaign
 from policies.counts.evidence import Counts, Floats, Timeline
 from policies.counts.history import NO_CLICK, History
 from policies.counts.tags import tag

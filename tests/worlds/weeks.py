@@ -12,7 +12,7 @@ from policies.counts.history import NO_CLICK, History
 from policies.counts.orders import MICROS, Orders
 from policies.counts.tags import FIRST_VIEW, SLOTS, TRACKED, tag
 from policies.counts.zone import HOUR_MS
-from policies.inference.silences import Silence, Silences
+from policies.inference.hazards.silences import Silence, Silences
 from policies.inference.strata import Span
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES

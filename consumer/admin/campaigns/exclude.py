@@ -15,13 +15,13 @@ from consumer.config.limits import NO_LIMIT, Dated
 from consumer.config.settings import Settings
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.commands.exclude import Exclude
-from consumer.results.apart import counts_in_words, hours_by_ad
+from consumer.results.sections.apart import counts_in_words, hours_by_ad
 from consumer.storage import quick
 from consumer.storage.restore import StartingPoint
 from consumer.storage.snapshot import Depth
 from consumer.storage.state import read_shards
 from policies.counts.kinds import IMPRESSIONS
-from policies.counts.sifted import KEPT_MS, SiftedHistory, Stretch, merged
+from policies.counts.left_out.sifted import KEPT_MS, SiftedHistory, Stretch, merged
 from policies.counts.zone import DAY_MS, HOUR_MS, Zone
 
 MOST_DAYS_AHEAD, MOST_STRETCHES = 14, 500

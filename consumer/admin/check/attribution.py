@@ -10,7 +10,7 @@ from consumer.config.files import counted
 from consumer.journal.entry import Events, Section
 from consumer.journal.rows import FEATURE_FIELDS, Kind, Rows, is_of, widened, with_fields
 from consumer.learner.commands.declare import Declare
-from consumer.learner.join.order_book import Entry
+from consumer.learner.join.sales.order_book import Entry
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 

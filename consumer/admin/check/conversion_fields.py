@@ -10,7 +10,7 @@ from consumer.config.campaigns_file import CampaignSpec
 from consumer.config.files import counted, some_of
 from consumer.journal.hashing import campaign_target, currency_letters
 from consumer.journal.rows import Kind, Rows, is_of
-from consumer.learner.join.order_book import MOST_IN_A_WEEK
+from consumer.learner.join.sales.order_book import MOST_IN_A_WEEK
 from policies.rewards import REWARDS
 
 BY_IMPRESSION = (Kind.CONVERSION, Kind.NAMELESS_CONVERSION)

@@ -4,14 +4,14 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from consumer.results.after_view import sold_as_json
 from consumer.results.counted import Counted, total
 from consumer.results.report import CampaignReport, LimitsUsed
 from consumer.results.result import NO_ANSWERS, Result
-from policies.answers.control_wording import lift_in_words
-from policies.answers.gain import Gain
+from consumer.results.sections.after_view import sold_as_json
+from policies.answers.gains.gain import Gain
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import verdict_in_words
+from policies.answers.wording.control import lift_in_words
 
 Json = dict[str, Any]
 

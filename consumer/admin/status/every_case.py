@@ -6,9 +6,9 @@ from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster
 from consumer.config.settings import Settings
 from consumer.learner.campaigns.imports import INCOMPLETE
-from consumer.results.breakdown import undated_impressions
 from consumer.results.report import declared_in
 from consumer.results.result import Case
+from consumer.results.sections.breakdown import undated_impressions
 from consumer.storage.restore import StartingPoint
 from consumer.storage.state import read_shards
 from consumer.storage.topics import existing_layout

@@ -20,13 +20,13 @@ from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.join.ledger import DELAY_BOUNDS_SECONDS, DelayHistogram, as_shown
 from consumer.learner.join.strays import Strays
 from consumer.learner.shard import Shard
-from consumer.results.allowances import Moment
 from consumer.results.attention.lookout import Lookout
 from consumer.results.attention.strays import Spells, undeclared_campaigns
 from consumer.results.overview import Overview, overviews
-from consumer.results.recommendation import FALLING_BACK, decide_or_fall_back
 from consumer.results.result import Case, Result
 from consumer.results.shard_report import ShardReport, report_shard, whole_ledger
+from consumer.results.weights.allowances import Moment
+from consumer.results.weights.recommendation import FALLING_BACK, decide_or_fall_back
 from consumer.storage import fault_notes, quick
 from consumer.storage.restore import StartingPoint
 from consumer.storage.snapshot import Depth

@@ -25,7 +25,7 @@ from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Heir, Saved, StatePart
 from policies.bandits.policy import Policy
 from policies.counts.calendar import Windows
-from policies.counts.sifted import Stretch
+from policies.counts.left_out.sifted import Stretch
 from policies.counts.zone import HOUR_MS
 from policies.rewards import REWARDS
 from policies.rewards.reward import Reward

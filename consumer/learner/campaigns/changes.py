@@ -14,7 +14,7 @@ from consumer.learner.campaigns.catalog import Campaign, Catalog
 from consumer.learner.tables.columns import Flags, Indices, Values
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import FactsPart, Heir
-from policies.counts.sifted import Stretch
+from policies.counts.left_out.sifted import Stretch
 
 MOST_NOTES, MOST_UNDOS = 20, 5  # For each campaign.
 MOST_DELETES = 20  # For each shard.

@@ -5,7 +5,7 @@ from typing import Literal
 from consumer.learner.campaigns.changes import Description
 from consumer.learner.commands.command import ResultChange
 from consumer.learner.outline import Outline
-from policies.counts.sifted import merged
+from policies.counts.left_out.sifted import merged
 
 
 class Exclude(ResultChange):

@@ -14,7 +14,7 @@ from consumer.learner.counts.replacing import replace
 from consumer.learner.counts.shelving import has_too_many
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
-from policies.counts.sifted import merged
+from policies.counts.left_out.sifted import merged
 
 
 class Import(PlannedChange):

@@ -22,11 +22,11 @@ from consumer.learner.tables.columns import Arrays, Flags, Indices, Keys
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Counts, Floats
+from policies.counts.left_out.sifted import SiftedHistory
 from policies.counts.orders import Orders
 from policies.counts.packing import arrays_of
 from policies.counts.parts.part import Codes
 from policies.counts.parts.segments import PLACES
-from policies.counts.sifted import SiftedHistory
 from policies.counts.tags import Tags
 
 EVENT = np.dtype([("ad", "<i4"), ("delay_s", "<f4"), ("shown_ms", "<i8"), ("tag", "<u2")])

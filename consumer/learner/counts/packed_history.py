@@ -11,11 +11,11 @@ import xxhash
 from adbandit._errors import AdbanditError
 from consumer.journal.stored import TooNew
 from consumer.learner.tables.blob import Blob
-from policies.counts.after_end import NO_END
 from policies.counts.compressed import Arrays, packed, unpacked
+from policies.counts.left_out.after_end import NO_END
+from policies.counts.left_out.sifted import SiftedHistory
 from policies.counts.packing import OWN_ARRAYS, arrays_of
 from policies.counts.parts.sales import Sales
-from policies.counts.sifted import SiftedHistory
 
 LEAST_LARGE_BYTES = 8 << 10  # A large history gets records of its own in a snapshot.
 

@@ -11,9 +11,9 @@ from consumer.learner.campaigns.changes import Undoable
 from consumer.learner.counts.following import shelve_removed_ads
 from consumer.learner.counts.packed_history import fingerprint
 from consumer.learner.counts.totals import ShardCounts
+from policies.counts.left_out.sifted import SiftedHistory
 from policies.counts.packing import arrays_of
 from policies.counts.parts.switches import Switches
-from policies.counts.sifted import SiftedHistory
 
 
 def replace(

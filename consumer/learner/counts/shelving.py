@@ -1,4 +1,4 @@
-"""Which of a campaign's ads keep a column in its history. The others go to its shelf; see policies/counts/shelf.py.
+"""Which of a campaign's ads keep a column in its history. The others go to its shelf.
 
 Only a command moves an ad, so the choice does not depend on when the history is read.
 """

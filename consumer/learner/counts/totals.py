@@ -20,11 +20,11 @@ from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import Saved, StatePart
 from policies.counts.evidence import Evidence, Floats, Timeline
 from policies.counts.history import NO_CLICK
+from policies.counts.left_out.sifted import SiftedHistory
 from policies.counts.orders import Orders, exact_micros
 from policies.counts.parts.part import Codes
 from policies.counts.parts.sales import Sales
 from policies.counts.parts.segments import MAX_VALUES, Names, Segments
-from policies.counts.sifted import SiftedHistory
 from policies.counts.tags import Tags, is_surplus
 
 SALES = ("conversions", "units", "millionths")  # As policies/counts/parts/sales.py keeps them.

@@ -15,11 +15,11 @@ from consumer.learner.campaigns.changes import Changes
 from consumer.learner.counts.details import learn_details
 from consumer.learner.counts.histories import Shown
 from consumer.learner.counts.totals import ShardCounts
-from consumer.learner.join.conversions import Conversions
 from consumer.learner.join.ledger import Accounts, DelayHistogram, Ledger
 from consumer.learner.join.nameless import Offers
 from consumer.learner.join.remembered import EarlyClicks, Impressions, RememberedIds, pack
 from consumer.learner.join.routing import NO_ROWS, Routed, Router
+from consumer.learner.join.sales.conversions import Conversions
 from consumer.learner.join.signs import Signs
 from consumer.learner.progress.watermarks import Watermarks
 from consumer.learner.tables.columns import Arrays, Indices, Keys, Values

@@ -8,7 +8,7 @@ import numpy as np
 
 from consumer.journal.rows import Kind, Rows
 from consumer.learner.campaigns.catalog import Index
-from consumer.learner.join.keepsakes import EVERY_CAMPAIGN
+from consumer.learner.join.sales.keepsakes import EVERY_CAMPAIGN
 from consumer.learner.tables.columns import Flags, Indices, Keys
 from consumer.learner.tables.lookup import Lookup
 

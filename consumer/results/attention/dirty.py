@@ -8,14 +8,14 @@ from consumer.learner.campaigns.catalog import Campaign
 from consumer.results.attention.trouble import Cause, Trouble
 from consumer.results.attention.views import sell_after_views
 from consumer.results.one_leader import has_one_leader
+from policies.answers.judging.wrong_split import by_name
 from policies.answers.wording import wrong_split_in_words
-from policies.answers.wrong_split import by_name
 from policies.counts.history import History
 from policies.counts.kinds import CLICKS, IMPRESSIONS
-from policies.counts.sifted import SURPLUS, SiftedHistory, within
+from policies.counts.left_out.sifted import SURPLUS, SiftedHistory, within
 from policies.counts.zone import DAY_MS, HOUR_MS
-from policies.inference.silences import Silences
-from policies.inference.split import find_mismatches
+from policies.inference.hazards.silences import Silences
+from policies.inference.hazards.split import find_mismatches
 
 LEAST_SURPLUS = {IMPRESSIONS: 200, CLICKS: 20}
 LEAST_SURPLUS_SHARE = 0.1  # Of the campaign's, in that time.

@@ -6,11 +6,11 @@ from functools import partial
 
 from consumer.learner.campaigns.catalog import Campaign
 from consumer.learner.shard import Shard
-from consumer.results.allowances import Allowances, Moment
 from consumer.results.attention import dirty, strays, views
 from consumer.results.attention.traffic import SHORTEST_MS, lost_since_ms
 from consumer.results.attention.trouble import Cause, Trouble
 from consumer.results.overview import Overview, overviews
+from consumer.results.weights.allowances import Allowances, Moment
 from policies.counts.kinds import IMPRESSIONS
 from policies.counts.parts.sales import Sales
 

@@ -9,11 +9,11 @@ from typing import Any
 from consumer.clock import Clock
 from consumer.learner.shard import Shard
 from consumer.pages.listing import Listed
-from consumer.results.allowances import has_ended
 from consumer.results.attention.watch import Watch
 from consumer.results.basis import basis_of, last_reset
 from consumer.results.overview import overviews
 from consumer.results.quiet import quiet_until_ms
+from consumer.results.weights.allowances import has_ended
 
 POST_SECONDS = 2
 # Of the time, at most. On a busy machine, posts would otherwise hold up every request.

@@ -22,7 +22,7 @@ from consumer.pages.links import CAMPAIGNS, PAGE_ROWS, Page, campaign_url, list_
 from consumer.pages.rendering import content_policy, render
 from consumer.pages.span import Span
 from consumer.ports.access import AdminGate
-from consumer.results.breakdown import By
+from consumer.results.sections.breakdown import By
 from consumer.web.ui.api.app import CampaignsApi, age_header, is_for_the_api
 from consumer.web.ui.board import Board
 from consumer.web.ui.briefs import Briefs, VerdictsPendingError

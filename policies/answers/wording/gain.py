@@ -1,7 +1,7 @@
 """The gain in words, or why it cannot be told."""
 
-from policies.answers.control_wording import baseline
-from policies.answers.gain import Gain, NoGain
+from policies.answers.gains.gain import Gain, NoGain
+from policies.answers.wording.control import baseline
 from policies.rewards import DEFAULT_REWARD
 from policies.rewards.reward import Reward
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from policies.answers.choice_wording import chance_text, figures_in_words, lead_in_words, loss_in_words
 from policies.answers.finding import Finding
+from policies.answers.wording.choice import chance_text, figures_in_words, lead_in_words, loss_in_words
 from policies.answers.wording.conditions import conditions, wrong_split_in_words
 from policies.answers.wording.outlook import NO_CHANCE, hindrance, what_would_settle_it
 from policies.answers.wording.phrases import Role, Sentence, decimals, listed, signed

@@ -5,7 +5,7 @@ import numpy as np
 from policies.bandits.adaptive.parameters import Parameters
 from policies.counts.delays import BINS_PER_DOUBLING, DELAY_EDGES_MS, share_of_bin_passed
 from policies.counts.evidence import TINY, Delays, Floats
-from policies.inference.ad_delays import OwnDelays
+from policies.inference.hazards.ad_delays import OwnDelays
 
 
 def share_due(delays: Delays, parameters: Parameters) -> Floats:

@@ -17,7 +17,7 @@ from policies.counts.calendar import with_void
 from policies.counts.evidence import Floats, Timeline
 from policies.inference.cells import Cells
 from policies.inference.dips import Dip, can_have_dips, find_dips
-from policies.inference.silences import void_of
+from policies.inference.hazards.silences import void_of
 
 
 class Suspicion(NamedTuple):

@@ -9,13 +9,13 @@ from typing import Self
 
 import numpy as np
 
+from policies.counts.churn.shelf import Shelf
 from policies.counts.evidence import Counts, Flags, PairRows
 from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
 from policies.counts.kinds import BY_SLOT, CLICKS, CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.parts.part import CountedConversions, CountedEvents, Missing, Part
 from policies.counts.parts.segments import MAX_VALUES, PAGE_SLOT
 from policies.counts.periods import Periods
-from policies.counts.shelf import Shelf
 from policies.counts.tables import grown, run_starts
 
 PAIR_BITS = 2 * AD_BITS

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from policies.counts.churn.shelf import Shelf
 from policies.counts.evidence import Counts
 from policies.counts.keyed import AD_BITS, AD_MASK, KeyedCounts
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, MILLIONTHS, REVENUE, UNITS
 from policies.counts.parts.part import CountedConversions, CountedEvents, OwnTimePart
 from policies.counts.periods import Periods
-from policies.counts.shelf import Shelf
 from policies.counts.tables import grown
 from policies.counts.tags import COARSE_GROUPS, Tags, group_of, is_first_view, is_held_out
 from policies.counts.zone import DAY_MS, QUARTER_MS, UTC, Zone

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.counts.cells import AdTable
+from policies.counts.churn.shelf import Shelf
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.counts.orders import Orders
 from policies.counts.periods import Periods
-from policies.counts.shelf import Shelf
 from policies.counts.tables import run_starts
 from policies.counts.tags import Tags
 

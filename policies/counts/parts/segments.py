@@ -16,11 +16,11 @@ from typing import Self
 import numpy as np
 
 from policies.counts.cells import AdTable
+from policies.counts.churn.shelf import Shelf
 from policies.counts.evidence import TICK_MS, Counts, Flags, Term
 from policies.counts.kinds import CONVERSIONS, IMPRESSIONS, REVENUE
 from policies.counts.parts.part import Codes, CountedConversions, CountedEvents, Missing, Part
 from policies.counts.periods import Periods, periods_of
-from policies.counts.shelf import Shelf
 from policies.counts.tables import distinct, grown, regrouped, with_ads_moved
 
 MAX_FEATURES = 8

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from policies.counts.churn.shelf import Shelf
 from policies.counts.evidence import Counts, Flags
 from policies.counts.parts.part import OwnTimePart
 from policies.counts.periods import Periods
-from policies.counts.shelf import Shelf
 
 TIME, INTO_HOUR, STATE = range(3)  # A row's columns.
 OFF, ON = 1, 2

@@ -6,8 +6,8 @@ from policies.counts.calendar import Calendar
 from policies.counts.delays import share_of_bin_passed
 from policies.counts.evidence import TINY, Counts, Delays, Floats, Timeline
 from policies.counts.kinds import IMPRESSIONS
-from policies.inference.ad_delays import PADDING
 from policies.inference.cells import Cells
+from policies.inference.hazards.ad_delays import PADDING
 
 
 def exposure_of(timeline: Timeline, cells: Cells) -> Floats:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from policies.answers.answer import with_few_visitors, with_segments
-from policies.answers.contest import find_for_file
 from policies.answers.finding import Finding
+from policies.answers.judging.caveats import with_few_visitors, with_segments
+from policies.answers.judging.contest import find_for_file
 from policies.answers.segment_rates import Spread
 from policies.answers.segment_rows import FeatureFinding
 from policies.context.audience import Audience

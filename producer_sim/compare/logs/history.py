@@ -5,10 +5,10 @@ import pandas as pd
 
 from policies.counts.evidence import Counts, Floats
 from policies.counts.history import NO_CLICK, History
+from policies.counts.left_out.sifted import SiftedHistory, Stretch
 from policies.counts.orders import AFTER_VIEW, TAKEN_BACK, THOUSANDTHS, Orders
 from policies.counts.parts.ad_delays import AdDelays
 from policies.counts.parts.sales import Sales
-from policies.counts.sifted import SiftedHistory, Stretch
 from policies.counts.tags import SLOTS, TRACKED
 
 GROUPS = SLOTS - 1  # Of visitors.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from policies.counts.sifted import within
+from policies.counts.left_out.sifted import within
 from producer_sim.compare.logs.dates import dates_ms
 from producer_sim.compare.logs.leave_out import note_on_leaving_out
 from producer_sim.compare.logs.probabilities import BLANK, hints_at_probabilities

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from policies.counts.evidence import TINY, Floats, Timeline
+from policies.counts.left_out.sifted import within
 from policies.counts.orders import MICROS
-from policies.counts.sifted import within
 from policies.counts.zone import HOUR_MS
 from policies.inference.fit import fit
 from policies.inference.observations import Observations

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from policies.answers.finding import WrongSplit
-from policies.answers.wrong_split import by_name
+from policies.answers.judging.wrong_split import by_name
 from policies.counts.evidence import Counts
 from policies.counts.history import NO_CLICK, History
-from policies.counts.sifted import Stretch, merged
+from policies.counts.left_out.sifted import Stretch, merged
 from policies.counts.zone import DAY_MS, HOUR_MS, UTC
-from policies.inference.split import find_mismatches
+from policies.inference.hazards.split import find_mismatches
 from producer_sim.compare.logs.dates import EARLIEST_MS
 
 ROWS_AT_ONCE = 1_000_000

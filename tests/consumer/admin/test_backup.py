@@ -13,7 +13,7 @@ from consumer.admin.backup.export import Export
 from consumer.config.campaigns_file import CampaignSpec
 from consumer.journal import record
 from consumer.journal.exported_campaign import ExportedCampaign
-from policies.counts.sifted import SiftedHistory
+from policies.counts.left_out.sifted import SiftedHistory
 from producer_sim.brokers.memory import MemoryCluster
 from tests.support.rigs import MemoryApp, click, impression
 

@@ -12,12 +12,12 @@ from consumer.admin.status.subject import read_subject
 from consumer.learner.counts import shelving
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
-from consumer.results.ads_table import ads_table
-from consumer.results.breakdown import By, breakdown
-from consumer.results.holdout import holdout_groups
-from consumer.results.recommendation import Moment, decide
+from consumer.results.sections.ads_table import ads_table
+from consumer.results.sections.breakdown import By, breakdown
+from consumer.results.sections.holdout import holdout_groups
+from consumer.results.weights.recommendation import Moment, decide
 from policies.counts.zone import HOUR_MS
-from policies.inference.split import find_mismatches
+from policies.inference.hazards.split import find_mismatches
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression
 from tests.support.seeds import seed, seeds
 from tests.support.state import contents

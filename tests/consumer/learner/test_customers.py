@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from consumer.admin.reshard import reshard
-from consumer.learner.join import customers
+from consumer.learner.join.sales import customers
 from consumer.learner.tables.memo import Memo
 from tests.support import oracle
 from tests.support.rigs import MemoryApp, click, conversion, impression, order, refund

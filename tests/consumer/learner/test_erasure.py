@@ -8,7 +8,7 @@ from consumer.admin.campaigns.commands import changes
 from consumer.admin.reshard import reshard
 from consumer.learner import erasure
 from consumer.learner.campaigns.changes import MOST_DELETES
-from consumer.learner.join.keepsakes import EVERY_CAMPAIGN
+from consumer.learner.join.sales.keepsakes import EVERY_CAMPAIGN
 from consumer.learner.outline import Outline
 from consumer.learner.shard import Shard
 from consumer.learner.tables.state_part import StatePart

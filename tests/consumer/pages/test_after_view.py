@@ -12,7 +12,7 @@ from consumer.cli.breakdown import breakdown_as_json
 from consumer.cli.status_text import print_status
 from consumer.pages import sheets
 from consumer.pages.span import Span
-from consumer.results.breakdown import By
+from consumer.results.sections.breakdown import By
 from consumer.worker.metrics import WorkerCollector
 from policies.counts.parts import days
 from tests.support.pages import Pages

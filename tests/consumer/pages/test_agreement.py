@@ -8,8 +8,8 @@ import pytest
 
 from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_status
-from consumer.results.holdout import holdout_groups
-from consumer.results.lead_and_share import why_share_differs
+from consumer.results.sections.holdout import holdout_groups
+from consumer.results.sections.lead_and_share import why_share_differs
 from policies.answers.segment_rates import Spread, rates_in
 from policies.answers.segment_rows import SegmentRow
 from policies.rewards import REWARDS

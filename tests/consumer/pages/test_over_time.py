@@ -10,7 +10,7 @@ from consumer.pages.campaign import CampaignView
 from consumer.pages.charts.time_axis import time_labels
 from consumer.pages.span import Span
 from consumer.pages.steps import MINUTE_MS, Step
-from consumer.results.breakdown import By
+from consumer.results.sections.breakdown import By
 from policies.counts.zone import DAY_MS, HOUR_MS, Zone
 from tests.support.pages import Pages
 from tests.support.rigs import T0, MemoryApp, click, conversion, impression

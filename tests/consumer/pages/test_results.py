@@ -12,7 +12,7 @@ from consumer.journal import format2
 from consumer.pages import sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span, presets
-from consumer.results.breakdown import By
+from consumer.results.sections.breakdown import By
 from consumer.web.ui import follower
 from policies.counts.parts.days import Days
 from policies.counts.zone import DAY_MS

@@ -17,7 +17,7 @@ from consumer.storage.snapshot import Depth, Snapshot
 from consumer.storage.snapshot_store import BLOB_KEY, KEY, Shelf
 from consumer.storage.state import finish, read_shards
 from consumer.storage.topics import existing_layout
-from policies.counts.sifted import SiftedHistory
+from policies.counts.left_out.sifted import SiftedHistory
 from producer_sim.brokers.memory import Log, MemoryReader
 from tests.support.rigs import MemoryApp, click, conversion, impression
 from tests.support.state import nonzero_tables

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from consumer.results.movement import Tally, has_moved
+from consumer.results.weights.movement import Tally, has_moved
 from consumer.worker import agenda, publisher
 from policies.bandits import thompson
 from policies.counts.evidence import Evidence

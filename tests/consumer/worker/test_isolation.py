@@ -12,7 +12,8 @@ from consumer.cli.status_text import print_status, print_summary
 from consumer.pages import listing, sheets
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
-from consumer.results import recommendation, result
+from consumer.results import result
+from consumer.results.weights import recommendation
 from consumer.worker.metrics import WorkerCollector
 from policies.bandits.policy import Advice
 from tests.support.rigs import MemoryApp, click, conversion, impression, wait_for

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from policies.answers.answer import answer
-from policies.answers.choice_wording import chance_text, loss_text
 from policies.answers.future import Future
 from policies.answers.wording import verdict_in_words
+from policies.answers.wording.choice import chance_text, loss_text
 from policies.counts.zone import DAY_MS, HOUR_MS
 from policies.serving.registry import POLICIES
 from producer_sim.worlds.arena import World

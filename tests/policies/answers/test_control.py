@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from policies.answers.answer import answer
-from policies.answers.control_wording import lift_in_words
+from policies.answers.wording.control import lift_in_words
 from policies.counts.evidence import Timeline
 from policies.counts.zone import DAY_MS
 from policies.inference.strata import Span

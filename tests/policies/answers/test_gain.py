@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from consumer.admin.backup.export import Export
-from policies.answers.gain import gain
+from policies.answers.gains.gain import gain
 from policies.answers.wording import gain_in_words
 from policies.counts.evidence import Timeline
 from policies.counts.history import NO_CLICK, History

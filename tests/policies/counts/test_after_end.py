@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from policies.counts.history import NO_CLICK
-from policies.counts.sifted import AFTER_END, SiftedHistory
+from policies.counts.left_out.sifted import AFTER_END, SiftedHistory
 from tests.support.rigs import T0
 
 MINUTE_MS = 60_000

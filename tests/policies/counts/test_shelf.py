@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from policies.counts.history import NO_CLICK
+from policies.counts.left_out.sifted import SiftedHistory
 from policies.counts.orders import AFTER_VIEW, Orders
 from policies.counts.packing import arrays_of, history_from
 from policies.counts.parts.part import Missing
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
-from policies.counts.sifted import SiftedHistory
 from policies.counts.tables import with_ads_moved
 from policies.counts.tags import FIRST_VIEW, SLOTS, SURPLUS, TRACKED
 from policies.counts.zone import HOUR_MS

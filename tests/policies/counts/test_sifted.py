@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from policies.counts import hour_log
 from policies.counts.history import NO_CLICK, History
+from policies.counts.left_out import hour_log
+from policies.counts.left_out.sifted import EXCLUDED, SiftedHistory, within
 from policies.counts.orders import MICROS, Orders
 from policies.counts.parts.days import Days
 from policies.counts.parts.part import Missing
 from policies.counts.parts.segments import PAGE_SLOT, PLACES
 from policies.counts.recoding import pool_values
-from policies.counts.sifted import EXCLUDED, SiftedHistory, within
 from policies.counts.tags import FIRST_VIEW, SURPLUS, TRACKED, tag
 from policies.counts.zone import DAY_MS, HOUR_MS, Zone
 from tests.support.state import nonzero_tables

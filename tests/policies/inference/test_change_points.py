@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from policies.inference.change_points import stretches
+from policies.inference.hazards.change_points import stretches
 from policies.inference.observations import Observations
 from tests.support.seeds import seeds
 

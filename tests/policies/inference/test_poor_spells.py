@@ -6,7 +6,7 @@ import pytest
 from policies.bandits import adaptive
 from policies.counts.history import NO_CLICK, History
 from policies.counts.zone import HOUR_MS
-from policies.inference.silences import find_silences
+from policies.inference.hazards.silences import Silences
 from tests.support.rigs import T0
 from tests.support.seeds import seeds
 
@@ -32,11 +32,11 @@ def after_a_return(seed, rate):
 @pytest.mark.statistical
 def test_an_ad_that_returns_with_a_fifth_of_its_rate_is_seldom_taken_for_silent():
     timelines = [after_a_return(seed, 0.04) for seed in seeds(RUNS)]
-    assert sum(bool(find_silences(each)) for each in timelines) <= RUNS / 4
+    assert sum(bool(Silences.of(each).found) for each in timelines) <= RUNS / 4
     assert sum(adaptive.weights(each.evidence())[1] > 0.1 for each in timelines) <= RUNS / 4
 
 
 @pytest.mark.parametrize("rate", [0, 0.01])
 def test_one_that_returns_with_a_trickle_at_most_is_silent(rate):
     for seed in seeds(3):
-        assert [silence.ad for silence in find_silences(after_a_return(seed, rate))] == [1]
+        assert [silence.ad for silence in Silences.of(after_a_return(seed, rate)).found] == [1]

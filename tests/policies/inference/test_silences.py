@@ -5,7 +5,7 @@ import pytest
 
 from policies.counts.zone import HOUR_MS
 from policies.inference.cells import Cells
-from policies.inference.silences import Silences, find_silences
+from policies.inference.hazards.silences import Silences
 from tests.support.seeds import seeds
 from tests.worlds import weeks
 from tests.worlds.exact import down, exact_history
@@ -16,7 +16,9 @@ MINUTE_MS = 60_000
 def found(reported, hours, **options):
     """Each silence's ad, and its start and end in hours."""
     timeline = exact_history(reported, hours, **options).timeline(slice(None))
-    return [(each.ad, hour_of(each.start_ms), each.end_ms and hour_of(each.end_ms)) for each in find_silences(timeline)]
+    return [
+        (each.ad, hour_of(each.start_ms), each.end_ms and hour_of(each.end_ms)) for each in Silences.of(timeline).found
+    ]
 
 
 def hour_of(time_ms):
@@ -35,14 +37,14 @@ def test_cells_divide_the_periods_exactly_and_none_is_longer_than_an_hour():
 
 @pytest.mark.parametrize("hours", [60, 1500])
 def test_an_outage_is_found_however_far_its_periods_have_merged(hours):
-    [silence] = find_silences(exact_history(down(1, 50, 53), hours).timeline(slice(None)))
+    [silence] = Silences.of(exact_history(down(1, 50, 53), hours).timeline(slice(None))).found
     assert (silence.ad, hour_of(silence.start_ms), hour_of(silence.end_ms)) == (1, 50, pytest.approx(53, abs=0.25))
     assert (silence.impressions, silence.clicks_due) == (12_000, pytest.approx(240, rel=0.02))
 
 
 def test_an_ad_is_given_by_its_column():
     timeline = exact_history(down(2, 50, 53), 60).timeline(np.array([1, 2]))
-    assert [silence.ad for silence in find_silences(timeline)] == [1]
+    assert [silence.ad for silence in Silences.of(timeline).found] == [1]
 
 
 def test_a_silence_is_seen_within_its_first_hour():

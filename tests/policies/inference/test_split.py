@@ -8,7 +8,7 @@ import pytest
 
 from policies.answers.wording import verdict_in_words
 from policies.counts.zone import HOUR_MS
-from policies.inference.split import find_mismatches
+from policies.inference.hazards.split import find_mismatches
 from tests.support.data import DATA
 from tests.support.needs import unavailable
 from tests.support.seeds import seed

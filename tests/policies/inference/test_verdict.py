@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.answers.contest import find_for_file
-from policies.answers.gain import Gain, gain
-from policies.answers.over_time import find_for_campaign
+from policies.answers.gains.gain import Gain, gain
+from policies.answers.judging.contest import find_for_file
+from policies.answers.judging.over_time import find_for_campaign
 from policies.answers.wording import gain_in_words, verdict_in_words
 from policies.counts.evidence import Timeline
 from producer_sim.worlds.drifting import CLASSIC_RATES, CONDITIONS, known_rates

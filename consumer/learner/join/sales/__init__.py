@@ -1,0 +1,1 @@
+"""Joins orders and refunds to the clicks and views that they followed."""

@@ -1,0 +1,1 @@
+"""The parts of a campaign's result. result.py puts them together."""

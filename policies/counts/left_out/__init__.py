@@ -1,0 +1,1 @@
+"""The events that are counted, but must not be learned from."""
