@@ -76,7 +76,7 @@ def test_the_overall_weights_favour_the_best_ad_for_everyone_and_not_a_niche_one
 
 
 def test_a_new_ad_gets_a_trial_in_every_segment_and_an_outage_changes_no_leader():
-    campaign = visits.Campaign(short("one", 0), 0)
+    campaign = visits.Campaign(short("one", 2), 2)  # Its segments differ enough to be told apart from the start.
     list(campaign.play())
     before = campaign.weights().argmax(axis=1)
     now_ms = campaign.history.latest[-1]
