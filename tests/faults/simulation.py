@@ -617,7 +617,9 @@ def run_histories(seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--histories", type=int, default=10_000)
+    parser.add_argument("--first", type=int, default=0, help="the seed to start from, to divide a long run")
     parser.add_argument("--seed", type=int)
     options = parser.parse_args()
-    faults = run_histories(range(options.histories)) if options.seed is None else run_history(options.seed)
+    seeds = range(options.first, options.first + options.histories)
+    faults = run_histories(seeds) if options.seed is None else run_history(options.seed)
     sys.stdout.write(f"Every history matched the oracle. Faults: {dict(faults)}\n")
