@@ -54,9 +54,8 @@ def peer_cpu(lab: Lab, inputs: KafkaApp, workload: Workload, script: str, *mode:
 
 def bare_cpu(inputs: KafkaApp, events: int, client: str) -> float:
     arguments = [client, inputs.settings.bootstrap_servers, *inputs.settings.input_topics, str(events)]
-    return json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.on_kafka.bare", "read", *arguments]))[
-        "cpu"
-    ]
+    command = [sys.executable, "-m", "benchmarks.on_kafka.bare", "read", *arguments]
+    return json.loads(subprocess.check_output(command))["cpu"]
 
 
 def medians(lab: Lab, runs: dict[str, Callable[[], float]]) -> dict[str, float]:
