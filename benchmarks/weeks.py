@@ -1,6 +1,6 @@
 """Answers and serving in campaigns that last weeks, whose truth is known. Needs no broker.
 
-python -m benchmarks.weeks [answers] [moving] [serving] [trackers] [healthy]
+python -m benchmarks.weeks [answers] [moving] [fallen] [serving] [trackers] [healthy]
 """
 
 from functools import partial
@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.tables import print_tables, ratio, row
 from policies.rewards import REWARDS
 from policies.serving.registry import POLICIES
-from tests.worlds import weeks
+from tests.worlds import fallen_leaders, weeks
 
 FIRST_SEED = 1000  # Lower ones were used to choose the constants.
 RUNS = 200
@@ -56,6 +56,17 @@ def moving(pool: Pool, scale: float) -> None:
         row(name, *shares(pool, scale / 2, name, "prove"))
 
 
+def afterwards(name: str, seed: int) -> fallen_leaders.Afterwards:
+    return fallen_leaders.afterwards(fallen_leaders.WORLDS[name], seed)
+
+
+def fallen(pool: Pool, scale: float) -> None:
+    row("the leader falls", "the best is kept after 2 days", "after 7", "wins where it trailed", "the gain holds")
+    for name in fallen_leaders.WORLDS:
+        results = np.mean(pool.map(partial(afterwards, name), seeds(scale / 2)), axis=0)
+        row(name, *(f"{share:.0%}" for share in results))
+
+
 def serving(pool: Pool, scale: float) -> None:
     row("world", "adaptive's regret", "as a share of that of")
     for name, peer in (*((name, "thompson") for name in weeks.CYCLES), ("late orders", "uniform")):
@@ -83,4 +94,4 @@ def healthy(pool: Pool, scale: float) -> None:
 
 
 if __name__ == "__main__":
-    print_tables({"answers": answers, "moving": moving, "serving": serving, "trackers": trackers, "healthy": healthy})
+    print_tables({table.__name__: table for table in (answers, moving, fallen, serving, trackers, healthy)})

@@ -69,7 +69,7 @@ class Finding:
     last_day: str | None = None
     whole_week: bool = False  # Whether they make one.
     changed: bool = False  # The ads changed against each other, and this rests on what came since.
-    favoured_now: str | None = None  # An ad that the leader had beaten, and that the latest clicks speak for.
+    favoured_now: str | None = None  # An ad that the latest clicks speak for, against the leader's earlier lead.
     also_leads: str | None = None  # An ad that is better than the leader,
     also_leads_when: str | None = None  # at these times.
 
@@ -113,7 +113,7 @@ class Finding:
         """For a campaign that has ended. None if nothing speaks for any."""
         if self.leader is None:
             return self.only_running
-        return None if self.too_early else self.leader
+        return None if self.too_early else self.favoured_now or self.leader
 
     def judged_among(self, ads: Sequence[str]) -> Counts:
         left_out = set(self.not_judged)

@@ -8,6 +8,7 @@ import numpy as np
 from policies.counts.evidence import Counts, Flags, Floats
 from policies.inference.fit import fit
 from policies.inference.hazards.change_points import stretches
+from policies.inference.hazards.falls import find_fall
 from policies.inference.observations import Observations
 from policies.inference.pairs import Pairs, compare_pairs
 from policies.inference.rates import ALPHA
@@ -48,6 +49,11 @@ class Verdict:
             return "open"
         return "tie" if self.tied.any() else "winner"
 
+    def in_doubt(self) -> "Verdict":
+        if self.overall and self.overall.leader == self.leader:
+            return replace(self, doubted=True, overall=self.overall.in_doubt())
+        return replace(self, doubted=True)
+
     def led_by(self, ad: int, observed: Observations) -> "Verdict":
         """The same ads, compared in these counts from the side of that one."""
         ads = np.append(self.leader, self.rivals)
@@ -78,12 +84,14 @@ def judge(observed: Observations, favoured: int | None = None) -> Verdict | None
     if len(shown) < 2:
         return None
     contest = observed.ads(shown)
+    fallen = int(shown[fall.ad]) if (fall := find_fall(contest)) else None
 
     def of(strata: slice, with_spread: bool = True) -> Verdict:
         verdict = _judge_stretch(contest.strata(strata) if with_spread else contest.timeless())
         verdict = replace(verdict, leader=int(shown[verdict.leader]), rivals=shown[verdict.rivals], since=strata.start)
         is_unbeaten = not (verdict.pairs.high < 0).any()
-        return replace(verdict, doubted=is_unbeaten and favoured in verdict.rivals[verdict.beaten].tolist())
+        outdone = verdict.rivals if verdict.leader == fallen else verdict.rivals[verdict.beaten]
+        return replace(verdict, doubted=is_unbeaten and favoured in outdone.tolist())
 
     verdict, parts = of(WHOLE), stretches(contest)
     if since := parts[-1].start:
@@ -91,6 +99,9 @@ def judge(observed: Observations, favoured: int | None = None) -> Verdict | None
             verdict = of(WHOLE, with_spread=False)
         # A change among the losers leaves the evidence for the leader good.
         recent = of(slice(since, None))
+        if fallen is not None and fallen not in (recent.leader, verdict.leader):
+            # All the strata together speak mostly of the time since the fall, when the rivals were shown again.
+            return replace(recent, overall=verdict.led_by(fallen, observed))
         if recent.leader != verdict.leader or not recent.unsettled.any() or verdict.outcome == "tie":
             return replace(recent, overall=verdict)
     return verdict

@@ -109,15 +109,15 @@ def restore_by_joining_the_stretch_again(patch):
             shard.scratch, shard.stretch_end = Shard(Outline(shard.number, shard.outline.shards)), shard.outline.offset
             shard.scratch.catalog.load(copy.deepcopy(shard.catalog.save()))
             shard.scratch.counts.fit()
-            shard.scratch.join.accounts.fit()
-            shard.scratch.join.signs.fit(len(shard.catalog.by_number))
+            shard.scratch.join.fit()
         for at, (offset, value) in enumerate(zip(batch.offsets, batch.values, strict=True)):
             if scratch := getattr(shard, "scratch", None):
                 if offset < shard.stretch_end:
                     if isinstance((entry := record.decode(value)).body, Events):
                         scratch.learn(offset, entry.stamp, entry.body)
                 else:
-                    shard.join.impressions, shard.join.clicks = scratch.join.impressions, scratch.join.clicks
+                    for own, rejoined in zip(shard.join.stores, scratch.join.stores, strict=True):
+                        vars(own).update(vars(rejoined) | {"_catalog": shard.catalog})
                     shard.scratch = None
             feed(shard, type(batch)(batch.partition, *(column[at : at + 1] for column in batch[1:])))
 

@@ -24,7 +24,8 @@ def runner_jar():
             command = [shutil.which("mvn") or "mvn", "-B", "-q", "dependency:copy", artifact, "-DoutputDirectory=."]
             subprocess.run(command, cwd=draft, check=True)
             with tarfile.open(next(Path(draft).glob("*.tar.gz"))) as archive:
-                archive.extractall(Path(draft, "files"), filter="data")
+                archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none.
+                archive.extractall(Path(draft, "files"))
             Path(draft, "files").rename(folder)
     return folder / f"apicurio-registry-app-{VERSION}-runner.jar"
 

@@ -1,5 +1,6 @@
 """The gain by a model, in which the ads' rates keep their ratios for a while."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from policies.counts.evidence import TINY, BySlot, Counts, Floats
 from policies.inference.drifting_fit import DriftingFit, Stages, fit_drifting
 from policies.inference.fit import Fit, fit
 from policies.inference.hazards.change_points import stretches
+from policies.inference.hazards.falls import find_fall
 from policies.inference.observations import Observations
 from policies.inference.rates import ALPHA
 from policies.inference.sums import column_sums, row_sums
@@ -86,12 +88,18 @@ def modelled(served: Served) -> Estimate:
     if served.observed.clicks.sum() < LEAST_FOR_DRIFT or not served.clicks.any():
         return steady
     changes = served.observed.periods[[part.start for part in parts[1:]]]
+    fall = find_fall(served.observed)
+    fell_in = served.observed.periods[fall.at] if fall else 0
     served = served.within_slots()
-    stages, (none, mild, strong) = _fit_drifts(served.observed, changes)
-    with_mild = _under_drift(mild, stages, served)
+    observed, fallen = served.observed, np.ones(served.shares.shape[1])
+    if fall:  # Its rivals' few clicks may be unable to show that it was the ad's own.
+        fallen = np.where((observed.periods >= fell_in)[:, None] & (np.arange(len(fallen)) == fall.ad), fall.factor, 1)
+        observed = replace(observed, impressions=observed.impressions * fallen)
+    stages, (none, mild, strong) = _fit_drifts(observed, changes)
+    with_mild = _under_drift(mild, stages, served, fallen)
     if not len(changes) and max(mild.log_evidence, strong.log_evidence) - none.log_evidence < np.log(SUSPECT_ODDS):
         return steady.taking_in(with_mild)
-    with_strong = _under_drift(strong, stages, served)
+    with_strong = _under_drift(strong, stages, served, fallen)
     likelier = with_mild if mild.log_evidence > strong.log_evidence else with_strong
     return likelier.taking_in(steady).taking_in(with_mild).taking_in(with_strong)
 
@@ -113,8 +121,9 @@ def _fit_drifts(observed: Observations, changes: Counts) -> tuple[Stages, list[D
     return stages, list(fit_drifting(observed, stages, covariances))
 
 
-def _under_drift(model: DriftingFit, stages: Stages, served: Served) -> Estimate:
-    amount, gradient = _gain_at(stages.repeated(np.exp(model.logs)), served)
+def _under_drift(model: DriftingFit, stages: Stages, served: Served, fallen: Floats) -> Estimate:
+    """`fallen` has the factors on the qualities that the model was given as known."""
+    amount, gradient = _gain_at(stages.repeated(np.exp(model.logs)) * fallen, served)
     return served.estimate(amount, model.variance(stages.summed(gradient)) + _own_variance(amount, served))
 
 

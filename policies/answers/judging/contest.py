@@ -9,6 +9,7 @@ from policies.answers.finding import Finding, Lack
 from policies.answers.judging.chances import chance_in, with_chance
 from policies.counts.evidence import Counts, Flags, Floats, Timeline
 from policies.inference.hazards.change_points import stretches
+from policies.inference.hazards.falls import find_fall
 from policies.inference.observations import Observations
 from policies.inference.pairs import Pairs, compare_pairs
 from policies.inference.rates import ALPHA
@@ -87,6 +88,9 @@ def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None
         return finding
 
     observed = replace(observed, periods=periods)
+    if (fall := find_fall(observed)) and verdict.leader in (fall.ad, fall.rival):
+        before_it = named(finding, ads, verdict.led_by(fall.ad, observed.strata(slice(fall.at))))
+        return replace(before_it.without_chance(), verdict="open", winner=None, favoured_now=ads[fall.rival])
     latest = judge(observed)
     if latest and latest.leader != verdict.leader and latest.leader in verdict.rivals[verdict.beaten]:
         return replace(finding.without_chance(), verdict="open", winner=None, favoured_now=ads[latest.leader])

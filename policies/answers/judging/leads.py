@@ -7,14 +7,17 @@ import numpy as np
 
 from policies.answers.finding import Finding
 from policies.counts.calendar import Calendar
-from policies.counts.evidence import Flags
+from policies.counts.evidence import Flags, Floats
 from policies.counts.zone import DAY_MS, HOUR_MS, Zone
 from policies.inference.hazards.turns import Turn, find_turn
+from policies.inference.observations import Observations
 from policies.inference.strata import Strata
 from policies.inference.verdict import Verdict
 
 WEEK_MS = 7 * DAY_MS - HOUR_MS  # The week in which the clocks go forward.
 SHORT_LIFE_MS = 6 * HOUR_MS  # In less, a change of leader cannot be put down to the time of day.
+DETHRONED, ENTHRONED = 0.05, 0.8  # Of the weights that the latest clicks give.
+LATELY, SELDOM = 1 / 3, 1 / 4  # Of the new favourite's impressions, and of what it was shown in that time.
 
 
 class Lead(NamedTuple):
@@ -38,6 +41,19 @@ def lead_of(verdict: Verdict, strata: Strata, zone: Zone) -> Lead:
             return Lead(overall, turn) if turn else Lead(verdict, new_since_ms=start_ms)
         verdict = overall
     return Lead(verdict, find_turn(strata, zone, verdict.leader, verdict.rivals, slice(verdict.since, None)))
+
+
+def is_dethroned(verdict: Verdict, observed: Observations, earning: Floats) -> bool:
+    """The leader has had most of the traffic, and its latest clicks have lost it that.
+
+    Its lead may then rest on the first day alone, when its rivals were last shown beside it.
+    """
+    leader, favoured, shown = verdict.leader, int(earning.argmax()), observed.impressions
+    if earning[leader] > DETHRONED or earning[favoured] < ENTHRONED or shown.sum(axis=0).argmax() != leader:
+        return False
+    so_far = shown[:, favoured].cumsum()
+    lately = shown[so_far.searchsorted((1 - LATELY) * so_far[-1]) :].sum(axis=0)
+    return bool(favoured in verdict.rivals[verdict.unsettled] and lately[leader] < SELDOM * lately[favoured])
 
 
 def with_days(finding: Finding, calendar: Calendar | None, strata: Strata, verdict: Verdict) -> Finding:

@@ -13,7 +13,7 @@ import numpy as np
 from policies.answers.finding import Finding, Obstacle
 from policies.answers.judging.chances import Chance, chance_over_time, with_chance, with_likeliest_leader
 from policies.answers.judging.contest import named, names
-from policies.answers.judging.leads import WEEK_MS, Lead, lead_of, with_days
+from policies.answers.judging.leads import WEEK_MS, Lead, is_dethroned, lead_of, with_days
 from policies.answers.question import Question
 from policies.bandits import adaptive, prove
 from policies.bandits.adaptive.click_delay import delay_factors
@@ -50,7 +50,10 @@ class Trial:
     def _judge(self, strata: Strata, look_for_changes: bool = True) -> Verdict | None:
         observed = Observations.of(strata.timeline)
         favoured = int(self._earning.argmax()) if np.ptp(self._earning) and look_for_changes else None
-        return judge(observed if look_for_changes else observed.timeless(), favoured)
+        verdict = judge(observed if look_for_changes else observed.timeless(), favoured)
+        if verdict and look_for_changes and is_dethroned(verdict, observed, self._earning):
+            return verdict.in_doubt()
+        return verdict
 
     def _so_far(self) -> Strata:
         """All the strata, with what is known of each ad's delays allowed for."""

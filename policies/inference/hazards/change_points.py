@@ -5,6 +5,7 @@ from scipy.special import chdtri
 
 from policies.counts.evidence import Floats
 from policies.inference.fit import fit, shared_out
+from policies.inference.hazards.falls import find_fall
 from policies.inference.observations import Observations
 from policies.inference.reuse import reusable
 
@@ -16,7 +17,11 @@ LEAST_CLICKS = 1e-100  # Keeps a logarithm finite.
 def stretches(observed: Observations, depth: int = MOST_DEPTH) -> list[slice]:
     """Runs of strata within which no change is seen, oldest first. Split at the clearest change, and so on."""
     whole = slice(0, len(observed.clicks))
-    if not depth or (at := _clearest_change(observed)) is None:
+    if not depth:
+        return [whole]
+    # A fall comes first. While the rivals are starved, their counts cannot say when a change came.
+    at = fall.at if (fall := find_fall(observed)) else _clearest_change(observed)
+    if at is None:
         return [whole]
     before, after = (stretches(observed.strata(side), depth - 1) for side in (slice(at), slice(at, None)))
     return [*before, *(slice(at + each.start, at + each.stop) for each in after)]

@@ -25,7 +25,8 @@ NO_REVENUE = "No winner can be named: no ad has any revenue, once refunds are ta
 
 def from_counts(counts: FileCounts, groups: list[str]) -> Judged:
     """`groups` names the columns within which the ads are compared."""
-    pooled, adjusted = counts.pooled(), counts.adjusted()
+    # Adjusted rates take the ads to keep their ratios, which an overtaken leader has not.
+    pooled, adjusted = counts.pooled(), None if counts.overall.favoured_now else counts.adjusted()
     impressions, clicks = counts.impressions.sum(axis=0).tolist(), counts.clicks.sum(axis=0).tolist()
     ads = {}
     for at, name in enumerate(counts.ads):
