@@ -25,7 +25,7 @@ def equal_ads(count=2, **changes):
 
 @pytest.mark.statistical
 def test_it_loses_far_less_to_clickbait_than_optimising_clicks():
-    worlds = [replace(shops.shop("clickbait", run), batches=50, batch=20_000) for run in seeds(6)]
+    worlds = [replace(shops.shop("clickbait", run), batches=50, batch=20_000) for run in seeds(14)]
     ours, by_clicks = (
         sum(last(w, weigh).regret for w in worlds) for weigh in (REVENUE, shops.by_policy("adaptive", "clicks"))
     )
