@@ -22,7 +22,7 @@ from consumer.decoding.orders import OrderReader, Sorted
 from consumer.decoding.parser import Framed, Parsed, Parser, with_readers
 from consumer.decoding.registry import open_catalog
 from consumer.decoding.registry.catalog import Schemas
-from consumer.decoding.timestamps import milliseconds
+from consumer.decoding.timestamps import UNREADABLE, milliseconds
 from consumer.journal.hashing import aliases, keys_and_targets
 from consumer.journal.rows import Kind, Rows, low_bits, row_type, widened, with_fields
 
@@ -31,6 +31,9 @@ KINDS = {"impressions": Kind.IMPRESSION, "clicks": Kind.CLICK, "conversions": Ki
 NAMELESS = {Kind.CLICK: Kind.NAMELESS_CLICK, Kind.CONVERSION: Kind.NAMELESS_CONVERSION}
 EARLIEST_MS = 946_684_800_000  # 2000
 LATEST_MS = 7_258_118_400_000  # 2200
+UNREADABLE_TIME = "Not a time that timestamp_format can read"
+TIME_OUT_OF_RANGE = "Outside the years 2000 to 2199, as timestamp_format reads it"
+NO_TIME = "Missing, and the Kafka record's own time is outside the years 2000 to 2199"
 
 
 class Picked(NamedTuple):
@@ -122,12 +125,21 @@ class EventReader:
     def _times(self, records: Records, record_times: NDArray[np.int64]) -> tuple[NDArray[np.float64], Problems]:
         """An event without a timestamp takes that of its Kafka record."""
         format = self.format
-        times = milliseconds(column(records, format.timestamp), format.timestamp_format, format.timezone)
-        times = np.where(np.isnan(times), record_times, times)
+        given = milliseconds(column(records, format.timestamp), format.timestamp_format, format.timezone)
+        times = np.where(np.isnan(given), record_times, given)
         [wrong] = ((times < EARLIEST_MS) | (times >= LATEST_MS)).nonzero()
+        if not len(wrong):
+            return times, {}
         times[wrong] = 0
-        reason = "Not a time in the years 2000 to 2199, as timestamp_format reads it"
-        return times, dict.fromkeys(wrong.tolist(), problem_with("timestamp", format.timestamp, reason))
+        problems: Problems = {}
+        by_reason = {
+            TIME_OUT_OF_RANGE: wrong,
+            UNREADABLE_TIME: wrong[given[wrong] == UNREADABLE],
+            NO_TIME: wrong[np.isnan(given[wrong])],
+        }
+        for reason, places in by_reason.items():  # A later one is more exact.
+            problems |= dict.fromkeys(places.tolist(), problem_with("timestamp", format.timestamp, reason))
+        return times, problems
 
     def _event_fields(self, records: Records) -> dict[str, NDArray[Any]]:
         """Those that any record gives."""
