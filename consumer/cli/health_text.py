@@ -3,6 +3,7 @@
 import math
 from itertools import accumulate
 
+from consumer.admin.open_transactions import behind_in_words
 from consumer.admin.status.read import ShardHealth, Status
 from consumer.admin.status.undeclared import Undeclared
 from consumer.cli.terminal import print_table, say
@@ -76,8 +77,7 @@ def _print_hindrances(status: Status) -> None:
     if status.leaderless:
         say(f"\nNo leader: {some_of(status.leaderless)}. Start the brokers that hold them. Nothing is lost.")
     if status.behind_transactions:
-        held = [f"{partition} has {records:,} records" for partition, records in status.behind_transactions.items()]
-        say(f"\n{some_of(held)} behind an open transaction. They count when it ends.")
+        say(f"\n{behind_in_words(status.behind_transactions)}")
 
 
 def _print_freshness(status: Status) -> None:

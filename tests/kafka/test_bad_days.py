@@ -19,6 +19,7 @@ from consumer.admin.campaigns import commands as campaigns
 from consumer.admin.check.run import check
 from consumer.journal.hashing import shard_of
 from consumer.storage.topic_plans import plans
+from consumer.storage.topics import find_topics
 from producer_sim.brokers.find import Broker
 from tests.faults import chaos
 from tests.support.needs import without_credentials
@@ -85,8 +86,7 @@ def test_clicks_behind_an_open_transaction_count_when_it_ends(app):
     now, clicks = int(time.time() * 1000), app.settings.clicks_topic
     worker = app.start()
     wait_for(lambda: app.status()["data_age_seconds"])
-    stuck = Producer({"bootstrap.servers": app.settings.bootstrap_servers, "transactional.id": app.settings.app_id})
-    stuck.init_transactions(30)
+    stuck = transactional(app)
     stuck.begin_transaction()
     stuck.produce(clicks, click(0, timestamp=now), partition=0)
     assert stuck.flush(30) == 0
@@ -102,6 +102,48 @@ def test_clicks_behind_an_open_transaction_count_when_it_ends(app):
     app.wait_until_read(40)
     assert app.counts() == {"A": (20, 20)}
     wait_for(lambda: app.status()["data_age_seconds"] < 10)
+
+
+def transactional(app):
+    producer = Producer({"bootstrap.servers": app.settings.bootstrap_servers, "transactional.id": app.settings.app_id})
+    producer.init_transactions(30)
+    return producer
+
+
+def write_uncommitted(producer, topic, count):
+    producer.begin_transaction()
+    for _ in range(count):
+        producer.produce(topic, b"junk", partition=0)
+    assert producer.flush(30) == 0
+
+
+@pytest.mark.parametrize("ids_match", [True, False])
+def test_check_names_an_open_transaction_and_judges_only_the_clicks_before_it(app, ids_match):
+    app.apply()
+    now, topic, stuck = int(time.time() * 1000), app.settings.impressions_topic, transactional(app)
+    shown = [impression(n, timestamp=now - 9000 + 100 * n) for n in range(20)]
+    app.send(shown, [click(n if ids_match else f"x{n}", timestamp=now - 8000) for n in range(5)], 0)
+    write_uncommitted(stuck, topic, 1)
+    app.send([impression(n, timestamp=now) for n in range(20, 70)], [click(n, timestamp=now) for n in range(20, 70)], 0)
+    findings = check(app.cluster, app.settings, 1000, None)
+    stuck.abort_transaction(30)
+    assert any(f"{topic}[0] has 51 records behind an open transaction" in text for _, text in findings.lines)
+    assert findings.facts["clicks"] == {"judged": 5, "joined": 5 if ids_match else 0, "outside_window": 0}
+    assert findings.passed == ids_match
+
+
+def test_check_looks_past_aborted_records(app):
+    app.apply()
+    topic, producer = app.settings.impressions_topic, transactional(app)
+    app.send([impression(n, "old" if n < 100 else "A") for n in range(200)], partition=0)
+    for aborted in (topic, app.settings.clicks_topic):
+        write_uncommitted(producer, aborted, 2500)
+        producer.abort_transaction(30)
+    wait_for(lambda: "behind_transactions" not in check(app.cluster, app.settings, 1, None).facts)
+    partitions = find_topics(app.cluster, [topic])[topic].size
+    findings = check(app.cluster, app.settings, 100 * partitions, None)
+    assert (findings.facts["topics"][topic]["impressions"], findings.facts["undeclared"]) == (100, {})
+    assert any(f"{app.settings.clicks_topic} has no recent committed record" in text for _, text in findings.lines)
 
 
 def test_a_burst_of_invalid_records_gets_a_letter_each(app):

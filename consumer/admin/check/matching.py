@@ -32,6 +32,10 @@ def check_join(sample: RecentEvents, declared: dict[str, CampaignSpec], counting
     if not len(judged):
         findings.note("No sampled click is as recent as the impressions. Check both clocks, or raise --sample.")
         return
+    judged = judged[judged["time"] < sample.readable_until_ms("impressions")]
+    if not len(judged):
+        findings.note("The recent clicks cannot be judged, since their impressions may be behind an open transaction.")
+        return
     delays = np.array([time - shown_at[key] for key, time in judged[["key", "time"]].tolist() if key in shown_at])
     window = max((spec.window_seconds for spec in declared.values()), default=CampaignSpec(ads=[]).window_seconds)
     late = int(np.count_nonzero((delays < -1000 * counting.clock_tolerance_seconds) | (delays > 1000 * window)))

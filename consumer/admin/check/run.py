@@ -12,14 +12,14 @@ from consumer.admin.check import (
 )
 from consumer.admin.check.findings import Findings
 from consumer.admin.check.matching import check_join, check_names
-from consumer.admin.check.sample import WHOLE_IMPRESSIONS, WHOLE_RECORDS, RecentEvents, sample_topic
+from consumer.admin.check.sample import KINDS_BY_ROLE, WHOLE_IMPRESSIONS, WHOLE_RECORDS, RecentEvents, sample_topic
 from consumer.admin.check.topics import check_replicas, check_topics, read_declared
 from consumer.admin.check.whole_records import WholeRecords
 from consumer.config.campaigns_file import CampaignsFile, CampaignSpec, Counting
 from consumer.config.files import counted
 from consumer.config.settings import Settings
 from consumer.decoding.decoder import decoders
-from consumer.journal.rows import MAX_APP_FEATURES, joined
+from consumer.journal.rows import MAX_APP_FEATURES, is_of, joined
 
 
 def check(cluster: Cluster, settings: Settings, records: int, file: CampaignsFile | None) -> Findings:
@@ -61,10 +61,13 @@ def _check_sales(
     rows, orders = joined(sample.rows), [order for kept in sample.whole_orders.values() for order in kept]
     for text in customer_fields.advice(WholeRecords(sample.whole), WholeRecords(orders), settings):
         findings.note(text)
-    attributed = attribution.attributed(rows, declared, counting, sample.complete_from_ms)
+    # An order's impression or click may be behind an open transaction.
+    is_in_time = rows["time"] < sample.readable_until_ms("impressions", "clicks")
+    judged = rows[is_in_time | ~is_of(rows, *KINDS_BY_ROLE["conversions"])]
+    attributed = attribution.attributed(judged, declared, counting, sample.complete_from_ms)
     if attributed.judged:
         findings.facts["orders"] = attributed._asdict()
-    for good, text in attribution.findings(rows, attributed, declared, is_partial=bool(sample.complete_from_ms)):
+    for good, text in attribution.findings(judged, attributed, declared, is_partial=bool(sample.complete_from_ms)):
         findings.add(good, text)
     for text in conversion_fields.advice(rows, declared):
         findings.note(text)

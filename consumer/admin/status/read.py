@@ -9,6 +9,7 @@ import numpy as np
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, Commit, Partition
+from consumer.admin.open_transactions import records_behind
 from consumer.admin.status.as_json import campaign_as_json
 from consumer.admin.status.undeclared import Undeclared, commonest, enter_in_ledgers, name_commonest
 from consumer.clock import Clock
@@ -147,7 +148,7 @@ def read_status(
         click_delays=dict(zip([*map(str, DELAY_BOUNDS_SECONDS), "more"], delays.tolist(), strict=True)),
         shards=health,
         leaderless=list(map(str, leaderless_in(topics.values()))),
-        behind_transactions={str(p): highs[p] - at for p, at in cluster.end_offsets(inputs).items() if highs[p] > at},
+        behind_transactions={str(partition): records for partition, records in records_behind(cluster, highs).items()},
         incomplete_import=any(shard.incomplete_import for shard in shards),
         attention=survey.undeclared_campaigns(),
         case=survey.case,
