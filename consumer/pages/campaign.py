@@ -59,8 +59,9 @@ class CampaignView(ResultView):
         self.places = wording.decimals(row.rate.mean for row in self.ads if row.rate)
         self.with_sales = self.campaign.with_sales
         self.reward = self.campaign.reward
-        self.lifetime_impressions = subject.overview.impressions
-        self.had_revenue, self.spread = bool(subject.overview.revenue), result.answers.spread
+        lifetime = Counted.of(*subject.case.history.totals().sum(axis=1).tolist())
+        self.lifetime_impressions = lifetime.impressions
+        self.had_revenue, self.spread = bool(lifetime.revenue), result.answers.spread
         self.segments_in_words = wording.context_in_words(result.answers.context)
         self.after_view = total_sold([row.after_view for row in self.ads]) if self.campaign.with_views else None
         self.ledger = as_shown(subject.overview.ledger, self.with_sales)

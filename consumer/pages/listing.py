@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from adbandit._errors import AdbanditError
 from consumer.pages import verdicts
 from consumer.pages.links import url
-from consumer.results.counted import Counted
 from consumer.results.overview import Overview
 from consumer.results.result import Result
 from policies.answers.estimate import Estimate
@@ -28,7 +27,6 @@ class Brief(NamedTuple):
     expected_loss: float | None = None
     control: str | None = None  # What the gain is against, if not an even split.
     left_out_ahead: tuple[str, ...] = ()
-    counts: Counted | None = None  # Those of its result, if it has others from after its end.
     basis: object = None  # These two are those of the `Listed` that it was worked out for.
     revision: object = None
     made_ms: int = 0
@@ -53,7 +51,7 @@ class Brief(NamedTuple):
 
 
 class Listed(NamedTuple):
-    overview: Overview
+    overview: Overview  # With the totals of its result.
     paused: bool
     ads: int
     basis: object  # Changes with each command and each end, after which an earlier verdict is void.
@@ -152,8 +150,6 @@ def row_of(entry: Listed, brief: Brief | None, now_ms: int) -> ListRow:
     if not brief or brief.basis != entry.basis:
         return ListRow(entry, Brief(verdicts.PENDING))
     lag_seconds = 0 if brief.revision == entry.revision else max(1, now_ms - brief.made_ms) / 1000
-    if brief.counts:
-        entry = entry._replace(overview=entry.overview._replace(**brief.counts._asdict()))
     return ListRow(entry, brief, lag_seconds)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from adbandit._money import as_decimal
 from consumer.learner.shard import Shard
+from consumer.results.counted import Counted
 from consumer.results.report import NOTHING, campaign_ledgers, shows_sales
 from policies.counts.orders import exact_micros
 
@@ -22,6 +23,10 @@ class Overview(NamedTuple):
     ledger: dict[str, int]
     waiting_clicks: int
     troubles: list[str]  # Empty until its reader fills in what needs attention.
+
+    @property
+    def totals(self) -> Counted:
+        return Counted(self.impressions, self.clicks, self.conversions, self.revenue)
 
     @property
     def busiest_first(self) -> tuple[int, int, str]:

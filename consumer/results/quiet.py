@@ -28,7 +28,11 @@ def quiet_until_ms(shard: Shard, campaign: Campaign, complete_until_ms: int) -> 
 
 def all_closed_ms(shard: Shard, campaign: Campaign) -> int:
     """A time at which no impression of an ended campaign waits any longer."""
-    return _in_steps(campaign, max(campaign.end_ms, int(shard.counts.history(campaign).latest[-1])), NEVER)
+    if campaign.is_final:  # No queued event is in its result, so its history can stay packed.
+        newest_ms = shard.counts.histories.fact(campaign.number, Fact.NEWEST_MS)
+    else:
+        newest_ms = int(shard.counts.history(campaign).latest[-1])
+    return _in_steps(campaign, max(campaign.end_ms, newest_ms), NEVER)
 
 
 def _quiet_until_ms(shard: Shard, campaign: Campaign, complete_until_ms: int) -> int:

@@ -25,6 +25,7 @@ from consumer.results.attention.lookout import Lookout
 from consumer.results.attention.strays import Spells, undeclared_campaigns
 from consumer.results.overview import Overview, overviews
 from consumer.results.result import Case, Result
+from consumer.results.result_totals import ResultTotals
 from consumer.results.shard_report import ShardReport, report_shard, whole_ledger
 from consumer.results.weights.allowances import Moment
 from consumer.results.weights.recommendation import FALLING_BACK, decide_or_fall_back
@@ -211,7 +212,7 @@ class Survey:
             self.shards.append(_digest(shard, origins[shard.number]))
 
     def _look_over(self, shard: Shard) -> None:
-        lookout, wants_results = Lookout(shard), self._wants_results()
+        lookout, totals, wants_results = Lookout(shard), ResultTotals(), self._wants_results()
         self._spells |= lookout.strays
         for overview in overviews(shard):
             self.overviews[overview.name] = overview
@@ -220,6 +221,7 @@ class Survey:
             campaign = shard.catalog.campaigns[overview.name]
             with shard.counts.histories.left_as_found(campaign.number):
                 overview.troubles.extend(each.text for each in lookout.troubles(overview))
+                self.overviews[overview.name] = totals.put_into(overview, shard, self._clock.now_ms())
                 if wants_results:
                     self._work_out(shard, campaign)
 

@@ -11,8 +11,9 @@ from consumer.learner.shard import Shard
 from consumer.pages.listing import Listed
 from consumer.results.attention.watch import Watch
 from consumer.results.basis import basis_of, last_reset
-from consumer.results.overview import overviews
+from consumer.results.overview import Overview, overviews
 from consumer.results.quiet import quiet_until_ms
+from consumer.results.result_totals import ResultTotals
 from consumer.results.weights.allowances import has_ended
 
 POST_SECONDS = 2
@@ -38,17 +39,6 @@ def complete_until_ms(shards: list[Shard]) -> int:
     return min((shard.watermarks.complete_until() for shard in shards), default=0)
 
 
-def entries_of(shard: Shard, now_ms: int) -> Iterator[Listed]:
-    until_ms = shard.watermarks.complete_until()
-    for overview in overviews(shard):
-        campaign, notes = shard.catalog.campaigns[overview.name], shard.changes.notes.get(overview.name, [])
-        counts = overview.impressions, overview.clicks, overview.conversions, overview.revenue
-        basis = basis_of(campaign, notes, now_ms)
-        revision = counts, basis, quiet_until_ms(shard, campaign, until_ms)
-        ended, was_reset = has_ended(campaign, now_ms), last_reset(notes) is not None
-        yield Listed(overview, campaign.paused, len(campaign.spec.ads), basis, revision, ended, was_reset, until_ms)
-
-
 class Poster:
     """Makes the board from time to time, and less often while nobody looks. `lock` is held while the shards change."""
 
@@ -57,6 +47,7 @@ class Poster:
         self._watch = Watch(clock.monotonic, lock, WATCH_SECONDS)
         self._posted_at = self._looked_at = -math.inf
         self._post_seconds = 0.0
+        self._totals = ResultTotals()
 
     def note_a_look(self) -> None:
         self._looked_at = self._clock.monotonic()
@@ -74,26 +65,41 @@ class Poster:
         self._posted_at = -math.inf
 
     def post(self, shards: list[Shard], are_all: bool) -> None:
-        self._posted_at, by_shard = self._clock.monotonic(), []
+        self._posted_at = self._clock.monotonic()
+        watched: list[tuple[Shard, list[Overview]]] = []
+        entries: list[Listed] = []
         for shard in shards:
             with self._lock:
-                by_shard.append(list(entries_of(shard, self._clock.now_ms())))
-        self._watch.renew(
-            [(shard, [each.overview for each in entries]) for shard, entries in zip(shards, by_shard, strict=True)]
-        )
+                counted = overviews(shard)
+                entries += self.entries_of(shard, counted)
+            watched.append((shard, counted))
+        self._watch.renew(watched)
         self.board = Board(
-            entries=self.with_troubles([entry for entries in by_shard for entry in entries]),
+            entries=self.with_troubles(entries),
             complete_until_ms=complete_until_ms(shards),
             loaded=are_all,
             undeclared=tuple(each.text for each in self._watch.undeclared.values()),
             from_snapshot=any(shard.skims for shard in shards),
             was_watched=self.is_watched,
         )
+        with self._lock:
+            self._totals.keep_only(self.board.entries)
         for shard in shards:
             shard.catalog.edited.clear()
             with self._lock:  # The watch reads every history in turn. Only those in steady use stay unpacked.
                 shard.counts.histories.put_away_idle()
         self._post_seconds = self._clock.monotonic() - self._posted_at
+
+    def entries_of(self, shard: Shard, counted: list[Overview]) -> Iterator[Listed]:
+        """Takes the shard's overviews. The lock must be held."""
+        now_ms, until_ms = self._clock.now_ms(), shard.watermarks.complete_until()
+        for whole in counted:
+            campaign, notes = shard.catalog.campaigns[whole.name], shard.changes.notes.get(whole.name, [])
+            basis, quiet_ms = basis_of(campaign, notes, now_ms), quiet_until_ms(shard, campaign, until_ms)
+            overview = self._totals.put_into(whole, shard, now_ms)
+            revision = overview.totals, basis, quiet_ms
+            ended, was_reset = has_ended(campaign, now_ms), last_reset(notes) is not None
+            yield Listed(overview, campaign.paused, len(campaign.spec.ads), basis, revision, ended, was_reset, until_ms)
 
     def with_troubles(self, entries: list[Listed]) -> dict[str, Listed]:
         """By name, the busiest first."""

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from consumer.config.files import counted
 from consumer.pages.listing import Brief, Listed, ListRow, row_of
 from consumer.results.cache import ResultCache
-from consumer.results.counted import Counted
 from consumer.results.revision import Revision
 from consumer.web.ui.board import Board
 from consumer.web.ui.follower import JournalFollower
@@ -144,8 +143,6 @@ class Briefs:
             return None
         result, before = case.result(), self.known.get(name)
         brief = Brief.of(result)._replace(basis=entry.basis, revision=entry.revision, made_ms=now_ms)
-        if result.apart.after_end:
-            brief = brief._replace(counts=Counted.of(*case.history.totals().sum(axis=1).tolist()))
         if not before or before.faults != brief.faults:
             for fault in filter(None, (result.weights_fault, result.answers_fault)):
                 log.error("Campaign %r cannot be worked out in full.", name, exc_info=fault)

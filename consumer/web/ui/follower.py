@@ -18,12 +18,13 @@ from consumer.learner.shard import Shard
 from consumer.pages.freshness import Freshness, Notice
 from consumer.pages.listing import Listed
 from consumer.results.attention.lookout import overview_of
+from consumer.results.overview import overviews
 from consumer.results.result import Case
 from consumer.results.revision import Revision
 from consumer.storage.restore import find_origins
 from consumer.storage.state import finish
 from consumer.storage.topics import Layout, existing_layout
-from consumer.web.ui.board import Board, Poster, complete_until_ms, entries_of
+from consumer.web.ui.board import Board, Poster, complete_until_ms
 from consumer.web.ui.copies import ShardCopy, keep_to_memory, room_beside
 from consumer.web.ui.renewals import Renewals
 
@@ -130,7 +131,7 @@ class JournalFollower:
         entries: list[Listed] = []
         for number in numbers:
             with self.holding(number) as shard:
-                entries += entries_of(shard, self.clock.now_ms())
+                entries += self.poster.entries_of(shard, overviews(shard))
         return self.poster.with_troubles(entries)
 
     def step(self) -> float:

@@ -14,8 +14,10 @@ from consumer.admin.campaigns.retire import retire_with
 from consumer.admin.campaigns.sending import send
 from consumer.admin.reshard.run import reshard
 from consumer.admin.status.every_case import EveryCase
+from consumer.admin.status.read import read_status
 from consumer.admin.status.subject import read_subject
 from consumer.clock import iso_time
+from consumer.learner.counts.histories import Histories
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
 from consumer.worker.loop import Worker
@@ -165,6 +167,35 @@ def test_an_ad_that_reached_its_cap_is_named_while_it_is_left_out_and_judged_at_
 def test_the_list_has_the_counts_of_the_result(memory):
     traffic(finished(memory, after_end="leader"), {"B": 1})
     assert Pages(memory).settle().get(format="csv").splitlines()[1].startswith('"summer",900,150,')
+
+
+def listed_totals(app, pages):
+    """In the list, before any verdict is worked out, and in the summary of `status`."""
+    [summary] = read_status(app.cluster, app.settings, app.clock, brief=True).overviews
+    return {pages.follow().site.follower.current_board().entries["summer"].overview.totals[:2], summary.totals[:2]}
+
+
+def test_no_list_ever_has_the_counts_from_after_the_end(memory):
+    declare(memory, after_end="leader", window_seconds=3600)
+    unclicked, pages = traffic(memory), Pages(memory)
+    assert listed_totals(memory, pages) == {(900, 150)}
+    until(memory, END_MS + 1000)
+    traffic(memory, {"B": 0.5})
+    assert listed_totals(memory, pages) == {(900, 150)}
+    memory.feed(clicks=[click(unclicked["A"][0], timestamp=T0 + 1000)])
+    assert listed_totals(memory, pages) == {(900, 151)}
+    declare(memory, after_end="leader", window_seconds=3600, ends=iso_time(END_MS + 900_000))
+    memory.wait(1)
+    traffic(memory, {"B": 0.5}, each=10)
+    assert listed_totals(memory, pages) == listed_totals(memory, Pages(memory)) == {(910, 156)}
+
+
+def test_the_list_reads_the_history_of_a_final_result_only_once(memory, monkeypatch):
+    pages = Pages(finished(memory, after_end="leader")).follow()
+    traffic(memory, {"B": 1})
+    follower = pages.follow().site.follower
+    monkeypatch.delattr(Histories, "of")
+    assert follower.entries_now(range(4))["summer"].overview.impressions == 900
 
 
 def test_a_final_result_never_changes():
