@@ -104,6 +104,7 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
     after_view = after_view_by_ad(shard, campaign) if with_sales else None
     starts, ends = _times(spec.bounds_ms(spec.zone), spec.zone)
     has_ended = allowances.has_ended if allowances else campaign.ending is not None
+    now_ms = allowances.now_ms if allowances else shard.watermarks.complete_until()
     return CampaignReport(
         policy=campaign.policy,
         paused=campaign.paused,
@@ -117,7 +118,7 @@ def report_campaign(shard: Shard, campaign: Campaign, decision: Decision | None)
         ends=ends,
         quiet_until_ms=quiet_until_ms(shard, campaign, shard.watermarks.complete_until()),
         after_view=after_view,
-        end=End.of(shard, campaign) if has_ended else None,
+        end=End.of(shard, campaign, now_ms) if has_ended else None,
         control=spec.control,
     )
 

@@ -19,15 +19,17 @@ class End:
     final_at: datetime | None  # The earliest time, while it is not final.
     deleted_at: datetime | None
     ranking: list[str] | None  # As in `Ending`. None until a worker has seen the end.
+    now: datetime
 
     @classmethod
-    def of(cls, shard: Shard, campaign: Campaign) -> Self:
+    def of(cls, shard: Shard, campaign: Campaign, now_ms: int) -> Self:
         zone, expiry_ms = campaign.spec.zone, campaign.expiry_ms
         return cls(
             campaign.is_final,
             None if campaign.is_final else zone.time_of(closing_ms(shard, campaign)),
             None if expiry_ms == NEVER else zone.time_of(expiry_ms),
             campaign.ending.ranking if campaign.ending else None,
+            zone.time_of(now_ms),
         )
 
     def sentences(self, zone: Zone) -> Iterator[str]:
@@ -36,11 +38,15 @@ class End:
 
         if self.final_at is None:
             yield "It has ended, and this result is final."
+        elif self.final_at <= self.now:
+            yield "It has ended. Late events can still change this result, until a worker makes it final."
         elif self.deleted_at is None or self.final_at < self.deleted_at:
             yield f"It has ended. Late events can change this result until {text(self.final_at)}."
         else:
             yield "It has ended. Late events can still change this result."
-        if self.deleted_at:
+        if self.deleted_at and self.deleted_at <= self.now:
+            yield "It is due to be deleted."
+        elif self.deleted_at:
             yield f"It will be deleted on {text(self.deleted_at)}."
 
 

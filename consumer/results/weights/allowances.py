@@ -56,7 +56,7 @@ class Allowances:
         self._moment, self._zone = moment, campaign.spec.zone
         self.start_ms, self._result_end_ms = campaign.spec.bounds_ms(self._zone)
         self.end_ms = NEVER if campaign.spec.after_end == "leader" else self._result_end_ms  # Of serving.
-        self.has_ended = has_ended(campaign, moment.now_ms)
+        self.now_ms, self.has_ended = moment.now_ms, has_ended(campaign, moment.now_ms)
         self.by_ad: dict[str, Allowance] = {}
         self._rates: dict[str, float] = {}  # Per millisecond, for the ads with a cap on impressions.
         self._whole_rate = 0.0

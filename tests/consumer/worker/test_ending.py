@@ -1,6 +1,7 @@
 """A campaign's end: what is served after it, when its result is final, and when it is deleted."""
 
 import random
+import re
 from collections import Counter
 from itertools import count
 
@@ -456,3 +457,12 @@ def test_a_whole_life_on_real_kafka(app):
         assert "this result is final" in " ".join(app.run("status", "summer").stdout.split())
         app.apply({"summer": spec | {"keep_days": (app.clock.now_ms() + 3000 - at["timestamp"]) / 86_400_000}})
         wait_for(lambda: client.choose("summer") is None and not app.export().campaigns)
+
+
+def test_a_time_that_has_passed_is_not_promised(memory):
+    declare(memory, keep_days=1)
+    traffic(memory)
+    until(memory, END_MS + 1000)
+    assert re.search(r"this result until \d.* deleted on \d", memory.case().result().end_in_words)
+    memory.clock.sleep(2 * 86_400)
+    assert memory.case().result().end_in_words.endswith("until a worker makes it final. It is due to be deleted.")
