@@ -75,7 +75,7 @@ def print_status(status: Status, one_campaign: bool = False) -> None:
 
 def _print_campaign(result: Result, troubles: list[str], with_segments: bool) -> None:
     campaign, answers = result.campaign, result.answers
-    verdict = "no verdict" if result.answers_fault else headline(answers.finding)
+    verdict = "no verdict" if result.answers_fault or result.why_no_verdict else headline(answers.finding)
     say(f"{result.name} ({', '.join(_settings(campaign))}): {verdict}")
     _print_tables(result)
     _print_answers(result)
@@ -133,7 +133,8 @@ def _print_answers(result: Result) -> None:
     if text := why_share_differs(campaign, result):
         say(text)
     if not result.answers_fault:
-        say(verdict_in_words(answers.finding, proving=campaign.policy.seeks_verdict, zone=campaign.zone))
+        proving = campaign.policy.seeks_verdict
+        say(result.why_no_verdict or verdict_in_words(answers.finding, proving=proving, zone=campaign.zone))
         if answers.lifts:
             say(lift_in_words(answers.lifts, answers.finding))
         say(gain_in_words(answers.gain, campaign.reward, answers.why_no_gain, campaign.control, not campaign.end))

@@ -35,7 +35,7 @@ class Brief(NamedTuple):
     def of(cls, result: Result) -> "Brief":
         finding, gain, campaign = result.answers.finding, result.answers.gain, result.campaign
         leader = None if finding.too_early else finding.leader
-        badge = verdicts.FAILED if result.answers_fault else verdicts.badge(finding)
+        badge = verdicts.FAILED if result.answers_fault or result.why_no_verdict else verdicts.badge(finding)
         return cls(
             badge=badge,
             leader=leader,

@@ -18,6 +18,7 @@ from consumer.results.sections.after_view import AfterViewOverTime
 from consumer.results.sections.apart import Apart
 from consumer.results.weights.recommendation import FALLING_BACK, Decision
 from policies.answers.answer import Answers, Rate, answer
+from policies.answers.finding import Finding
 from policies.answers.former_ads import with_former_ads
 from policies.counts.calendar import Windows
 from policies.counts.evidence import Counts
@@ -48,6 +49,7 @@ class Result:
     # For all time, the counts of the ads that are no longer declared. They are a part of the campaign's totals.
     removed: dict[str, Counted] = field(default_factory=dict)
     too_many_ads: bool = False  # In its range, for the case's `most_former_ads`. If so, only its segments are judged.
+    why_no_verdict: str = ""  # If there is a reason, its finding has only the leader that a worker has named.
 
     @property
     def is_range(self) -> bool:
@@ -100,6 +102,8 @@ class Case:
     with_after_end: bool = False  # Whether its counts have what came after the end, which no result has.
     with_gains: bool = True  # As `answer` takes it.
     most_former_ads: float = math.inf  # That a range may compare. Each takes as much memory as a live ad.
+    from_snapshot: bool = False
+    follows_worker: bool = False  # Whether, after its end, its leader must be the one that is served.
 
     @classmethod
     def of(cls, shard: Shard, name: str, decision: Decision | None, with_after_end: bool = False) -> "Case":
@@ -123,6 +127,7 @@ class Case:
             weights_fault=decision.fault if decision else None,
             has_one_leader=has_one_leader(campaign),
             with_after_end=with_after_end,
+            from_snapshot=shard.skims,
         )
 
     @cached_property
@@ -163,7 +168,18 @@ class Case:
         except Exception as error:
             answers, fault = Answers.none(campaign.reward), error
         result = Result(self.name, campaign, answers, self.changes, first, last, self.weights_fault, fault, apart)
-        return replace(result, too_many_ads=too_many_ads) if span else self._with_removed(result)
+        if span:
+            return replace(result, too_many_ads=too_many_ads)
+        return self._with_named_leader(self._with_removed(result))
+
+    def _with_named_leader(self, result: Result) -> Result:
+        """The weights follow the leader that a worker has named, so a verdict for another would contradict them."""
+        end, finding = self.campaign.end, result.answers.finding
+        if not (self.follows_worker and end and end.disagrees_with(finding.ad_to_keep)) or result.answers_fault:
+            return result
+        named = Finding(leader=end.leader, more_to_come=False, reward=finding.reward)
+        answers = replace(result.answers, finding=named, lifts=None, context={})
+        return replace(result, answers=answers, why_no_verdict=end.why_no_verdict(self.from_snapshot))
 
     def _with_removed(self, result: Result) -> Result:
         """A removed ad without counts, such as one of an import that was undone, is not mentioned."""

@@ -29,6 +29,7 @@ class Appointment:
     counts: object = None  # Those in its result, at the last look.
     counted_ms: int = 0  # When they were last seen to change.
     quiet_until_ms: int = 0
+    last_change: object = None
 
 
 class Concluder:
@@ -111,10 +112,12 @@ class Concluder:
         with self._lock:
             counts, closes_ms = shard.counts.history(campaign).totals().tobytes(), closing_ms(shard, campaign)
             quiet_ms = quiet_until_ms(shard, campaign, moment.complete_until_ms)
-        has_news = (counts, quiet_ms) != (appointment.counts, appointment.quiet_until_ms)
+        last_change = shard.changes.notes.get(campaign.name, [])[-1:]  # Such as the removal of its leader.
+        seen = appointment.counts, appointment.quiet_until_ms, appointment.last_change
+        has_news = (counts, quiet_ms, last_change) != seen
         if counts != appointment.counts:
             appointment.counted_ms = now_ms
-        appointment.counts, appointment.quiet_until_ms = counts, quiet_ms
+        appointment.counts, appointment.quiet_until_ms, appointment.last_change = counts, quiet_ms, last_change
         # Events from before the end may still be coming long after it, as in a replay.
         final_ms = max(closes_ms, appointment.counted_ms + 1000 * shard.catalog.counting.grace_seconds)
         is_final = moment.complete_until_ms >= final_ms and self._watch.vouches(closes_ms)

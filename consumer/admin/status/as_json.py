@@ -104,6 +104,8 @@ def _answers(result: Result) -> Json:
         entry["leader"] = finding.ad_to_keep
     if result.answers_fault:
         entry["summary"] = NO_ANSWERS
+    elif result.why_no_verdict:
+        entry["summary"] = result.why_no_verdict
     else:
         entry["summary"] = verdict_in_words(finding, proving=campaign.policy.seeks_verdict, zone=campaign.zone)
     entry["control_summary"] = lift_in_words(answers.lifts, finding) if answers.lifts else None

@@ -284,6 +284,7 @@ def _health(shard: ShardDigest, read_to: int, now_ms: int) -> ShardHealth:
 
 
 def case_of(shard: Shard, campaign: Campaign, now_ms: int) -> Case:
-    """With the weights that a worker would publish."""
+    """With the weights that a worker would publish, and the leader that it has named."""
     moment = Moment(now_ms, now_ms if shard.skims else shard.watermarks.complete_until())  # A snapshot cannot tell.
-    return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))
+    case = Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))
+    return replace(case, follows_worker=True)

@@ -19,6 +19,7 @@ class End:
     final_at: datetime | None  # The earliest time, while it is not final.
     deleted_at: datetime | None
     ranking: list[str] | None  # As in `Ending`. None until a worker has seen the end.
+    leader: str | None  # As in `Ending`.
     now: datetime
 
     @classmethod
@@ -29,8 +30,22 @@ class End:
             None if campaign.is_final else zone.time_of(closing_ms(shard, campaign)),
             None if expiry_ms == NEVER else zone.time_of(expiry_ms),
             campaign.ending.ranking if campaign.ending else None,
+            campaign.ending.leader if campaign.ending else None,
             zone.time_of(now_ms),
         )
+
+    def disagrees_with(self, leader: str | None) -> bool:
+        """Whether a worker has named another leader, from counts that are older or newer than those at hand."""
+        return self.ranking is not None and not self.final and leader != self.leader
+
+    def why_no_verdict(self, from_snapshot: bool) -> str:
+        """For when it disagrees with the counts."""
+        named = (
+            "A worker has named no leader" if self.leader is None else f"A worker has named {self.leader} the leader"
+        )
+        if from_snapshot:
+            return f"{named}, from other counts than these. The verdict waits for the next snapshot."
+        return f"{named}, but the result has changed since. The verdict waits for the worker to look again."
 
     def sentences(self, zone: Zone) -> Iterator[str]:
         def text(when: datetime) -> str:

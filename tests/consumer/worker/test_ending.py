@@ -466,3 +466,29 @@ def test_a_time_that_has_passed_is_not_promised(memory):
     assert re.search(r"this result until \d.* deleted on \d", memory.case().result().end_in_words)
     memory.clock.sleep(2 * 86_400)
     assert memory.case().result().end_in_words.endswith("until a worker makes it final. It is due to be deleted.")
+
+
+def test_a_snapshot_from_before_the_end_does_not_contradict_the_leader(memory, monkeypatch):
+    declare(memory, after_end="leader")
+    traffic(memory, {"A": 0.3, "B": 0.1})
+    memory.wait(61)
+    traffic(memory, {"A": 0.05, "B": 0.5}, each=1500)
+    memory.wait(1)
+    declare(memory, after_end="leader", ends=iso_time(memory.clock.ms))
+    memory.wait(3)
+    monkeypatch.setattr("consumer.admin.status.read.QUICK_IDS", 100)
+    monkeypatch.setattr("consumer.web.ui.copies.QUICK_IDS", 100)
+    shown = read_status(memory.cluster, memory.settings, memory.clock).as_json()["campaigns"]["summer"]
+    assert (shown["totals"]["impressions"], told(memory)["leader"]) == (600, "B")
+    assert (shown["leader"], shown["winner"], shown["ads"]["B"]["weight"]) == ("B", None, 1)
+    assert "waits for the next snapshot" in shown["summary"]
+    assert shown["summary"] in Pages(memory).follow().get("/campaigns/summer")
+
+
+def test_a_leader_that_is_removed_after_the_end_is_replaced(memory):
+    declare(memory, after_end="leader", window_seconds=86_400)
+    traffic(memory)
+    until(memory, END_MS + 1000)
+    declare(memory, after_end="leader", window_seconds=86_400, ads=["A", "C"])
+    memory.wait(3)
+    assert (told(memory)["leader"], entry(memory)["leader"]) == ("C", "C")
