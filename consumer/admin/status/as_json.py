@@ -7,7 +7,7 @@ from typing import Any
 from consumer.results.counted import Counted, total
 from consumer.results.report import CampaignReport, LimitsUsed
 from consumer.results.result import NO_ANSWERS, Result
-from consumer.results.sections.after_view import sold_as_json
+from consumer.results.sections.after_view import Sold, sold_as_json
 from policies.answers.gains.gain import Gain
 from policies.answers.segment_rows import FeatureFinding
 from policies.answers.wording import verdict_in_words
@@ -48,7 +48,7 @@ def _counts(result: Result) -> Json:
     zone = result.campaign.zone
     return {
         "ads": {ad: _ad(result, ad) for ad in result.campaign.ads},
-        "removed_ads": {ad: counts_as_json(counts) for ad, counts in result.removed.items()},
+        "removed_ads": {ad: _removed_ad(result, ad) for ad in _removed_ads(result)},
         "totals": counts_as_json(total(result.counts.values())),
         "excluded_hours": [
             {"from": _time(zone.time_of(start_ms)), "to": _time(zone.time_of(end_ms))}
@@ -58,7 +58,7 @@ def _counts(result: Result) -> Json:
 
 
 def _ad(result: Result, ad: str) -> Json:
-    totals, answers, apart = result.campaign.ads[ad], result.answers, result.apart
+    totals, answers = result.campaign.ads[ad], result.answers
     rate, low, high = answers.rates.get(ad, (None, None, None))
     lift = answers.lifts.by_ad.get(ad) if answers.lifts else None
     entry = {
@@ -77,12 +77,30 @@ def _ad(result: Result, ad: str) -> Json:
         "impressions_left_out": answers.unheard.get(ad, 0),
         "lift_over_control": lift.estimate if lift else None,
         "lift_over_control_interval": [lift.low, lift.high] if lift else None,
+    }
+    return entry | _parts(result, ad, totals.after_view)
+
+
+def _removed_ads(result: Result) -> list[str]:
+    """One whose every event came after the end has no counts in the result, but has an `after_end`."""
+    return [ad for ad in result.removed | result.apart.after_end if ad not in result.campaign.ads]
+
+
+def _removed_ad(result: Result, ad: str) -> Json:
+    after_view = (result.campaign.after_view or {}).get(ad)
+    return counts_as_json(result.removed.get(ad, Counted())) | _parts(result, ad, after_view)
+
+
+def _parts(result: Result, ad: str, after_view: Sold | None) -> Json:
+    """What is given apart of an ad's counts, whether it is declared or not."""
+    apart = result.apart
+    entry: Json = {
         "excluded": counts_as_json(apart.excluded.get(ad, Counted())),
         "surplus": counts_as_json(apart.surplus.get(ad, Counted())),
         "after_end": counts_as_json(apart.after_end.get(ad, Counted())),
     }
     if result.campaign.with_views:
-        entry["after_view"] = sold_as_json(totals.after_view)
+        entry["after_view"] = sold_as_json(after_view)
     return entry
 
 

@@ -46,7 +46,8 @@ def app():
 
 
 def removed(app, ad="ad-0-0"):
-    return app.status()["campaigns"]["summer"]["removed_ads"][ad]
+    entry = app.status()["campaigns"]["summer"]["removed_ads"][ad]
+    return {key: entry[key] for key in ("impressions", "clicks", "conversions", "revenue")}
 
 
 def test_late_clicks_and_orders_count_and_are_there_when_the_ad_returns(app):

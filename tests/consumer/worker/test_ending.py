@@ -492,3 +492,16 @@ def test_a_leader_that_is_removed_after_the_end_is_replaced(memory):
     declare(memory, after_end="leader", window_seconds=86_400, ads=["A", "C"])
     memory.wait(3)
     assert (told(memory)["leader"], entry(memory)["leader"]) == ("C", "C")
+
+
+def test_a_removed_ad_keeps_its_counts_from_after_the_end(memory):
+    declare(memory, after_end="leader")
+    traffic(memory, {"A": 0.1, "B": 0.3})
+    until(memory, END_MS + 1000)
+    traffic(memory, {"B": 0.5, "C": 0.5}, each=10)
+    before = entry(memory)["ads"]
+    declare(memory, after_end="leader", ads=["A"])
+    removed = entry(memory)["removed_ads"]
+    assert [row["after_end"]["impressions"] for row in removed.values()] == [10, 10]
+    for key in ("impressions", "after_end", "excluded", "surplus"):
+        assert [removed[ad][key] for ad in "BC"] == [before[ad][key] for ad in "BC"]
