@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from consumer.learner.campaigns.catalog import Campaign
+from consumer.learner.commands.erase_feature import EraseFeature
 from consumer.learner.shard import Shard
 from consumer.results.attention import dirty, strays, views
 from consumer.results.attention.traffic import SHORTEST_MS, lost_since_ms
@@ -163,7 +164,18 @@ class Lookout:
             if feature.too_many_values:
                 yield Trouble(Cause.FEATURE, f"Its feature {feature.name} has too many values to learn from.")
             elif not feature.values and overview.recent_impressions >= NEVER_CLICKED:
-                yield Trouble(Cause.FEATURE, f"No impression has had its feature {feature.name}.")
+                yield from self._absent_feature(campaign, feature.name)
+
+    def _absent_feature(self, campaign: Campaign, name: str) -> Iterator[Trouble]:
+        """The impressions from before an erasure say nothing of whether it is being sent."""
+        [erasure] = EraseFeature(campaign=campaign.name, feature=name).describe(self._shard.outline)
+        erasures = [note for note in self._shard.changes.notes.get(campaign.name, []) if note.text == erasure.text]
+        if not erasures:
+            yield Trouble(Cause.FEATURE, f"No impression has had its feature {name}.")
+            return
+        erased_ms = erasures[-1].time_ms
+        if self._sign("shown_stamp", campaign) > erased_ms and self._shown_since(campaign, erased_ms) >= NEVER_CLICKED:
+            yield Trouble(Cause.FEATURE, f"No impression has had its feature {name} since that was erased.")
 
 
 def with_troubles(shard: Shard, overview: Overview) -> Overview:

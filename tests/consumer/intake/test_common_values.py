@@ -11,6 +11,7 @@ from consumer.admin.status.read import read_status
 from consumer.cli.status_text import print_status
 from consumer.journal import header, record
 from consumer.storage import snapshot
+from policies.answers.wording import context_in_words
 from tests.consumer.learner.test_context import finding, restart, segments, summer
 from tests.consumer.storage.test_format_2 import from_the_journal
 from tests.support.rigs import MemoryApp, click, impression
@@ -123,3 +124,17 @@ def test_an_erased_feature_leaves_the_others_and_their_clicks_in_flight_alone(me
     assert (segments(memory, "device"), memory.counts()["A"]) == ({"tv": (20, 1)}, (80, 5))
     with pytest.raises(AdbanditError, match="holds nothing of a feature 'plan'"):
         memory.command("erase_feature", "summer", "plan")
+
+
+def test_an_erased_feature_is_not_said_never_to_have_been_sent(memory, monkeypatch):
+    monkeypatch.setattr("consumer.results.attention.lookout.NEVER_CLICKED", 20)
+    memory.apply(summer("device"))
+    memory.feed([impression(n, context={"device": "tv"}) for n in range(20)], [click(0)])
+    memory.wait(1)
+    memory.command("erase_feature", "summer", "device")
+    assert context_in_words(memory.case().result().answers.context) == "No value of device is on record."
+    assert memory.status()["campaigns"]["summer"]["attention"] == []
+    memory.wait(1)
+    memory.feed([impression(n) for n in range(20, 40)])
+    [trouble] = memory.status()["campaigns"]["summer"]["attention"]
+    assert trouble == "No impression has had its feature device since that was erased."
