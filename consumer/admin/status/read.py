@@ -9,6 +9,7 @@ import numpy as np
 
 from adbandit._errors import AdbanditError
 from adbandit._kafka.api import Cluster, Commit, Partition
+from consumer.admin.open_transactions import records_behind
 from consumer.admin.status.as_json import campaign_as_json
 from consumer.admin.status.undeclared import Undeclared, commonest, enter_in_ledgers, name_commonest
 from consumer.clock import Clock
@@ -24,6 +25,7 @@ from consumer.results.attention.lookout import Lookout
 from consumer.results.attention.strays import Spells, undeclared_campaigns
 from consumer.results.overview import Overview, overviews
 from consumer.results.result import Case, Result
+from consumer.results.result_totals import ResultTotals
 from consumer.results.shard_report import ShardReport, report_shard, whole_ledger
 from consumer.results.weights.allowances import Moment
 from consumer.results.weights.recommendation import FALLING_BACK, decide_or_fall_back
@@ -147,7 +149,7 @@ def read_status(
         click_delays=dict(zip([*map(str, DELAY_BOUNDS_SECONDS), "more"], delays.tolist(), strict=True)),
         shards=health,
         leaderless=list(map(str, leaderless_in(topics.values()))),
-        behind_transactions={str(p): highs[p] - at for p, at in cluster.end_offsets(inputs).items() if highs[p] > at},
+        behind_transactions={str(partition): records for partition, records in records_behind(cluster, highs).items()},
         incomplete_import=any(shard.incomplete_import for shard in shards),
         attention=survey.undeclared_campaigns(),
         case=survey.case,
@@ -210,7 +212,7 @@ class Survey:
             self.shards.append(_digest(shard, origins[shard.number]))
 
     def _look_over(self, shard: Shard) -> None:
-        lookout, wants_results = Lookout(shard), self._wants_results()
+        lookout, totals, wants_results = Lookout(shard), ResultTotals(), self._wants_results()
         self._spells |= lookout.strays
         for overview in overviews(shard):
             self.overviews[overview.name] = overview
@@ -219,6 +221,7 @@ class Survey:
             campaign = shard.catalog.campaigns[overview.name]
             with shard.counts.histories.left_as_found(campaign.number):
                 overview.troubles.extend(each.text for each in lookout.troubles(overview))
+                self.overviews[overview.name] = totals.put_into(overview, shard, self._clock.now_ms())
                 if wants_results:
                     self._work_out(shard, campaign)
 
@@ -281,6 +284,7 @@ def _health(shard: ShardDigest, read_to: int, now_ms: int) -> ShardHealth:
 
 
 def case_of(shard: Shard, campaign: Campaign, now_ms: int) -> Case:
-    """With the weights that a worker would publish."""
+    """With the weights that a worker would publish, and the leader that it has named."""
     moment = Moment(now_ms, now_ms if shard.skims else shard.watermarks.complete_until())  # A snapshot cannot tell.
-    return Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))
+    case = Case.of(shard, campaign.name, decide_or_fall_back(shard.counts, campaign, moment))
+    return replace(case, follows_worker=True)

@@ -1,6 +1,7 @@
 """A campaign's end: what is served after it, when its result is final, and when it is deleted."""
 
 import random
+import re
 from collections import Counter
 from itertools import count
 
@@ -14,8 +15,10 @@ from consumer.admin.campaigns.retire import retire_with
 from consumer.admin.campaigns.sending import send
 from consumer.admin.reshard.run import reshard
 from consumer.admin.status.every_case import EveryCase
+from consumer.admin.status.read import read_status
 from consumer.admin.status.subject import read_subject
 from consumer.clock import iso_time
+from consumer.learner.counts.histories import Histories
 from consumer.pages.campaign import CampaignView
 from consumer.pages.span import Span
 from consumer.worker.loop import Worker
@@ -165,6 +168,35 @@ def test_an_ad_that_reached_its_cap_is_named_while_it_is_left_out_and_judged_at_
 def test_the_list_has_the_counts_of_the_result(memory):
     traffic(finished(memory, after_end="leader"), {"B": 1})
     assert Pages(memory).settle().get(format="csv").splitlines()[1].startswith('"summer",900,150,')
+
+
+def listed_totals(app, pages):
+    """In the list, before any verdict is worked out, and in the summary of `status`."""
+    [summary] = read_status(app.cluster, app.settings, app.clock, brief=True).overviews
+    return {pages.follow().site.follower.current_board().entries["summer"].overview.totals[:2], summary.totals[:2]}
+
+
+def test_no_list_ever_has_the_counts_from_after_the_end(memory):
+    declare(memory, after_end="leader", window_seconds=3600)
+    unclicked, pages = traffic(memory), Pages(memory)
+    assert listed_totals(memory, pages) == {(900, 150)}
+    until(memory, END_MS + 1000)
+    traffic(memory, {"B": 0.5})
+    assert listed_totals(memory, pages) == {(900, 150)}
+    memory.feed(clicks=[click(unclicked["A"][0], timestamp=T0 + 1000)])
+    assert listed_totals(memory, pages) == {(900, 151)}
+    declare(memory, after_end="leader", window_seconds=3600, ends=iso_time(END_MS + 900_000))
+    memory.wait(1)
+    traffic(memory, {"B": 0.5}, each=10)
+    assert listed_totals(memory, pages) == listed_totals(memory, Pages(memory)) == {(910, 156)}
+
+
+def test_the_list_reads_the_history_of_a_final_result_only_once(memory, monkeypatch):
+    pages = Pages(finished(memory, after_end="leader")).follow()
+    traffic(memory, {"B": 1})
+    follower = pages.follow().site.follower
+    monkeypatch.delattr(Histories, "of")
+    assert follower.entries_now(range(4))["summer"].overview.impressions == 900
 
 
 def test_a_final_result_never_changes():
@@ -425,3 +457,51 @@ def test_a_whole_life_on_real_kafka(app):
         assert "this result is final" in " ".join(app.run("status", "summer").stdout.split())
         app.apply({"summer": spec | {"keep_days": (app.clock.now_ms() + 3000 - at["timestamp"]) / 86_400_000}})
         wait_for(lambda: client.choose("summer") is None and not app.export().campaigns)
+
+
+def test_a_time_that_has_passed_is_not_promised(memory):
+    declare(memory, keep_days=1)
+    traffic(memory)
+    until(memory, END_MS + 1000)
+    assert re.search(r"this result until \d.* deleted on \d", memory.case().result().end_in_words)
+    memory.clock.sleep(2 * 86_400)
+    assert memory.case().result().end_in_words.endswith("until a worker makes it final. It is due to be deleted.")
+
+
+def test_a_snapshot_from_before_the_end_does_not_contradict_the_leader(memory, monkeypatch):
+    declare(memory, after_end="leader")
+    traffic(memory, {"A": 0.3, "B": 0.1})
+    memory.wait(61)
+    traffic(memory, {"A": 0.05, "B": 0.5}, each=1500)
+    memory.wait(1)
+    declare(memory, after_end="leader", ends=iso_time(memory.clock.ms))
+    memory.wait(3)
+    monkeypatch.setattr("consumer.admin.status.read.QUICK_IDS", 100)
+    monkeypatch.setattr("consumer.web.ui.copies.QUICK_IDS", 100)
+    shown = read_status(memory.cluster, memory.settings, memory.clock).as_json()["campaigns"]["summer"]
+    assert (shown["totals"]["impressions"], told(memory)["leader"]) == (600, "B")
+    assert (shown["leader"], shown["winner"], shown["ads"]["B"]["weight"]) == ("B", None, 1)
+    assert "waits for the next snapshot" in shown["summary"]
+    assert shown["summary"] in Pages(memory).follow().get("/campaigns/summer")
+
+
+def test_a_leader_that_is_removed_after_the_end_is_replaced(memory):
+    declare(memory, after_end="leader", window_seconds=86_400)
+    traffic(memory)
+    until(memory, END_MS + 1000)
+    declare(memory, after_end="leader", window_seconds=86_400, ads=["A", "C"])
+    memory.wait(3)
+    assert (told(memory)["leader"], entry(memory)["leader"]) == ("C", "C")
+
+
+def test_a_removed_ad_keeps_its_counts_from_after_the_end(memory):
+    declare(memory, after_end="leader")
+    traffic(memory, {"A": 0.1, "B": 0.3})
+    until(memory, END_MS + 1000)
+    traffic(memory, {"B": 0.5, "C": 0.5}, each=10)
+    before = entry(memory)["ads"]
+    declare(memory, after_end="leader", ads=["A"])
+    removed = entry(memory)["removed_ads"]
+    assert [row["after_end"]["impressions"] for row in removed.values()] == [10, 10]
+    for key in ("impressions", "after_end", "excluded", "surplus"):
+        assert [removed[ad][key] for ad in "BC"] == [before[ad][key] for ad in "BC"]
