@@ -34,11 +34,10 @@ class Brief(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> "Brief":
         finding, gain, campaign = result.answers.finding, result.answers.gain, result.campaign
-        leader = None if finding.too_early else finding.leader
         badge = verdicts.FAILED if result.answers_fault or result.why_no_verdict else verdicts.badge(finding)
         return cls(
             badge=badge,
-            leader=leader,
+            leader=finding.ahead_now,
             gain=gain.estimate if gain else None,
             reward=campaign.reward,
             currency=campaign.currency,

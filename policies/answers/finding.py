@@ -109,11 +109,14 @@ class Finding:
         return self.chance_best is None and self.lift is None and self.lift_interval == (-1, None)
 
     @property
+    def ahead_now(self) -> str | None:
+        """The ad to show as leading."""
+        return None if self.too_early else self.favoured_now or self.leader
+
+    @property
     def ad_to_keep(self) -> str | None:
         """For a campaign that has ended. None if nothing speaks for any."""
-        if self.leader is None:
-            return self.only_running
-        return None if self.too_early else self.favoured_now or self.leader
+        return self.only_running if self.leader is None else self.ahead_now
 
     def judged_among(self, ads: Sequence[str]) -> Counts:
         left_out = set(self.not_judged)

@@ -51,8 +51,8 @@ def ad_rows(case: Case, result: Result) -> list[AdRow]:
 
 def standings_of(finding: Finding) -> dict[str, str]:
     standings = dict.fromkeys(finding.beaten, "beaten") | dict.fromkeys(finding.tied, "tied")
-    if finding.leader is not None and not finding.too_early:
-        standings[finding.leader] = "winner" if finding.verdict == "winner" else "leads"
+    if finding.ahead_now is not None:
+        standings[finding.ahead_now] = "winner" if finding.verdict == "winner" else "leads"
     return standings
 
 

@@ -12,9 +12,9 @@ def why_share_differs(campaign: CampaignReport, result: Result) -> str:
     """Empty if they agree. `campaign` is as it stands now, whichever days the result is of."""
     finding, ads = result.answers.finding, campaign.ads
     weights = {ad: row.weight for ad, row in ads.items() if row.weight}
-    if finding.leader is None or finding.too_early or not weights:
+    if finding.ahead_now is None or not weights:
         return ""
-    leader, favoured = finding.leader, max(weights, key=weights.__getitem__)
+    leader, favoured = finding.ahead_now, max(weights, key=weights.__getitem__)
     if weights[favoured] - weights.get(leader, 0) < NOTICEABLE:
         return ""
     share = "the largest default share" if result.answers.context else "the most traffic now"

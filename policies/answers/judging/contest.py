@@ -88,7 +88,7 @@ def find_for_file(ads: Sequence[str], timeline: Timeline, periods: Counts | None
         return finding
 
     observed = replace(observed, periods=periods)
-    if (fall := find_fall(observed)) and verdict.leader in (fall.ad, fall.rival):
+    if (fall := find_fall(observed)) and verdict.leader in (fall.ad, fall.rival) and fall.starved_its_rival(observed):
         before_it = named(finding, ads, verdict.led_by(fall.ad, observed.strata(slice(fall.at))))
         return replace(before_it.without_chance(), verdict="open", winner=None, favoured_now=ads[fall.rival])
     latest = judge(observed)

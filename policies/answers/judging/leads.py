@@ -49,7 +49,7 @@ def is_dethroned(verdict: Verdict, observed: Observations, earning: Floats) -> b
     Its lead may then rest on the first day alone, when its rivals were last shown beside it.
     """
     leader, favoured, shown = verdict.leader, int(earning.argmax()), observed.impressions
-    if earning[leader] > DETHRONED or earning[favoured] < ENTHRONED or shown.sum(axis=0).argmax() != leader:
+    if earning[leader] > DETHRONED or earning[favoured] < ENTHRONED or 2 * shown[:, leader].sum() < shown.sum():
         return False
     so_far = shown[:, favoured].cumsum()
     lately = shown[so_far.searchsorted((1 - LATELY) * so_far[-1]) :].sum(axis=0)

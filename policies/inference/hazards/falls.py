@@ -18,6 +18,7 @@ CLEAR_FALL = 4.5  # In standard errors. It is looked for at every moment, and at
 CLEAR_GAP = 2.0  # In standard errors, between the rival's rate and each of the fallen ad's two.
 BEYOND_SWINGS = 2.0  # In standard deviations of the usual swings, such as nights, and of chance together.
 MOST_LOG_ODDS_AGAINST = 3.0  # From the strata that hold both ads.
+STARVED = 0.25
 
 
 class Fall(NamedTuple):
@@ -25,6 +26,11 @@ class Fall(NamedTuple):
     ad: int
     rival: int
     factor: float  # The ad's rate after it, over that before.
+
+    def starved_its_rival(self, observed: Observations) -> bool:
+        """Then comparing the two side by side says little of the time before it."""
+        shown = observed.impressions[: self.at].sum(axis=0)
+        return bool(shown[self.rival] < STARVED * shown[self.ad])
 
 
 class _Sample(NamedTuple):
