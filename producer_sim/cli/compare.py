@@ -18,6 +18,7 @@ from producer_sim.compare.logs.log import Asked
 from producer_sim.compare.printout import print_answers, print_policies
 from producer_sim.compare.reading.dataset import read_dataset
 from producer_sim.compare.reading.roles import Given
+from producer_sim.compare.reading.times.orders import DateOrder
 from producer_sim.compare.report import page
 from producer_sim.compare.result import can_be_played, compare, with_simulation
 
@@ -43,6 +44,9 @@ def compare_files(
     ] = None,
     conversions_column: Annotated[str | None, column("With --value-column: holds counts of orders.")] = None,
     time_column: Annotated[str | None, column("Holds a date or a time.")] = None,
+    date_order: Annotated[
+        DateOrder | None, Option(case_sensitive=False, help="Of day, month and year in dates such as 01/02/26.")
+    ] = None,
     visitor_column: Annotated[str | None, column("Identifies the person.")] = None,
     impression_id_column: Annotated[str | None, column("In a log: ties a click to its view.")] = None,
     order_id_column: Annotated[str | None, column("In a log: tells a repeated order from a new one.")] = None,
@@ -89,7 +93,7 @@ def compare_files(
         segment=segment_column,
         test=test_column,
     )
-    asked = Asked(leave_out or (), for_export=export is not None)
+    asked = Asked(leave_out or (), for_export=export is not None, date_order=date_order)
     read = partial(read_dataset, files, sheets=sheet, is_matrix=matrix, asked=asked)
 
     dataset = read(given)

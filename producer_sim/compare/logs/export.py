@@ -45,6 +45,10 @@ BY_SEGMENT = (
 )
 FOR_CLICKS = "The counts include the revenue in {0!r}. To optimise that in place of clicks, add --value-column {0!r}."
 NO_SALES = "The counts leave out {!r}, which could not be read as revenue: {}"
+NO_DATES = (
+    "{}: the times in {!r} are not full dates, so the counts are undated. "
+    "To keep their dates, save them with the year, as 2026-03-01."
+)
 MOVED_BACK = "{}: the file has times in the future, so all of them were moved back by {:,} days."
 
 
@@ -108,6 +112,8 @@ def export_of(
         with explained(f"{name!r} cannot be exported"):
             definition = _definition(counts, control, _currency(sales))
             campaigns[name] = _campaign(name, definition, counts, sales.tests[test], now_ms, notes)
+        if "time" in dataset.columns and counts.rows is not None and "ms" not in counts.rows:
+            notes.append(NO_DATES.format(name, dataset.columns["time"][0]))
     return Exported(Export(campaigns=campaigns), notes)
 
 

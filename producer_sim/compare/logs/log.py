@@ -12,6 +12,7 @@ from producer_sim.compare.logs.leave_out import note_on_leaving_out
 from producer_sim.compare.logs.probabilities import BLANK, hints_at_probabilities
 from producer_sim.compare.logs.split import NO_FAULT, SplitCheck, check_split
 from producer_sim.compare.reading.table import Table
+from producer_sim.compare.reading.times.orders import DateOrder
 
 EXPORTED_COLUMNS = ["ad", "ms", "shown", "clicks", "visitor", "micros", "orders"]
 NEVER_DRAWN = "every probability is 1, so no ad was drawn at random. Leave out --probability-column."
@@ -21,6 +22,7 @@ NO_PROBABILITY = "this row has a click or a value, but no probability. Give it t
 class Asked(NamedTuple):
     leave_out: Sequence[str] = ()
     for_export: bool = False
+    date_order: DateOrder | None = None
 
 
 NOTHING_ASKED = Asked()

@@ -19,6 +19,7 @@ from producer_sim.compare.reading.roles import FLAGS, NONE, Given, Roles
 from producer_sim.compare.reading.rows import read_rows
 from producer_sim.compare.reading.sources import read_sources
 from producer_sim.compare.reading.table import Caveat, Refusal, Table
+from producer_sim.compare.reading.times.column import TimeColumn
 from producer_sim.compare.reading.values import each, meaning_of, number, sales_meaning_of
 
 NO_CLICKS = "no column clearly holds the clicks. Name it with --click-column."
@@ -94,7 +95,10 @@ def read_dataset(
 
 
 def _tests_of_rows(table: Table, roles: Roles, asked: Asked) -> dict[str, FileCounts]:
-    tests = tests_in(table, roles, read_rows(table, roles), asked)
+    rows = read_rows(table, roles)
+    if roles["time"]:
+        TimeColumn(table, roles, asked.date_order, asked.for_export or "probability" in rows).rewrite(rows)
+    tests = tests_in(table, roles, rows, asked)
     ads = {ad for test in tests.values() for ad in test.ads}
     if len(ads) < 2:
         raise table.refusal(f"there is only one ad, {ads.pop()!r}. Name another column with --ad-column.")

@@ -122,14 +122,12 @@ def count(cell: str, grouped: bool = True) -> float:
 
 
 def moments(texts: "pd.Index[str]") -> NDArray[Any] | None:
-    """Numbers that put these times in order, or None if they cannot all be read."""
+    """Numbers that put these times in order, or None if they cannot all be read. `TimeColumn` has rewritten them."""
     if not np.isnan(numbers := np.array([number(text) for text in texts.tolist()])).any():
         return numbers
     with warnings.catch_warnings(action="ignore"):
-        guesses = [guess_datetime_format(texts[0], dayfirst=dayfirst) for dayfirst in (False, True)]
-        for formats in (["ISO8601"], filter(None, guesses), ["mixed"]):
-            readings = [pd.to_datetime(texts, format=form, utc=True, errors="coerce") for form in formats]
-            # 01/03 to 04/03 is four days or four months. The shorter is what a test looks like.
-            if whole := [times for times in readings if not times.hasnans]:
-                return min(whole, key=lambda times: times.max() - times.min()).tz_localize(None).to_numpy()
+        for form in filter(None, ("ISO8601", guess_datetime_format(texts[0]), "mixed")):
+            times = pd.to_datetime(texts, format=form, utc=True, errors="coerce")
+            if not times.hasnans:
+                return times.tz_localize(None).to_numpy()
     return None

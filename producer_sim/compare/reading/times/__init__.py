@@ -1,0 +1,1 @@
+"""Gives the times of a column in one form, however they were written."""
