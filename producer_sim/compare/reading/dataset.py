@@ -20,7 +20,7 @@ from producer_sim.compare.reading.rows import read_rows
 from producer_sim.compare.reading.sources import read_sources
 from producer_sim.compare.reading.table import Caveat, Refusal, Table
 from producer_sim.compare.reading.times.column import TimeColumn
-from producer_sim.compare.reading.values import each, meaning_of, number, sales_meaning_of
+from producer_sim.compare.reading.values import each, meaning_of, number
 
 NO_CLICKS = "no column clearly holds the clicks. Name it with --click-column."
 A_VALUE = "To compare revenue per impression, add --value-column {!r}."
@@ -55,16 +55,12 @@ class Dataset:
     tests: dict[str, FileCounts]  # By name. A matrix of rates has none.
     matrix: Matrix | None = None
     currencies: set[str] = field(default_factory=set)  # That its values name.
+    likely_value_column: str | None = None  # The first without a role whose name says revenue, and that holds some.
 
     @property
     def caveats(self) -> list[str]:
         """The notes that could change the answer."""
         return [note for note in self.notes if isinstance(note, Caveat)]
-
-    @property
-    def likely_value_column(self) -> str | None:
-        """The first column without a role whose name says revenue."""
-        return next((name for name in self.columns.get(UNUSED, []) if sales_meaning_of(name) == "value"), None)
 
 
 def read_dataset(
@@ -87,7 +83,14 @@ def read_dataset(
     if roles["clicks"] or roles["value"]:
         tests = _tests_of_rows(table, roles, asked)
         kind = "totals" if roles["impressions"] else "a log"
-        return Dataset(kind, _by_role(table, roles), table.notes, tests, currencies=table.currencies)
+        return Dataset(
+            kind,
+            _by_role(table, roles),
+            table.notes,
+            tests,
+            currencies=table.currencies,
+            likely_value_column=_likely_value_column(table, roles),
+        )
     matrix = matrix_without(_matrix(table, roles, is_matrix), asked.leave_out)
     roles.pop("time")
     kind, tests = ("a 0/1 matrix", {"": _counts(matrix)}) if matrix.is_binary else ("a matrix of rates", {})
@@ -142,7 +145,12 @@ def _looks_like_a_matrix(table: Table, roles: Roles) -> bool:
 
 
 def _hints_at_a_value(table: Table, roles: Roles) -> list[str]:
-    return [A_VALUE.format(table.names[at]) for at in roles.about_sales("value")[:1]]
+    column = _likely_value_column(table, roles)
+    return [A_VALUE.format(column)] if column else []
+
+
+def _likely_value_column(table: Table, roles: Roles) -> str | None:
+    return next((table.names[at] for at in roles.about_sales("value") if at not in table.unearned), None)
 
 
 def _by_role(table: Table, roles: Roles) -> dict[str, list[str]]:

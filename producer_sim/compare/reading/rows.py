@@ -31,6 +31,7 @@ from producer_sim.compare.reading.values import (
     meaning_of,
     number,
     plain,
+    sales_meaning_of,
     tidy,
 )
 
@@ -52,8 +53,10 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
     till = Till(table, roles, counter.has_events) if roles["value"] else None
     labels = {*roles["time"], *keys}.difference(roles["maybe"])
     outline = _Outline(table, roles, labels)
+    table.unearned = {at for at, name in enumerate(table.names) if sales_meaning_of(name) == "value"}
     for piece in table.pieces:
         piece = outline.filled(without_totals(table, piece, roles, {0, *labels}))
+        table.unearned = {at for at in table.unearned if _holds_no_amount(piece[at])}
         visitors = visitor_ids(piece, roles)
         gathered.add(piece, *counter.read(piece), visitors)
         gathered.add_ids(links_of(piece, roles, visitors, counter.has_events))
@@ -80,6 +83,11 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
 def is_a_log(roles: Roles, rows: pd.DataFrame) -> bool:
     """Whether each row is one impression or one visitor, even if a column counts its impressions."""
     return bool(roles["visitor"] or rows["shown"].max() <= 1)
+
+
+def _holds_no_amount(cells: "pd.Series[str]") -> bool:
+    """Each cell is missing, or a zero such as `$0.00`."""
+    return not cells.str.contains("[1-9]").any() and all("0" in cell or is_missing(cell) for cell in cells.unique())
 
 
 def _rule_out_measurements(table: Table, roles: Roles) -> None:

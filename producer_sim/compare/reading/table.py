@@ -62,6 +62,7 @@ class Table:
     has_values: bool = False  # Most values are blank, so a row of data may be as short as a remark.
     sources: list[str] = field(default_factory=list)  # If there are several, the last column holds their names.
     currencies: set[str] = field(default_factory=set)  # That its values name.
+    unearned: set[int] = field(default_factory=set)  # Columns that are named as revenue, but hold only zeros.
     _noted: dict[str, tuple[int, list[int], int]] = field(default_factory=dict)  # Its note, first lines and count.
 
     @property

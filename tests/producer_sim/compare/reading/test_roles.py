@@ -217,3 +217,9 @@ def test_several_columns_can_name_the_ad(tmp_path):
 def test_values_that_cannot_be_added_are_refused(tmp_path, text, message):
     with pytest.raises(AdbanditError, match=message):
         read(save(tmp_path, text), value="revenue")
+
+
+@pytest.mark.parametrize(("last", "column"), [("0", None), ("", None), ("$0.00", None), ("0.05", "revenue")])
+def test_a_column_of_zeros_is_not_taken_for_revenue(tmp_path, last, column):
+    dataset = read(save(tmp_path, f"ad,impressions,clicks,revenue\nA,900,9,0\nB,900,20,{last}\n"))
+    assert (dataset.likely_value_column, bool(dataset.notes)) == (column, bool(column))
