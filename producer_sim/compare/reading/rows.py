@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ from policies.counts.evidence import Counts, Floats
 from policies.counts.tags import SLOTS
 from producer_sim.compare.logs.probabilities import read_probabilities
 from producer_sim.compare.reading.events import Ids, ids_of, links_of, with_ads_of_visitors, without_placeholders
+from producer_sim.compare.reading.outline import Outline
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.takings import Till
-from producer_sim.compare.reading.totals import question_names, without_sums, without_totals
+from producer_sim.compare.reading.totals import question_names, without_sums
 from producer_sim.compare.reading.values import (
     CLOCK,
     DATE,
@@ -38,7 +38,6 @@ from producer_sim.compare.reading.values import (
 MAX_COUNT = 10**12
 PLAIN_NUMBER = r"\d+\.?\d*"
 MOST_VALUES = 200  # In a log, a column with more is a measurement or an id, and not a segment.
-OUTLINE = 0.4  # The least share of empty cells in a column that gives each value once, for the rows below it.
 
 
 def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
@@ -52,10 +51,10 @@ def read_rows(table: Table, roles: Roles) -> pd.DataFrame:
     counter, gathered = _Counter(table, roles), _Gathered(table, roles, keys)
     till = Till(table, roles, counter.has_events) if roles["value"] else None
     labels = {*roles["time"], *keys}.difference(roles["maybe"])
-    outline = _Outline(table, roles, labels)
+    outline = Outline(table, roles, labels, named_as_segments(table, roles["maybe"]))
     table.unearned = {at for at, name in enumerate(table.names) if sales_meaning_of(name) == "value"}
     for piece in table.pieces:
-        piece = outline.filled(without_totals(table, piece, roles, {0, *labels}))
+        piece = outline.details(piece)
         table.unearned = {at for at in table.unearned if _holds_no_amount(piece[at])}
         visitors = visitor_ids(piece, roles)
         gathered.add(piece, *counter.read(piece), visitors)
@@ -189,34 +188,6 @@ def _to_the_minute(times: "pd.Series[str]") -> "pd.Series[str]":
 
 def _code(known: dict[str, int], text: str) -> int:
     return known.setdefault(text, len(known))
-
-
-class _Outline:
-    """Merged cells and pivot tables give an outer label once, beside the first of its inner labels."""
-
-    def __init__(self, table: Table, roles: Roles, labels: set[int]) -> None:
-        columns = {*labels, *named_as_segments(table, roles["maybe"])}
-        columns -= {*roles["ad"][1:], *roles["time"][1:]}  # An id beside a name, or a time beside a date.
-        if any(map(roles.is_headline, roles["ad"][1:])):  # An ad that has headlines needs no name.
-            columns.discard(roles["ad"][0])
-        self._table, self._is_first = table, True
-        self._pairs = list(pairwise(sorted(columns)))[::-1] if roles["impressions"] else []
-        self._above: dict[int, str] = {}  # The last label of each outer column. The first piece shows which they are.
-
-    def filled(self, piece: pd.DataFrame) -> pd.DataFrame:
-        for outer, inner in self._pairs if len(piece) else ():
-            cells = piece[outer]
-            empty = (cells == "") & (piece[inner] != "")
-            if self._is_first and empty.mean() >= OUTLINE and cells.iloc[0]:
-                repeated = (cells != "") & (cells == cells.shift())
-                if not repeated.any():
-                    self._above[outer] = ""
-                    self._table.warn(f"Took each empty {self._table.names[outer]!r} to be the one above it.")
-            if outer in self._above:
-                piece[outer] = cells.mask(empty).ffill().fillna(self._above[outer])
-                self._above[outer] = piece[outer].iloc[-1]
-        self._is_first = False
-        return piece
 
 
 class _Counter:

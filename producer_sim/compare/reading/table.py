@@ -228,6 +228,8 @@ def _without_footer(table: Table, piece: pd.DataFrame, filled: Flags) -> pd.Data
     alone, apart = short[1] == "", stretch[remark] > stretch[~remark].max(initial=0)
     label = ~short[0].isin(full[0]) & (short[0] != "") & np.isnan(each(short[0], count))
     value = ~short[1].isin(full[1]) & (apart | short[0].str.endswith(":") | np.isnan(each(short[1], count)))
+    is_above_a_gap = np.append(~filled[1:, 0], False)[remark]
+    label &= ~(alone & is_above_a_gap)  # It heads a group, as in a pivot table.
     if table.has_values:
         label &= ~short[0].duplicated(keep=False)
         value &= ~short[1].duplicated(keep=False)

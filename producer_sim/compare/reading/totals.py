@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from policies.counts.evidence import Flags
+from producer_sim.compare.reading.nesting import refuse_nested_labels
 from producer_sim.compare.reading.roles import Roles
 from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.values import TOTAL_WORDS, WORDS, each, is_blank, is_total, may_be_a_name, plain, tidy
@@ -46,6 +47,8 @@ def without_sums(table: Table, rows: pd.DataFrame, ad: list[int], keys: Sequence
         _refuse_a_source_of_sums(table, rows, ad[0])
     if not is_log and rows[ad[0]].nunique() > 2 and (rows["clicks"].any() or "micros" in rows):
         rows = _without_sum_of_the_rest(table, rows, ad[0])
+    if not is_log:
+        refuse_nested_labels(table, rows, ad[0])
     return rows
 
 

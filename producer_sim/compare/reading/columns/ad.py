@@ -3,7 +3,7 @@
 from producer_sim.compare.reading.columns.times import holds_dates
 from producer_sim.compare.reading.roles import FLAGS, SECOND_HEADLINE, Roles
 from producer_sim.compare.reading.table import Table
-from producer_sim.compare.reading.values import each, is_blank, is_total, meaning_of
+from producer_sim.compare.reading.values import DATE, WORDS, each, is_blank, is_total, meaning_of, plain
 
 ITEM_ID = meaning_of("item id")  # Beside an ad's name, it is that of a product.
 
@@ -20,6 +20,7 @@ def take_ad(roles: Roles) -> None:
         if table.sources:
             _take_source(roles)
     free = roles.free()
+    roles.take_first("ad", [at for at in free if _holds_pivot_names(table, at)])
     if len(free) == 1 and not roles.meanings[free[0]].kind and not holds_dates(table, free[0]):
         roles.take_first("ad", free)
     if not roles["ad"]:
@@ -60,6 +61,13 @@ def _take_source(roles: Roles) -> None:
             return
     roles["ad"] = [source]
     table.notes.append(f"Each {names[source]} is taken for an ad.")
+
+
+def _holds_pivot_names(table: Table, at: int) -> bool:
+    """A pivot table's labels may have dates among them, as the names of groups."""
+    if plain(table.names[at]) not in WORDS["pivot"]:
+        return False
+    return any(not (DATE.fullmatch(cell) or is_total(cell) or is_blank(cell)) for cell in table.distinct(at))
 
 
 def _may_vary(table: Table, at: int) -> bool:
