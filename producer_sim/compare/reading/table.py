@@ -62,6 +62,7 @@ class Table:
     has_values: bool = False  # Most values are blank, so a row of data may be as short as a remark.
     sources: list[str] = field(default_factory=list)  # If there are several, the last column holds their names.
     currencies: set[str] = field(default_factory=set)  # That its values name.
+    unearned: set[int] = field(default_factory=set)  # Columns that are named as revenue, but hold only zeros.
     _noted: dict[str, tuple[int, list[int], int]] = field(default_factory=dict)  # Its note, first lines and count.
 
     @property
@@ -227,6 +228,8 @@ def _without_footer(table: Table, piece: pd.DataFrame, filled: Flags) -> pd.Data
     alone, apart = short[1] == "", stretch[remark] > stretch[~remark].max(initial=0)
     label = ~short[0].isin(full[0]) & (short[0] != "") & np.isnan(each(short[0], count))
     value = ~short[1].isin(full[1]) & (apart | short[0].str.endswith(":") | np.isnan(each(short[1], count)))
+    is_above_a_gap = np.append(~filled[1:, 0], False)[remark]
+    label &= ~(alone & is_above_a_gap)  # It heads a group, as in a pivot table.
     if table.has_values:
         label &= ~short[0].duplicated(keep=False)
         value &= ~short[1].duplicated(keep=False)
