@@ -132,8 +132,10 @@ class Workload:
         assert producer.flush(600) == 0
 
     def check(self, app: KafkaApp) -> None:
-        assert app.ledger().keys() <= {"counted", "shared"}
-        for name, campaign in app.status()["campaigns"].items():
+        status = app.status()  # Only once, since it judges every campaign.
+        ledger = status["ledger"]
+        assert ledger["read"] == sum(ledger.get(outcome, 0) for outcome in ("counted", "shared"))
+        for name, campaign in status["campaigns"].items():
             for ad, row in campaign["ads"].items():
                 assert row["clicks"] == self.counts[name, ad, True]
                 assert row["impressions"] == self.counts[name, ad, False]

@@ -48,6 +48,7 @@ def probe(app: KafkaApp, linger_ms: int) -> Iterator[tuple[Producer, Reader]]:
             yield producer, reader
         finally:
             gc.enable()
+    assert producer.flush(30) == 0
 
 
 def messages(reader: Reader, timeout_seconds: float) -> Iterator[dict[str, Any]]:
