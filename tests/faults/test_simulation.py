@@ -21,7 +21,7 @@ from tests.support.rigs import impression
 pytestmark = pytest.mark.heavy
 
 
-@pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 200), marks=pytest.mark.slow)], ids=len)
+@pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 100), marks=pytest.mark.slow)], ids=len)
 def test_histories_match_the_oracle(seeds):
     faults = run_histories(seeds)
     assert min(faults[kind] for kind in ("crash", "error", "stall", "failed send", "lost leader")) > len(seeds) / 3

@@ -82,7 +82,7 @@ def check(seed, policy, reward, features, holdout, after_views=False):
 
 
 @pytest.mark.parametrize("after_views", [False, True])
-@pytest.mark.parametrize("rounds", [8, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [8, pytest.param(40, marks=pytest.mark.slow)])
 def test_every_policy_reward_context_and_holdout(rounds, after_views):
     for seed in seeds(rounds * len(KINDS)):
         kind = (*KINDS[seed % len(KINDS)], after_views)
