@@ -45,7 +45,12 @@ class Trial:
         """The counts that say which ad is best at the end."""
         if self._misleads:
             return self._closed.timeline
-        return self._all.timeline if self._question.span or self._question.worn else self._timeline
+        if self._question.span or self._question.worn:
+            return self._all.timeline
+        if self._question.open_counts_mislead(self._timeline):
+            # None is open any more. But ages stand still at the last click, so a slow ad would stay in doubt.
+            return self._timeline._replace(delays=None)
+        return self._timeline
 
     def _judge(self, strata: Strata, look_for_changes: bool = True) -> Verdict | None:
         observed = Observations.of(strata.timeline)

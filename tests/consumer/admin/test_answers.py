@@ -280,11 +280,12 @@ def test_a_holdout_goes_from_the_campaigns_file_to_a_measured_gain(app, tmp_path
         for ids in np.arange(8000).reshape(4, -1).tolist():
             choices = [server.choose("summer", key=n) for n in ids]
             truth += sum(rates[choice.ad] - 0.175 for choice in choices)
+            now = {"timestamp": app.clock.now_ms()}  # Or the time that sending takes would pass for a click delay.
             shown = [
-                impression(n, choice.ad, probability=choice.probability, holdout=choice.holdout, visitor=n)
+                impression(n, choice.ad, probability=choice.probability, holdout=choice.holdout, visitor=n, **now)
                 for n, choice in zip(ids, choices, strict=True)
             ]
-            clicks = [click(n) for n, choice in zip(ids, choices, strict=True) if random.random() < rates[choice.ad]]
+            clicks = [click(n, **now) for n in ids if random.random() < rates[choices[n - ids[0]].ad]]
             app.send(shown, clicks)
             app.wait_until_read(read := read + len(shown) + len(clicks))
             wait_for(lambda: (choice := server.choose("summer")).ad == "B" and choice.probability > 0.85)
@@ -292,6 +293,19 @@ def test_a_holdout_goes_from_the_campaigns_file_to_a_measured_gain(app, tmp_path
     assert (found["winner"], found["clicks_gained_method"], found["holdout"]) == ("B", "holdout", 0.2)
     assert found["clicks_gained"] == pytest.approx(truth, rel=0.5)
     assert "measured against the holdout" in app.run("status").stdout
+
+
+def test_an_ad_with_slower_clicks_wins_once_they_have_had_time_to_come(memory):
+    memory.apply()
+    memory.step()
+    for batch, (one_in, delay_seconds) in enumerate([(2, 0.1), (10, 1.5), (10, 1.5), (10, 1.5)]):
+        ads = {n: "B" if n % one_in else "A" for n in range(2000 * batch, 2000 * (batch + 1))}
+        memory.send([impression(n, ad) for n, ad in ads.items()])
+        memory.clock.sleep(delay_seconds)
+        memory.feed(clicks=[click(n) for n, ad in ads.items() if n // 10 % 20 < {"A": 1, "B": 6}[ad]])
+    assert (summer(memory)["winner"], summer(memory)["waits_for"]) == (None, "clicks")
+    memory.wait(60)
+    assert (summer(memory)["winner"], summer(memory)["favoured_now"]) == ("B", None)
 
 
 def test_the_chance_and_the_loss_are_the_same_wherever_they_are_shown(memory, capsys):
