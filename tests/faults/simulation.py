@@ -266,6 +266,7 @@ class World:
         if name not in self.lives:
             self.begin_life(name)
             return
+        self.pass_time(0)  # Events that were held during a prune would count for the name's next life.
         self.app.apply({n: c.definition for n, c in self.app.export().campaigns.items() if n != name}, prune=True)
         self.app.command("delete", [name])
         _, sent = self.lives.pop(name)
