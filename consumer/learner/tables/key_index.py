@@ -20,7 +20,11 @@ class KeyIndex:
         self.rebuild(len(table))
 
     def find(self, keys: Keys) -> tuple[Indices, Indices]:
-        """Every match, as an index into `keys` and an index into the table. A key's newest match comes first."""
+        """Every match, as an index into `keys` and an index into the table.
+
+        They come in the order of `keys`, and a key's newest match first. The order in the chains must not show, since
+        it differs between an index that has grown and one that was restored.
+        """
         found_asked, found_at = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
         if len(self._table) and len(keys):
             stored, links = self._table[self._keys], self._table[self._links]
@@ -34,7 +38,9 @@ class KeyIndex:
                 at = at - links[at]
                 alive = at >= 0
                 asked, at = asked[alive], at[alive]
-        return np.concatenate(found_asked), np.concatenate(found_at)
+        asked, at = np.concatenate(found_asked), np.concatenate(found_at)
+        order = asked.argsort(kind="stable")
+        return asked[order], at[order]
 
     def find_newest(self, keys: Keys) -> tuple[Indices, Indices]:
         asked, at = self.find(keys)
