@@ -44,8 +44,8 @@ class KeyIndex:
 
     def find_newest(self, keys: Keys) -> tuple[Indices, Indices]:
         asked, at = self.find(keys)
-        asked, first = np.unique(asked, return_index=True)
-        return asked, at[first]
+        first = np.diff(asked, prepend=-1) > 0
+        return asked[first], at[first]
 
     def appended(self, count: int) -> None:
         if (size := len(self._table)) > len(self._heads) * 3 // 2:

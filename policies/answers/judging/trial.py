@@ -37,7 +37,8 @@ class Trial:
         self._zone = timeline.calendar.days.zone if timeline.calendar else UTC
         self._is_closed = question.closed(timeline, strata) | (strata.timeline.impressions == 0)
         self._closed = strata if self._is_closed.all() else strata.only(self._is_closed)
-        self._misleads = self._closed is not strata and question.open_counts_mislead(timeline)
+        self._open_counts_mislead = question.open_counts_mislead(timeline)
+        self._misleads = self._closed is not strata and self._open_counts_mislead
         self._rivals = int(strata.timeline.impressions.any(axis=0).sum()) - 1
         self._earning = adaptive.weights(self._latest().evidence())
 
@@ -47,7 +48,7 @@ class Trial:
             return self._closed.timeline
         if self._question.span or self._question.worn:
             return self._all.timeline
-        if self._question.open_counts_mislead(self._timeline):
+        if self._open_counts_mislead:
             # None is open any more. But ages stand still at the last click, so a slow ad would stay in doubt.
             return self._timeline._replace(delays=None)
         return self._timeline

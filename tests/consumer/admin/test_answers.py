@@ -285,7 +285,7 @@ def test_a_holdout_goes_from_the_campaigns_file_to_a_measured_gain(app, tmp_path
                 impression(n, choice.ad, probability=choice.probability, holdout=choice.holdout, visitor=n, **now)
                 for n, choice in zip(ids, choices, strict=True)
             ]
-            clicks = [click(n, **now) for n in ids if random.random() < rates[choices[n - ids[0]].ad]]
+            clicks = [click(n, **now) for n, each in zip(ids, choices, strict=True) if random.random() < rates[each.ad]]
             app.send(shown, clicks)
             app.wait_until_read(read := read + len(shown) + len(clicks))
             wait_for(lambda: (choice := server.choose("summer")).ad == "B" and choice.probability > 0.85)
