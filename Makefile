@@ -4,6 +4,9 @@ ON_OLD_KAFKA := tests/kafka/test_broker_contract.py tests/kafka/test_end_to_end.
 
 PYTEST := $(BIN)/pytest --dist worksteal
 
+# Many container images set this. Each of the processes that tests start would then compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-fast test-slow test-old-kafka test-image lint
 
 demo: .venv/.sim

@@ -1,5 +1,6 @@
 """Speed and memory on real Kafka. Run it alone on a quiet Linux machine."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -66,6 +67,7 @@ def main(
     chosen = parts or list(PARTS)
     if unknown := set(chosen) - PARTS.keys():
         raise typer.BadParameter(f"there is no part {unknown.pop()!r}.")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or the time of every command would include compiling its source.
     python = peers_python() if {"peers", "quix", "choose"} & set(chosen) else Path()
     with find_broker(None) as broker:
         if not broker.address:

@@ -152,7 +152,7 @@ def run(folder, events, faults, brokers=1, seed=0, **settings):
         counts, ledger = oracle.expected(shown, clicks, CAMPAIGNS, WINDOW_MS, (), orders, segments, sales)
         in_vain = "orphan", "unclicked", "unattributed", "no_order"
         ledger["waiting"] = sum(ledger.pop(each, 0) for each in in_vain)  # The run is shorter than the window.
-        assert (oracle.counts_in(status), oracle.segments_in(status), oracle.sales_in(status, app.after_view)) == (
+        assert (oracle.counts_in(status), oracle.segments_in(status), oracle.sales_in(status, app)) == (
             counts,
             segments,
             sales,

@@ -464,7 +464,7 @@ class World:
         )
         for name, (ads, sent) in self.lives.items():
             counts |= oracle.expected(*sent[:2], {name: ads}, WINDOW_MS, self.nameless, sent[2], sales=sales)[0]
-        assert oracle.sales_in(status, self.app.after_view) == sales, "the sales differ from the oracle's"
+        assert oracle.sales_in(status, self.app) == sales, "the sales differ from the oracle's"
         actual = oracle.counts_in(status)
         del actual[STRAGGLERS, "A"]
         assert actual == counts, "the counts differ from the oracle's"

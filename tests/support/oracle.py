@@ -247,12 +247,11 @@ def segments_in(status):
     }
 
 
-def sales_in(status, after_view):
-    """`after_view` takes a campaign's name."""
+def sales_in(status, app):
+    viewed = app.after_views(status["campaigns"])
     return {
-        (name, ad): [row["conversions"], Decimal(str(row["revenue"])), *viewed.get(ad, (0, 0))]
+        (name, ad): [row["conversions"], Decimal(str(row["revenue"])), *viewed[name].get(ad, (0, 0))]
         for name, campaign in status["campaigns"].items()
-        for viewed in [after_view(name)]
         for ad, row in campaign["ads"].items()
         if row["conversions"] or row["revenue"]
     }

@@ -178,24 +178,33 @@ class App:
         ads = self.status()["campaigns"][campaign]["ads"]
         return {ad: (row["impressions"], row["clicks"]) for ad, row in ads.items()}
 
-    def case(self, name="summer"):
+    def cases(self, names):
         shards = read_shards(self.cluster, existing_layout(self.cluster, self.settings), StartingPoint.shard)
-        return next(
-            case_of(shard, shard.catalog.campaigns[name], self.clock.now_ms())
+        return {
+            name: case_of(shard, shard.catalog.campaigns[name], self.clock.now_ms())
             for shard in shards
+            for name in names
             if name in shard.catalog.campaigns
-        )
+        }
+
+    def case(self, name="summer"):
+        return self.cases([name])[name]
 
     def sales(self, campaign="summer"):
         ads = self.status()["campaigns"][campaign]["ads"]
         return {ad: (row["conversions"], row["revenue"]) for ad, row in ads.items()}
 
+    def after_views(self, names):
+        """By campaign, the part of the sales that followed no click, for the ads that have any."""
+        found = {}
+        for name, case in self.cases(names).items():
+            sales = case.history.part(Sales)
+            rows = zip(case.ads, sales.after_view_by_ad(len(case.ads)).T.tolist(), strict=True) if sales else ()
+            found[name] = {ad: (row[0], as_decimal(exact_micros(*row[1:]))) for ad, row in rows if any(row)}
+        return found
+
     def after_view(self, campaign="summer"):
-        """The part of the sales that followed no click, for the ads that have any."""
-        case = self.case(campaign)
-        sales = case.history.part(Sales)
-        rows = zip(case.ads, sales.after_view_by_ad(len(case.ads)).T.tolist(), strict=True) if sales else ()
-        return {ad: (row[0], as_decimal(exact_micros(*row[1:]))) for ad, row in rows if any(row)}
+        return self.after_views([campaign])[campaign]
 
     def partitions(self, topic):
         return self.cluster.describe([topic])[topic].partitions

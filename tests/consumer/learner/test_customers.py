@@ -207,7 +207,7 @@ def test_shuffled_shoppers_equal_the_oracle_through_a_move(seed, move):
             app.import_(file)
     (shown, clicks, orders), sales = by_kind(records), {}
     _, ledger = oracle.expected(shown, clicks, campaigns, window_ms, conversions=orders, sales=sales)
-    assert oracle.sales_in(app.status(), app.after_view) == sales
+    assert oracle.sales_in(app.status(), app) == sales
     assert sum(own[3] for own in sales.values()) > Decimal(500)
     ledger["waiting"] = ledger.pop("unattributed") + ledger.pop("no_order")
     assert Counter(app.status()["ledger"]) == ledger or move == "export"
