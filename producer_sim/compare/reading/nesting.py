@@ -8,6 +8,7 @@ from producer_sim.compare.reading.table import Table
 from producer_sim.compare.reading.values import WORDS, plain
 
 MOST_OUTER_LEVELS = 4
+LEAST_TELLING_SUM = 1000  # Impressions.
 NESTED = (
     "{label!r} is the sum of rows {side} it, so {column!r} seems to hold groups as well as ads, as in a pivot table. "
     "Give each level its own column: in Excel, choose Design, Report Layout, Show in Tabular Form. "
@@ -29,14 +30,15 @@ def refuse_nested_labels(table: Table, rows: pd.DataFrame, ad: int) -> None:
 
 
 def _is_nested(counts: Counts, outer_levels: int, is_pivot: bool) -> bool:
-    """One sum, or pairs of equal rows, can be chance. They count only under a pivot table's header."""
+    """Pairs of equal rows can be chance, and so can one sum of small or round figures. They need a pivot's header."""
     heads: list[int] = []
     for levels in range(outer_levels, 0, -1):
         heads = _heads(counts, levels)
         if not heads:
             return False
         counts = np.delete(counts, heads, axis=0)
-    return len(counts) > 1 and (is_pivot or 1 < len(heads) < len(counts))
+    is_measured = bool(counts[:, 0].sum() >= LEAST_TELLING_SUM and (counts[:, 0] % 10).any())
+    return len(counts) > 1 and (is_pivot or (len(heads) < len(counts) and (len(heads) > 1 or is_measured)))
 
 
 def _heads(counts: Counts, levels: int) -> list[int]:

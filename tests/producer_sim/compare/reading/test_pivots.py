@@ -67,6 +67,7 @@ def test_a_label_is_carried_from_piece_to_piece(tmp_path, monkeypatch):
         ("Ad", "A,900,50|B,100,6|Shoes,1000,56|A,200,4|B,700,15|Hats,900,19"),
         ("Ad", "Shoes,1800,82|Men,1000,56|A,900,50|B,100,6|Kids,800,26|A,300,9|B,500,17"),
         ("Row Labels", "Shoes,1000,56|A,900,50|B,100,6|Grand Total,1000,56"),
+        ("Ad", "Shoes,2105,56|A,1034,31|B,1071,25|Grand Total,2105,56"),
         ("Row Labels", "2026-11-01,1000,56|A,900,50|B,100,6|2026-11-02,900,19|A,200,4|B,700,15"),
     ],
 )
@@ -84,3 +85,9 @@ def test_a_pivot_of_one_level_is_read(tmp_path, header):
 def test_equal_ads_are_no_groups(tmp_path):
     text = "ad,impressions,clicks\n" + "".join(f"{ad},100,5\n" for ad in "ABCDEF")
     assert counts(read(save(tmp_path, text))) == dict.fromkeys("ABCDEF", (100, 5))
+
+
+@pytest.mark.parametrize("shown", [21, 1000], ids=["small", "round"])
+def test_one_sum_that_can_be_chance_is_no_group(tmp_path, shown):
+    text = f"ad,impressions,clicks\nA,{2 * shown},10\nB,{shown},4\nC,{shown},6\n"
+    assert counts(read(save(tmp_path, text))) == {"A": (2 * shown, 10), "B": (shown, 4), "C": (shown, 6)}
