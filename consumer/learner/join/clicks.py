@@ -241,7 +241,12 @@ class Join(StatePart):
         if events.with_sales:
             orders = router.sales(Kind.CUSTOMER_ORDER, Kind.SHARED_ORDER)
             if len(orders.places):
-                conversions.take_orders(origin, rows[orders.places], orders.owners)
+                conversions.take_orders(
+                    origin,
+                    rows[orders.places],
+                    orders.owners,
+                    lambda at, targets: self.watermarks.are_unseen(events, orders.places[at], targets),
+                )
             refunds = router.sales(Kind.REFUND, Kind.SHARED_REFUND)
             if len(refunds.places):
                 conversions.take_refunds(origin, rows[refunds.places], refunds.owners)

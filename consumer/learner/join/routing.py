@@ -43,7 +43,7 @@ class Router:
     def sales(self, named: Kind, shared: Kind) -> Routed:
         """Orders by customer, or refunds. Their campaign need only exist.
 
-        One that names no campaign may be taken again after a reshard, which does no harm.
+        One that names no campaign is taken again after a reshard, for the campaigns whose shards had yet to read it.
         """
         is_shared = self._is_of(shared)
         places = np.flatnonzero((self.unseen & self._is_of(named)) | (self.unread & is_shared))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from consumer.journal.entry import Events, Listing, source_name
@@ -12,6 +11,7 @@ from consumer.journal.hashing import ROUTE_MASK
 from consumer.journal.inheritance import Cut, Inheritance
 from consumer.journal.rows import NAMELESS, is_of, offsets_of
 from consumer.learner.progress.steady_clock import SteadyClock
+from consumer.learner.tables.columns import Flags, Indices, Keys, Values
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import FactsPart, Heir
 
@@ -30,7 +30,7 @@ class Watermarks(FactsPart):
     steady_marks: dict[str, int] = {}
     steady_listing: int = LONG_AGO
 
-    def new_rows(self, events: Events) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def new_rows(self, events: Events) -> tuple[Flags, Flags]:
         """Which are new to this shard, and which of those to the shards before a reshard too.
 
         Intake sends rows again after any failure, split into records differently.
@@ -40,25 +40,36 @@ class Watermarks(FactsPart):
             offsets = offsets_of(events.rows[part], section.end)
             unread[part] = unseen[part] = offsets >= self.positions.get(section.source, 0)
             for cuts in self.read_before:
-                owners = (events.rows["target"][part] & ROUTE_MASK) % len(cuts)
-                reached = np.array([cut.get(section.source, 0) for cut in cuts])
+                reached = _reached(cuts, section.source, events.rows["target"][part])
                 # A nameless event that any earlier shard had read was handed on, unless it had been claimed.
-                unseen[part] &= offsets >= np.where(is_of(events.rows[part], *NAMELESS), reached.max(), reached[owners])
+                reached[is_of(events.rows[part], *NAMELESS)] = max(cut.get(section.source, 0) for cut in cuts)
+                unseen[part] &= offsets >= reached
         return unread, unseen
+
+    def are_unseen(self, events: Events, places: Indices, targets: Keys) -> Flags:
+        """For rows that go to every shard: whether each is new to the one that had this campaign before a reshard."""
+        unseen = np.ones(len(places), np.bool_)
+        for cuts in self.read_before:
+            for section, part in events.runs():
+                own = (places >= part.start) & (places < part.stop)
+                offsets = offsets_of(events.rows[places[own]], section.end)
+                unseen[own] &= offsets >= _reached(cuts, section.source, targets[own])
+        return unseen
 
     def advance(self, events: Events, stamp: int) -> None:
         self.clock.tick(stamp)
+        if listing := events.listing:
+            steady = self.clock.reading(min(listing.time, stamp))
+            if listing.time >= self.listing.time or steady >= self.steady_listing:
+                self.listing, self.steady_listing = listing, steady
+            # Before the positions move, since this record's rows may still need the cuts.
+            self.read_before = [cuts for cuts in self.read_before if not all(map(self.has_passed, cuts))]
         for source, _, end, mark in events.sections:
             self.positions[source] = max(end, self.positions.get(source, 0))
             if 0 < mark <= stamp:  # A later one was taken before its writer's clock was put back.
                 self.marks[source] = max(mark, self.marks.get(source, 0))
                 if (steady := self.clock.reading(mark)) >= self.steady_marks.get(source, LONG_AGO):
                     self.marks[source], self.steady_marks[source] = mark, steady
-        if listing := events.listing:
-            steady = self.clock.reading(min(listing.time, stamp))
-            if listing.time >= self.listing.time or steady >= self.steady_listing:
-                self.listing, self.steady_listing = listing, steady
-            self.read_before = [cuts for cuts in self.read_before if not all(map(self.has_passed, cuts))]
 
     def start(self, positions: Cut, postponed: dict[str, int]) -> None:
         self.started, self.postponed = True, postponed
@@ -95,3 +106,8 @@ class Watermarks(FactsPart):
 
     def _listed(self) -> list[str]:
         return [source_name(topic, n) for topic, size in self.listing.topics.items() for n in range(size)]
+
+
+def _reached(cuts: list[Cut], source: str, targets: Keys) -> Values:
+    """How far the shard of each target had come in that source. Each earlier shard has a cut."""
+    return np.array([cut.get(source, 0) for cut in cuts])[(targets & ROUTE_MASK) % len(cuts)]

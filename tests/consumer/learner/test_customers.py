@@ -4,12 +4,14 @@ import itertools
 import json
 import random
 from collections import Counter
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
 import pytest
 
 from consumer.admin.reshard import reshard
+from consumer.journal.hashing import shard_of
 from consumer.learner.join.sales import customers
 from consumer.learner.tables.memo import Memo
 from tests.support import oracle
@@ -211,6 +213,33 @@ def test_shuffled_shoppers_equal_the_oracle_through_a_move(seed, move):
     assert sum(own[3] for own in sales.values()) > Decimal(500)
     ledger["waiting"] = ledger.pop("unattributed") + ledger.pop("no_order")
     assert Counter(app.status()["ledger"]) == ledger or move == "export"
+
+
+@pytest.mark.parametrize("has_read_it", [True, False], ids=["held", "unread"])
+def test_an_order_that_one_shard_has_forgotten_counts_once_after_a_reshard_with_one_that_is_behind(has_read_it):
+    app = MemoryApp(conversions_topic="conversions", shards=2)
+    behind = 1 - shard_of("summer", 2)
+    other = next(name for name in map(str, range(9)) if shard_of(name, 2) == behind)
+    windows = {f"{kind}window_seconds": 100 for kind in ("", "conversion_", "view_", "refund_")}
+    app.apply(dict.fromkeys(["summer", other], {"ads": ["A"]} | windows), grace_seconds=10)
+    at, journal = app.clock.ms, app.cluster.topics["adbandit.journal"]
+    sale = [order(7, "o", 5, timestamp=at + 2)]
+    app.feed([impression(1, customer=7, timestamp=at)], conversions=sale * has_read_it)
+    app.wait(6)  # For a commit, without which no input is read while a shard has no leader.
+    app.kill()
+    app.cluster.topics[journal.name] = replace(journal, leaderless=frozenset({behind}))
+    app.feed(conversions=sale * (not has_read_it))
+    app.wait(60)
+    app.feed([impression(2, customer=7, timestamp=at + 1)])  # This view is kept for longer than the order.
+    app.wait(70)
+    assert (kept(app, "orders"), kept(app, "customer_views")) == (0, 1)
+    app.kill()
+    app.cluster.topics[journal.name] = journal
+
+    reshard(app.cluster, app.settings, 1, app.clock)
+    app.settings = app.settings.model_copy(update={"shards": 1})
+    app.feed([impression(3, campaign=other, customer=7, timestamp=at)])
+    assert app.sales() == app.sales(other) == {"A": (1, 5)}
 
 
 def test_the_newest_rows_of_a_key_are_found_however_they_were_added():

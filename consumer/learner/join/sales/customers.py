@@ -4,7 +4,8 @@ An order counts as soon as it has either. It is then held for as long as a click
 one turns up. So the result does not depend on the order of arrival.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,19 @@ from consumer.learner.tables.memo import Memo
 MOST_PER_CUSTOMER = 1024  # So many of the newest clicks, views and orders are looked at.
 KINDS = {Entry.AFTER_CLICK: Kind.CUSTOMER_CLICK, Entry.AFTER_VIEW: Kind.CUSTOMER_VIEW}
 FIELDS = {"touched": "time", "tie": "visitor"}
+
+IsUnseen = Callable[[Indices, Keys], Flags]  # Whether each of these orders is new to the campaign with that target.
+
+
+class Matches(NamedTuple):
+    """Held orders, each with its last click or view in one campaign."""
+
+    at: Indices  # Among the held orders.
+    touch_at: Indices  # Among the clicks, or among the views.
+    touches: Arrays
+
+    def only(self, chosen: Flags) -> "Matches":
+        return Matches(self.at[chosen], self.touch_at[chosen], picked(self.touches, chosen))
 
 
 class Customers:
@@ -50,13 +64,17 @@ class Customers:
             return
         rows = {"key": customers, "touched": times, "tie": keys >> 32, **keepsakes(shown, numbers)}
         rows = rows if wanted.all() else picked(rows, wanted)
+        first, entry = len(memo), Entry.AFTER_VIEW if memo is self.views else Entry.AFTER_CLICK
         memo.add(**rows, steady=origin.steady)
-        if len(self.held):
-            self._attribute(origin, self._orders_after(rows["key"], rows["touched"]))
+        if len(self.held) and len(at := self._orders_after(rows["key"], rows["touched"])):
+            found = self._last_touches(at)
+            self._attribute(origin, found.only((found.touches["entry"] == entry) & (found.touch_at >= first)))
 
-    def take(self, origin: Origin, rows: Rows, campaigns: Indices) -> None:
-        given = {name: rows[name] for name in ("time", *ORDER_FIELDS)}
-        self._attribute(origin, self.held.hold(origin, given | {"key": rows["customer"], "campaign": campaigns}))
+    def take(self, origin: Origin, rows: Rows, campaigns: Indices, is_unseen: IsUnseen) -> None:
+        first, given = len(self.held), {name: rows[name] for name in ("time", *ORDER_FIELDS)}
+        found = self._last_touches(self.held.hold(origin, given | {"key": rows["customer"], "campaign": campaigns}))
+        targets = self._catalog.index.campaign_targets[found.touches["campaign"]]
+        self._attribute(origin, found.only(is_unseen(found.at - first, targets)))
 
     def thin_views(self, cap: int) -> int:
         """If they are over the cap. Returns how many went that might still have been some order's last.
@@ -109,14 +127,15 @@ class Customers:
         asked, at = self.held.newest("key", distinct, MOST_PER_CUSTOMER)
         return np.sort(at[(times[early[firsts[asked]]] <= self.held["time"][at]) & (self.held["flag"][at] != DONE)])
 
-    def _attribute(self, origin: Origin, at: Indices) -> None:
-        """Gives these held orders to their last clicks or views, in each campaign where they have one."""
+    def _attribute(self, origin: Origin, matches: Matches) -> None:
+        """Takes only those in which the order, or the click or view, is new to its campaign.
+
+        The book cannot be left to drop the others. After a reshard, a shard that was behind may bring an order
+        that the campaign's own shard had counted and since forgotten.
+        """
+        at, _, touches = matches
         if not len(at):
             return
-        asked, touches = self._last_touches(self.held.pick(at))
-        if not len(asked):
-            return
-        at = at[asked]
         held = self.held.pick(at)
         orders = self._as_orders(origin, held, touches)
         in_book, rows = self._book.find(orders["key"], orders["campaign"])
@@ -157,9 +176,9 @@ class Customers:
         self._ledger.enter(outcomes, orders["campaign"][was_waiting])
         self._refunds.meet(origin, orders)
 
-    def _last_touches(self, orders: Arrays) -> tuple[Indices, Arrays]:
-        """One for each order and campaign that has any, with the place of the order."""
-        parts = []
+    def _last_touches(self, held_at: Indices) -> Matches:
+        """For these held orders, in each campaign that has any."""
+        orders, parts = self.held.pick(held_at), []
         for entry, memo, windows_ms in self._touches():
             asked, at = memo.newest("key", orders["key"], MOST_PER_CUSTOMER)
             campaigns, named = self._catalog.slots["campaign"][memo["slot"][at]], orders["campaign"][asked]
@@ -174,7 +193,7 @@ class Customers:
         pairs = asked << 32 | found["campaign"]
         order = np.lexsort((-at, found["tie"], found["touched"], found["entry"] == Entry.AFTER_CLICK, pairs))
         last = order[np.diff(pairs[order], append=-1) != 0]
-        return asked[last], picked(found, last)
+        return Matches(held_at[asked[last]], at[last], picked(found, last))
 
 
 def _is_later(touches: Arrays, book: Memo, rows: Indices) -> Flags:
