@@ -47,6 +47,12 @@ class Events(NamedTuple):
                 yield section, slice(start, start + section.rows)
                 start += section.rows
 
+    def offsets_at(self, places: NDArray[np.intp]) -> Iterator[tuple[str, NDArray[np.bool_], NDArray[np.int64]]]:
+        """Each source that some of these rows came from, with which they are and their offsets."""
+        for section, part in self.runs():
+            if (own := (places >= part.start) & (places < part.stop)).any():
+                yield section.source, own, offsets_of(self.rows[places[own]], section.end)
+
     def serial_numbers(self) -> NDArray[np.int64]:
         """One for each row, which no other input record has."""
         numbers = np.zeros(len(self.rows), np.int64)

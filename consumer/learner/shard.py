@@ -14,8 +14,10 @@ from consumer.learner.counts.details import known_codes, known_masks
 from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join import carrying
 from consumer.learner.join.clicks import Join
+from consumer.learner.join.routing import Novelty
 from consumer.learner.join.strays import Strays
 from consumer.learner.outline import Outline
+from consumer.learner.tables.columns import Flags, Indices
 from consumer.learner.tables.id_store import Origin
 from consumer.learner.tables.refill import Refill
 from consumer.learner.tables.state_part import Saved, StatePart
@@ -76,12 +78,17 @@ class Shard:
         still_declared = catalog.still_declared(events) if catalog.retired else None
         self.counts.changed.update(self.counts.vocabulary.attach_texts(events.names))
         origin = Origin(offset, stamp, watermarks.clock.latest)
-        undeclared = self.join.learn(origin, events, unseen & ~imported, unread, still_declared)
+        novelty = Novelty(unseen & ~imported, unread, partial(self._are_new_to, events))
+        undeclared = self.join.learn(origin, events, novelty, still_declared)
         if len(undeclared):
             self.strays.note(events, undeclared, stamp)
         if events.listing:
             self.join.expire(watermarks.steadily_complete_until())
             catalog.forget_passed(watermarks.has_passed)
+
+    def _are_new_to(self, events: Events, places: Indices, campaigns: Indices) -> Flags:
+        unseen = self.watermarks.are_unseen(events, places, self.catalog.index.campaign_targets[campaigns])
+        return unseen & ~self.outline.imports.counted_in(events, places, campaigns, self.catalog)
 
     def take_carried(self, offset: int, stamp: int, carried: Carried) -> None:
         origin = Origin(offset, stamp, self.watermarks.clock.latest)

@@ -4,12 +4,12 @@ A cut is the position in every input partition at which some campaigns were expo
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from consumer.journal.entry import Events
 from consumer.journal.inheritance import Cut
 from consumer.journal.rows import offsets_of
 from consumer.learner.campaigns.catalog import Campaign, Catalog
+from consumer.learner.tables.columns import Flags, Indices, Values
 from consumer.learner.tables.renumbering import Renumbering
 from consumer.learner.tables.state_part import FactsPart
 
@@ -35,16 +35,26 @@ class Imports(FactsPart):
     def cut(self, campaign: Campaign) -> Cut:
         return self.cuts[self.cut_of[campaign.number]] if campaign.number in self.cut_of else {}
 
-    def already_counted(self, events: Events, catalog: Catalog, positions: Cut) -> NDArray[np.bool_]:
+    def already_counted(self, events: Events, catalog: Catalog, positions: Cut) -> Flags:
         """Which rows lie before their campaign's cut. `positions` is how far the shard has come."""
         counted = np.zeros(len(events.rows), np.bool_)
         for section, part in events.runs() if self.cuts else ():
             if max(cut.get(section.source, 0) for cut in self.cuts) > positions.get(section.source, 0):
-                limits = np.array([self.cut(campaign).get(section.source, 0) for campaign in catalog.by_number])
-                rows = events.rows[part]
+                rows, limits = events.rows[part], self._limits(section.source, catalog)
                 known, campaigns = catalog.index.campaign.find(rows["target"])
                 counted[part][known] = offsets_of(rows, section.end)[known] < limits[campaigns]
         return counted
+
+    def counted_in(self, events: Events, places: Indices, campaigns: Indices, catalog: Catalog) -> Flags:
+        """For rows that go to every shard: whether each lies before the cut of this campaign."""
+        counted = np.zeros(len(places), np.bool_)
+        for source, own, offsets in events.offsets_at(places) if self.cuts else ():
+            if max(cut.get(source, 0) for cut in self.cuts) > offsets.min():
+                counted[own] = offsets < self._limits(source, catalog)[campaigns[own]]
+        return counted
+
+    def _limits(self, source: str, catalog: Catalog) -> Values:
+        return np.array([self.cut(campaign).get(source, 0) for campaign in catalog.by_number])
 
     def renumber(self, renumbering: Renumbering) -> None:
         self.cut_of = renumbering.of_keys(self.cut_of)

@@ -18,7 +18,7 @@ from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.ledger import Accounts, DelayHistogram, Ledger
 from consumer.learner.join.nameless import Offers
 from consumer.learner.join.remembered import EarlyClicks, Impressions, RememberedIds, pack
-from consumer.learner.join.routing import NO_ROWS, Routed, Router
+from consumer.learner.join.routing import NO_ROWS, Novelty, Routed, Router
 from consumer.learner.join.sales.conversions import Conversions
 from consumer.learner.join.signs import Signs
 from consumer.learner.progress.watermarks import Watermarks
@@ -130,11 +130,9 @@ class Join(StatePart):
         self.ledger.read += len(targets)
         self.accounts.enter("duplicate", self.catalog.index.campaign.find(targets)[1])
 
-    def learn(
-        self, origin: Origin, events: Events, unseen: Flags, unread: Flags, still_declared: Flags | None
-    ) -> Indices:
-        """Returns the places of the undeclared rows. `unread` also has those that a shard read before a reshard."""
-        rows = events.rows
+    def learn(self, origin: Origin, events: Events, novelty: Novelty, still_declared: Flags | None) -> Indices:
+        """Returns the places of the undeclared rows."""
+        rows, unseen = events.rows, novelty.unseen
         self.conversions.facts.on = events.with_sales
         rows_by_kind = np.bincount(rows["kind"][unseen], minlength=len(Kind)).tolist()
         self._enter_as_read(rows_by_kind)
@@ -143,7 +141,7 @@ class Join(StatePart):
             self.ledger.undeclared += int((unseen & of_deleted).sum())
             unseen = unseen & ~of_deleted
 
-        router = Router(self.catalog.index, rows, unseen, unread, still_declared)
+        router = Router(self.catalog.index, rows, novelty._replace(unseen=unseen), still_declared)
         undeclared = np.concatenate([NO_ROWS, *self._take_routed(origin, events, router, rows_by_kind)])
         for kind, offer in ((Kind.NAMELESS_CLICK, self.offer), (Kind.NAMELESS_CONVERSION, self.conversions.offer)):
             if rows_by_kind[kind]:
@@ -245,7 +243,7 @@ class Join(StatePart):
                     origin,
                     rows[orders.places],
                     orders.owners,
-                    lambda at, targets: self.watermarks.are_unseen(events, orders.places[at], targets),
+                    lambda at, campaigns: router.novelty.are_new_to(orders.places[at], campaigns),
                 )
             refunds = router.sales(Kind.REFUND, Kind.SHARED_REFUND)
             if len(refunds.places):

@@ -17,6 +17,14 @@ NO_ROWS = np.empty(0, np.intp)
 KeyTest = Callable[[Keys], Flags]
 
 
+class Novelty(NamedTuple):
+    """Which rows of a record are news. A reshard or an import may have brought counts that hold the others."""
+
+    unseen: Flags  # By any shard that had their campaign.
+    unread: Flags  # By this shard. That is what holds for a row that names no campaign.
+    are_new_to: Callable[[Indices, Indices], Flags]  # Takes the places of rows, and a campaign for each.
+
+
 class Routed(NamedTuple):
     places: Indices  # In the record.
     owners: Indices  # The slot of each impression, or the campaign of each other event.
@@ -29,8 +37,7 @@ class Router:
 
     index: Index
     rows: Rows
-    unseen: Flags  # No other row is routed,
-    unread: Flags  # except that those which name no campaign may have been seen by a shard before a reshard.
+    novelty: Novelty  # No other row is routed.
     still_declared: Flags | None  # As in `Catalog.still_declared`.
 
     def impressions(self) -> Routed:
@@ -43,10 +50,10 @@ class Router:
     def sales(self, named: Kind, shared: Kind) -> Routed:
         """Orders by customer, or refunds. Their campaign need only exist.
 
-        One that names no campaign is taken again after a reshard, for the campaigns whose shards had yet to read it.
+        One that names no campaign is taken again after a reshard or an import, for the campaigns that lack it.
         """
         is_shared = self._is_of(shared)
-        places = np.flatnonzero((self.unseen & self._is_of(named)) | (self.unread & is_shared))
+        places = np.flatnonzero((self.novelty.unseen & self._is_of(named)) | (self.novelty.unread & is_shared))
         if not len(places):
             return Routed(NO_ROWS, NO_ROWS, NO_ROWS)
         campaigns = np.full(len(places), EVERY_CAMPAIGN)
@@ -61,7 +68,7 @@ class Router:
     def _declared(self, kind: Kind, now: Lookup, ever: Lookup, has_counted: KeyTest | None) -> Routed:
         """Takes the owners that are declared now, and all that ever were."""
         rows = self.rows
-        places = np.flatnonzero(self.unseen & self._is_of(kind))
+        places = np.flatnonzero(self.novelty.unseen & self._is_of(kind))
         declared, owners = now.find(rows["target"][places])
         if len(declared) == len(places):
             return Routed(places, owners, NO_ROWS)

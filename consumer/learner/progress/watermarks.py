@@ -50,10 +50,8 @@ class Watermarks(FactsPart):
         """For rows that go to every shard: whether each is new to the one that had this campaign before a reshard."""
         unseen = np.ones(len(places), np.bool_)
         for cuts in self.read_before:
-            for section, part in events.runs():
-                own = (places >= part.start) & (places < part.stop)
-                offsets = offsets_of(events.rows[places[own]], section.end)
-                unseen[own] &= offsets >= _reached(cuts, section.source, targets[own])
+            for source, own, offsets in events.offsets_at(places):
+                unseen[own] &= offsets >= _reached(cuts, source, targets[own])
         return unseen
 
     def advance(self, events: Events, stamp: int) -> None:

@@ -32,6 +32,17 @@ def restart(app):
     app.kill()
 
 
+def moved(app, move, shards):
+    if move == "reshard":
+        app.kill()
+        reshard(app.cluster, app.settings, shards, app.clock)
+        app.settings = app.settings.model_copy(update={"shards": shards})
+        return app
+    new = MemoryApp(app.cluster, app_id="new", conversions_topic="conversions", shards=shards)
+    new.import_(app.export())
+    return new
+
+
 def kept(app, name):
     return sum(len(shard.join.conversions.memos[name]) for shard in app.workers[0].shards.live)
 
@@ -200,13 +211,8 @@ def test_shuffled_shoppers_equal_the_oracle_through_a_move(seed, move):
     for start in range(0, len(records), 100):
         shown, clicks, orders = by_kind(records[start : start + 100])
         app.feed(shown, clicks, conversions=orders)
-        if start == 300 and move == "reshard":
-            app.kill()
-            reshard(app.cluster, app.settings, 3, app.clock)
-            app.settings = app.settings.model_copy(update={"shards": 3})
-        elif start == 300:
-            file, app = app.export(), MemoryApp(app.cluster, app_id="new", conversions_topic="conversions", shards=1)
-            app.import_(file)
+        if start == 300:
+            app = moved(app, move, shards=3 if move == "reshard" else 1)
     (shown, clicks, orders), sales = by_kind(records), {}
     _, ledger = oracle.expected(shown, clicks, campaigns, window_ms, conversions=orders, sales=sales)
     assert oracle.sales_in(app.status(), app) == sales
@@ -216,7 +222,8 @@ def test_shuffled_shoppers_equal_the_oracle_through_a_move(seed, move):
 
 
 @pytest.mark.parametrize("has_read_it", [True, False], ids=["held", "unread"])
-def test_an_order_that_one_shard_has_forgotten_counts_once_after_a_reshard_with_one_that_is_behind(has_read_it):
+@pytest.mark.parametrize("move", ["reshard", "export"])
+def test_an_order_that_one_shard_has_forgotten_counts_once_after_a_move_with_one_that_is_behind(move, has_read_it):
     app = MemoryApp(conversions_topic="conversions", shards=2)
     behind = 1 - shard_of("summer", 2)
     other = next(name for name in map(str, range(9)) if shard_of(name, 2) == behind)
@@ -236,8 +243,7 @@ def test_an_order_that_one_shard_has_forgotten_counts_once_after_a_reshard_with_
     app.kill()
     app.cluster.topics[journal.name] = journal
 
-    reshard(app.cluster, app.settings, 1, app.clock)
-    app.settings = app.settings.model_copy(update={"shards": 1})
+    app = moved(app, move, shards=1)
     app.feed([impression(3, campaign=other, customer=7, timestamp=at)])
     assert app.sales() == app.sales(other) == {"A": (1, 5)}
 

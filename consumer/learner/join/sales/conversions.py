@@ -16,7 +16,7 @@ from consumer.learner.counts.histories import Shown
 from consumer.learner.counts.totals import ShardCounts
 from consumer.learner.join.ledger import Accounts
 from consumer.learner.join.nameless import Offers
-from consumer.learner.join.sales.customers import Customers, IsUnseen
+from consumer.learner.join.sales.customers import AreNewTo, Customers
 from consumer.learner.join.sales.keepsakes import KEEPSAKE, keepsakes, not_held, picked
 from consumer.learner.join.sales.order_book import Entry, OrderBook
 from consumer.learner.join.sales.order_keys import order_keys, refund_keys
@@ -100,9 +100,9 @@ class Conversions:
         self.ledger.read(len(asked))
         self._settle(origin, at, _as_arrays(rows[asked]))
 
-    def take_orders(self, origin: Origin, rows: Rows, campaigns: Indices, is_unseen: IsUnseen) -> None:
+    def take_orders(self, origin: Origin, rows: Rows, campaigns: Indices, are_new_to: AreNewTo) -> None:
         """Those that name a customer."""
-        self.customers.take(origin, _with_orders(rows), campaigns, is_unseen)
+        self.customers.take(origin, _with_orders(rows), campaigns, are_new_to)
 
     def take_refunds(self, origin: Origin, rows: Rows, campaigns: Indices) -> None:
         rows = _with_orders(rows)

@@ -27,7 +27,7 @@ MOST_PER_CUSTOMER = 1024  # So many of the newest clicks, views and orders are l
 KINDS = {Entry.AFTER_CLICK: Kind.CUSTOMER_CLICK, Entry.AFTER_VIEW: Kind.CUSTOMER_VIEW}
 FIELDS = {"touched": "time", "tie": "visitor"}
 
-IsUnseen = Callable[[Indices, Keys], Flags]  # Whether each of these orders is new to the campaign with that target.
+AreNewTo = Callable[[Indices, Indices], Flags]  # Takes the places of orders, and a campaign for each.
 
 
 class Matches(NamedTuple):
@@ -70,11 +70,10 @@ class Customers:
             found = self._last_touches(at)
             self._attribute(origin, found.only((found.touches["entry"] == entry) & (found.touch_at >= first)))
 
-    def take(self, origin: Origin, rows: Rows, campaigns: Indices, is_unseen: IsUnseen) -> None:
+    def take(self, origin: Origin, rows: Rows, campaigns: Indices, are_new_to: AreNewTo) -> None:
         first, given = len(self.held), {name: rows[name] for name in ("time", *ORDER_FIELDS)}
         found = self._last_touches(self.held.hold(origin, given | {"key": rows["customer"], "campaign": campaigns}))
-        targets = self._catalog.index.campaign_targets[found.touches["campaign"]]
-        self._attribute(origin, found.only(is_unseen(found.at - first, targets)))
+        self._attribute(origin, found.only(are_new_to(found.at - first, found.touches["campaign"])))
 
     def thin_views(self, cap: int) -> int:
         """If they are over the cap. Returns how many went that might still have been some order's last.
@@ -130,8 +129,8 @@ class Customers:
     def _attribute(self, origin: Origin, matches: Matches) -> None:
         """Takes only those in which the order, or the click or view, is new to its campaign.
 
-        The book cannot be left to drop the others. After a reshard, a shard that was behind may bring an order
-        that the campaign's own shard had counted and since forgotten.
+        The book cannot be left to drop the others. In a reshard or an export, a shard that was behind may bring an
+        order that the campaign's own shard had counted and since forgotten.
         """
         at, _, touches = matches
         if not len(at):
