@@ -392,9 +392,19 @@ class World:
                 self.mistakes.append(name)
                 self.rolled_back.add(name)
         else:
-            app.command("reset", name) if action == "reset" else app.import_(app.export(), overwrite=True, only=[name])
+            app.command("reset", name) if action == "reset" else self.import_again(name)
             self.mistakes.append(name)
             self.rolled_back.add(name)
+
+    def import_again(self, name):
+        file = self.app.export()
+        try:
+            self.app.import_(file, overwrite=True, only=[name])
+        except AdbanditError as error:  # An input that has never had a leader is not in the file.
+            if "If none of its events has been counted" not in str(error):
+                raise
+            self.faults["unread input"] += 1
+            self.app.import_(file, overwrite=True, only=[name], resume_from="earliest")
 
     def undo(self, most):
         for _ in range(min(most, len(self.mistakes))):
